@@ -1,0 +1,61 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use clap::ArgAction;
+
+use crate::{
+    decide::context::Settings,
+    model::{keys, syntax},
+    sources::{api::Api, connect::connect},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterFlags {
+    /// The kubeconfig [default: $KUBECONFIG, the pod's service account, ~/.kube/config]
+    #[arg(long, env = "RAYSTAMP_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, env = "RAYSTAMP_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ClusterFlags {
+    pub async fn connect(&self) -> anyhow::Result<Api> {
+        Ok(Api::new(connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?))
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Decisions")]
+pub struct DecisionFlags {
+    /// Another label that names a pod's RayCluster (repeatable)
+    #[arg(long, env = "RAYSTAMP_PARENT_LABEL", value_name = "KEY", value_delimiter = ',', value_parser = label_key)]
+    parent_label: Vec<String>,
+    /// Find the cluster of a pod that it doesn't own by the pod's labels
+    #[arg(long, env = "RAYSTAMP_PARENT_BY_LABEL", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    parent_by_label: bool,
+    /// A schedulerName that means Volcano (repeatable)
+    #[arg(long, env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]
+    volcano_scheduler: Vec<String>,
+}
+
+impl DecisionFlags {
+    pub fn settings(&self) -> Settings {
+        let built_in = [keys::RAY_CLUSTER, keys::LEGACY_CLUSTER].map(str::to_owned);
+        let labels = built_in.into_iter().chain(self.parent_label.iter().cloned());
+        Settings {
+            parent_labels: labels.filter(|_| self.parent_by_label).collect(),
+            volcano_schedulers: self.volcano_scheduler.clone(),
+        }
+    }
+}
+
+fn label_key(text: &str) -> Result<String, &'static str> {
+    syntax::is_label_key(text).then(|| text.to_owned()).ok_or(syntax::KEY_RULE)
+}
+
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    syntax::is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits, '-' and '.'")
+}

@@ -1,0 +1,197 @@
+//! `raystamp serve`
+
+use std::{
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, bail};
+use k8s_openapi::jiff::SignedDuration;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tracing::info;
+
+use super::{
+    flags::{ClusterFlags, DecisionFlags},
+    logging::LogFlags,
+    trial,
+};
+use crate::{
+    services::{
+        admin,
+        listener::{self, Server, Shutdown},
+        tls::{self, Serving, files::PairFiles},
+        webhook::{self, Mode, OnError, Webhook},
+    },
+    sources::{inventory::Inventory, manifests, readiness::Readiness},
+};
+
+const WEBHOOK_CONNECTIONS: usize = 1024;
+const ADMIN_CONNECTIONS: usize = 64;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  raystamp serve --objects examples
+  raystamp serve --tls-cert certs/tls.crt --tls-key certs/tls.key --kubeconfig ~/.kube/config")]
+pub struct Args {
+    /// The webhook's [HOST]:PORT [default: port 9443, on loopback only with --objects]
+    #[arg(long, env = "RAYSTAMP_LISTEN", value_name = "ADDRESS", default_value = ":9443", hide_default_value = true, value_parser = address)]
+    listen: Address,
+    /// The [HOST]:PORT for /healthz, /readyz and /metrics [default: port 8080, bound the same way]
+    #[arg(long, env = "RAYSTAMP_ADMIN_LISTEN", value_name = "ADDRESS", default_value = ":8080", hide_default_value = true, value_parser = address)]
+    admin_listen: Address,
+    /// Take objects from these files or folders, and use no cluster (repeatable)
+    #[arg(long, env = "RAYSTAMP_OBJECTS", value_name = "PATH", value_delimiter = ',')]
+    objects: Vec<PathBuf>,
+    /// What a failed look-up does to the pod
+    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "allow")]
+    on_error: OnError,
+    /// Whether decisions take effect
+    #[arg(long, env = "RAYSTAMP_MODE", default_value = "enforce")]
+    mode: Mode,
+    /// How long to keep serving after SIGTERM, while the Service forgets this replica
+    #[arg(long, env = "RAYSTAMP_SHUTDOWN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    shutdown_delay: Duration,
+    #[command(flatten)]
+    tls: TlsFlags,
+    #[command(flatten)]
+    decisions: DecisionFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "TLS")]
+struct TlsFlags {
+    /// The serving certificate chain (PEM), reloaded when it changes
+    #[arg(long, env = "RAYSTAMP_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key (PEM)
+    #[arg(long, env = "RAYSTAMP_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Admit only clients with a certificate from these CAs (PEM)
+    #[arg(long, env = "RAYSTAMP_CLIENT_CA", value_name = "FILE")]
+    client_ca: Option<PathBuf>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let offline = !args.objects.is_empty();
+    let (readiness, serving) = (Readiness::default(), Arc::new(Serving::default()));
+    let mut tasks = JoinSet::new();
+
+    // Whatever can be wrong is tried before anything logs, so that its error is the only line.
+    let manifests = manifests::load(&args.objects, "default")?;
+    let throwaway = match (args.tls.tls_cert, args.tls.tls_key) {
+        (Some(certificate), Some(key)) => {
+            tasks.spawn(PairFiles { certificate, key }.start(Arc::clone(&serving))?);
+            false
+        }
+        _ if offline => trial::serve_throwaway_pair(&serving).map(|()| true)?,
+        _ => {
+            bail!("there is no certificate; pass --tls-cert and --tls-key, or try it without a cluster: --objects PATH")
+        }
+    };
+    let acceptor = tls::acceptor(serving, args.tls.client_ca.as_deref())?;
+    let inventory = Arc::new(if offline {
+        Inventory::from_manifests(&manifests, args.decisions.settings())?
+    } else {
+        Inventory::new(Some(&args.cluster.connect().await?), args.decisions.settings())
+    });
+    let webhook_listener = args.listen.bind("--listen", offline)?;
+    let admin_listener = args.admin_listen.bind("--admin-listen", offline)?;
+    let address = webhook_listener.local_addr()?;
+
+    args.log.install()?;
+    info!(version = env!("CARGO_PKG_VERSION"), webhook = %address, admin = %admin_listener.local_addr()?, "listening");
+    if throwaway {
+        super::print(&format!(
+            "Serving with a throwaway certificate. Try:\n\n{}\n\n",
+            trial::curl_line(address, &manifests)
+        ))?;
+    }
+    drop(manifests);
+
+    inventory.follow(&readiness, &mut tasks);
+    let admin = Server {
+        router: admin::router(readiness.clone()),
+        tls: None,
+        connection_limit: ADMIN_CONNECTIONS,
+        shutdown: Shutdown::default(),
+    };
+    tasks.spawn(admin.run(admin_listener));
+    let shutdown = Shutdown::default();
+    let server = Server {
+        router: webhook::router(Webhook { inventory, on_error: args.on_error, mode: args.mode }),
+        tls: Some(acceptor),
+        connection_limit: WEBHOOK_CONNECTIONS,
+        shutdown: shutdown.clone(),
+    };
+    let drained = tokio::spawn(server.run(webhook_listener));
+
+    let delay = tokio::select! {
+        _ = terminate.recv() => args.shutdown_delay,
+        _ = interrupt.recv() => Duration::ZERO,
+        error = crash(&mut tasks) => return Err(error),
+    };
+    info!("shutting down");
+    readiness.gate("server").close("shutting down");
+    shutdown.leaving.cancel();
+    sleep(delay).await;
+    shutdown.draining.cancel();
+    let _ = timeout(DRAIN_TIMEOUT, drained).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A server that has lost a watch or a keeper for good must be restarted, not left to look healthy.
+async fn crash(tasks: &mut JoinSet<()>) -> anyhow::Error {
+    while let Some(ended) = tasks.join_next().await {
+        if let Err(error) = ended {
+            return anyhow!("a background task failed: {error}");
+        }
+    }
+    std::future::pending().await
+}
+
+#[derive(Clone, Copy)]
+struct Address {
+    host: Option<IpAddr>,
+    port: u16,
+}
+
+impl Address {
+    fn bind(self, flag: &str, loopback: bool) -> anyhow::Result<TcpListener> {
+        let bind = |host: IpAddr| listener::bind(SocketAddr::new(host, self.port));
+        let bound = match self.host {
+            Some(host) => bind(host),
+            None if loopback => bind(Ipv4Addr::LOCALHOST.into()),
+            // IPv6 may be turned off on the node.
+            None => bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into())),
+        };
+        bound.with_context(|| format!("cannot listen on port {}; choose another address with {flag}", self.port))
+    }
+}
+
+fn address(text: &str) -> Result<Address, &'static str> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
+        return Ok(Address { host: None, port });
+    }
+    let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    let resolved = resolved.ok_or("give a port, HOST:PORT or [IPV6]:PORT")?;
+    Ok(Address { host: Some(resolved.ip()), port: resolved.port() })
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    parsed.filter(|time| time.as_secs() <= 24 * 60 * 60).ok_or("give a time of up to a day, such as 500ms, 30s or 5m")
+}

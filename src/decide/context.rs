@@ -1,0 +1,73 @@
+//! Everything that a plan depends on besides the pod and the policies.
+
+use std::{fmt, sync::Arc};
+
+use crate::model::{
+    parent::Parent,
+    pod::{Link, Role},
+    pod_group::PodGroup,
+};
+
+/// The flags that bear on a decision.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Labels that name a pod's cluster, in order. Empty when that is turned off.
+    pub parent_labels: Vec<String>,
+    pub volcano_schedulers: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Context<'a> {
+    pub settings: &'a Settings,
+    pub link: Link<'a>,
+    pub role: Role,
+    /// The parent and the Ray objects above it, nearest first.
+    pub chain: Vec<Arc<Parent>>,
+    pub group: GroupLookup,
+    pub gaps: Vec<Gap>,
+}
+
+impl Context<'_> {
+    pub fn cluster(&self) -> Option<&Parent> {
+        self.chain.first().map(|parent| &**parent).filter(|parent| parent.kind.is_cluster())
+    }
+}
+
+/// The result of looking for the groups that `gang::candidates` names.
+#[derive(Clone, Debug)]
+pub enum GroupLookup {
+    None,
+    Found(Arc<PodGroup>),
+    /// There may be one, but it can't be used; a gap has the cause.
+    Unavailable,
+}
+
+/// Why a pod gets less than it should.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gap {
+    ParentNotFound { kind: &'static str, name: String },
+    ReadFailed { what: String, cause: String },
+}
+
+impl Gap {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::ParentNotFound { .. } => "parent_not_found",
+            Self::ReadFailed { .. } => "read_failed",
+        }
+    }
+
+    /// Whether `--on-error deny` refuses the pod for it.
+    pub fn is_error(&self) -> bool {
+        !matches!(self, Self::ParentNotFound { .. })
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ParentNotFound { kind, name } => write!(formatter, "parent {kind}/{name} not found"),
+            Self::ReadFailed { what, cause } => write!(formatter, "could not read {what}: {cause}"),
+        }
+    }
+}

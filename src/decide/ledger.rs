@@ -1,0 +1,121 @@
+//! Fits edits into a pod's annotation limit, and keeps the markers that list them.
+
+use std::collections::BTreeSet;
+
+use super::{
+    plan::{Edit, Source},
+    protected,
+};
+use crate::model::{
+    metadata::{Field, Metadata},
+    syntax::ANNOTATIONS_LIMIT,
+};
+
+pub struct Ledger<'a> {
+    pod: &'a Metadata<'a>,
+    /// The size of the pod's annotations with every edit so far, markers included.
+    size: usize,
+    annotations: BTreeSet<&'a str>,
+    labels: BTreeSet<&'a str>,
+    edits: Vec<Edit<'a>>,
+}
+
+/// The keys that a pod's marker says raystamp wrote. Whoever creates the pod can write the marker,
+/// so it counts only for keys that are there and that raystamp could have written.
+pub fn marked<'a>(pod: &'a Metadata<'_>, field: Field) -> BTreeSet<&'a str> {
+    let listed = pod.annotations.get(field.marker()).into_iter().flat_map(|list| list.split(','));
+    listed.filter(|key| pod.field(field).get(key).is_some() && !protected::is_never(field, key)).collect()
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(pod: &'a Metadata<'a>) -> Self {
+        let is_marker = |key: &str| Field::BOTH.iter().any(|field| field.marker() == key);
+        let others = pod.annotations.iter().filter(|(key, _)| !is_marker(key));
+        let mut ledger = Self {
+            pod,
+            size: others.map(|(key, value)| key.len() + value.len()).sum(),
+            annotations: BTreeSet::new(),
+            labels: BTreeSet::new(),
+            edits: Vec::with_capacity(16),
+        };
+        for field in Field::BOTH {
+            for key in marked(pod, field) {
+                ledger.size += ledger.cost_of_listing(field, key);
+                ledger.listed(field).insert(key);
+            }
+        }
+        ledger
+    }
+
+    /// Takes the edit if it fits.
+    pub fn take(&mut self, edit: &Edit<'a>) -> bool {
+        let tracked = edit.source.is_tracked();
+        let listing = if tracked { self.cost_of_listing(edit.field, edit.key) } else { 0 };
+        let size = self.size_with(self.size, edit) + listing;
+        let fits = self.allows(size);
+        if fits {
+            self.size = size;
+            self.edits.push(edit.clone());
+            if tracked {
+                self.listed(edit.field).insert(edit.key);
+            }
+        }
+        fits
+    }
+
+    /// Takes all of these untracked edits, leaving the list empty, or none of them.
+    pub fn take_all(&mut self, edits: &mut Vec<Edit<'a>>) {
+        let size = edits.iter().fold(self.size, |size, edit| self.size_with(size, edit));
+        if self.allows(size) {
+            self.size = size;
+            self.edits.append(edits);
+        }
+    }
+
+    pub fn into_edits(mut self) -> Vec<Edit<'a>> {
+        for field in Field::BOTH {
+            let keys: Vec<&str> = self.listed(field).iter().copied().collect();
+            let list = (!keys.is_empty()).then(|| keys.join(","));
+            if list.as_deref() != self.pod.annotations.get(field.marker()) {
+                self.edits.push(Edit {
+                    field: Field::Annotation,
+                    key: field.marker(),
+                    value: list.map(Into::into),
+                    source: Source::Record,
+                });
+            }
+        }
+        self.edits.sort_unstable_by_key(|edit| (edit.field, edit.key));
+        self.edits
+    }
+
+    fn allows(&self, size: usize) -> bool {
+        size <= ANNOTATIONS_LIMIT.max(self.size)
+    }
+
+    fn size_with(&self, size: usize, edit: &Edit<'_>) -> usize {
+        if edit.field == Field::Label {
+            return size;
+        }
+        let entry = |value: Option<&str>| value.map_or(0, |value| edit.key.len() + value.len());
+        (size + entry(edit.value.as_deref())).saturating_sub(entry(self.pod.annotations.get(edit.key)))
+    }
+
+    fn cost_of_listing(&mut self, field: Field, key: &str) -> usize {
+        let listed = self.listed(field);
+        if listed.is_empty() {
+            field.marker().len() + key.len()
+        } else if listed.contains(key) {
+            0
+        } else {
+            ",".len() + key.len()
+        }
+    }
+
+    fn listed(&mut self, field: Field) -> &mut BTreeSet<&'a str> {
+        match field {
+            Field::Annotation => &mut self.annotations,
+            Field::Label => &mut self.labels,
+        }
+    }
+}

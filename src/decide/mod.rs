@@ -1,0 +1,15 @@
+//! Decisions. Plain functions over plain data: no client, clock or metrics.
+
+pub mod choice;
+pub mod context;
+pub mod gang;
+pub mod ledger;
+pub mod owned;
+pub mod patch;
+pub mod pki;
+pub mod plan;
+pub mod protected;
+pub mod review;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,221 @@
+//! AdmissionReview on the wire. kube's own types parse the whole object, at five times the cost,
+//! and send the patch as an array of numbers.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use json_patch::Patch;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use crate::model::{
+    metadata::Metadata,
+    text::{Text, printable, shortened},
+};
+
+const API_VERSION: &str = "admission.k8s.io/v1";
+/// The API server cuts warnings to this length once they total 4,096 characters.
+const WARNING_LIMIT: usize = 256;
+const WARNING_COUNT_LIMIT: usize = 16;
+const NOTE_LIMIT: usize = 2048;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    // serde's own message can quote a value, and values stay out of logs.
+    #[error("the body is not valid JSON (line {0}, column {1})")]
+    NotJson(usize, usize),
+    #[error("the body is not an AdmissionReview: a field has the wrong type (line {0}, column {1})")]
+    WrongShape(usize, usize),
+    #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]
+    WrongKind,
+    #[error("the AdmissionReview has no request")]
+    NoRequest,
+    #[error("the AdmissionReview has no request.uid")]
+    NoUid,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a, New, Old> {
+    #[serde(borrow, default)]
+    api_version: Text<'a>,
+    #[serde(borrow, default)]
+    kind: Text<'a>,
+    request: Option<Request<'a, New, Old>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<'a, New, Old = IgnoredAny> {
+    #[serde(borrow, default)]
+    pub uid: Text<'a>,
+    #[serde(borrow, default)]
+    pub kind: Kind<'a>,
+    #[serde(borrow, default)]
+    pub sub_resource: Text<'a>,
+    #[serde(borrow, default)]
+    pub namespace: Text<'a>,
+    #[serde(borrow, default)]
+    pub operation: Text<'a>,
+    pub dry_run: Option<bool>,
+    pub object: Option<New>,
+    #[expect(dead_code, reason = "no hook compares an update with what it replaces")]
+    pub old_object: Option<Old>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Kind<'a> {
+    #[serde(borrow)]
+    pub group: Text<'a>,
+    #[serde(borrow)]
+    pub kind: Text<'a>,
+}
+
+/// What `/mutate` reads of a Pod, a Job or a RayCluster, so that one pass serves all three.
+#[derive(Debug, Deserialize)]
+pub struct Subject<'a> {
+    #[serde(borrow)]
+    pub metadata: Option<Metadata<'a>>,
+    #[serde(borrow)]
+    pub spec: Option<SubjectSpec<'a>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubjectSpec<'a> {
+    #[serde(borrow, default)]
+    pub scheduler_name: Text<'a>,
+    #[serde(borrow)]
+    pub template: Option<Box<Template<'a>>>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Template<'a> {
+    #[serde(borrow)]
+    pub metadata: Option<Metadata<'a>>,
+}
+
+/// An object that doesn't have the expected shape comes back as `None`: the review itself is sound,
+/// and still needs an answer with its uid.
+pub fn parse<'a, New, Old>(body: &'a [u8]) -> Result<Request<'a, New, Old>, ParseError>
+where
+    New: Deserialize<'a>,
+    Old: Deserialize<'a>,
+{
+    match parse_exactly(body) {
+        Err(ParseError::WrongShape(..)) => {
+            let Request::<IgnoredAny> { uid, kind, sub_resource, namespace, operation, dry_run, .. } =
+                parse_exactly(body)?;
+            Ok(Request { uid, kind, sub_resource, namespace, operation, dry_run, object: None, old_object: None })
+        }
+        parsed => parsed,
+    }
+}
+
+fn parse_exactly<'a, New, Old>(body: &'a [u8]) -> Result<Request<'a, New, Old>, ParseError>
+where
+    New: Deserialize<'a>,
+    Old: Deserialize<'a>,
+{
+    let envelope: Envelope<'a, New, Old> = serde_json::from_slice(body).map_err(|error| {
+        if error.is_data() {
+            ParseError::WrongShape(error.line(), error.column())
+        } else {
+            ParseError::NotJson(error.line(), error.column())
+        }
+    })?;
+    if &*envelope.kind != "AdmissionReview" || &*envelope.api_version != API_VERSION {
+        return Err(ParseError::WrongKind);
+    }
+    let request = envelope.request.ok_or(ParseError::NoRequest)?;
+    if request.uid.is_empty() {
+        return Err(ParseError::NoUid);
+    }
+    Ok(request)
+}
+
+/// An answer. The default allows the object unchanged.
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub patch: Patch,
+    pub denial: Option<String>,
+    warnings: Vec<String>,
+    notes: BTreeMap<&'static str, String>,
+}
+
+impl Reply {
+    /// Adds a line for whoever made the request.
+    pub fn warn(&mut self, message: impl std::fmt::Display) {
+        if self.warnings.len() < WARNING_COUNT_LIMIT {
+            // The API server drops a warning that has a control character.
+            let line = printable(&format!("raystamp: {message}")).into_owned();
+            self.warnings.push(shortened(line, WARNING_LIMIT));
+        }
+    }
+
+    /// Adds an annotation to the API server's audit log entry, unless `text` is empty.
+    pub fn note(&mut self, key: &'static str, text: String) {
+        if !text.is_empty() {
+            self.notes.insert(key, shortened(text, NOTE_LIMIT));
+        }
+    }
+
+    pub fn encode(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
+        let patch = if self.patch.is_empty() || self.denial.is_some() {
+            None
+        } else {
+            let mut json = Vec::with_capacity(2048);
+            serde_json::to_writer(&mut json, &self.patch)?;
+            Some(BASE64_STANDARD.encode(json))
+        };
+        let status = self.denial.as_deref().map(|message| Status {
+            code: 403,
+            reason: "Forbidden",
+            message: printable(message).into_owned(),
+        });
+        let mut body = Vec::with_capacity(1024 + patch.as_ref().map_or(0, String::len));
+        let response = Response {
+            uid,
+            allowed: status.is_none(),
+            status,
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch,
+            warnings: &self.warnings,
+            audit_annotations: &self.notes,
+        };
+        serde_json::to_writer(&mut body, &Answer { api_version: API_VERSION, kind: "AdmissionReview", response })?;
+        Ok(body)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    warnings: &'a [String],
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: &'a BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}

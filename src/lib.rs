@@ -1,0 +1,26 @@
+//! A Kubernetes admission webhook that stamps Ray pods with their parent's annotations and their
+//! Volcano gang.
+//!
+//! ```text
+//! review bytes -> pod -> look up its context -> plan -> JSON Patch
+//! ```
+//!
+//! Each layer uses only those before it: `model` (vocabulary), `decide` (pure decisions),
+//! `sources` (the API server and files), `services` (servers and controllers), `cli` (wiring).
+//! The command line is the product's interface; [`run`] is the whole Rust one.
+
+#![cfg_attr(
+    not(test),
+    deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)
+)]
+
+mod cli;
+mod decide;
+mod model;
+mod services;
+mod sources;
+
+pub use cli::run;
+
+#[cfg(test)]
+mod generated;

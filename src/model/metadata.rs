@@ -1,0 +1,132 @@
+//! The part of `metadata` that raystamp reads. Everything else is skipped unparsed.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{keys, pairs::Pairs, syntax, text::Text};
+
+/// Any API object. Metadata-only responses leave `spec` null.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Object<'a> {
+    #[serde(borrow, deserialize_with = "null_as_default")]
+    pub metadata: Metadata<'a>,
+    pub spec: Value,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a map")]
+pub struct Metadata<'a> {
+    #[serde(borrow)]
+    pub name: Text<'a>,
+    #[serde(borrow)]
+    pub generate_name: Text<'a>,
+    #[serde(borrow)]
+    pub namespace: Text<'a>,
+    #[serde(borrow)]
+    pub uid: Text<'a>,
+    #[serde(borrow)]
+    pub resource_version: Text<'a>,
+    #[serde(borrow)]
+    pub labels: Pairs<'a>,
+    #[serde(borrow)]
+    pub annotations: Pairs<'a>,
+    #[serde(borrow, deserialize_with = "null_as_default")]
+    pub owner_references: Vec<OwnerReference<'a>>,
+}
+
+impl<'a> Metadata<'a> {
+    pub fn field(&self, field: Field) -> &Pairs<'a> {
+        match field {
+            Field::Annotation => &self.annotations,
+            Field::Label => &self.labels,
+        }
+    }
+
+    /// An object made with `generateName` has no name yet during admission.
+    pub fn display_name(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an owner reference")]
+pub struct OwnerReference<'a> {
+    #[serde(borrow)]
+    pub api_version: Text<'a>,
+    #[serde(borrow)]
+    pub kind: Text<'a>,
+    #[serde(borrow)]
+    pub name: Text<'a>,
+    #[serde(borrow)]
+    pub uid: Text<'a>,
+}
+
+impl OwnerReference<'_> {
+    pub fn group(&self) -> &str {
+        group_of(&self.api_version)
+    }
+}
+
+/// `ray.io` for `ray.io/v1`; empty for the core group.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+/// Which of an object's two maps a key is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Field {
+    Annotation,
+    Label,
+}
+
+impl Field {
+    pub const BOTH: [Self; 2] = [Self::Annotation, Self::Label];
+
+    /// The map's name under `metadata`.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Annotation => "annotations",
+            Self::Label => "labels",
+        }
+    }
+
+    /// The annotation that lists what raystamp wrote in this map.
+    pub fn marker(self) -> &'static str {
+        match self {
+            Self::Annotation => keys::ANNOTATIONS_MARKER,
+            Self::Label => keys::LABELS_MARKER,
+        }
+    }
+
+    /// The rule that this entry breaks, if the API server would refuse it.
+    pub fn broken_rule(self, key: &str, value: &str) -> Option<&'static str> {
+        match self {
+            Self::Annotation if !syntax::is_annotation_key(key) => Some(syntax::KEY_RULE),
+            Self::Label if !syntax::is_label_key(key) => Some(syntax::KEY_RULE),
+            Self::Label if !syntax::is_label_value(value) => Some(syntax::LABEL_VALUE_RULE),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Annotation => "annotation",
+            Self::Label => "label",
+        })
+    }
+}
+
+/// Go reads `null` as the zero value, and people leave `metadata:` empty.
+pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}

@@ -1,0 +1,10 @@
+//! Vocabulary: Kubernetes' naming rules, and the fields that raystamp reads of each object.
+
+pub mod keys;
+pub mod metadata;
+pub mod pairs;
+pub mod parent;
+pub mod pod;
+pub mod pod_group;
+pub mod syntax;
+pub mod text;

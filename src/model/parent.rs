@@ -1,0 +1,112 @@
+//! The Ray objects above a pod.
+
+use std::fmt;
+
+use super::{
+    metadata::{Metadata, OwnerReference},
+    pairs::Pairs,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParentKind {
+    Cluster,
+    /// Ray 1.x's `cluster.ray.io` RayCluster.
+    LegacyCluster,
+    Job,
+    Service,
+    CronJob,
+}
+
+impl ParentKind {
+    pub fn of(group: &str, kind: &str) -> Option<Self> {
+        match (group, kind) {
+            ("ray.io", "RayCluster") => Some(Self::Cluster),
+            ("cluster.ray.io", "RayCluster") => Some(Self::LegacyCluster),
+            ("ray.io", "RayJob") => Some(Self::Job),
+            ("ray.io", "RayService") => Some(Self::Service),
+            ("ray.io", "RayCronJob") => Some(Self::CronJob),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cluster | Self::LegacyCluster => "RayCluster",
+            Self::Job => "RayJob",
+            Self::Service => "RayService",
+            Self::CronJob => "RayCronJob",
+        }
+    }
+
+    pub fn is_cluster(self) -> bool {
+        matches!(self, Self::Cluster | Self::LegacyCluster)
+    }
+
+    /// Only upward steps count, so no set of owner references can make a chain loop.
+    fn may_be_owned_by(self, owner: Self) -> bool {
+        matches!((self, owner), (Self::Cluster, Self::Job | Self::Service) | (Self::Job, Self::CronJob))
+    }
+}
+
+/// An owner reference to a Ray object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RayOwner {
+    pub kind: ParentKind,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+}
+
+impl RayOwner {
+    pub fn find(metadata: &Metadata<'_>, wanted: impl Fn(ParentKind) -> bool) -> Option<Self> {
+        metadata.owner_references.iter().find_map(|owner| {
+            let kind = ParentKind::of(owner.group(), &owner.kind).filter(|kind| wanted(*kind))?;
+            Some(Self { kind, name: (*owner.name).into(), uid: (*owner.uid).into() })
+        })
+    }
+
+    /// The RayJob that owns a Kubernetes Job, which makes that Job's pods submitters.
+    pub fn of_job(job: &Metadata<'_>) -> Option<Self> {
+        Self::find(job, |kind| kind == ParentKind::Job)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parent {
+    pub kind: ParentKind,
+    pub name: Box<str>,
+    pub uid: Box<str>,
+    pub labels: Pairs<'static>,
+    pub annotations: Pairs<'static>,
+    pub owner: Option<RayOwner>,
+    /// The name of the AppWrapper that owns this object directly.
+    pub appwrapper: Option<Box<str>>,
+}
+
+impl Parent {
+    pub fn new(kind: ParentKind, metadata: Metadata<'_>) -> Self {
+        let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper(owner));
+        Self {
+            kind,
+            name: metadata.display_name().into(),
+            uid: (*metadata.uid).into(),
+            owner: RayOwner::find(&metadata, |owner| kind.may_be_owned_by(owner)),
+            appwrapper: appwrapper.map(|owner| (*owner.name).into()),
+            labels: metadata.labels.into_owned(),
+            annotations: metadata.annotations.into_owned(),
+        }
+    }
+}
+
+impl fmt::Display for Parent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.kind.name(), self.name)
+    }
+}
+
+fn is_appwrapper(owner: &OwnerReference<'_>) -> bool {
+    is_appwrapper_kind(owner.group(), &owner.kind)
+}
+
+pub fn is_appwrapper_kind(group: &str, kind: &str) -> bool {
+    kind == "AppWrapper" && matches!(group, "workload.codeflare.dev" | "mcad.ibm.com")
+}

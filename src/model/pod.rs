@@ -1,0 +1,122 @@
+//! A pod, and what its own fields say of its place in a Ray cluster.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{keys, metadata::Metadata, parent::ParentKind, text::Text};
+
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// KubeRay's group name for the head.
+pub const HEAD_GROUP: &str = "headgroup";
+
+#[derive(Clone, Debug, Default)]
+pub struct Pod<'a> {
+    pub metadata: Metadata<'a>,
+    /// `None` when the spec wasn't seen.
+    pub scheduler: Option<Text<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Head,
+    Worker,
+    Cleanup,
+    Submitter,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Head => "head",
+            Self::Worker => "worker",
+            Self::Cleanup => "cleanup",
+            Self::Submitter => "submitter",
+        }
+    }
+
+    /// Whether the pod is a Ray node, and so belongs in a gang.
+    pub fn is_node(self) -> bool {
+        matches!(self, Self::Head | Self::Worker)
+    }
+}
+
+/// How a pod points at its parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Link<'a> {
+    Owner {
+        kind: ParentKind,
+        name: &'a str,
+        uid: &'a str,
+    },
+    Label {
+        key: &'a str,
+        name: &'a str,
+    },
+    /// A Kubernetes Job, which may or may not belong to a RayJob.
+    Job {
+        name: &'a str,
+        uid: &'a str,
+    },
+}
+
+impl<'a> Link<'a> {
+    pub fn cluster_name(self) -> Option<&'a str> {
+        match self {
+            Self::Owner { name, .. } | Self::Label { name, .. } => Some(name),
+            Self::Job { .. } => None,
+        }
+    }
+}
+
+impl Pod<'_> {
+    pub fn link<'a>(&'a self, parent_labels: &'a [String]) -> Option<Link<'a>> {
+        let owners = || self.metadata.owner_references.iter();
+        let by_owner = owners().find_map(|owner| {
+            let kind = ParentKind::of(owner.group(), &owner.kind).filter(|kind| kind.is_cluster())?;
+            Some(Link::Owner { kind, name: &owner.name, uid: &owner.uid })
+        });
+        let by_label = || {
+            parent_labels.iter().find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }))
+        };
+        let by_job = || {
+            let job = owners().find(|owner| owner.group() == "batch" && &*owner.kind == "Job")?;
+            Some(Link::Job { name: &job.name, uid: &job.uid })
+        };
+        by_owner.or_else(by_label).or_else(by_job)
+    }
+
+    pub fn role(&self, link: Link<'_>) -> Role {
+        if matches!(link, Link::Job { .. }) {
+            return Role::Submitter;
+        }
+        match self.either_label(keys::RAY_NODE_TYPE, keys::LEGACY_NODE_TYPE) {
+            Some("head") => Role::Head,
+            Some("redis-cleanup") => Role::Cleanup,
+            Some("submitter") => Role::Submitter,
+            _ => Role::Worker,
+        }
+    }
+
+    /// The pod's worker group, or the head's.
+    pub fn group(&self, role: Role) -> Option<&str> {
+        let named = self.either_label(keys::RAY_GROUP, keys::LEGACY_GROUP);
+        named.or((role == Role::Head).then_some(HEAD_GROUP))
+    }
+
+    /// Whether the pod says that it is a submitter, which its Job alone can confirm.
+    pub fn claims_to_be_submitter(&self) -> bool {
+        let labels = &self.metadata.labels;
+        labels.get(keys::SUBMITTER).is_some() || labels.get(keys::RAY_ORIGIN_KIND) == Some("RayJob")
+    }
+
+    pub fn scheduler(&self) -> Option<&str> {
+        let name = self.scheduler.as_deref()?;
+        Some(if name.is_empty() { DEFAULT_SCHEDULER } else { name })
+    }
+
+    fn either_label(&self, key: &str, legacy_key: &str) -> Option<&str> {
+        let labels = &self.metadata.labels;
+        labels.filled(key).or_else(|| labels.filled(legacy_key))
+    }
+}

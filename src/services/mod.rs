@@ -1,0 +1,6 @@
+//! The long-running parts. None of them uses another; `cli` joins them.
+
+pub mod admin;
+pub mod listener;
+pub mod tls;
+pub mod webhook;

@@ -1,0 +1,126 @@
+//! Reads request bodies within bounds on size, time and total memory.
+
+use std::time::Duration;
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::Request,
+    http::{
+        HeaderValue, StatusCode,
+        header::{CONTENT_TYPE, RETRY_AFTER},
+    },
+    response::{IntoResponse, Response},
+};
+use http_body_util::BodyExt;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+use tracing::warn;
+
+use crate::{decide::review::ParseError, sources::metrics::METRICS};
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+/// An ordinary review. The connection limit bounds these, so they never wait.
+const SMALL: usize = 64 * KIB;
+const MEDIUM: usize = MIB;
+/// An UPDATE carries two objects of up to 3 MiB.
+const LIMIT: usize = 8 * MIB;
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const ROOM_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("the Content-Type must be application/json")]
+    ContentType,
+    #[error("the body is larger than 8 MiB")]
+    TooLarge,
+    #[error("too many large bodies are being read; try again")]
+    NoRoom,
+    #[error("the body did not arrive within 10 s")]
+    Timeout,
+    #[error("the body was cut short")]
+    Incomplete,
+    #[error(transparent)]
+    Malformed(#[from] ParseError),
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let (status, reason) = match self {
+            Self::ContentType => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "content_type"),
+            Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::NoRoom => (StatusCode::TOO_MANY_REQUESTS, "no_room"),
+            Self::Timeout => (StatusCode::REQUEST_TIMEOUT, "body_timeout"),
+            Self::Incomplete | Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
+        };
+        METRICS.rejected_request(reason);
+        warn!(cause = %self, "request rejected");
+        let mut response = (status, format!("{self}\n")).into_response();
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            // With this header the API server tries again.
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+/// Two pools, so that a few huge uploads can't starve pods that merely have large annotations.
+pub struct Bodies {
+    medium: Semaphore,
+    large: Semaphore,
+}
+
+impl Default for Bodies {
+    fn default() -> Self {
+        Self { medium: Semaphore::new(16 * MIB), large: Semaphore::new(32 * MIB) }
+    }
+}
+
+/// A body, and its share of a pool.
+pub struct Held<'a> {
+    pub bytes: Vec<u8>,
+    _share: Option<SemaphorePermit<'a>>,
+}
+
+impl Bodies {
+    pub async fn read(&self, request: Request) -> Result<Held<'_>, Rejection> {
+        let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+        if !media_type.trim().eq_ignore_ascii_case("application/json") {
+            return Err(Rejection::ContentType);
+        }
+        timeout(READ_TIMEOUT, self.collect(request.into_body())).await.map_err(|_| Rejection::Timeout)?
+    }
+
+    async fn collect(&self, mut body: Body) -> Result<Held<'_>, Rejection> {
+        let mut room = body.size_hint().exact().map_or(SMALL, |size| size.try_into().unwrap_or(usize::MAX));
+        let mut share = self.reserve(room).await?;
+        let mut bytes = Vec::with_capacity(room);
+        while let Some(frame) = body.frame().await {
+            let data = frame.map_err(|_| Rejection::Incomplete)?.into_data().unwrap_or_default();
+            let size = bytes.len() + data.len();
+            // Only a chunked body can outgrow its room.
+            if size > room {
+                room = [MEDIUM, LIMIT].into_iter().find(|step| *step >= size).ok_or(Rejection::TooLarge)?;
+                share = self.reserve(room).await?;
+                bytes.reserve_exact(room - bytes.len());
+            }
+            bytes.extend_from_slice(&data);
+        }
+        Ok(Held { bytes, _share: share })
+    }
+
+    async fn reserve(&self, size: usize) -> Result<Option<SemaphorePermit<'_>>, Rejection> {
+        if size <= SMALL {
+            return Ok(None);
+        }
+        let permits = u32::try_from(size).ok().filter(|_| size <= LIMIT).ok_or(Rejection::TooLarge)?;
+        let pool = if size <= MEDIUM { &self.medium } else { &self.large };
+        match timeout(ROOM_TIMEOUT, pool.acquire_many(permits)).await {
+            Ok(Ok(share)) => Ok(Some(share)),
+            _ => Err(Rejection::NoRoom),
+        }
+    }
+}

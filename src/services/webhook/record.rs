@@ -1,0 +1,94 @@
+//! Says what was decided, in warnings, audit annotations, logs and metrics. It names keys, never values.
+
+use std::borrow::Cow;
+
+use tracing::{info, warn};
+
+use super::Mode;
+use crate::{
+    decide::{
+        context::Context,
+        plan::{Plan, Source},
+        review::Reply,
+    },
+    model::{metadata::Field, pod::Pod},
+    sources::metrics::METRICS,
+};
+
+#[derive(Clone, Copy)]
+pub struct Occasion<'a> {
+    pub uid: &'a str,
+    pub namespace: &'a str,
+    pub dry_run: bool,
+    pub mode: Mode,
+}
+
+pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+    let Occasion { uid, namespace, dry_run, mode } = occasion;
+    let (name, role) = (pod.metadata.display_name(), context.role.name());
+    let parent = context.chain.first().map(ToString::to_string).unwrap_or_default();
+    let denied = reply.denial.is_some();
+
+    for gap in &context.gaps {
+        warn!(uid, namespace, pod = name, role, dry_run, denied, cause = gap.to_string(), "pod missed");
+        reply.warn(gap);
+    }
+    if let Some(gap) = context.gaps.first() {
+        METRICS.missed_pod(gap.code());
+    }
+    reply.note("missed", list(context.gaps.iter().map(ToString::to_string)));
+
+    for skip in &plan.skips {
+        METRICS.skipped_key(skip.reason.code());
+        if skip.reason.is_loss() {
+            warn!(uid, namespace, pod = name, key = skip.key, reason = skip.reason.code(), "key skipped");
+            reply.warn(format_args!("skipped {} {}: {}", skip.field, skip.key, skip.reason));
+        }
+    }
+    reply.note("skipped", list(plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code()))));
+
+    if !reply.patch.is_empty() {
+        let group = plan.gang.group().unwrap_or_default();
+        let keys = plan.edits.iter().filter(|edit| edit.source != Source::Record).count();
+        if mode == Mode::Enforce {
+            info!(uid, namespace, pod = name, parent, keys, group, "stamped");
+        }
+        for field in Field::BOTH {
+            let written = plan.edits.iter().filter(|edit| edit.field == field && edit.source != Source::Record);
+            reply.note(field.plural(), list(written.map(|edit| edit.key)));
+        }
+        reply.note("group", group.to_owned());
+    }
+    reply.note("parent", parent);
+}
+
+/// Turns a reply's patch or denial into a report of it.
+pub fn withhold(uid: &str, reply: &mut Reply) {
+    let patch = std::mem::take(&mut reply.patch);
+    let finding = match reply.denial.take() {
+        Some(denial) => format!("would refuse: {denial}"),
+        None if patch.is_empty() => return,
+        None => format!("would write {}", list(patch.iter().flat_map(written_keys))),
+    };
+    info!(uid, finding, "audit mode");
+    reply.warn(format_args!("audit mode: {finding}"));
+    reply.note("audit", finding);
+}
+
+fn written_keys(operation: &json_patch::PatchOperation) -> Vec<Cow<'_, str>> {
+    match operation {
+        json_patch::PatchOperation::Add(add) if add.value.is_object() => {
+            add.value.as_object().into_iter().flat_map(|map| map.keys().map(Into::into)).collect()
+        }
+        other => other.path().last().map(|token| token.decoded().into_owned().into()).into_iter().collect(),
+    }
+}
+
+fn list(items: impl Iterator<Item = impl AsRef<str>>) -> String {
+    items.fold(String::new(), |mut list, item| {
+        if !list.is_empty() {
+            list.push(',');
+        }
+        list + item.as_ref()
+    })
+}

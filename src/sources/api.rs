@@ -1,0 +1,218 @@
+//! Requests to the API server, each with a deadline, over whichever version of a resource it serves.
+
+use std::{error::Error, time::Duration};
+
+use futures::AsyncBufRead;
+use hyper::Request;
+use kube::{
+    Client,
+    api::{GetParams, ListParams, WatchParams},
+    core::Request as Requests,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::resources::Resource;
+use crate::model::{syntax, text::shortened};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// One page is held in memory whole.
+const PAGE_SIZE: u32 = 250;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    #[error("the cluster does not serve that kind of object")]
+    NotServed,
+    #[error("the API server answered {code}: {message}")]
+    Refused { code: u16, message: String },
+    #[error("the API server did not answer in time")]
+    Timeout,
+    #[error("cannot reach the API server: {0}")]
+    Transport(String),
+    #[error("the API server's answer could not be read")]
+    Unreadable,
+}
+
+impl ApiError {
+    pub fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            // A missing object is named in the details; a missing CRD or version isn't.
+            kube::Error::Api(status)
+                if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
+            {
+                Self::NotServed
+            }
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: shortened(status.message, 400) },
+            error => {
+                let causes = std::iter::successors(Some(&error as &dyn Error), |cause| (*cause).source());
+                Self::Transport(causes.last().map(ToString::to_string).unwrap_or_default())
+            }
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Transport(error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(_: serde_json::Error) -> Self {
+        Self::Unreadable
+    }
+}
+
+type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
+
+/// Which objects of a resource to read, and how much of each.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub resource: &'static Resource,
+    /// Empty for all namespaces, or for a cluster-scoped resource.
+    pub namespace: String,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+    pub metadata_only: bool,
+}
+
+impl Query {
+    pub fn whole(resource: &'static Resource) -> Self {
+        Self { resource, namespace: String::new(), labels: None, fields: None, metadata_only: false }
+    }
+
+    pub fn metadata(resource: &'static Resource) -> Self {
+        Self { metadata_only: true, ..Self::whole(resource) }
+    }
+
+    pub fn labelled(self, selector: impl Into<String>) -> Self {
+        Self { labels: Some(selector.into()), ..self }
+    }
+}
+
+/// Where a list ended, and so where its watch starts.
+#[derive(Clone, Debug)]
+pub struct Position {
+    version: &'static str,
+    pub resource_version: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+}
+
+impl Api {
+    pub fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    /// The JSON of one object, or `None` if it or its whole kind is absent.
+    pub async fn get(&self, query: &Query, namespace: &str, name: &str) -> Result<Option<String>, ApiError> {
+        // Names come from tenants' labels and owner references, and go into the URL.
+        if !syntax::is_object_name(name) || !(namespace.is_empty() || syntax::is_object_name(namespace)) {
+            return Ok(None);
+        }
+        let build = |requests: Requests| {
+            if query.metadata_only {
+                requests.get_metadata(name, &GetParams::default())
+            } else {
+                requests.get(name, &GetParams::default())
+            }
+        };
+        match self.send(query.resource, namespace, build).await {
+            Ok((_, json)) => Ok(Some(json)),
+            Err(error) if error == ApiError::NotServed || error.has_code(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Hands each object's JSON to `visit`, a page at a time.
+    pub async fn list(
+        &self,
+        query: &Query,
+        mut visit: impl FnMut(&str) -> serde_json::Result<()>,
+    ) -> Result<Position, ApiError> {
+        let mut params = ListParams {
+            label_selector: query.labels.clone(),
+            field_selector: query.fields.clone(),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
+        loop {
+            let build = |requests: Requests| {
+                if query.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) }
+            };
+            let (version, json) = self.send(query.resource, &query.namespace, build).await?;
+            let page: Page<'_> = serde_json::from_str(&json)?;
+            page.items.iter().flatten().try_for_each(|item| visit(item.get()))?;
+            if page.metadata.r#continue.is_empty() {
+                return Ok(Position { version, resource_version: page.metadata.resource_version });
+            }
+            params.continue_token = Some(page.metadata.r#continue);
+        }
+    }
+
+    /// One event a line, until the server ends the watch after `seconds`.
+    pub async fn watch(
+        &self,
+        query: &Query,
+        from: &Position,
+        seconds: u32,
+    ) -> Result<impl AsyncBufRead + use<>, ApiError> {
+        let params = WatchParams {
+            label_selector: query.labels.clone(),
+            field_selector: query.fields.clone(),
+            timeout: Some(seconds),
+            ..WatchParams::default()
+        };
+        let requests = Requests::new(query.resource.path(from.version, &query.namespace));
+        let request = if query.metadata_only {
+            requests.watch_metadata(&params, &from.resource_version)
+        } else {
+            requests.watch(&params, &from.resource_version)
+        };
+        Ok(self.client.request_stream(request?).await?)
+    }
+
+    async fn send(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        build: impl Fn(Requests) -> Built,
+    ) -> Result<(&'static str, String), ApiError> {
+        for version in resource.versions {
+            let request = build(Requests::new(resource.path(version, namespace)))?;
+            match in_time(self.client.request_text(request)).await {
+                Err(ApiError::NotServed) => {}
+                answer => return answer.map(|json| (*version, json)),
+            }
+        }
+        Err(ApiError::NotServed)
+    }
+}
+
+/// Puts the usual deadline on a call made with the kube client.
+pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(|_| ApiError::Timeout)??)
+}

@@ -1,0 +1,238 @@
+//! Looks up a pod's context: its chain of parents and its PodGroup.
+
+use std::sync::Arc;
+
+use tokio::{task::JoinSet, time::Instant};
+
+use super::{
+    api::{Api, ApiError, Query},
+    cache::{Cache, Found, Record, Wanted},
+    manifests::{Manifest, ManifestError},
+    readiness::Readiness,
+    resources,
+};
+use crate::{
+    decide::{
+        context::{Context, Gap, GroupLookup, Settings},
+        gang, protected,
+    },
+    model::{
+        keys,
+        metadata::{Field, Object},
+        parent::{Parent, ParentKind, RayOwner},
+        pod::{Link, Pod},
+        pod_group::PodGroup,
+    },
+};
+
+/// What we keep of a Kubernetes Job.
+struct Job {
+    uid: Box<str>,
+    ray_job: Option<RayOwner>,
+}
+
+impl Record for Job {
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}
+
+impl Record for Parent {
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}
+
+impl Record for PodGroup {
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}
+
+/// Where to look, and for how long.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub namespace: &'a str,
+    pub deadline: Instant,
+}
+
+pub struct Inventory {
+    pub settings: Settings,
+    pub clusters: Cache<Parent>,
+    legacy_clusters: Cache<Parent>,
+    ray_jobs: Cache<Parent>,
+    ray_services: Cache<Parent>,
+    ray_cron_jobs: Cache<Parent>,
+    jobs: Cache<Job>,
+    pub groups: Cache<PodGroup>,
+}
+
+const PARENT_KINDS: [ParentKind; 5] =
+    [ParentKind::Cluster, ParentKind::LegacyCluster, ParentKind::Job, ParentKind::Service, ParentKind::CronJob];
+
+impl Inventory {
+    pub fn new(api: Option<&Api>, settings: Settings) -> Self {
+        let parents = |kind: ParentKind| {
+            Cache::new(api, Query::metadata(resources::of_parent(kind)), move |object| slim_parent(kind, object))
+        };
+        // Older submitter Jobs lack the label, and cost a live read each.
+        let submitter_jobs = Query::metadata(&resources::JOBS).labelled(format!("{}=RayJob", keys::RAY_ORIGIN_KIND));
+        Self {
+            settings,
+            clusters: parents(ParentKind::Cluster),
+            legacy_clusters: parents(ParentKind::LegacyCluster),
+            ray_jobs: parents(ParentKind::Job),
+            ray_services: parents(ParentKind::Service),
+            ray_cron_jobs: parents(ParentKind::CronJob),
+            jobs: Cache::new(api, submitter_jobs, |object| Job {
+                uid: (*object.metadata.uid).into(),
+                ray_job: RayOwner::of_job(&object.metadata),
+            }),
+            groups: Cache::new(api, Query::whole(&resources::POD_GROUPS), PodGroup::new),
+        }
+    }
+
+    pub fn from_manifests(manifests: &[Manifest], settings: Settings) -> Result<Self, ManifestError> {
+        let inventory = Self::new(None, settings);
+        for manifest in manifests {
+            match manifest.group_and_kind() {
+                ("batch", "Job") => inventory.jobs.insert(manifest.object()?),
+                ("scheduling.volcano.sh", "PodGroup") => inventory.groups.insert(manifest.object()?),
+                (group, kind) => {
+                    if let Some(kind) = ParentKind::of(group, kind) {
+                        inventory.parents(kind).insert(manifest.object()?);
+                    }
+                }
+            }
+        }
+        Ok(inventory)
+    }
+
+    /// Starts the watches.
+    pub fn follow(&self, readiness: &Readiness, tasks: &mut JoinSet<()>) {
+        for kind in PARENT_KINDS {
+            tasks.spawn(self.parents(kind).clone().follow(readiness.gate(resources::of_parent(kind).name)));
+        }
+        tasks.spawn(self.jobs.clone().follow(readiness.gate(resources::JOBS.name)));
+        tasks.spawn(self.groups.clone().follow(readiness.gate(resources::POD_GROUPS.name)));
+    }
+
+    /// `None` if the pod is not a Ray pod.
+    pub async fn context<'a>(&'a self, pod: &'a Pod<'a>, search: Search<'_>) -> Option<Context<'a>> {
+        let link = pod.link(&self.settings.parent_labels)?;
+        let mut context = Context {
+            settings: &self.settings,
+            link,
+            role: pod.role(link),
+            chain: Vec::new(),
+            group: GroupLookup::None,
+            gaps: Vec::new(),
+        };
+        match self.parent(pod, link, search).await? {
+            Ok(parent) => {
+                let (chain, gap) = self.chain(parent, search).await;
+                context.chain = chain;
+                context.gaps.extend(gap);
+            }
+            Err(gap) => context.gaps.push(gap),
+        }
+        let candidates = gang::candidates(pod, &context);
+        let groups: Vec<_> =
+            candidates.iter().map(|name| (&self.groups, Wanted::named(search.namespace, name))).collect();
+        match first_of(&groups, search.deadline).await {
+            Ok(Some(group)) => context.group = GroupLookup::Found(group),
+            Ok(None) => {}
+            Err(error) => {
+                context.group = GroupLookup::Unavailable;
+                context.gaps.push(read_failed("PodGroup", &candidates.join(" or "), &error));
+            }
+        }
+        Some(context)
+    }
+
+    /// `nearest` and the Ray objects above it, as far as they could be read.
+    pub async fn chain(&self, nearest: Arc<Parent>, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Gap>) {
+        let mut chain = vec![nearest];
+        while let Some(owner) = chain.last().and_then(|parent| parent.owner.as_ref()) {
+            match self.owner(owner.kind, &owner.name, &owner.uid, search).await {
+                Ok(parent) => chain.push(parent),
+                Err(gap) => return (chain, gap.is_error().then_some(gap)),
+            }
+        }
+        (chain, None)
+    }
+
+    /// `None` for a pod of a Job that has nothing to do with Ray.
+    async fn parent(&self, pod: &Pod<'_>, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Gap>> {
+        let Search { namespace, deadline } = search;
+        Some(match link {
+            Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
+            Link::Label { key, name } => {
+                let wanted = Wanted::named(namespace, name);
+                let (current, legacy) = ((&self.clusters, wanted), (&self.legacy_clusters, wanted));
+                let places = match key {
+                    keys::RAY_CLUSTER => &[current][..],
+                    keys::LEGACY_CLUSTER => &[legacy, current],
+                    _ => &[current, legacy],
+                };
+                required(first_of(places, deadline).await, ParentKind::Cluster.name(), name)
+            }
+            Link::Job { name, uid } => {
+                match required(self.jobs.find(Wanted { namespace, name, uid }, deadline).await, "Job", name) {
+                    Ok(job) => {
+                        let ray_job = job.ray_job.as_ref()?;
+                        self.owner(ray_job.kind, &ray_job.name, &ray_job.uid, search).await
+                    }
+                    Err(gap) if pod.claims_to_be_submitter() => Err(gap),
+                    Err(_) => return None,
+                }
+            }
+        })
+    }
+
+    async fn owner(&self, kind: ParentKind, name: &str, uid: &str, search: Search<'_>) -> Result<Arc<Parent>, Gap> {
+        let wanted = Wanted { namespace: search.namespace, name, uid };
+        required(self.parents(kind).find(wanted, search.deadline).await, kind.name(), name)
+    }
+
+    fn parents(&self, kind: ParentKind) -> &Cache<Parent> {
+        match kind {
+            ParentKind::Cluster => &self.clusters,
+            ParentKind::LegacyCluster => &self.legacy_clusters,
+            ParentKind::Job => &self.ray_jobs,
+            ParentKind::Service => &self.ray_services,
+            ParentKind::CronJob => &self.ray_cron_jobs,
+        }
+    }
+}
+
+/// Snapshots such as last-applied-configuration are most of a parent's bytes, and are never copied.
+fn slim_parent(kind: ParentKind, mut object: Object<'_>) -> Parent {
+    object.metadata.annotations.blank(|key| key != keys::GROUP_NAME && protected::is_never(Field::Annotation, key));
+    Parent::new(kind, object.metadata)
+}
+
+/// The first that exists. Memory is tried for all before the API server is asked for any, or every
+/// pod would pay a read for each better candidate that will never exist.
+async fn first_of<T: Record>(places: &[(&Cache<T>, Wanted<'_>)], deadline: Instant) -> Found<T> {
+    let in_memory = |(cache, wanted): &(&Cache<T>, Wanted<'_>)| cache.cached(*wanted);
+    if let Some(record) = places.iter().find_map(in_memory) {
+        return Ok(Some(record));
+    }
+    for (cache, wanted) in places {
+        if let Some(record) = cache.find(*wanted, deadline).await? {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
+}
+
+fn required<T>(found: Found<T>, kind: &'static str, name: &str) -> Result<Arc<T>, Gap> {
+    found
+        .map_err(|error| read_failed(kind, name, &error))?
+        .ok_or_else(|| Gap::ParentNotFound { kind, name: name.to_owned() })
+}
+
+fn read_failed(kind: &str, name: &str, error: &ApiError) -> Gap {
+    Gap::ReadFailed { what: format!("{kind}/{name}"), cause: error.to_string() }
+}

@@ -1,0 +1,99 @@
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
+
+use tempfile::TempDir;
+
+use crate::{
+    prelude::*,
+    testbed::http::{Dialer, Tls},
+};
+
+fn start() -> (Server, TempDir) {
+    Server::with_objects(&[cluster("c").annotation("a", "1")], &[])
+}
+
+fn assert_serving(server: &Server) {
+    assert_eq!(server.mutate(&worker(&cluster("c"))).annotation_at("a"), Some("1"));
+}
+
+fn begin_upload(server: &Server, folder: &TempDir, framing: &str) -> Tls {
+    let mut stream = Dialer::new(&folder.path().join("ca.crt")).dial(&server.address).unwrap();
+    write!(stream, "POST /mutate HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\n{framing}\r\n\r\n").unwrap();
+    stream
+}
+
+fn status(stream: Tls) -> String {
+    BufReader::new(stream).lines().next().unwrap().unwrap()
+}
+
+#[test]
+fn what_is_not_a_review_gets_its_cause() {
+    let (server, _folder) = start();
+    let review = review_of(&plain_pod());
+    let changed = |patch| review.clone().merged(patch).to_string();
+    for (body, cause) in [
+        ("{".to_owned(), "not valid JSON"),
+        (format!("{review} x"), "not valid JSON"),
+        (format!("{{\"a\":{}", "[".repeat(100_000)), "not valid JSON"),
+        ("42".to_owned(), "not an AdmissionReview"),
+        (plain_pod().to_string(), "not an AdmissionReview"),
+        (changed(json!({"request": null})), "no request"),
+        (changed(json!({"request": {"uid": null}})), "no request.uid"),
+    ] {
+        let answer = server.post("/mutate", "application/json", body.as_bytes());
+        assert!(answer.code == 400 && answer.text.contains(cause), "{answer:?}");
+    }
+    let answer = server.post("/mutate", "text/plain", review.to_string().as_bytes());
+    assert!(answer.code == 415 && answer.text.contains("application/json"));
+    assert_eq!(server.post("/mutate", "Application/JSON; charset=utf-8", review.to_string().as_bytes()).code, 200);
+    assert_eq!(server.post("/other", "application/json", b"{}").code, 404);
+    assert_eq!(server.metric("rejected_requests_total", ""), 8.0);
+    assert_serving(&server);
+}
+
+#[test]
+fn a_body_past_8_mib_is_refused_unread_and_one_at_the_limit_is_served() {
+    let (server, folder) = start();
+    assert!(status(begin_upload(&server, &folder, "content-length: 8388609")).contains("413"));
+
+    let mut body = review_of(&plain_pod()).to_string().into_bytes();
+    body.resize(8 << 20, b' ');
+    assert_eq!(server.post("/mutate", "application/json", &body).code, 200);
+    for (tail, code) in [("\r\n0\r\n\r\n", "200"), ("\r\n1\r\n ", "413")] {
+        let mut stream = begin_upload(&server, &folder, "transfer-encoding: chunked");
+        stream.write_all(&[b"800000\r\n", &body[..], tail.as_bytes()].concat()).unwrap();
+        assert!(status(stream).contains(code));
+    }
+}
+
+#[test]
+fn stalled_clients_are_shed_and_others_are_served() {
+    let (server, folder) = start();
+    let mut silent_tcp = TcpStream::connect(&server.address).unwrap();
+    let mut half_header = Dialer::new(&folder.path().join("ca.crt")).dial(&server.address).unwrap();
+    half_header.write_all(b"POST /mutate HTTP/1.1\r\n").unwrap();
+    let uploads: Vec<_> = (0..20).map(|_| begin_upload(&server, &folder, "content-length: 8388608")).collect();
+
+    assert_serving(&server);
+    let large = worker(&cluster("c")).annotation("large", &"x".repeat(200_000));
+    assert_eq!(server.mutate(&large).annotation_at("a"), Some("1"));
+
+    let statuses: Vec<_> = uploads.into_iter().map(status).collect();
+    let count = |code| statuses.iter().filter(|status| status.contains(code)).count();
+    assert_eq!((count("408"), count("429")), (4, 16));
+    for stream in [&mut silent_tcp, &mut half_header.sock] {
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.read_to_end(&mut Vec::new()).unwrap();
+    }
+}
+
+#[test]
+fn held_connections_cannot_lock_out_a_probe() {
+    let (server, _folder) = start();
+    let _held: Vec<_> = (0..100).map(|_| TcpStream::connect(&server.admin).unwrap()).collect();
+    assert_eq!(server.admin("/healthz").code, 200);
+    until("connections to be shed", || server.metric("rejected_requests_total", "too_many_connections") >= 36.0);
+}

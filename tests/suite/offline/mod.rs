@@ -1,0 +1,6 @@
+//! The binary with no cluster.
+
+mod bad_requests;
+mod replies;
+mod start_up;
+mod tls;

@@ -1,0 +1,4 @@
+//! The binary behind a real kube-apiserver.
+
+mod look_ups;
+mod stamping;

@@ -1,0 +1,55 @@
+//! Real components for tests and benchmarks. Each stops when it is dropped.
+
+pub mod api;
+pub mod http;
+pub mod objects;
+pub mod plane;
+pub mod process;
+pub mod proxy;
+pub mod server;
+
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+/// Long, because it only ends a test that has already failed.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A folder with other projects' real CRDs and samples, if one was given.
+pub fn upstream() -> Option<PathBuf> {
+    std::env::var_os("RAYSTAMP_TEST_UPSTREAM").map(PathBuf::from)
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    until_eq(what, &mut holds, true);
+}
+
+#[track_caller]
+pub fn until_eq<T: PartialEq<U> + Debug, U: Debug>(what: &str, mut observe: impl FnMut() -> T, expected: U) {
+    let start = Instant::now();
+    loop {
+        let seen = observe();
+        if seen == expected {
+            return;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}: saw {seen:?}, wanted {expected:?}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// `work(0..count)` on `threads` threads, in no particular order.
+pub fn in_parallel<T: Send>(count: usize, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let work = &work;
+        let spawn = |first| scope.spawn(move || (first..count).step_by(threads).map(work).collect::<Vec<_>>());
+        (0..threads).map(spawn).collect::<Vec<_>>().into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
+}

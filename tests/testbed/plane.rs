@@ -1,0 +1,159 @@
+//! A real etcd and kube-apiserver on loopback addresses of their own.
+//!
+//! Services get loopback addresses too, so the API server dials a process here exactly as it dials
+//! pods: by the Service's name, over HTTP/1.1.
+
+use std::{
+    fs,
+    ops::Deref,
+    path::Path,
+    process::Command,
+    sync::atomic::{AtomicU8, Ordering},
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    api::{ADMIN_TOKEN, Api, write_kubeconfig},
+    objects::{Object, object, plain_pod},
+    process::{Daemon, make_certs, tool},
+    proxy::Proxy,
+    server::Server,
+    until, until_eq,
+};
+
+pub struct Plane {
+    api: Api,
+    /// The first three bytes of this plane's addresses.
+    net: String,
+    _apiserver: Daemon,
+    _etcd: Daemon,
+    folder: TempDir,
+}
+
+impl Deref for Plane {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+pub fn etcd(folder: &Path, host: &str) -> Command {
+    let (client, peer) = (format!("http://{host}:23790"), format!("http://{host}:23800"));
+    let mut command = tool("etcd");
+    command.arg("--unsafe-no-fsync").arg("--data-dir").arg(folder.join("etcd"));
+    command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
+    command
+}
+
+/// Uses the certificates in `folder`.
+pub fn apiserver(folder: &Path, host: &str) -> Command {
+    fs::write(folder.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).unwrap();
+    let mut command = tool("kube-apiserver");
+    command.current_dir(folder).args([
+        &format!("--etcd-servers=http://{host}:23790"),
+        &format!("--bind-address={host}"),
+        &format!("--advertise-address={host}"),
+        "--endpoint-reconciler-type=none",
+        "--tls-cert-file=tls.crt",
+        "--tls-private-key-file=tls.key",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=ca.crt",
+        "--service-account-signing-key-file=ca.key",
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+    ]);
+    command
+}
+
+impl Plane {
+    /// With the Ray, Volcano and AppWrapper CRDs.
+    pub fn start() -> Self {
+        let plane = Self::bare();
+        plane.install_all_crds();
+        plane
+    }
+
+    pub fn bare() -> Self {
+        static NEXT: AtomicU8 = AtomicU8::new(0);
+        let net = format!("127.{}.{}", 1 + std::process::id() % 250, NEXT.fetch_add(1, Ordering::Relaxed));
+        let (host, folder) = (format!("{net}.1"), TempDir::new().unwrap());
+        make_certs(folder.path(), &[&host, &format!("{net}.10"), "127.0.0.1", "raystamp.raystamp.svc"]);
+        let plane = Self {
+            _etcd: Daemon::start(&mut etcd(folder.path(), &host)),
+            _apiserver: Self::start_apiserver(folder.path(), &net),
+            api: Api::new(format!("https://{host}:16443"), folder.path()),
+            net,
+            folder,
+        };
+        plane.await_ready();
+        plane
+    }
+
+    fn start_apiserver(folder: &Path, net: &str) -> Daemon {
+        Daemon::start(apiserver(folder, &format!("{net}.1")).args([
+            "--secure-port=16443",
+            &format!("--service-cluster-ip-range={net}.0/24"),
+            // These two wait for a controller manager.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ]))
+    }
+
+    fn await_ready(&self) {
+        until_eq("the API server", || self.call("GET", "/readyz", &Value::Null).text, "ok");
+        until("the default namespace", || !self.get(&object("v1", "Namespace", "default")).is_null());
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Where the API server looks for the webhook.
+    pub fn service_address(&self) -> String {
+        format!("{}.10:19443", self.net)
+    }
+
+    /// A registered webhook that is being called.
+    pub fn webhook(&self, flags: &[&str]) -> Server {
+        self.webhook_through(&self.url, flags)
+    }
+
+    /// The same, with a proxy between it and the API server.
+    pub fn proxied_webhook(&self, flags: &[&str]) -> (Server, Proxy) {
+        let proxy = Proxy::start(self.url.trim_start_matches("https://"), &self.folder().join("ca.crt"));
+        (self.webhook_through(&proxy.url, flags), proxy)
+    }
+
+    fn webhook_through(&self, url: &str, flags: &[&str]) -> Server {
+        self.register();
+        let kubeconfig = self.folder().join("raystamp.kubeconfig");
+        write_kubeconfig(&kubeconfig, url, &self.folder().join("ca.crt"), ADMIN_TOKEN);
+        let own = ["--kubeconfig", kubeconfig.to_str().unwrap(), "--listen", &self.service_address()];
+        let server = Server::start(self.folder(), &[&own, flags].concat());
+        until("the webhook to be called", || {
+            self.dry_run(&plain_pod());
+            server.metric("reviews_total", "") > 0.0
+        });
+        server
+    }
+
+    fn register(&self) {
+        self.create(&object("v1", "Namespace", "raystamp"));
+        let spec = json!({"clusterIP": format!("{}.10", self.net), "ports": [{"port": 19443}]});
+        self.create(&object("v1", "Service", "raystamp").namespace("raystamp").spec(spec));
+        let rule = |group, resource, operations| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": operations});
+        let configuration = object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "raystamp");
+        self.create(&configuration.merged(json!({"webhooks": [{
+            "name": "all.raystamp.io", "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun", "timeoutSeconds": 5,
+            "rules": [rule("", "pods", json!(["CREATE"])), rule("batch", "jobs", json!(["CREATE"])), rule("ray.io", "rayclusters", json!(["CREATE", "UPDATE"]))],
+            "clientConfig": {
+                "service": {"namespace": "raystamp", "name": "raystamp", "port": 19443, "path": "/mutate"},
+                "caBundle": BASE64_STANDARD.encode(fs::read(self.folder().join("ca.crt")).unwrap()),
+            },
+        }]})));
+    }
+}

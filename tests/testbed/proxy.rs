@@ -1,0 +1,129 @@
+//! Stands between raystamp and a real API server, to count requests and to cause faults that the
+//! API server can't be made to show.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use super::http::Dialer;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    /// Keeps the connection open and passes nothing on, until the fault is lifted.
+    Silence,
+    Status(u16),
+}
+
+/// Picks requests by their first line, such as `GET /apis/...?watch=true`.
+type Rule = (fn(&str) -> bool, Fault);
+
+#[derive(Default)]
+struct State {
+    rule: Mutex<Option<Rule>>,
+    requests: Mutex<Vec<String>>,
+    stopped: AtomicBool,
+}
+
+pub struct Proxy {
+    pub url: String,
+    state: Arc<State>,
+}
+
+pub fn is_watch(request: &str) -> bool {
+    request.contains("watch=true")
+}
+
+/// A read of one namespaced object, other than a replica's Lease.
+pub fn is_read(request: &str) -> bool {
+    request.starts_with("GET") && request.contains("/namespaces/") && !request.contains("/leases") && !is_watch(request)
+}
+
+impl Proxy {
+    pub fn start(upstream: &str, ca: &Path) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
+        let (state, dialer, upstream) = (proxy.state.clone(), Dialer::new(ca), upstream.to_owned());
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.stopped.load(Relaxed)) {
+                let (state, dialer, upstream) = (state.clone(), dialer.clone(), upstream.clone());
+                thread::spawn(move || state.relay(client, &dialer, &upstream));
+            }
+        });
+        proxy
+    }
+
+    /// Also applies to answers that are already streaming.
+    pub fn inject(&self, picks: fn(&str) -> bool, fault: Fault) {
+        *self.state.rule.lock() = Some((picks, fault));
+    }
+
+    pub fn lift(&self) {
+        *self.state.rule.lock() = None;
+    }
+
+    /// The requests that `picks` picks, of all since the last call.
+    pub fn take(&self, picks: impl Fn(&str) -> bool) -> Vec<String> {
+        self.state.requests.lock().drain(..).filter(|request| picks(request)).collect()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.state.stopped.store(true, Relaxed);
+        self.lift();
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
+    }
+}
+
+impl State {
+    fn fault(&self, request: &str) -> Option<Fault> {
+        self.rule.lock().filter(|(picks, _)| picks(request)).map(|(_, fault)| fault)
+    }
+
+    fn hold(&self, request: &str) {
+        while self.fault(request) == Some(Fault::Silence) {
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    /// One request for each connection.
+    fn relay(&self, mut client: TcpStream, dialer: &Dialer, upstream: &str) -> io::Result<()> {
+        let mut reader = BufReader::new(client.try_clone()?);
+        let head: Vec<String> =
+            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let Some(request) = head.first() else { return Ok(()) };
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut body = vec![0; length.unwrap_or(0)];
+        reader.read_exact(&mut body)?;
+        self.requests.lock().push(request.clone());
+
+        if let Some(Fault::Status(code)) = self.fault(request) {
+            let status = format!(r#"{{"kind":"Status","status":"Failure","code":{code},"message":"injected"}}"#);
+            return write!(client, "HTTP/1.1 {code} Injected\r\nconnection: close\r\nretry-after: 1\r\n\r\n{status}");
+        }
+        self.hold(request);
+        let mut server = dialer.dial(upstream)?;
+        server
+            .write_all(&[format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).as_bytes(), &body].concat())?;
+        client.set_nodelay(true)?;
+        let mut chunk = [0; 16 * 1024];
+        loop {
+            let size = server.read(&mut chunk);
+            self.hold(request);
+            match size? {
+                0 => return Ok(()),
+                size => client.write_all(&chunk[..size])?,
+            }
+        }
+    }
+}
