@@ -82,7 +82,9 @@ impl Dialer {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_file(ca).unwrap()).unwrap();
         #[allow(deprecated)]
-        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into()).with_safe_default_protocol_versions().unwrap();
+        let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap();
         Self(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
     }
 

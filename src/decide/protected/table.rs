@@ -61,7 +61,8 @@ pub static RULES: &[Rule] = &[
         "another scheduler's gang membership",
     ),
     never(&["applicationId"], "YuniKorn groups pods by it").only_labels(),
-    never(&["workload.codeflare.dev/appwrapper"], "AppWrapper counts and force-deletes pods that carry it").only_labels(),
+    never(&["workload.codeflare.dev/appwrapper"], "AppWrapper counts and force-deletes pods that carry it")
+        .only_labels(),
     never(&["app.kubernetes.io/name", "app.kubernetes.io/created-by"], "the head Service selects on it").only_labels(),
     never(
         &[
