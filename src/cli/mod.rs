@@ -1,6 +1,7 @@
 //! The command line, start-up and shutdown.
 
 mod certs;
+mod doctor;
 mod flags;
 mod logging;
 mod serve;
@@ -29,6 +30,8 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Args>),
+    /// Check that the API server reaches the webhook
+    Doctor(doctor::Args),
     /// Write a CA and a serving certificate
     Certs(certs::Args),
 }
@@ -56,6 +59,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,
+            Command::Doctor(args) => doctor::run(args).await,
             Command::Certs(args) => certs::run(&args),
         }
     })

@@ -19,7 +19,7 @@ use tokio::{
 use tracing::info;
 
 use super::{
-    flags::{ClusterFlags, DecisionFlags},
+    flags::{ClusterFlags, DecisionFlags, object_name},
     logging::LogFlags,
     trial,
 };
@@ -27,7 +27,11 @@ use crate::{
     services::{
         admin,
         listener::{self, Server, Shutdown},
-        tls::{self, Serving, files::PairFiles},
+        tls::{
+            self, Serving,
+            files::PairFiles,
+            keeper::{CaSecret, Keeper},
+        },
         webhook::{self, Mode, OnError, Webhook},
     },
     sources::{inventory::Inventory, manifests, readiness::Readiness},
@@ -57,6 +61,9 @@ pub struct Args {
     /// Whether decisions take effect
     #[arg(long, env = "RAYSTAMP_MODE", default_value = "enforce")]
     mode: Mode,
+    /// The namespace of raystamp's own objects [default: the pod's, or the context's]
+    #[arg(long, env = "RAYSTAMP_NAMESPACE", value_parser = object_name)]
+    namespace: Option<String>,
     /// How long to keep serving after SIGTERM, while the Service forgets this replica
     #[arg(long, env = "RAYSTAMP_SHUTDOWN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     shutdown_delay: Duration,
@@ -79,6 +86,15 @@ struct TlsFlags {
     /// Its private key (PEM)
     #[arg(long, env = "RAYSTAMP_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Make certificates from a CA kept in this Secret, and publish it in --webhook-configuration
+    #[arg(long, env = "RAYSTAMP_CA_SECRET", value_name = "NAME", requires = "webhook_configuration", conflicts_with = "tls_cert", value_parser = object_name)]
+    ca_secret: Option<String>,
+    /// How long a new CA is published before it signs
+    #[arg(long, env = "RAYSTAMP_CA_SETTLE", value_name = "TIME", default_value = "5m", value_parser = duration)]
+    ca_settle: Duration,
+    /// Be ready only while the webhook configurations of this name trust the certificate
+    #[arg(long, env = "RAYSTAMP_WEBHOOK_CONFIGURATION", value_name = "NAME", conflicts_with = "objects", value_parser = object_name)]
+    webhook_configuration: Option<String>,
     /// Admit only clients with a certificate from these CAs (PEM)
     #[arg(long, env = "RAYSTAMP_CLIENT_CA", value_name = "FILE")]
     client_ca: Option<PathBuf>,
@@ -97,16 +113,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             tasks.spawn(PairFiles { certificate, key }.start(Arc::clone(&serving))?);
             false
         }
+        _ if args.tls.ca_secret.is_some() => false,
         _ if offline => trial::serve_throwaway_pair(&serving).map(|()| true)?,
         _ => {
             bail!("there is no certificate; pass --tls-cert and --tls-key, or try it without a cluster: --objects PATH")
         }
     };
-    let acceptor = tls::acceptor(serving, args.tls.client_ca.as_deref())?;
-    let inventory = Arc::new(if offline {
-        Inventory::from_manifests(&manifests, args.decisions.settings())?
-    } else {
-        Inventory::new(Some(&args.cluster.connect().await?), args.decisions.settings())
+    let acceptor = tls::acceptor(Arc::clone(&serving), args.tls.client_ca.as_deref())?;
+    let api = if offline { None } else { Some(args.cluster.connect().await?) };
+    let inventory = Arc::new(match &api {
+        Some(api) => Inventory::new(Some(api), args.decisions.settings()),
+        None => Inventory::from_manifests(&manifests, args.decisions.settings())?,
     });
     let webhook_listener = args.listen.bind("--listen", offline)?;
     let admin_listener = args.admin_listen.bind("--admin-listen", offline)?;
@@ -123,6 +140,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     drop(manifests);
 
     inventory.follow(&readiness, &mut tasks);
+    if let Some(api) = &api {
+        let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
+        if let Some(configuration) = args.tls.webhook_configuration {
+            let ca = args.tls.ca_secret.map(|name| CaSecret { namespace, name, settle: args.tls.ca_settle });
+            tasks.spawn(
+                Keeper { api: api.clone(), serving, trusted: readiness.gate("certificate"), configuration, ca }.run(),
+            );
+        }
+    }
     let admin = Server {
         router: admin::router(readiness.clone()),
         tls: None,

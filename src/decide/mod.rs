@@ -8,8 +8,10 @@ pub mod owned;
 pub mod patch;
 pub mod pki;
 pub mod plan;
+pub mod probe;
 pub mod protected;
 pub mod review;
+pub mod rotation;
 
 #[cfg(test)]
 mod tests;

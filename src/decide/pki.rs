@@ -1,14 +1,17 @@
 //! Makes and reads certificates. Times are Unix seconds, and come from the caller.
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
 use rustls::{
+    RootCertStore,
+    client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
     sign::CertifiedKey,
 };
 use time::{Duration, OffsetDateTime};
@@ -53,7 +56,7 @@ pub fn new_ca(now: i64) -> Result<PemPair, rcgen::Error> {
 
 /// A pair for `hosts` (names or addresses) that doesn't outlive its CA.
 pub fn new_leaf(ca: &PemPair, hosts: &[String], now: i64) -> Result<PemPair, rcgen::Error> {
-    let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
+    let issuer = ca.issuer()?;
     let ca_end = ca.validity().map_or(i64::MAX, |validity| validity.end);
     let mut params = params(hosts.to_vec(), "raystamp", now, ca_end.min(now + LEAF_LIFE))?;
     params.use_authority_key_identifier_extension = true;
@@ -77,7 +80,26 @@ impl PemPair {
         key_pair(self.certificate.as_bytes(), self.key.as_bytes())
     }
 
-    pub fn validity(&self) -> Option<Range<i64>> {
+    /// Whether two thirds of its life are over.
+    pub fn is_due(&self, now: i64) -> bool {
+        self.validity().is_none_or(|life| now >= life.start + (life.end - life.start) / 3 * 2)
+    }
+
+    /// Whether it is a whole, unexpired CA that we can issue from.
+    pub fn can_sign(&self, now: i64) -> bool {
+        let is_ca = |pair: CertifiedKey| {
+            pair.cert
+                .first()
+                .is_some_and(|der| x509_parser::parse_x509_certificate(der).is_ok_and(|(_, parsed)| parsed.is_ca()))
+        };
+        self.load().is_ok_and(is_ca) && self.validity().is_some_and(|life| now < life.end) && self.issuer().is_ok()
+    }
+
+    fn issuer(&self) -> Result<Issuer<'static, KeyPair>, rcgen::Error> {
+        Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)
+    }
+
+    fn validity(&self) -> Option<Range<i64>> {
         validity(certificates(self.certificate.as_bytes()).first()?)
     }
 }
@@ -100,6 +122,34 @@ pub fn key_pair(chain: &[u8], key: &[u8]) -> Result<CertifiedKey, PairError> {
 /// The certificates that can be read from a PEM bundle.
 pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem).flatten().filter(|der| validity(der).is_some()).collect()
+}
+
+/// A bundle's readable certificates, once each, as PEM.
+pub fn normalized(bundle: &[u8]) -> String {
+    let mut seen = HashSet::new();
+    let distinct = certificates(bundle).into_iter().filter(|der| seen.insert(der.clone()));
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    distinct.map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), config)).collect()
+}
+
+pub fn roots(bundle: &[u8]) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(bundle));
+    roots
+}
+
+/// Checks a serving chain as a client with this bundle would.
+pub fn verify(chain: &[CertificateDer<'_>], host: &str, bundle: &[u8], now: i64) -> Result<(), rustls::Error> {
+    let (leaf, intermediates) = chain.split_first().ok_or(rustls::Error::NoCertificatesPresented)?;
+    let name = ServerName::try_from(host).map_err(|_| rustls::Error::UnsupportedNameType)?;
+    let parsed = ParsedCertificate::try_from(leaf)?;
+    // Go trusts a certificate that is itself in the bundle, even one that is marked as a CA.
+    if !certificates(bundle).iter().any(|trusted| trusted == leaf) {
+        let now = UnixTime::since_unix_epoch(std::time::Duration::from_secs(now.unsigned_abs()));
+        let algorithms = provider().signature_verification_algorithms.all;
+        verify_server_cert_signed_by_trust_anchor(&parsed, &roots(bundle), intermediates, now, algorithms)?;
+    }
+    verify_server_name(&parsed, &name)
 }
 
 pub fn validity(der: &[u8]) -> Option<Range<i64>> {

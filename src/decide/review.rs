@@ -139,6 +139,8 @@ where
 pub struct Reply {
     pub patch: Patch,
     pub denial: Option<String>,
+    /// The patch answers a dry-run probe, so audit mode lets it through.
+    pub is_echo: bool,
     warnings: Vec<String>,
     notes: BTreeMap<&'static str, String>,
 }

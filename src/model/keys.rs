@@ -19,3 +19,7 @@ pub const APPWRAPPER: &str = "raystamp.io/appwrapper";
 pub const SUBMITTER: &str = "raystamp.io/submitter";
 pub const ANNOTATIONS_MARKER: &str = "raystamp.io/annotations";
 pub const LABELS_MARKER: &str = "raystamp.io/labels";
+/// On the dry-run pod of `raystamp doctor`.
+pub const PROBE: &str = "raystamp.io/probe";
+/// On the CA Secret, asks for a new CA.
+pub const ROTATE: &str = "raystamp.io/rotate";

@@ -6,5 +6,7 @@ pub mod pairs;
 pub mod parent;
 pub mod pod;
 pub mod pod_group;
+pub mod registration;
+pub mod selector;
 pub mod syntax;
 pub mod text;

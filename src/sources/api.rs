@@ -6,16 +6,18 @@ use futures::AsyncBufRead;
 use hyper::Request;
 use kube::{
     Client,
-    api::{GetParams, ListParams, WatchParams},
+    api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams},
     core::Request as Requests,
 };
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
 
 use super::resources::Resource;
 use crate::model::{syntax, text::shortened};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const FIELD_MANAGER: &str = "raystamp";
+/// Longer than any webhook that a write of ours may have to wait for by default.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// One page is held in memory whole.
 const PAGE_SIZE: u32 = 250;
 
@@ -91,6 +93,15 @@ impl Query {
         Self { metadata_only: true, ..Self::whole(resource) }
     }
 
+    /// RBAC rules that name an object allow a list or a watch only with this field selector.
+    pub fn one(resource: &'static Resource, namespace: &str, name: &str) -> Self {
+        Self { fields: Some(format!("metadata.name={name}")), ..Self::metadata(resource).within(namespace) }
+    }
+
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self }
+    }
+
     pub fn labelled(self, selector: impl Into<String>) -> Self {
         Self { labels: Some(selector.into()), ..self }
     }
@@ -125,6 +136,46 @@ pub struct Api {
 impl Api {
     pub fn new(client: Client) -> Self {
         Self { client }
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub async fn read<T: DeserializeOwned>(
+        &self,
+        resource: &'static Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
+        let json = self.get(&Query::whole(resource), namespace, name).await?;
+        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+    }
+
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        object: &Value,
+        dry_run: bool,
+    ) -> Result<T, ApiError> {
+        let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
+        let (_, json) = self
+            .send(resource, namespace, |requests| requests.create(&params, object.to_string().into_bytes()))
+            .await?;
+        Ok(serde_json::from_str(&json)?)
+    }
+
+    pub async fn patch<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+        patch: Patch<Value>,
+    ) -> Result<T, ApiError> {
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let (_, json) = self.send(resource, namespace, |requests| requests.patch(name, &params, &patch)).await?;
+        Ok(serde_json::from_str(&json)?)
     }
 
     /// The JSON of one object, or `None` if it or its whole kind is absent.
@@ -203,16 +254,12 @@ impl Api {
     ) -> Result<(&'static str, String), ApiError> {
         for version in resource.versions {
             let request = build(Requests::new(resource.path(version, namespace)))?;
-            match in_time(self.client.request_text(request)).await {
+            let answer = tokio::time::timeout(REQUEST_TIMEOUT, self.client.request_text(request)).await;
+            match answer.map_err(|_| ApiError::Timeout)?.map_err(ApiError::from) {
                 Err(ApiError::NotServed) => {}
                 answer => return answer.map(|json| (*version, json)),
             }
         }
         Err(ApiError::NotServed)
     }
-}
-
-/// Puts the usual deadline on a call made with the kube client.
-pub async fn in_time<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    Ok(tokio::time::timeout(REQUEST_TIMEOUT, call).await.map_err(|_| ApiError::Timeout)??)
 }

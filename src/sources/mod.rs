@@ -10,5 +10,5 @@ pub mod manifests;
 pub mod metrics;
 pub mod readiness;
 pub mod resources;
-mod throttle;
-mod watch;
+pub mod throttle;
+pub mod watch;

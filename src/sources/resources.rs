@@ -32,6 +32,16 @@ pub const LEGACY_CLUSTERS: Resource = Resource { name: "rayclusters.cluster.ray.
 pub const JOBS: Resource = Resource { name: "jobs.batch", versions: V1 };
 pub const POD_GROUPS: Resource = Resource { name: "podgroups.scheduling.volcano.sh", versions: &["v1beta1"] };
 
+pub const PODS: Resource = Resource { name: "pods", versions: V1 };
+pub const NAMESPACES: Resource = Resource { name: "namespaces", versions: V1 };
+pub const SECRETS: Resource = Resource { name: "secrets", versions: V1 };
+pub const SERVICES: Resource = Resource { name: "services", versions: V1 };
+pub const ENDPOINT_SLICES: Resource = Resource { name: "endpointslices.discovery.k8s.io", versions: V1 };
+pub const MUTATING_WEBHOOKS: Resource =
+    Resource { name: "mutatingwebhookconfigurations.admissionregistration.k8s.io", versions: V1 };
+pub const VALIDATING_WEBHOOKS: Resource =
+    Resource { name: "validatingwebhookconfigurations.admissionregistration.k8s.io", versions: V1 };
+
 pub fn of_parent(kind: ParentKind) -> &'static Resource {
     match kind {
         ParentKind::Cluster => &RAY_CLUSTERS,

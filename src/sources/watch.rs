@@ -9,7 +9,10 @@ use std::time::Duration;
 use futures::{AsyncBufReadExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 
 use super::{
     api::{Api, ApiError, Position, Query},
@@ -58,6 +61,16 @@ pub async fn follow(api: &Api, query: &Query, mut report: impl FnMut(Event<'_>))
         report(if error == ApiError::NotServed { Event::Absent } else { Event::Broken(error) });
         backoff.pause().await;
     }
+}
+
+/// For callers that read live, and only need to know when to. Runs until dropped.
+pub async fn signal_changes(api: &Api, query: &Query, changed: &Notify) {
+    follow(api, query, |event| {
+        if matches!(event, Event::Synced | Event::Applied(_) | Event::Deleted(_)) {
+            changed.notify_one();
+        }
+    })
+    .await;
 }
 
 async fn list_and_watch(

@@ -1,12 +1,13 @@
 //! The serving certificate, and the keepers that replace it while the server runs.
 
 pub mod files;
+pub mod keeper;
 
 use std::{path::Path, sync::Arc};
 
 use parking_lot::RwLock;
 use rustls::{
-    RootCertStore, ServerConfig,
+    ServerConfig,
     server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier},
     sign::CertifiedKey,
 };
@@ -58,9 +59,8 @@ pub fn acceptor(serving: Arc<Serving>, client_ca: Option<&Path>) -> Result<TlsAc
             let error =
                 |cause: String| TlsError::file("--client-ca", path, cause, "give a PEM file of CA certificates");
             let pem = std::fs::read(path).map_err(|cause| error(cause.to_string()))?;
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(pki::certificates(&pem));
-            WebPkiClientVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider))
+
+            WebPkiClientVerifier::builder_with_provider(Arc::new(pki::roots(&pem)), Arc::clone(&provider))
                 .build()
                 .map_err(|cause| error(cause.to_string()))?
         }

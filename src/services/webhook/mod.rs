@@ -85,7 +85,7 @@ impl Webhook {
             (Mode::Audit, true, _) => "would_deny",
             (Mode::Audit, false, false) => "would_patch",
         };
-        if self.mode == Mode::Audit {
+        if self.mode == Mode::Audit && !reply.is_echo {
             record::withhold(uid, &mut reply);
         }
         let encoded = reply.encode(uid);

@@ -1,16 +1,23 @@
 //! Admits one pod.
 
+use serde_json::json;
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::{OnError, Webhook, record};
+use super::{Mode, OnError, Webhook, record};
 use crate::{
     decide::{
+        context::Context,
         patch,
-        plan::plan,
+        plan::{Edit, Source, plan},
+        probe::{self, Echo},
         review::{Reply, Request, Subject},
     },
-    model::pod::{Pod, Role},
+    model::{
+        keys,
+        metadata::Field,
+        pod::{Pod, Role},
+    },
     sources::{inventory::Search, metrics::METRICS},
 };
 
@@ -34,6 +41,10 @@ pub async fn admit<'a>(
     let Some(context) = webhook.inventory.context(&pod, Search { namespace, deadline }).await else {
         return reply;
     };
+    let dry_run = review.dry_run == Some(true);
+    if dry_run && pod.metadata.annotations.get(keys::PROBE).is_some() {
+        return echo(webhook, &pod, &context);
+    }
     let plan = plan(&pod, &context);
 
     // A cleanup pod that can't start leaves its cluster stuck in deletion.
@@ -42,8 +53,23 @@ pub async fn admit<'a>(
         Some(gap) => reply.denial = Some(format!("raystamp {gap}")),
         None => reply.patch = patch::for_pod(&pod.metadata, &plan),
     }
-    let occasion =
-        record::Occasion { uid: &review.uid, namespace, dry_run: review.dry_run == Some(true), mode: webhook.mode };
+    let occasion = record::Occasion { uid: &review.uid, namespace, dry_run, mode: webhook.mode };
     record::pod(occasion, &pod, &context, &plan, &mut reply);
+    reply
+}
+
+/// Answers `raystamp doctor`.
+fn echo(webhook: &Webhook, pod: &Pod<'_>, context: &Context<'_>) -> Reply {
+    let mut reply = Reply::default();
+    reply.is_echo = true;
+    let echo = Echo {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        enforcing: webhook.mode == Mode::Enforce,
+        problem: context.gaps.iter().find(|gap| gap.is_error()).map(ToString::to_string),
+    };
+    if pod.metadata.annotations.get(keys::PROBE) == Some(probe::QUESTION) {
+        let edit = Edit::new(Field::Annotation, keys::PROBE, json!(echo).to_string(), Source::Record);
+        reply.patch = patch::for_metadata(&["metadata"], Some(&pod.metadata), &[edit]);
+    }
     reply
 }

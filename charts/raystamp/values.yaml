@@ -1,0 +1,118 @@
+image:
+  # Where you pushed the image that the Dockerfile builds.
+  repository: raystamp
+  # Empty for the chart's appVersion.
+  tag: ""
+  # sha256:..., which replaces the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# What happens to a Ray pod when raystamp is down or a look-up fails. Ignore admits it unstamped; Fail refuses it, and
+# its operator tries again. A missed pod can get its annotations later but never its scheduler, so use Fail for gangs.
+failurePolicy: Ignore
+# audit decides and records everything, and changes and refuses nothing.
+mode: enforce
+
+# Find a pod's cluster by ray.io/cluster, ray-cluster-name or one of parentLabels when the cluster doesn't own the pod.
+parentByLabel: true
+parentLabels: []
+# The schedulerNames that mean Volcano.
+volcanoSchedulers: [volcano]
+
+webhook:
+  # API servers call webhooks in the order of their configurations' names. Empty for 00-<fullname>, which comes before
+  # Istio's and Vault's injectors, so that they see the copied annotations.
+  name: ""
+  annotations: {}
+  timeoutSeconds: 5
+  # A label selector. Ray pods in other namespaces are never seen.
+  namespaceSelector: {}
+  excludeNamespaces: [kube-system]
+  excludeReleaseNamespace: true
+
+tls:
+  # managed: raystamp keeps a CA in a Secret. cert-manager: a Certificate. existingSecret: your own Secret.
+  mode: managed
+  # managed: how long a new CA is published before it signs.
+  caSettleSeconds: 300
+  certManager:
+    # Empty for a CA of the release's own.
+    issuerRef: {}
+  # existingSecret: the name of a kubernetes.io/tls Secret.
+  existingSecret: ""
+  # existingSecret: its CA as PEM, unless something injects it because of webhook.annotations.
+  caBundle: ""
+  # A ConfigMap whose ca.crt signs the API server's client certificate. Other clients are then refused.
+  clientCAConfigMap: ""
+
+# 10250 is open from the control plane to pods on a private GKE cluster. With hostNetwork it is the kubelet's.
+port: 10250
+adminPort: 8080
+# For clusters whose control plane can't reach pod addresses. Needs another port.
+hostNetwork: false
+
+service:
+  annotations: {}
+  # For IPv6 or dual-stack. The server listens on both families.
+  ipFamilyPolicy: ""
+  ipFamilies: []
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers for the webhook port: your API servers' ipBlocks. Required when enabled.
+  apiServerFrom: []
+  # Peers for the admin port. Empty for anyone.
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+
+test:
+  # Where `helm test` tries its dry-run pod: a namespace that the webhook selects. Empty for default, or for
+  # kube-public if the release is in default.
+  namespace: ""
+
+log:
+  level: info
+  format: text
+
+replicaCount: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+# No uid or gid, so that OpenShift can choose its own.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty to spread over nodes and zones where there is room.
+topologySpreadConstraints: []
+extraArgs: []
+extraEnv: []

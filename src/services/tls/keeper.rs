@@ -1,0 +1,287 @@
+//! Keeps the CA Secret, the published bundle and this replica's certificate in step, and holds
+//! readiness until the API server can trust the replica. Every replica runs it; none leads.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use k8s_openapi::{ByteString, api::core::v1::Secret, jiff::Timestamp};
+use kube::api::Patch;
+use rustls::pki_types::CertificateDer;
+use serde_json::{Value, json};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
+use tracing::{info, warn};
+
+use super::Serving;
+use crate::{
+    decide::{
+        pki::{self, PemPair},
+        rotation::{self, Authority, Circumstances, SecretData},
+    },
+    model::{
+        keys,
+        registration::{Hook, Registration},
+    },
+    sources::{
+        api::{Api, ApiError, Query},
+        metrics::METRICS,
+        readiness::Gate,
+        resources::{MUTATING_WEBHOOKS, Resource, SECRETS, VALIDATING_WEBHOOKS},
+        throttle::Backoff,
+        watch,
+    },
+};
+
+/// An API server sees a change to a webhook configuration a moment after we do.
+const FIRST_TRUST_DELAY: Duration = Duration::from_secs(1);
+const BUSY_PAUSE: Duration = Duration::from_secs(1);
+const IDLE_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+enum KeeperError {
+    #[error("cannot {action} {resource}/{name}: {source}")]
+    Api { action: &'static str, resource: &'static str, name: String, source: ApiError },
+    #[error("{0}/{1} does not exist; reinstall the chart")]
+    Missing(&'static str, String),
+    #[error("cannot make a certificate: {0}")]
+    Issue(#[from] rcgen::Error),
+    #[error("cannot load the new certificate: {0}")]
+    Load(#[from] pki::PairError),
+}
+
+fn failed(action: &'static str, resource: &Resource, name: &str) -> impl FnOnce(ApiError) -> KeeperError + use<> {
+    let (resource, name) = (resource.name, name.to_owned());
+    move |source| KeeperError::Api { action, resource, name, source }
+}
+
+pub struct Keeper {
+    pub api: Api,
+    pub serving: Arc<Serving>,
+    pub trusted: Gate,
+    /// The name of the mutating webhook configuration, and of the validating one if there is one.
+    pub configuration: String,
+    /// `None` when the certificate comes from files, and someone else publishes the bundle.
+    pub ca: Option<CaSecret>,
+}
+
+pub struct CaSecret {
+    pub namespace: String,
+    pub name: String,
+    /// How long a CA is published before anything is signed with it.
+    pub settle: Duration,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// Since when each CA has been in every bundle. Measured here, so clocks needn't agree.
+    published_since: HashMap<CertificateDer<'static>, Instant>,
+    trusted_since: Option<Instant>,
+    issued: Option<Issued>,
+}
+
+struct Issued {
+    leaf: PemPair,
+    signer: PemPair,
+    hosts: Vec<String>,
+}
+
+type Registrations = Vec<(&'static Resource, Registration)>;
+
+fn hooks(registrations: &Registrations) -> impl Iterator<Item = &Hook> {
+    registrations.iter().flat_map(|(_, registration)| &registration.webhooks)
+}
+
+impl Keeper {
+    pub async fn run(self) {
+        let changed = Notify::new();
+        let mut watched = vec![
+            Query::one(&MUTATING_WEBHOOKS, "", &self.configuration),
+            Query::one(&VALIDATING_WEBHOOKS, "", &self.configuration),
+        ];
+        watched.extend(self.ca.as_ref().map(|ca| Query::one(&SECRETS, &ca.namespace, &ca.name)));
+        let watches = watched.iter().map(|query| watch::signal_changes(&self.api, query, &changed));
+        tokio::join!(futures::future::join_all(watches), self.keep(&changed));
+    }
+
+    async fn keep(&self, changed: &Notify) {
+        let (mut memory, mut backoff) = (Memory::default(), Backoff::default());
+        loop {
+            match self.round(&mut memory).await {
+                Ok(pause) => {
+                    backoff.reset();
+                    let _ = timeout(pause, changed.notified()).await;
+                }
+                // Another replica got there first.
+                Err(KeeperError::Api { source, .. }) if source.has_code(409) => {}
+                Err(error) => {
+                    METRICS.certificate_errors.inc();
+                    warn!(%error, "cannot keep the certificate");
+                    self.trusted.explain(error);
+                    backoff.pause().await;
+                }
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    /// Returns how long the next round can wait if nothing changes.
+    async fn round(&self, memory: &mut Memory) -> Result<Duration, KeeperError> {
+        // Read before the Secret, and patched only at the version read: so a slow replica can't
+        // take away a CA that it hasn't heard of.
+        let mut registrations = self.registrations().await?;
+        let kept = match &self.ca {
+            Some(ca) => self.keep_ca(ca, &mut registrations, memory).await,
+            None => Ok(false),
+        };
+        let lost_race = matches!(&kept, Err(KeeperError::Api { source, .. }) if source.has_code(409));
+        let ready = !lost_race && self.judge_trust(&registrations, memory);
+        Ok(if kept? || !ready { BUSY_PAUSE } else { IDLE_PAUSE })
+    }
+
+    async fn registrations(&self) -> Result<Registrations, KeeperError> {
+        let mut found = Vec::new();
+        for resource in [&MUTATING_WEBHOOKS, &VALIDATING_WEBHOOKS] {
+            match self.api.read(resource, "", &self.configuration).await.map_err(failed(
+                "read",
+                resource,
+                &self.configuration,
+            ))? {
+                Some(registration) => found.push((resource, registration)),
+                None if found.is_empty() => {
+                    return Err(KeeperError::Missing(resource.name, self.configuration.clone()));
+                }
+                None => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns whether a rotation is under way.
+    async fn keep_ca(
+        &self,
+        ca: &CaSecret,
+        registrations: &mut Registrations,
+        memory: &mut Memory,
+    ) -> Result<bool, KeeperError> {
+        memory.observe(registrations);
+        let authority = self.advance_secret(ca, registrations, memory).await?;
+        let bundle = ByteString(authority.bundle().into_bytes());
+        for (resource, registration) in registrations.iter_mut() {
+            if registration.webhooks.iter().all(|hook| hook.bundle() == bundle.0) {
+                continue;
+            }
+            let entry = |hook: &Hook| json!({"name": hook.name, "clientConfig": {"caBundle": bundle}});
+            let patch = json!({
+                "metadata": {"resourceVersion": registration.metadata.resource_version},
+                "webhooks": registration.webhooks.iter().map(entry).collect::<Value>(),
+            });
+            let patched = self.api.patch(resource, "", &self.configuration, Patch::Strategic(patch)).await;
+            *registration = patched.map_err(failed("publish the CA in", resource, &self.configuration))?;
+            info!(resource = resource.name, "published the CA bundle");
+        }
+        memory.observe(registrations);
+        self.renew_leaf(ca, &authority.signer, registrations, memory)?;
+        Ok(authority.is_rotating())
+    }
+
+    async fn advance_secret(
+        &self,
+        ca: &CaSecret,
+        registrations: &Registrations,
+        memory: &Memory,
+    ) -> Result<Authority, KeeperError> {
+        let secret: Option<Secret> =
+            self.api.read(&SECRETS, &ca.namespace, &ca.name).await.map_err(failed("read", &SECRETS, &ca.name))?;
+        let secret = secret.ok_or_else(|| KeeperError::Missing(SECRETS.name, ca.name.clone()))?;
+        let stored: SecretData = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect();
+        let forced = secret.metadata.annotations.is_some_and(|annotations| annotations.contains_key(keys::ROTATE));
+        let circumstances = Circumstances {
+            now: Timestamp::now().as_second(),
+            published: &hooks(registrations).map(Hook::bundle).collect::<Vec<_>>().join(&b'\n'),
+            has_settled: &|next| memory.has_settled(next, ca.settle),
+            // A replica that starts just before the handover waits one settle time to follow it.
+            retirement_seconds: (ca.settle * 3).as_secs().cast_signed(),
+            forced,
+        };
+        let authority = rotation::step(&stored, &circumstances)?;
+        let data = authority.written_over(&stored);
+        if data != stored || forced {
+            let values = stored
+                .keys()
+                .chain(data.keys())
+                .map(|key| (key.clone(), json!(data.get(key).cloned().map(ByteString))));
+            let patch = json!({
+                "metadata": {"resourceVersion": secret.metadata.resource_version, "annotations": {keys::ROTATE: null}},
+                "data": values.collect::<Value>(),
+            });
+            let patched = self.api.patch::<Value>(&SECRETS, &ca.namespace, &ca.name, Patch::Merge(patch)).await;
+            patched.map_err(failed("update", &SECRETS, &ca.name))?;
+            info!(rotating = authority.is_rotating(), "updated the CA Secret");
+        }
+        Ok(authority)
+    }
+
+    fn renew_leaf(
+        &self,
+        ca: &CaSecret,
+        signer: &PemPair,
+        registrations: &Registrations,
+        memory: &mut Memory,
+    ) -> Result<(), KeeperError> {
+        let now = Timestamp::now().as_second();
+        let mut hosts: Vec<String> = hooks(registrations).filter_map(Hook::host).collect();
+        hosts.dedup();
+        let keep = memory.issued.as_ref().is_some_and(|issued| {
+            let may_wait = || !memory.has_settled(signer, ca.settle) && self.distrust(registrations).is_none();
+            if issued.signer == *signer { issued.hosts == hosts && !issued.leaf.is_due(now) } else { may_wait() }
+        });
+        if !keep {
+            let leaf = pki::new_leaf(signer, &hosts, now)?;
+            self.serving.replace(leaf.load()?);
+            info!(hosts = hosts.join(","), "serving a new certificate");
+            memory.issued = Some(Issued { leaf, signer: signer.clone(), hosts });
+        }
+        Ok(())
+    }
+
+    /// Sets readiness, and returns it.
+    fn judge_trust(&self, registrations: &Registrations, memory: &mut Memory) -> bool {
+        if let Some(cause) = self.distrust(registrations) {
+            if memory.trusted_since.take().is_some() {
+                warn!(cause, "the API server can no longer trust this replica");
+            }
+            self.trusted.close(cause);
+            return false;
+        }
+        let ready = memory.trusted_since.get_or_insert_with(Instant::now).elapsed() >= FIRST_TRUST_DELAY;
+        if ready {
+            self.trusted.open();
+        }
+        ready
+    }
+
+    fn distrust(&self, registrations: &Registrations) -> Option<String> {
+        let Some(serving) = self.serving.current() else { return Some("there is no certificate yet".to_owned()) };
+        hooks(registrations).find_map(|hook| {
+            let error = pki::verify(&serving.cert, &hook.host()?, hook.bundle(), Timestamp::now().as_second()).err()?;
+            Some(format!("the caBundle of {} does not trust this replica's certificate: {error}", hook.name))
+        })
+    }
+}
+
+impl Memory {
+    fn observe(&mut self, registrations: &Registrations) {
+        let bundles: Vec<_> = hooks(registrations).map(|hook| pki::certificates(hook.bundle())).collect();
+        let everywhere = |ca: &CertificateDer<'_>| bundles.iter().all(|bundle| bundle.contains(ca));
+        self.published_since.retain(|ca, _| everywhere(ca));
+        for ca in bundles.iter().flatten().filter(|ca| everywhere(ca)) {
+            self.published_since.entry(ca.clone()).or_insert_with(Instant::now);
+        }
+    }
+
+    fn has_settled(&self, ca: &PemPair, settle: Duration) -> bool {
+        let since = pki::certificates(ca.certificate.as_bytes()).first().and_then(|ca| self.published_since.get(ca));
+        since.is_some_and(|since| since.elapsed() >= settle)
+    }
+}
