@@ -3,6 +3,8 @@
 //! `offline` needs nothing. The other tiers need real components, so plain `cargo test` lists them
 //! as ignored; `scripts/test` provides the components and runs them.
 
+mod chart;
+mod node;
 mod offline;
 #[path = "../testbed/mod.rs"]
 mod testbed;

@@ -1,7 +1,10 @@
 //! Real components for tests and benchmarks. Each stops when it is dropped.
 
 pub mod api;
+pub mod balancer;
+pub mod chart;
 pub mod http;
+pub mod install;
 pub mod objects;
 pub mod plane;
 pub mod process;

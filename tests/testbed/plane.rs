@@ -11,16 +11,13 @@ use std::{
     sync::atomic::{AtomicU8, Ordering},
 };
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
-    api::{ADMIN_TOKEN, Api, write_kubeconfig},
-    objects::{Object, object, plain_pod},
+    api::{ADMIN_TOKEN, Api},
+    objects::object,
     process::{Daemon, make_certs, tool},
-    proxy::Proxy,
-    server::Server,
     until, until_eq,
 };
 
@@ -41,7 +38,7 @@ impl Deref for Plane {
     }
 }
 
-pub fn etcd(folder: &Path, host: &str) -> Command {
+fn etcd(folder: &Path, host: &str) -> Command {
     let (client, peer) = (format!("http://{host}:23790"), format!("http://{host}:23800"));
     let mut command = tool("etcd");
     command.arg("--unsafe-no-fsync").arg("--data-dir").arg(folder.join("etcd"));
@@ -50,7 +47,7 @@ pub fn etcd(folder: &Path, host: &str) -> Command {
 }
 
 /// Uses the certificates in `folder`.
-pub fn apiserver(folder: &Path, host: &str) -> Command {
+fn apiserver(folder: &Path, host: &str) -> Command {
     fs::write(folder.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).unwrap();
     let mut command = tool("kube-apiserver");
     command.current_dir(folder).args([
@@ -113,47 +110,7 @@ impl Plane {
     }
 
     /// Where the API server looks for the webhook.
-    pub fn service_address(&self) -> String {
-        format!("{}.10:19443", self.net)
-    }
-
-    /// A registered webhook that is being called.
-    pub fn webhook(&self, flags: &[&str]) -> Server {
-        self.webhook_through(&self.url, flags)
-    }
-
-    /// The same, with a proxy between it and the API server.
-    pub fn proxied_webhook(&self, flags: &[&str]) -> (Server, Proxy) {
-        let proxy = Proxy::start(self.url.trim_start_matches("https://"), &self.folder().join("ca.crt"));
-        (self.webhook_through(&proxy.url, flags), proxy)
-    }
-
-    fn webhook_through(&self, url: &str, flags: &[&str]) -> Server {
-        self.register();
-        let kubeconfig = self.folder().join("raystamp.kubeconfig");
-        write_kubeconfig(&kubeconfig, url, &self.folder().join("ca.crt"), ADMIN_TOKEN);
-        let own = ["--kubeconfig", kubeconfig.to_str().unwrap(), "--listen", &self.service_address()];
-        let server = Server::start(self.folder(), &[&own, flags].concat());
-        until("the webhook to be called", || {
-            self.dry_run(&plain_pod());
-            server.metric("reviews_total", "") > 0.0
-        });
-        server
-    }
-
-    fn register(&self) {
-        self.create(&object("v1", "Namespace", "raystamp"));
-        let spec = json!({"clusterIP": format!("{}.10", self.net), "ports": [{"port": 19443}]});
-        self.create(&object("v1", "Service", "raystamp").namespace("raystamp").spec(spec));
-        let rule = |group, resource, operations| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": operations});
-        let configuration = object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "raystamp");
-        self.create(&configuration.merged(json!({"webhooks": [{
-            "name": "all.raystamp.io", "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun", "timeoutSeconds": 5,
-            "rules": [rule("", "pods", json!(["CREATE"])), rule("batch", "jobs", json!(["CREATE"])), rule("ray.io", "rayclusters", json!(["CREATE", "UPDATE"]))],
-            "clientConfig": {
-                "service": {"namespace": "raystamp", "name": "raystamp", "port": 19443, "path": "/mutate"},
-                "caBundle": BASE64_STANDARD.encode(fs::read(self.folder().join("ca.crt")).unwrap()),
-            },
-        }]})));
+    pub fn service_ip(&self) -> String {
+        format!("{}.10", self.net)
     }
 }

@@ -28,7 +28,9 @@ impl Server {
             .args(flags)
             .env("RAYSTAMP_LISTEN", "127.0.0.1:0")
             .env("RAYSTAMP_ADMIN_LISTEN", "127.0.0.1:0");
-        command.env("RAYSTAMP_TLS_CERT", certs.join("tls.crt")).env("RAYSTAMP_TLS_KEY", certs.join("tls.key"));
+        if !flags.contains(&"--ca-secret") {
+            command.env("RAYSTAMP_TLS_CERT", certs.join("tls.crt")).env("RAYSTAMP_TLS_KEY", certs.join("tls.key"));
+        }
         let mut daemon = Daemon::start(&mut command);
         until("raystamp to listen", || {
             assert!(daemon.exit_status().is_none(), "raystamp stopped");
@@ -47,8 +49,12 @@ impl Server {
 
     pub fn start(certs: &Path, flags: &[&str]) -> Self {
         let server = Self::launch(certs, flags);
-        until_eq("raystamp to be ready", || server.admin("/readyz").text, "ok\n");
+        server.await_ready();
         server
+    }
+
+    pub fn await_ready(&self) {
+        until_eq("raystamp to be ready", || self.admin("/readyz").text, "ok\n");
     }
 
     /// With no cluster. The folder holds its certificates.

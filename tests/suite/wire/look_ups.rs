@@ -3,7 +3,7 @@ use crate::prelude::*;
 const CLUSTERS: &str = "rayclusters.ray.io";
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn it_starts_without_crds_and_picks_up_an_old_kuberay_later() {
     let plane = Plane::bare();
     let server = plane.webhook(&["--on-error=deny"]);
@@ -18,7 +18,7 @@ fn it_starts_without_crds_and_picks_up_an_old_kuberay_later() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_burst_for_a_cluster_that_the_watch_lags_behind_costs_one_read() {
     let plane = Plane::start();
     let (server, proxy) = plane.proxied_webhook(&[]);
@@ -38,7 +38,7 @@ fn a_burst_for_a_cluster_that_the_watch_lags_behind_costs_one_read() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_silent_watch_is_noticed_and_its_cache_is_not_trusted() {
     let plane = Plane::start();
     let cluster = plane.create(&cluster("c").annotation("a", "old"));
@@ -57,7 +57,7 @@ fn a_silent_watch_is_noticed_and_its_cache_is_not_trusted() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_read_that_hangs_or_fails_follows_on_error() {
     for on_error in ["allow", "deny"] {
         let plane = Plane::start();

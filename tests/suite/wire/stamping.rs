@@ -1,7 +1,7 @@
 use crate::prelude::*;
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn every_kind_of_ray_pod_is_stamped() {
     let plane = Plane::start();
     plane.install_crds(&[("cluster.ray.io/v1", "RayCluster")]);
@@ -43,7 +43,7 @@ fn every_kind_of_ray_pod_is_stamped() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn an_appwrappers_cluster_and_pods_are_labelled() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
@@ -67,7 +67,7 @@ fn an_appwrappers_cluster_and_pods_are_labelled() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn five_hundred_pods_right_after_their_clusters_miss_nothing() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
@@ -79,7 +79,7 @@ fn five_hundred_pods_right_after_their_clusters_miss_nothing() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_pod_at_the_annotation_limit_is_still_admitted() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
@@ -91,7 +91,7 @@ fn a_pod_at_the_annotation_limit_is_still_admitted() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn sigterm_goes_unready_and_keeps_answering_until_it_drains() {
     let plane = Plane::start();
     let mut server = plane.webhook(&[]);
@@ -109,7 +109,7 @@ fn sigterm_goes_unready_and_keeps_answering_until_it_drains() {
 }
 
 #[test]
-#[ignore = "needs kube-apiserver and etcd: run scripts/test"]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn the_examples_apply_with_kubectl_and_its_snapshot_stays_behind() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);

@@ -1,0 +1,121 @@
+//! What the chart renders.
+
+use std::process::Command;
+
+use crate::{
+    prelude::*,
+    testbed::chart::{render, template, with_chart},
+};
+
+const EVERYTHING: &[&str] = &[
+    "serviceMonitor.enabled=true",
+    "tls.mode=cert-manager",
+    "tls.clientCAConfigMap=clients",
+    "service.ipFamilies={IPv6}",
+    "webhook.namespaceSelector.matchLabels.team=a",
+];
+
+fn of_kind<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or(&Value::Null)
+}
+
+/// Each right as `verb resource` or `verb resource/name`.
+fn rights(values: &[&str]) -> Vec<String> {
+    let texts = |list: &Value| {
+        list.as_array().into_iter().flatten().map(|text| text.as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    let mut rights = Vec::new();
+    for rule in render(values).iter().filter_map(|object| object["rules"].as_array()).flatten() {
+        let name = texts(&rule["resourceNames"]).iter().map(|name| format!("/{name}")).collect::<String>();
+        for resource in texts(&rule["resources"]) {
+            rights.extend(texts(&rule["verbs"]).iter().map(|verb| format!("{verb} {resource}{name}")));
+        }
+    }
+    rights
+}
+
+#[test]
+#[ignore = "needs helm 3 and 4: run scripts/test"]
+fn each_helm_renders_the_same_bytes_twice_and_the_same_objects_as_the_other() {
+    let helms = std::env::var("RAYSTAMP_TEST_HELMS").expect("use scripts/test");
+    for values in [&[][..], EVERYTHING] {
+        let rendered = helms.split(':').map(|helm| {
+            let run = || finish(&mut with_chart(Command::new(helm), "template", values)).ok();
+            let text = run();
+            assert_eq!(text, run());
+            for word in ["caBundle", "runAsUser", "runAsGroup", "fsGroup"] {
+                assert!(!text.contains(word), "{word}");
+            }
+            let mut objects: Vec<Value> = serde_saphyr::from_str_multiple(&text).unwrap();
+            objects.sort_by_key(Value::to_string);
+            objects
+        });
+        let [helm3, helm4] = rendered.collect::<Vec<_>>().try_into().unwrap();
+        assert_eq!(helm3, helm4);
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn an_unknown_or_contradictory_value_is_named() {
+    for (values, name) in [
+        (&["replicas=3"][..], "replicas"),
+        (&["tls.mod=managed"], "mod"),
+        (&["failurePolicy=fail"], "failurePolicy"),
+        (&["parentLabels={a b}"], "parentLabels"),
+        (&["hostNetwork=true"], "10250 is the kubelet's"),
+        (&["port=8080"], "adminPort"),
+        (&["networkPolicy.enabled=true"], "networkPolicy.apiServerFrom"),
+        (&["tls.existingSecret=mine"], "tls.mode=existingSecret"),
+        (&["tls.mode=existingSecret"], "tls.existingSecret"),
+        (&["tls.mode=existingSecret", "tls.existingSecret=mine"], "tls.caBundle"),
+        (&["tls.certManager.issuerRef.name=mine"], "tls.mode=cert-manager"),
+        (&["parentLabels={a}", "parentByLabel=false"], "parentByLabel"),
+        (&["serviceAccount.create=false"], "serviceAccount.name"),
+    ] {
+        let run = template(values);
+        assert!(run.code != 0 && run.stderr.contains(name), "{values:?}: {}", run.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn options_reach_the_objects() {
+    let pod = |objects: &[Value]| of_kind(objects, "Deployment")["spec"]["template"]["spec"].clone();
+    let defaults = render(&[]);
+    assert!(of_kind(&defaults, "MutatingWebhookConfiguration").name() < "istio");
+    assert_eq!(pod(&defaults)["containers"][0]["ports"][0]["containerPort"], 10250);
+    assert_eq!(of_kind(&defaults, "Secret").get("data"), None);
+
+    let changed =
+        render(&["hostNetwork=true", "port=9443", "webhook.name=zz", "failurePolicy=Fail", "image.tag=20261225"]);
+    assert_eq!(of_kind(&changed, "MutatingWebhookConfiguration").name(), "zz");
+    assert_eq!(pod(&changed)["dnsPolicy"], "ClusterFirstWithHostNet");
+    assert_eq!(pod(&changed)["containers"][0]["image"], "raystamp:20261225");
+    assert!(pod(&changed)["containers"][0]["args"].as_array().unwrap().contains(&json!("--on-error=deny")));
+    assert!(!template(&["failurePolicy=Fail", "mode=audit"]).ok().contains("failurePolicy: Fail"));
+
+    let everything = render(EVERYTHING);
+    let configuration = of_kind(&everything, "MutatingWebhookConfiguration");
+    assert_eq!(configuration.annotation_at("cert-manager.io/inject-ca-from"), Some("raystamp/raystamp"));
+    assert_eq!(configuration["webhooks"][0]["namespaceSelector"]["matchLabels"]["team"], "a");
+    assert_eq!(
+        of_kind(&everything, "Certificate")["spec"]["secretName"],
+        pod(&everything)["volumes"][0]["secret"]["secretName"]
+    );
+    assert_eq!(of_kind(&everything, "Service")["spec"]["ipFamilies"], json!(["IPv6"]));
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn rights_exist_only_for_features_that_are_on() {
+    let defaults = rights(&[]);
+    assert!(!defaults.iter().any(|right| right == "create pods" || right.ends_with(" secrets") || right.contains('*')));
+    assert!(defaults.contains(&"patch secrets/raystamp-ca".to_owned()));
+    let reading = ["get ", "list ", "watch "];
+    let least = rights(&["tls.mode=cert-manager"]);
+    assert!(
+        least.iter().all(|right| reading.iter().any(|verb| right.starts_with(verb)) && !right.contains("secrets")),
+        "{least:?}"
+    );
+}

@@ -1,0 +1,27 @@
+//! The Helm chart.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{
+    process::{Finished, finish, tool},
+    root,
+};
+
+pub const WEBHOOK_NAME: &str = "00-raystamp";
+
+/// `helm VERB raystamp CHART` in the namespace `raystamp`, with each of `values` set.
+pub fn with_chart(mut helm: Command, verb: &str, values: &[&str]) -> Command {
+    helm.args([verb, "raystamp"]).arg(root().join("charts/raystamp")).args(["--namespace", "raystamp"]);
+    helm.args(values.iter().flat_map(|value| ["--set", value]));
+    helm
+}
+
+pub fn template(values: &[&str]) -> Finished {
+    finish(with_chart(tool("helm"), "template", values).arg("--no-hooks"))
+}
+
+pub fn render(values: &[&str]) -> Vec<Value> {
+    serde_saphyr::from_str_multiple(&template(values).ok()).unwrap()
+}

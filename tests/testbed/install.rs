@@ -1,0 +1,119 @@
+//! Installs the chart on a control plane, with processes in place of its pods. They run with the
+//! chart's own registration and service account, so every test also tests those.
+
+use std::{fs, path::PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{
+    api::{path, write_kubeconfig},
+    balancer::Balancer,
+    chart,
+    objects::{Object, object},
+    plane::Plane,
+    process::{Finished, raystamp},
+    proxy::Proxy,
+    server::Server,
+    until_eq,
+};
+
+/// A process can't count on being allowed port 443.
+const SERVICE_PORT: u16 = 19443;
+
+impl Plane {
+    /// One replica of the default chart, being called.
+    pub fn webhook(&self, flags: &[&str]) -> Server {
+        self.install(&[]);
+        self.serve(&self.url, flags)
+    }
+
+    /// The same, with a proxy between it and the API server.
+    pub fn proxied_webhook(&self, flags: &[&str]) -> (Server, Proxy) {
+        self.install(&[]);
+        let proxy = self.proxy();
+        (self.serve(&proxy.url, flags), proxy)
+    }
+
+    pub fn proxy(&self) -> Proxy {
+        Proxy::start(self.url.trim_start_matches("https://"), &self.folder().join("ca.crt"))
+    }
+
+    /// The only replica, which reaches the API server at `url`.
+    pub fn serve(&self, url: &str, flags: &[&str]) -> Server {
+        let server = self.replica(url, &[&["--listen", &self.service_address()], flags].concat());
+        server.await_ready();
+        self.await_calls();
+        server
+    }
+
+    pub fn two_replicas(&self, url: &str, flags: &[&str]) -> ([Server; 2], Balancer) {
+        let servers = [(); 2].map(|()| self.replica(url, flags));
+        servers.iter().for_each(Server::await_ready);
+        let balancer =
+            Balancer::start(self.service_address(), servers.iter().map(|server| server.address.clone()).collect());
+        self.await_calls();
+        (servers, balancer)
+    }
+
+    /// It may not be ready yet.
+    pub fn replica(&self, url: &str, flags: &[&str]) -> Server {
+        let own = format!("--kubeconfig={}", self.account_kubeconfig(url).display());
+        Server::launch(self.folder(), &[&[&own, "--namespace=raystamp"], flags].concat())
+    }
+
+    fn account_kubeconfig(&self, url: &str) -> PathBuf {
+        let account = object("v1", "ServiceAccount", "raystamp").namespace("raystamp");
+        let granted = self.call("POST", &format!("{}/token", path(&account)), &json!({"spec": {}})).ok();
+        let file = self.folder().join("raystamp.kubeconfig");
+        write_kubeconfig(&file, url, &self.folder().join("ca.crt"), granted["status"]["token"].as_str().unwrap());
+        file
+    }
+
+    /// A command of the binary, run as an administrator.
+    pub fn raystamp(&self, args: &[&str]) -> Finished {
+        raystamp(&[args, &["--kubeconfig", self.kubeconfig.to_str().unwrap()]].concat())
+    }
+
+    pub fn await_calls(&self) {
+        let problems =
+            || Some(self.raystamp(&["doctor"])).filter(|run| run.code != 0).map(|run| run.stdout + &run.stderr);
+        until_eq("the webhook to be called", problems, None);
+    }
+
+    fn service_address(&self) -> String {
+        format!("{}:{SERVICE_PORT}", self.service_ip())
+    }
+
+    /// Creates the chart's objects, with the plane's CA as the bundle.
+    pub fn install(&self, values: &[&str]) {
+        self.create(&object("v1", "Namespace", "raystamp"));
+        let bundle = BASE64_STANDARD.encode(fs::read(self.folder().join("ca.crt")).unwrap());
+        for mut rendered in chart::render(values) {
+            for hook in rendered.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+                json_patch::merge(
+                    &mut hook["clientConfig"],
+                    &json!({"caBundle": bundle, "service": {"port": SERVICE_PORT}}),
+                );
+            }
+            if rendered["kind"] == "Service" {
+                rendered["spec"] = json!({"clusterIP": self.service_ip(), "ports": [{"port": SERVICE_PORT}]});
+            }
+            self.create(&rendered);
+        }
+    }
+}
+
+pub fn mutating_configuration() -> Value {
+    object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", chart::WEBHOOK_NAME)
+}
+
+pub fn ca_secret() -> Value {
+    object("v1", "Secret", "raystamp-ca").namespace("raystamp")
+}
+
+/// How many CAs a webhook configuration's first entry trusts.
+pub fn trusted_cas(configuration: &Value) -> usize {
+    let bundle = configuration["webhooks"][0]["clientConfig"]["caBundle"].as_str().unwrap_or_default();
+    String::from_utf8(BASE64_STANDARD.decode(bundle).unwrap()).unwrap().matches("BEGIN").count()
+}
