@@ -20,6 +20,12 @@ parentLabels: []
 # The schedulerNames that mean Volcano.
 volcanoSchedulers: [volcano]
 
+podGroups:
+  # Make a PodGroup for a cluster whose Volcano pods have none, and keep it true.
+  enabled: true
+  # How long such a group may have no member before it is deleted.
+  idleSeconds: 300
+
 webhook:
   # API servers call webhooks in the order of their configurations' names. Empty for 00-<fullname>, which comes before
   # Istio's and Vault's injectors, so that they see the copied annotations.

@@ -1,8 +1,9 @@
 //! Flags that several commands share.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use clap::ArgAction;
+use k8s_openapi::jiff::SignedDuration;
 
 use crate::{
     decide::context::Settings,
@@ -39,6 +40,9 @@ pub struct DecisionFlags {
     /// A schedulerName that means Volcano (repeatable)
     #[arg(long, env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]
     volcano_scheduler: Vec<String>,
+    /// Make a PodGroup for a cluster whose Volcano pods have none
+    #[arg(long, env = "RAYSTAMP_POD_GROUPS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pod_groups: bool,
 }
 
 impl DecisionFlags {
@@ -48,6 +52,7 @@ impl DecisionFlags {
         Settings {
             parent_labels: labels.filter(|_| self.parent_by_label).collect(),
             volcano_schedulers: self.volcano_scheduler.clone(),
+            pod_groups: self.pod_groups,
         }
     }
 }
@@ -58,4 +63,9 @@ fn label_key(text: &str) -> Result<String, &'static str> {
 
 pub fn object_name(text: &str) -> Result<String, &'static str> {
     syntax::is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits, '-' and '.'")
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
+    parsed.filter(|time| time.as_secs() <= 24 * 60 * 60).ok_or("give a time of up to a day, such as 500ms, 30s or 5m")
 }

@@ -3,6 +3,7 @@
 mod certs;
 mod doctor;
 mod flags;
+mod leader;
 mod logging;
 mod serve;
 mod trial;

@@ -9,7 +9,6 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use k8s_openapi::jiff::SignedDuration;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -19,7 +18,8 @@ use tokio::{
 use tracing::info;
 
 use super::{
-    flags::{ClusterFlags, DecisionFlags, object_name},
+    flags::{ClusterFlags, DecisionFlags, duration, object_name},
+    leader::{ControllerFlags, Leader},
     logging::LogFlags,
     trial,
 };
@@ -34,7 +34,7 @@ use crate::{
         },
         webhook::{self, Mode, OnError, Webhook},
     },
-    sources::{inventory::Inventory, manifests, readiness::Readiness},
+    sources::{group_writer::GroupWriter, inventory::Inventory, manifests, readiness::Readiness},
 };
 
 const WEBHOOK_CONNECTIONS: usize = 1024;
@@ -71,6 +71,8 @@ pub struct Args {
     tls: TlsFlags,
     #[command(flatten)]
     decisions: DecisionFlags,
+    #[command(flatten)]
+    controllers: ControllerFlags,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
@@ -140,8 +142,19 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     drop(manifests);
 
     inventory.follow(&readiness, &mut tasks);
+    let shutdown = Shutdown::default();
+    let groups = api.as_ref().map(|api| Arc::new(GroupWriter::new(api.clone(), inventory.groups.clone())));
     if let Some(api) = &api {
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
+        let writer = groups.clone().filter(|_| inventory.settings.pod_groups && args.mode == Mode::Enforce);
+        let leader = Leader {
+            flags: args.controllers,
+            api: api.clone(),
+            namespace: namespace.clone(),
+            inventory: Arc::clone(&inventory),
+            writer,
+        };
+        tasks.spawn(leader.run(shutdown.leaving.clone()));
         if let Some(configuration) = args.tls.webhook_configuration {
             let ca = args.tls.ca_secret.map(|name| CaSecret { namespace, name, settle: args.tls.ca_settle });
             tasks.spawn(
@@ -156,9 +169,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         shutdown: Shutdown::default(),
     };
     tasks.spawn(admin.run(admin_listener));
-    let shutdown = Shutdown::default();
     let server = Server {
-        router: webhook::router(Webhook { inventory, on_error: args.on_error, mode: args.mode }),
+        router: webhook::router(Webhook { inventory, groups, on_error: args.on_error, mode: args.mode }),
         tls: Some(acceptor),
         connection_limit: WEBHOOK_CONNECTIONS,
         shutdown: shutdown.clone(),
@@ -215,9 +227,4 @@ fn address(text: &str) -> Result<Address, &'static str> {
     let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
     let resolved = resolved.ok_or("give a port, HOST:PORT or [IPV6]:PORT")?;
     Ok(Address { host: Some(resolved.ip()), port: resolved.port() })
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
-    parsed.filter(|time| time.as_secs() <= 24 * 60 * 60).ok_or("give a time of up to a day, such as 500ms, 30s or 5m")
 }

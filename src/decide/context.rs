@@ -13,7 +13,9 @@ use crate::model::{
 pub struct Settings {
     /// Labels that name a pod's cluster, in order. Empty when that is turned off.
     pub parent_labels: Vec<String>,
+    /// The first is the one that pods are moved to.
     pub volcano_schedulers: Vec<String>,
+    pub pod_groups: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +49,7 @@ pub enum GroupLookup {
 pub enum Gap {
     ParentNotFound { kind: &'static str, name: String },
     ReadFailed { what: String, cause: String },
+    NoGroup { cause: String },
 }
 
 impl Gap {
@@ -54,6 +57,7 @@ impl Gap {
         match self {
             Self::ParentNotFound { .. } => "parent_not_found",
             Self::ReadFailed { .. } => "read_failed",
+            Self::NoGroup { .. } => "no_group",
         }
     }
 
@@ -68,6 +72,7 @@ impl fmt::Display for Gap {
         match self {
             Self::ParentNotFound { kind, name } => write!(formatter, "parent {kind}/{name} not found"),
             Self::ReadFailed { what, cause } => write!(formatter, "could not read {what}: {cause}"),
+            Self::NoGroup { cause } => write!(formatter, "could not make the PodGroup: {cause}"),
         }
     }
 }

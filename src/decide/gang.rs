@@ -10,7 +10,8 @@ use crate::model::{
     keys,
     metadata::Field,
     parent::ParentKind,
-    pod::{HEAD_GROUP, Pod, Role},
+    pod::{DEFAULT_SCHEDULER, HEAD_GROUP, Pod, Role},
+    pod_group::{self, Keeper},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +30,10 @@ pub enum Membership<'a> {
     /// It names a group itself.
     Own(&'a str),
     Join(&'a str),
+    /// Joins the group that Volcano made for the cluster, which raystamp takes over.
+    Adopt(&'a str),
+    /// Joins a group that raystamp must make before it answers.
+    Create(String),
 }
 
 impl Default for Membership<'_> {
@@ -45,32 +50,54 @@ impl Gang<'_> {
     pub fn group(&self) -> Option<&str> {
         match &self.membership {
             Membership::Outside(_) | Membership::Without(_) => None,
-            Membership::Own(name) | Membership::Join(name) => Some(name),
+            Membership::Own(name) | Membership::Join(name) | Membership::Adopt(name) => Some(name),
+            Membership::Create(name) => Some(name),
         }
     }
 }
 
-enum Intent {
+enum Intent<'a> {
     Outside(Membership<'static>),
     OnVolcano,
+    MoveTo(&'a str),
 }
 
-fn intent(pod: &Pod<'_>, context: &Context<'_>) -> Intent {
+fn intent<'a>(pod: &Pod<'_>, context: &Context<'a>) -> Intent<'a> {
     let schedulers = &context.settings.volcano_schedulers;
+    let named = |name: Option<&str>| schedulers.iter().find(|known| Some(known.as_str()) == name);
+    let outside = |reason: &'static str| Intent::Outside(Membership::Outside(reason));
     if !context.role.is_node() {
-        Intent::Outside(Membership::default())
-    } else if schedulers.iter().any(|name| Some(name.as_str()) == pod.scheduler()) {
-        Intent::OnVolcano
-    } else {
-        Intent::Outside(Membership::Outside("it has another scheduler"))
+        return Intent::Outside(Membership::default());
+    } else if named(pod.scheduler()).is_some() {
+        return Intent::OnVolcano;
+    } else if pod.scheduler() != Some(DEFAULT_SCHEDULER) {
+        return outside("it has another scheduler");
+    }
+    let asked = context.cluster().and_then(|cluster| cluster.labels.get(keys::SCHEDULER_NAME));
+    match named(asked).or(schedulers.first().filter(|_| asked == Some("volcano"))) {
+        Some(scheduler) => Intent::MoveTo(scheduler),
+        None => outside("nothing asks for Volcano"),
+    }
+}
+
+/// The name of the group that raystamp would make for this pod's cluster, or why it makes none.
+fn our_group(context: &Context<'_>) -> Result<String, &'static str> {
+    match context.cluster() {
+        None => Err("its cluster was not found"),
+        Some(_) if !context.settings.pod_groups => Err("its cluster has no PodGroup, and --pod-groups is off"),
+        Some(cluster) if cluster.kind == ParentKind::LegacyCluster => {
+            Err("Ray 1.x starts workers only once the head runs")
+        }
+        Some(cluster) if cluster.uid.is_empty() => Err("its cluster has no uid to name a PodGroup by"),
+        Some(cluster) => Ok(pod_group::name_for(&cluster.uid)),
     }
 }
 
 /// The PodGroups to look for, best first. Empty when the plan won't need one.
 pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
-    let own = pod.metadata.annotations.filled(keys::GROUP_NAME);
-    match (intent(pod, context), own) {
+    match (intent(pod, context), pod.metadata.annotations.filled(keys::GROUP_NAME)) {
         (Intent::Outside(_), _) | (Intent::OnVolcano, Some(_)) => return Vec::new(),
+        (Intent::MoveTo(_), Some(own)) => return vec![own.to_owned()],
         (_, None) => {}
     }
     let cluster = context.cluster();
@@ -78,22 +105,33 @@ pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
     let ray_job = cluster.and_then(|cluster| cluster.owner.as_ref()).filter(|owner| owner.kind == ParentKind::Job);
     let kuberay_owners = ray_job.map(|job| &*job.name).into_iter().chain(context.link.cluster_name());
     let kuberay_groups = kuberay_owners.map(|name| format!("ray-{name}-pg"));
-    named.map(str::to_owned).into_iter().chain(kuberay_groups).collect()
+    named.map(str::to_owned).into_iter().chain(kuberay_groups).chain(our_group(context)).collect()
 }
 
 /// The pod's place, and the edits that give it that place. They stand or fall together.
 pub fn decide<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>) -> (Gang<'a>, Vec<Edit<'a>>) {
-    if let Intent::Outside(membership) = intent(pod, context) {
-        return (Gang { membership, move_to: None }, Vec::new());
-    }
-    let own = pod.metadata.annotations.filled(keys::GROUP_NAME);
-    let membership = match (own, &context.group) {
-        (Some(name), _) => Membership::Own(name),
-        (None, GroupLookup::Found(group)) => Membership::Join(&group.name),
-        (None, GroupLookup::Unavailable) => Membership::Without("its PodGroup is unavailable"),
-        (None, GroupLookup::None) => Membership::Without("its cluster has no PodGroup"),
+    let move_to = match intent(pod, context) {
+        Intent::Outside(membership) => return (Gang { membership, move_to: None }, Vec::new()),
+        Intent::OnVolcano => None,
+        Intent::MoveTo(scheduler) => Some(scheduler),
     };
-    let gang = Gang { membership, move_to: None };
+    let (own, ours) = (pod.metadata.annotations.filled(keys::GROUP_NAME), our_group(context));
+    let is_ours = |name: &str| ours.as_deref() == Ok(name);
+    let membership = match (own, &context.group) {
+        (Some(name), lookup) if move_to.is_none() || matches!(lookup, GroupLookup::Found(_)) => Membership::Own(name),
+        (_, GroupLookup::Unavailable) => Membership::Without("its PodGroup is unavailable"),
+        (Some(_), _) => Membership::Without("the PodGroup that it names does not exist in its namespace"),
+        (None, GroupLookup::Found(group)) if group.keeper == Keeper::Nobody && is_ours(&group.name) => {
+            Membership::Adopt(&group.name)
+        }
+        (None, GroupLookup::Found(group)) => Membership::Join(&group.name),
+        (None, GroupLookup::None) => ours.clone().map_or_else(Membership::Without, Membership::Create),
+    };
+    let gang = Gang { membership, move_to };
+    if gang.group().is_none() && move_to.is_some() {
+        return (Gang { move_to: None, ..gang }, Vec::new());
+    }
+
     let edit = |key: &'static str, value: Cow<'a, str>| Edit::new(Field::Annotation, key, value, Source::Volcano);
     let mut edits = Vec::new();
     if let (None, Some(name)) = (own, gang.group()) {
@@ -101,6 +139,11 @@ pub fn decide<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>) -> (Gang<'a>, Vec<
     }
     if pod.metadata.annotations.filled(keys::TASK_SPEC).is_none() {
         edits.extend(task_spec(pod, context.role).map(|task| edit(keys::TASK_SPEC, task.into())));
+    }
+    // The controller watches pods by label, and would release a group whose members it can't see.
+    let mut watched = context.settings.parent_labels.iter().map(String::as_str).chain([keys::GANG_MEMBER]);
+    if gang.group().is_some_and(is_ours) && !watched.any(|key| pod.metadata.labels.get(key).is_some()) {
+        edits.push(Edit::new(Field::Label, keys::GANG_MEMBER, "true", Source::Record));
     }
     (gang, edits)
 }

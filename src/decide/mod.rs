@@ -1,7 +1,9 @@
 //! Decisions. Plain functions over plain data: no client, clock or metrics.
 
+pub mod blueprint;
 pub mod choice;
 pub mod context;
+pub mod demand;
 pub mod gang;
 pub mod ledger;
 pub mod owned;

@@ -45,6 +45,7 @@ fn settings() -> Settings {
     Settings {
         parent_labels: ["ray.io/cluster", "ray-cluster-name", "example.com/ray"].map(String::from).into(),
         volcano_schedulers: vec!["volcano".into()],
+        pod_groups: true,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::{keys, pairs::Pairs, syntax, text::Text};
@@ -11,6 +11,8 @@ use super::{keys, pairs::Pairs, syntax, text::Text};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Object<'a> {
+    #[serde(borrow)]
+    pub api_version: Text<'a>,
     #[serde(borrow, deserialize_with = "null_as_default")]
     pub metadata: Metadata<'a>,
     pub spec: Value,
@@ -29,6 +31,9 @@ pub struct Metadata<'a> {
     pub uid: Text<'a>,
     #[serde(borrow)]
     pub resource_version: Text<'a>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub generation: i64,
+    pub deletion_timestamp: Option<IgnoredAny>,
     #[serde(borrow)]
     pub labels: Pairs<'a>,
     #[serde(borrow)]
@@ -42,6 +47,33 @@ impl<'a> Metadata<'a> {
         match field {
             Field::Annotation => &self.annotations,
             Field::Label => &self.labels,
+        }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn into_owned(self) -> Metadata<'static> {
+        let owner = |owner: OwnerReference<'_>| OwnerReference {
+            api_version: owner.api_version.into_owned(),
+            kind: owner.kind.into_owned(),
+            name: owner.name.into_owned(),
+            uid: owner.uid.into_owned(),
+        };
+        let mut owner_references: Vec<_> = self.owner_references.into_iter().map(owner).collect();
+        owner_references.shrink_to_fit();
+        Metadata {
+            name: self.name.into_owned(),
+            generate_name: self.generate_name.into_owned(),
+            namespace: self.namespace.into_owned(),
+            uid: self.uid.into_owned(),
+            resource_version: self.resource_version.into_owned(),
+            generation: self.generation,
+            deletion_timestamp: self.deletion_timestamp,
+            labels: self.labels.into_owned(),
+            annotations: self.annotations.into_owned(),
+            owner_references,
         }
     }
 

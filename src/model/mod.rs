@@ -1,11 +1,13 @@
 //! Vocabulary: Kubernetes' naming rules, and the fields that raystamp reads of each object.
 
+pub mod cluster_spec;
 pub mod keys;
 pub mod metadata;
 pub mod pairs;
 pub mod parent;
 pub mod pod;
 pub mod pod_group;
+pub mod quantity;
 pub mod registration;
 pub mod selector;
 pub mod syntax;

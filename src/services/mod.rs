@@ -1,6 +1,7 @@
 //! The long-running parts. None of them uses another; `cli` joins them.
 
 pub mod admin;
+pub mod controllers;
 pub mod doctor;
 pub mod listener;
 pub mod tls;

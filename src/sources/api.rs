@@ -6,7 +6,7 @@ use futures::AsyncBufRead;
 use hyper::Request;
 use kube::{
     Client,
-    api::{GetParams, ListParams, Patch, PatchParams, PostParams, WatchParams},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
     core::Request as Requests,
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -176,6 +176,22 @@ impl Api {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let (_, json) = self.send(resource, namespace, |requests| requests.patch(name, &params, &patch)).await?;
         Ok(serde_json::from_str(&json)?)
+    }
+
+    /// Deletes the object only if it still has this uid, and says whether it did.
+    pub async fn delete(&self, resource: &Resource, namespace: &str, name: &str, uid: &str) -> Result<bool, ApiError> {
+        let params =
+            DeleteParams::default().preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
+        match self.send(resource, namespace, |requests| requests.delete(name, &params)).await {
+            Err(error) if error.has_code(404) || error.has_code(409) => Ok(false),
+            deleted => deleted.map(|_| true),
+        }
+    }
+
+    /// False only if the cluster surely lacks this cluster-scoped resource.
+    pub async fn serves(&self, resource: &Resource) -> bool {
+        self.send(resource, "", |requests| requests.get("default", &GetParams::default())).await
+            != Err(ApiError::NotServed)
     }
 
     /// The JSON of one object, or `None` if it or its whole kind is absent.

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use futures::TryFutureExt;
 use parking_lot::RwLock;
+use serde_json::value::RawValue;
 use tokio::{
     sync::watch::Sender,
     time::{Instant, timeout_at},
@@ -11,6 +13,7 @@ use tracing::{info, warn};
 
 use super::{
     api::{Api, ApiError, Query},
+    changes::Changes,
     flights::Flights,
     metrics::METRICS,
     readiness::Gate,
@@ -77,6 +80,13 @@ struct State<T> {
     ahead: HashMap<String, (Instant, Option<Arc<T>>)>,
 }
 
+impl<T> State<T> {
+    fn latest(&self, key: &str) -> Option<&Arc<T>> {
+        let ahead = self.ahead.get(key).filter(|(sent, _)| sent.elapsed() < SILENCE);
+        ahead.and_then(|(_, record)| record.as_ref()).or_else(|| self.objects.get(key))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Health {
     /// `objects` is all there is: they came from files, or from one list.
@@ -124,8 +134,7 @@ impl<T: Record> Cache<T> {
         if !state.health.is_trusted() {
             return None;
         }
-        let read = state.ahead.get(&key).filter(|(sent, _)| sent.elapsed() < SILENCE);
-        let record = read.and_then(|(_, record)| record.as_ref()).or_else(|| state.objects.get(&key))?;
+        let record = state.latest(&key)?;
         wanted.accepts(&**record).then(|| Arc::clone(record))
     }
 
@@ -176,30 +185,51 @@ impl<T: Record> Cache<T> {
 
     async fn read(self, api: Api, namespace: String, name: String) -> (Instant, Found<T>) {
         self.0.throttle.turn().await;
-        let (key, sent) = (Wanted::named(&namespace, &name).key(), Instant::now());
+        let sent = Instant::now();
+        let found = self.learn(Wanted::named(&namespace, &name), api.get(&self.0.query, &namespace, &name)).await;
+        let result = found.as_ref().map_or("error", |found| if found.is_some() { "found" } else { "not_found" });
+        METRICS.live_read(self.0.query.resource.name, result);
+        (sent, found)
+    }
+
+    /// Runs a write of ours, and answers with its result until the watch catches up.
+    pub async fn remember(
+        &self,
+        wanted: Wanted<'_>,
+        write: impl Future<Output = Result<Box<RawValue>, ApiError>>,
+    ) -> Found<T> {
+        self.learn(wanted, write.map_ok(|json| Some(json.get().to_owned()))).await
+    }
+
+    async fn learn(
+        &self,
+        wanted: Wanted<'_>,
+        request: impl Future<Output = Result<Option<String>, ApiError>>,
+    ) -> Found<T> {
         {
             let mut state = self.0.state.write();
             state.ahead.retain(|_, (sent, _)| sent.elapsed() < SILENCE);
-            state.ahead.insert(key.clone(), (sent, None));
+            state.ahead.insert(wanted.key(), (Instant::now(), None));
         }
-        let found = api.get(&self.0.query, &namespace, &name).await.and_then(|json| {
-            let record = json.map(|json| serde_json::from_str(&json).map(&self.0.keep));
-            Ok(record.transpose()?.map(Arc::new))
-        });
-        let result = match &found {
-            Ok(Some(record)) => {
-                let mut state = self.0.state.write();
-                // With no watch, nothing would report a change to it.
-                if let (Health::Watching(_), Some(entry)) = (state.health, state.ahead.get_mut(&key)) {
-                    entry.1 = Some(Arc::clone(record));
-                }
-                "found"
-            }
-            Ok(None) => "not_found",
-            Err(_) => "error",
-        };
-        METRICS.live_read(self.0.query.resource.name, result);
-        (sent, found)
+        let Some(json) = request.await? else { return Ok(None) };
+        let record = Arc::new((self.0.keep)(serde_json::from_str(&json)?));
+        let mut state = self.0.state.write();
+        // With no watch, nothing would report a change to it.
+        if let (Health::Watching(_), Some(entry)) = (state.health, state.ahead.get_mut(&wanted.key())) {
+            entry.1 = Some(Arc::clone(&record));
+        }
+        Ok(Some(record))
+    }
+
+    /// Every object, or `None` if memory can't be believed.
+    pub fn snapshot(&self) -> Option<Vec<Arc<T>>> {
+        let state = self.0.state.read();
+        let keys = state.objects.keys().chain(state.ahead.keys().filter(|key| !state.objects.contains_key(*key)));
+        state.health.is_trusted().then(|| keys.filter_map(|key| state.latest(key)).cloned().collect())
+    }
+
+    pub fn changes(&self) -> Changes {
+        Changes::from(self.0.changed.subscribe())
     }
 
     /// Keeps the cache current until dropped. `loaded` opens at the first whole answer, and stays open.

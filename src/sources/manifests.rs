@@ -94,7 +94,7 @@ impl Manifest {
         if metadata.namespace.is_empty() {
             metadata.namespace = (*self.default_namespace).into();
         }
-        Ok(Object { metadata, spec: self.child("spec").value().clone() })
+        Ok(Object { api_version: self.text("apiVersion").into(), metadata, spec: self.child("spec").value().clone() })
     }
 
     /// The checked `metadata` under this object or template.

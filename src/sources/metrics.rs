@@ -32,6 +32,9 @@ pub struct Metrics {
     cache_trusted: Family<CacheLabels, Gauge>,
     cache_objects: Family<CacheLabels, Gauge>,
     caches_heard: Mutex<HashMap<CacheLabels, Instant>>,
+    pod_group_writes: Family<Labels<1>, Counter>,
+    pod_group_failures: Family<Labels<1>, Counter>,
+    pub leader: Gauge,
     pub certificate_expiry: Gauge,
     pub certificate_errors: Counter,
 }
@@ -59,13 +62,19 @@ impl Metrics {
             cache_trusted: add(r, "cache_trusted", "1 while a cache answers look-ups"),
             cache_objects: add(r, "cache_objects", "Objects in a cache"),
             caches_heard: Mutex::default(),
+            pod_group_writes: add(r, "pod_group_writes", "PodGroups created, adopted, resized or released"),
+            pod_group_failures: add(r, "pod_group_failures", "Failures to make or update a PodGroup"),
+            leader: add(r, "leader", "1 on the replica that runs the controllers"),
             certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
             certificate_errors: add(r, "certificate_errors", "Failures to load or renew a certificate"),
             registry,
         };
         // A series that starts at 1 hides its first miss from increase().
-        for reason in ["parent_not_found", "read_failed", "unreadable"] {
+        for reason in ["parent_not_found", "read_failed", "no_group", "unreadable"] {
             metrics.missed_pods.get_or_create_owned(&[("reason", reason)]);
+        }
+        for reason in ["no_volcano", "queue", "cluster", "forbidden", "api"] {
+            metrics.pod_group_failures.get_or_create_owned(&[("reason", reason)]);
         }
         metrics
     }
@@ -89,6 +98,14 @@ impl Metrics {
 
     pub fn live_read(&self, resource: &'static str, result: &'static str) {
         self.live_reads.get_or_create(&[("resource", resource), ("result", result)]).inc();
+    }
+
+    pub fn pod_group_write(&self, action: &'static str) {
+        self.pod_group_writes.get_or_create(&[("action", action)]).inc();
+    }
+
+    pub fn pod_group_failure(&self, reason: &'static str) {
+        self.pod_group_failures.get_or_create(&[("reason", reason)]).inc();
     }
 
     pub fn cache(&self, resource: &str, selector: Option<&str>) -> CacheStatus {

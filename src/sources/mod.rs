@@ -3,11 +3,15 @@
 
 pub mod api;
 pub mod cache;
+pub mod changes;
 pub mod connect;
+mod events;
 mod flights;
+pub mod group_writer;
 pub mod inventory;
 pub mod manifests;
 pub mod metrics;
+pub mod ray_pods;
 pub mod readiness;
 pub mod resources;
 pub mod throttle;

@@ -97,6 +97,11 @@ impl Api {
         if answer.code == 404 { Value::Null } else { answer.ok() }
     }
 
+    /// The stored objects of this one's kind and namespace.
+    pub fn list(&self, like: &Value) -> Vec<Value> {
+        self.call("GET", &collection(like), &Value::Null).ok()["items"].as_array().unwrap().clone()
+    }
+
     pub fn patch(&self, object: &Value, patch: Value) -> Answer {
         self.call("PATCH", &path(object), &patch)
     }

@@ -27,7 +27,21 @@ pub fn root() -> &'static Path {
 
 /// A folder with other projects' real CRDs and samples, if one was given.
 pub fn upstream() -> Option<PathBuf> {
-    std::env::var_os("RAYSTAMP_TEST_UPSTREAM").map(PathBuf::from)
+    std::env::var_os("RAYSTAMP_TEST_UPSTREAM").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// Our own examples, and the upstream samples if there are any.
+pub fn sample_files() -> Vec<PathBuf> {
+    let entries = |folder: PathBuf| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let upstream = upstream().into_iter().flat_map(entries).filter(|path| path.to_string_lossy().ends_with("-samples"));
+    let mut files: Vec<_> =
+        upstream.chain([root().join("examples")]).flat_map(entries).filter(|path| path.is_file()).collect();
+    files.sort();
+    files
+}
+
+pub fn read_yaml(file: &Path) -> Vec<serde_json::Value> {
+    serde_saphyr::from_str_multiple(&std::fs::read_to_string(file).unwrap()).unwrap()
 }
 
 #[track_caller]

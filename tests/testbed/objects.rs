@@ -25,6 +25,21 @@ pub fn cluster(name: &str) -> Value {
     object("ray.io/v1", "RayCluster", name).spec(cluster_spec(&[("a", 2)]))
 }
 
+/// A cluster that asks for Volcano.
+pub fn gang(name: &str) -> Value {
+    cluster(name).label("ray.io/scheduler-name", "volcano")
+}
+
+/// The PodGroup that raystamp makes for a stored cluster.
+pub fn group_of(cluster: &Value) -> Value {
+    let name = format!("podgroup-{}", cluster["metadata"]["uid"].as_str().unwrap());
+    pod_group(&name).namespace(cluster["metadata"]["namespace"].as_str().unwrap())
+}
+
+pub fn queue(name: &str) -> Value {
+    object("scheduling.volcano.sh/v1beta1", "Queue", name).spec(json!({"weight": 1}))
+}
+
 pub fn ray_job(name: &str) -> Value {
     object("ray.io/v1", "RayJob", name).spec(json!({"entrypoint": "true", "rayClusterSpec": cluster_spec(&[("a", 2)])}))
 }

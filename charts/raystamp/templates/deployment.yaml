@@ -76,6 +76,9 @@ spec:
             {{- range .Values.volcanoSchedulers }}
             - --volcano-scheduler={{ . }}
             {{- end }}
+            - --pod-groups={{ .Values.podGroups.enabled }}
+            - --pod-group-idle={{ .Values.podGroups.idleSeconds }}s
+            - --lease={{ include "raystamp.fullname" . }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
             {{- range .Values.extraArgs }}

@@ -1,6 +1,7 @@
 {{- if .Values.rbac.create -}}
 {{- $fullname := include "raystamp.fullname" . -}}
 {{- $managed := eq .Values.tls.mode "managed" -}}
+{{- $leads := .Values.podGroups.enabled -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -22,6 +23,24 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [get, list, watch]
+  {{- if .Values.podGroups.enabled }}
+  # The groups that raystamp makes. It writes no others.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [create, patch, delete]
+  # No group is made in a queue that is closed or missing.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [get]
+  # Who is in each group, and who lives outside it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # Tells a cluster's owner what became of its group.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
   # A replica is ready only while its own registration trusts it.{{ if $managed }} It publishes the CA there too.{{ end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -36,17 +55,29 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $fullname }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "raystamp.serviceAccountName" . | quote }}, namespace: {{ quote .Release.Namespace }}}
-{{- if $managed }}
+{{- if or $managed $leads }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "raystamp.metadata" (list . "") | nindent 2 }}
 rules:
+  {{- if $leads }}
+  # One replica runs the controllers. RBAC can't limit `create` to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $fullname }}]
+    verbs: [get, patch]
+  {{- end }}
+  {{- if $managed }}
   # Its CA, and no other Secret.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $fullname }}-ca]
     verbs: [get, list, watch, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

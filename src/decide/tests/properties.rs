@@ -51,8 +51,11 @@ pub fn labels() -> impl Strategy<Value = Value> {
 }
 
 prop_compose! {
-    pub fn world()(near in annotations(), far in annotations(), labels in labels(), wrapped: bool, grouped: bool) -> Vec<Value> {
+    pub fn world()(near in annotations(), far in annotations(), mut labels in labels(), wrapped: bool, grouped: bool, gang: bool) -> Vec<Value> {
         let mut job = object("ray.io/v1", "RayJob", "j").with("annotations", far);
+        if gang {
+            labels["ray.io/scheduler-name"] = "volcano".into();
+        }
         if wrapped {
             job = job.owned_by(&object("mcad.ibm.com/v1beta1", "AppWrapper", "w"));
         }

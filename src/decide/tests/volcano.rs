@@ -65,3 +65,29 @@ fn volcano_keys_are_fitted_first() {
     let stamped = stamp(&[cluster(json!({"a": "1"})), group("ray-c-pg")], &pod);
     assert_eq!((stamped.annotation(GROUP_NAME), stamped.annotation("a")), (Some("ray-c-pg"), None));
 }
+
+#[test]
+fn a_pod_is_moved_to_volcano_only_together_with_a_group() {
+    let asking = [cluster(json!({})).with("labels", json!({"ray.io/scheduler-name": "volcano"}))];
+    let moved = stamp(&asking, &worker());
+    assert_eq!(
+        (&moved.pod["spec"]["schedulerName"], moved.annotation(GROUP_NAME)),
+        (&json!("volcano"), Some("podgroup-uid-c"))
+    );
+
+    assert!(stamp(&asking, &worker().scheduled_by("yunikorn")).patch.is_empty());
+    assert!(stamp(&asking, &pod("redis-cleanup", "headgroup")).patch.is_empty());
+    assert!(stamp(&asking, &worker().with("annotations", json!({GROUP_NAME: "missing"}))).patch.is_empty());
+    assert!(
+        stamp(&asking, &worker().with("annotations", json!({"full": "x".repeat(256 * 1024 - 10)}))).patch.is_empty()
+    );
+    assert!(stamp_from(&inventory(&asking, Settings { pod_groups: false, ..settings() }), &worker()).patch.is_empty());
+}
+
+#[test]
+fn a_member_with_no_parent_label_gets_one_that_the_controller_watches() {
+    let label = |pod: Value| {
+        stamp(&[cluster(json!({}))], &pod.scheduled_by("volcano")).label("raystamp.io/gang-member").is_some()
+    };
+    assert!(label(worker().with("labels", json!({}))) && !label(worker()));
+}

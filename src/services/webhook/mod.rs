@@ -20,7 +20,7 @@ use tokio::time::Instant;
 use self::body::{Bodies, Rejection};
 use crate::{
     decide::review::{self, Reply, Subject},
-    sources::{inventory::Inventory, metrics::METRICS},
+    sources::{group_writer::GroupWriter, inventory::Inventory, metrics::METRICS},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -41,6 +41,8 @@ pub enum Mode {
 
 pub struct Webhook {
     pub inventory: Arc<Inventory>,
+    /// `None` with no cluster, where every review is a dry run.
+    pub groups: Option<Arc<GroupWriter>>,
     pub on_error: OnError,
     pub mode: Mode,
 }

@@ -1,5 +1,7 @@
 //! Admits one pod.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tokio::time::Instant;
 use tracing::warn;
@@ -7,9 +9,10 @@ use tracing::warn;
 use super::{Mode, OnError, Webhook, record};
 use crate::{
     decide::{
-        context::Context,
+        context::{Context, Gap, GroupLookup},
+        gang::Membership,
         patch,
-        plan::{Edit, Source, plan},
+        plan::{Edit, Plan, Source, plan},
         probe::{self, Echo},
         review::{Reply, Request, Subject},
     },
@@ -18,7 +21,11 @@ use crate::{
         metadata::Field,
         pod::{Pod, Role},
     },
-    sources::{inventory::Search, metrics::METRICS},
+    sources::{
+        group_writer::{GroupError, Order},
+        inventory::Search,
+        metrics::METRICS,
+    },
 };
 
 pub async fn admit<'a>(
@@ -38,24 +45,62 @@ pub async fn admit<'a>(
     let pod = Pod { metadata: metadata.unwrap_or_default(), scheduler: spec.map(|spec| spec.scheduler_name) };
     let namespace =
         [&*review.namespace, &*pod.metadata.namespace].into_iter().find(|name| !name.is_empty()).unwrap_or("default");
-    let Some(context) = webhook.inventory.context(&pod, Search { namespace, deadline }).await else {
+    let Some(mut context) = webhook.inventory.context(&pod, Search { namespace, deadline }).await else {
         return reply;
     };
     let dry_run = review.dry_run == Some(true);
     if dry_run && pod.metadata.annotations.get(keys::PROBE).is_some() {
         return echo(webhook, &pod, &context);
     }
-    let plan = plan(&pod, &context);
+    let mut plan = plan(&pod, &context);
+    if let Err(error) = ensure_group(webhook, &context, &plan, namespace, dry_run, deadline).await {
+        context.group = GroupLookup::Unavailable;
+        context.gaps.push(Gap::NoGroup { cause: error.to_string() });
+        plan = self::plan(&pod, &context);
+    }
 
-    // A cleanup pod that can't start leaves its cluster stuck in deletion.
-    let may_deny = webhook.on_error == OnError::Deny && context.role != Role::Cleanup;
-    match context.gaps.iter().find(|gap| may_deny && gap.is_error()) {
+    match refusal(webhook, &context) {
         Some(gap) => reply.denial = Some(format!("raystamp {gap}")),
         None => reply.patch = patch::for_pod(&pod.metadata, &plan),
     }
     let occasion = record::Occasion { uid: &review.uid, namespace, dry_run, mode: webhook.mode };
     record::pod(occasion, &pod, &context, &plan, &mut reply);
     reply
+}
+
+fn refusal<'a>(webhook: &Webhook, context: &'a Context<'_>) -> Option<&'a Gap> {
+    // A cleanup pod that can't start leaves its cluster stuck in deletion.
+    let may_deny = webhook.on_error == OnError::Deny && context.role != Role::Cleanup;
+    context.gaps.iter().find(|gap| may_deny && gap.is_error())
+}
+
+/// Makes or adopts the group that the plan counts on.
+async fn ensure_group(
+    webhook: &Webhook,
+    context: &Context<'_>,
+    plan: &Plan<'_>,
+    namespace: &str,
+    dry_run: bool,
+    deadline: Instant,
+) -> Result<(), GroupError> {
+    let adopting = match plan.gang.membership {
+        Membership::Create(_) => false,
+        Membership::Adopt(_) => true,
+        _ => return Ok(()),
+    };
+    let (Some(writer), Some(cluster), None) = (&webhook.groups, context.chain.first(), refusal(webhook, context))
+    else {
+        return Ok(());
+    };
+    let order = Order {
+        namespace: namespace.to_owned(),
+        cluster: Arc::clone(cluster),
+        queue: None,
+        dry_run: dry_run || webhook.mode == Mode::Audit,
+    };
+    let ensured = Box::pin(writer.ensure_shared(order, deadline)).await;
+    // A group that exists can be joined, even if it couldn't be taken over.
+    if adopting { Ok(()) } else { ensured }
 }
 
 /// Answers `raystamp doctor`.

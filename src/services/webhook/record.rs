@@ -8,10 +8,14 @@ use super::Mode;
 use crate::{
     decide::{
         context::Context,
+        gang::Membership,
         plan::{Plan, Source},
         review::Reply,
     },
-    model::{metadata::Field, pod::Pod},
+    model::{
+        metadata::Field,
+        pod::{DEFAULT_SCHEDULER, Pod},
+    },
     sources::metrics::METRICS,
 };
 
@@ -37,6 +41,14 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
         METRICS.missed_pod(gap.code());
     }
     reply.note("missed", list(context.gaps.iter().map(ToString::to_string)));
+
+    if let (Membership::Without(reason), true) = (&plan.gang.membership, context.gaps.is_empty()) {
+        reply.note("no-group", (*reason).to_owned());
+        if pod.scheduler() == Some(DEFAULT_SCHEDULER) {
+            warn!(uid, namespace, pod = name, reason, "pod not moved to Volcano");
+            reply.warn(format_args!("not moved to Volcano: {reason}"));
+        }
+    }
 
     for skip in &plan.skips {
         METRICS.skipped_key(skip.reason.code());

@@ -14,7 +14,7 @@ fn the_printed_curl_line_returns_a_patch() {
     let line = log.lines().find(|line| line.starts_with("curl ")).unwrap();
     assert!(line.contains("https://127.0.0.1:"), "{line}");
     let answer: Value = serde_json::from_str(&finish(Command::new("sh").args(["-c", line])).ok()).unwrap();
-    let pod = patched(&json!({"metadata": {}, "spec": {}}), &answer["response"]);
+    let pod = patched(&json!({"metadata": {"labels": {}}, "spec": {}}), &answer["response"]);
     assert_eq!(pod.annotation_at("example.com/cost-center"), Some("4711"));
 }
 

@@ -1,0 +1,4 @@
+//! What the leader does. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
+
+pub mod groups;
+pub mod lease;

@@ -1,0 +1,217 @@
+use std::{thread, time::Duration};
+
+use crate::{prelude::*, testbed::api::path};
+
+fn await_members(plane: &Plane, cluster: &Value, members: Option<u64>) {
+    until_eq("the group's size", || plane.get(&group_of(cluster))["spec"]["minMember"].as_u64(), members);
+}
+
+fn scale(plane: &Plane, cluster: &Value, replicas: u32) {
+    plane.patch(cluster, json!({"spec": cluster_spec(&[("a", replicas)])})).ok();
+}
+
+fn await_event(plane: &Plane, cluster: &Value, reason: &str, words: &str) {
+    until(words, || {
+        plane.list(&object("v1", "Event", "")).iter().any(|event| {
+            event["involvedObject"]["uid"] == cluster["metadata"]["uid"]
+                && event["reason"] == reason
+                && event["message"].as_str().unwrap().contains(words)
+        })
+    });
+}
+
+fn is_group_write(request: &str) -> bool {
+    request.contains("/podgroups") && !request.starts_with("GET") && !request.contains("dryRun")
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_burst_through_two_replicas_makes_one_group_that_outlives_the_leader() {
+    let plane = Plane::start();
+    plane.install(&["failurePolicy=Fail"]);
+    let proxy = plane.proxy();
+    let (mut servers, _balancer) = plane.two_replicas(&proxy.url, &["--on-error=deny"]);
+    let cluster = plane.create(&gang("c").spec(cluster_spec(&[("a", 255)])));
+    let group = group_of(&cluster);
+
+    let pods = in_parallel(256, 64, |n| plane.create(&if n == 0 { head(&cluster) } else { worker(&cluster) }));
+    assert!(pods.iter().all(|pod| pod.annotation_at(GROUP_NAME) == Some(group.name()) && pod["spec"]["schedulerName"] == "volcano"));
+    let groups = plane.list(&group);
+    assert_eq!((groups.len(), &groups[0]["spec"]["minMember"]), (1, &json!(256)));
+    assert!(servers.iter().all(|server| server.metric("reviews_total", "patched") > 10.0));
+    let writes = proxy.take(is_group_write);
+    assert!(matches!(writes.len(), 1 | 2), "at most one for each replica: {writes:?}");
+
+    until_eq("one leader", || servers.iter().map(|server| server.metric("leader", "")).sum::<f64>(), 1.0);
+    servers.iter_mut().find(|server| server.metric("leader", "") == 1.0).unwrap().daemon.kill();
+    scale(&plane, &cluster, 300);
+    // Admission needs no leader.
+    let other = plane.create(&gang("other"));
+    assert_eq!(plane.create(&head(&other)).annotation_at(GROUP_NAME), Some(group_of(&other).name()));
+    await_members(&plane, &cluster, Some(301));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_group_follows_its_cluster_from_first_pod_to_deletion() {
+    let plane = Plane::start();
+    let (server, proxy) = plane.proxied_webhook(&[]);
+    plane.create(&queue("research"));
+    let labels = json!({
+        "volcano.sh/queue-name": "research", "ray.io/priority-class-name": "high",
+        "volcano.sh/network-topology-mode": "soft", "volcano.sh/network-topology-highest-tier-allowed": "2",
+    });
+    let cluster = plane.create(
+        &gang("c").annotation("a", "1").annotation("helm.sh/hook", "x").merged(json!({"metadata": {"labels": labels}})),
+    );
+    let group = group_of(&cluster);
+
+    let rehearsed = plane.dry_run(&head(&cluster)).ok();
+    assert_eq!((plane.list(&group).len(), plane.list(&object("v1", "Event", "")).len()), (0, 0));
+    let pod = plane.create(&head(&cluster));
+    assert_eq!(
+        (&rehearsed["metadata"]["annotations"], &rehearsed["spec"]),
+        (&pod["metadata"]["annotations"], &pod["spec"])
+    );
+    let made = plane.get(&group);
+    let spec = json!({
+        "minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}, "queue": "research",
+        "priorityClassName": "high", "networkTopology": {"mode": "soft", "highestTierAllowed": 2},
+    });
+    assert_eq!((&made["spec"], &made["metadata"]["annotations"]), (&spec, &json!({"a": "1"})));
+    assert_eq!(made["metadata"]["labels"], json!({"ray.io/cluster": "c", "app.kubernetes.io/managed-by": "raystamp"}));
+    assert_eq!(made["metadata"]["ownerReferences"], pod["metadata"]["ownerReferences"]);
+    await_event(&plane, &cluster, "PodGroupCreated", "minMember 3");
+
+    scale(&plane, &cluster, 5);
+    await_event(&plane, &cluster, "PodGroupResized", "minMember 6");
+    let outsider = plane.create(&worker(&cluster).spec(json!({"schedulerName": "other"})));
+    until_eq(
+        "the outsider to be discounted",
+        || plane.get(&group)["spec"]["minResources"].clone(),
+        json!({"cpu": "5", "memory": "5Gi"}),
+    );
+    plane.delete(&outsider);
+    await_members(&plane, &cluster, Some(6));
+
+    // Volcano respells quantities, which is no change.
+    proxy.take(is_group_write);
+    plane.patch(&group, json!({"spec": {"minResources": {"cpu": "6000m"}}})).ok();
+    thread::sleep(Duration::from_secs(1));
+    assert_eq!(proxy.take(is_group_write), [""; 0]);
+
+    plane.delete(&group);
+    await_members(&plane, &cluster, Some(6));
+    for (suspend, members) in [(true, None), (false, Some(6))] {
+        plane.patch(&cluster, json!({"spec": {"suspend": suspend}})).ok();
+        await_members(&plane, &cluster, members);
+    }
+    plane.delete(&cluster);
+    await_members(&plane, &cluster, None);
+    until_eq("the metric", || server.metric("pod_group_writes_total", "released"), 2.0);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn an_empty_group_is_released_and_comes_back_for_a_pod_that_raced_the_release() {
+    let plane = Plane::start();
+    let server = plane.webhook(&["--pod-group-idle=1s"]);
+    let (cluster, kept) = (plane.create(&gang("c")), plane.create(&gang("kept")));
+    plane.create(&plain_pod().owned_by(&kept));
+    // Admitted, but slow to be stored.
+    let admitted = server.mutate(&head(&cluster));
+    await_event(&plane, &cluster, "PodGroupReleased", "no member");
+    assert_eq!(plane.get(&group_of(&cluster)), Value::Null);
+    plane.create(&admitted);
+    await_members(&plane, &cluster, Some(3));
+    assert_eq!(
+        server.metric("pod_group_writes_total", "released"),
+        1.0,
+        "a member with only an owner reference went unseen"
+    );
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn volcanos_own_group_is_adopted_and_no_one_elses_is_written() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&["--pod-group-idle=1s"]);
+    let [kuberays, managed, volcanos] = ["kuberays", "managed", "volcanos"].map(|name| plane.create(&gang(name)));
+    let theirs = [
+        (&kuberays, plane.create(&pod_group("ray-kuberays-pg").owned_by(&kuberays))),
+        (&managed, plane.create(&group_of(&managed).owned_by(&managed).label("app.kubernetes.io/managed-by", "other"))),
+    ];
+    for (cluster, group) in &theirs {
+        let pod = plane.create(&head(cluster));
+        assert_eq!(pod.annotation_at(GROUP_NAME), Some(group.name()));
+        scale(&plane, cluster, 7);
+        plane.delete(&pod);
+    }
+
+    plane.create(&group_of(&volcanos).owned_by(&volcanos).spec(json!({"minResources": {"pods": "1"}})));
+    let pod = plane.create(&head(&volcanos));
+    let adopted = plane.get(&group_of(&volcanos));
+    assert_eq!(
+        (&adopted["spec"]["minMember"], &adopted["spec"]["minResources"]),
+        (&json!(3), &json!({"cpu": "3", "memory": "3Gi"}))
+    );
+    plane.delete(&pod);
+    // By now the controller has had its chance at the others too.
+    await_members(&plane, &volcanos, None);
+    for (_, group) in theirs {
+        assert_eq!(plane.get(&group), group);
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_group_that_cannot_be_made_is_never_named() {
+    let plane = Plane::bare();
+    plane.install_crds(&[("ray.io/v1", "RayCluster")]);
+    let allowing = plane.webhook(&[]);
+    let denying = plane.replica(&plane.url, &["--on-error=deny"]);
+    let fails = |cluster: Value, cause: &str| {
+        let cluster = plane.create(&cluster);
+        let answer = plane.try_create(&head(&cluster));
+        assert!(answer.warns(cause), "{:?}", answer.warnings);
+        assert_eq!(
+            (answer.ok().annotation_at(GROUP_NAME), &answer.ok()["spec"]["schedulerName"]),
+            (None, &json!("default-scheduler"))
+        );
+        assert_eq!(
+            plane.create(&head(&cluster).on_volcano())["metadata"]["annotations"],
+            json!({TASK_SPEC: "headgroup"})
+        );
+        await_event(&plane, &cluster, "PodGroupFailed", cause);
+        let refusal = denying.review("/mutate", &review_of(&head(&cluster)));
+        assert!(
+            refusal["allowed"] == false && refusal["status"]["message"].as_str().unwrap().contains(cause),
+            "{refusal}"
+        );
+    };
+    fails(gang("early").label("volcano.sh/queue-name", "any"), "Volcano is not installed");
+
+    plane.install_crds(&["PodGroup", "Queue"].map(|kind| ("scheduling.volcano.sh/v1beta1", kind)));
+    fails(gang("missing").label("volcano.sh/queue-name", "typo"), "the queue typo does not exist");
+    let closed = plane.create(&queue("closed"));
+    plane.call("PATCH", &format!("{}/status", path(&closed)), &json!({"status": {"state": "Closed"}})).ok();
+    fails(gang("closed").label("volcano.sh/queue-name", "closed"), "the queue closed is Closed");
+    fails(gang("topology").label("volcano.sh/network-topology-mode", "firm"), "must be hard or soft");
+    let mut huge = gang("huge");
+    huge["spec"]["workerGroupSpecs"][0]["numOfHosts"] = i32::MAX.into();
+    fails(huge, "more than 2147483647 pods");
+
+    let role = plane.get(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "raystamp"));
+    let rules: Vec<_> = role["rules"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|rule| rule["verbs"] != json!(["create", "patch", "delete"]))
+        .collect();
+    plane.patch(&role, json!({"rules": rules})).ok();
+    let rehearsal = head(&plane.create(&gang("rehearsal")));
+    until("the right to go", || plane.dry_run(&rehearsal).warns("403"));
+    fails(gang("forbidden"), "403");
+    assert_eq!(plane.list(&pod_group("")), [Value::Null; 0]);
+    assert_eq!(allowing.metric("pod_group_failures_total", "queue"), 4.0);
+}
