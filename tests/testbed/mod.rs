@@ -70,3 +70,16 @@ pub fn in_parallel<T: Send>(count: usize, threads: usize, work: impl Fn(usize) -
         (0..threads).map(spawn).collect::<Vec<_>>().into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     })
 }
+
+/// A sample without its volume mounts: one sample repeats a mount path, which the real CRD refuses.
+pub fn storable(sample: &serde_json::Value) -> serde_json::Value {
+    match sample {
+        serde_json::Value::Object(map) => map
+            .iter()
+            .filter(|(key, _)| *key != "volumeMounts")
+            .map(|(key, value)| (key.clone(), storable(value)))
+            .collect(),
+        serde_json::Value::Array(items) => items.iter().map(storable).collect(),
+        scalar => scalar.clone(),
+    }
+}

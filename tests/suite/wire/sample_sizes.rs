@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     prelude::*,
-    testbed::{read_yaml, sample_files},
+    testbed::{read_yaml, sample_files, storable},
 };
 
 type Amounts = BTreeMap<String, f64>;
@@ -66,7 +66,7 @@ fn every_samples_group_has_the_size_that_kuberay_would_give_it() {
                 continue;
             };
             checked += 1;
-            let cluster = plane.create(&object("ray.io/v1", "RayCluster", &format!("c{checked}")).spec(spec.clone()));
+            let cluster = plane.create(&object("ray.io/v1", "RayCluster", &format!("c{checked}")).spec(storable(spec)));
             plane.create(&head(&cluster).on_volcano());
             let ours = &plane.get(&group_of(&cluster))["spec"];
             let (members, resources) = kuberays_size(&cluster["spec"]);
