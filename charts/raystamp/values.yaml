@@ -26,6 +26,12 @@ podGroups:
   # How long such a group may have no member before it is deleted.
   idleSeconds: 300
 
+policies:
+  # Follow RayPodPolicies, and check what they require at /validate.
+  enabled: true
+  # Install and upgrade their CRD. It is kept on uninstall, and with it your policies.
+  installCRD: true
+
 webhook:
   # API servers call webhooks in the order of their configurations' names. Empty for 00-<fullname>, which comes before
   # Istio's and Vault's injectors, so that they see the copied annotations.

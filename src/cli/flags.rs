@@ -43,6 +43,9 @@ pub struct DecisionFlags {
     /// Make a PodGroup for a cluster whose Volcano pods have none
     #[arg(long, env = "RAYSTAMP_POD_GROUPS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pod_groups: bool,
+    /// Follow RayPodPolicies
+    #[arg(long, env = "RAYSTAMP_POLICIES", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    policies: bool,
 }
 
 impl DecisionFlags {
@@ -53,6 +56,7 @@ impl DecisionFlags {
             parent_labels: labels.filter(|_| self.parent_by_label).collect(),
             volcano_schedulers: self.volcano_scheduler.clone(),
             pod_groups: self.pod_groups,
+            policies: self.policies,
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::{duration, object_name};
 use crate::{
-    services::controllers::{groups::GroupController, lease::Election},
+    services::controllers::{groups::GroupController, lease::Election, policy_status},
     sources::{api::Api, group_writer::GroupWriter, inventory::Inventory, ray_pods::RayPods},
 };
 
@@ -33,11 +34,18 @@ pub struct Leader {
 impl Leader {
     pub async fn run(self, stop: CancellationToken) {
         let Self { flags, api, namespace, inventory, writer } = self;
-        let Some(writer) = writer else { return };
-        let groups = GroupController { inventory: Arc::clone(&inventory), writer, idle_limit: flags.pod_group_idle };
+        if writer.is_none() && !inventory.settings.policies {
+            return;
+        }
+        let groups = writer.map(|writer| GroupController {
+            inventory: Arc::clone(&inventory),
+            writer,
+            idle_limit: flags.pod_group_idle,
+        });
         let work = || async {
             let pods = RayPods::new(&api, &inventory.settings.parent_labels);
-            tokio::join!(pods.follow(), groups.run(&pods));
+            let gangs = groups.as_ref().map(|groups| futures::future::join(pods.follow(), groups.run(&pods)));
+            tokio::join!(OptionFuture::from(gangs), policy_status::run(&api, &inventory.policies.stored));
         };
         Election::new(api.clone(), namespace, flags.lease).run(stop, work).await;
     }

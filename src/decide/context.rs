@@ -1,10 +1,16 @@
-//! Everything that a plan depends on besides the pod and the policies.
+//! Everything that has been looked up for a pod.
 
 use std::{fmt, sync::Arc};
 
+use super::{
+    policy::{Selected, Subject},
+    protected::{self, Rule},
+};
 use crate::model::{
+    metadata::Field,
+    namespace::Namespace,
     parent::Parent,
-    pod::{Link, Role},
+    pod::{Link, Pod, Role},
     pod_group::PodGroup,
 };
 
@@ -16,6 +22,15 @@ pub struct Settings {
     /// The first is the one that pods are moved to.
     pub volcano_schedulers: Vec<String>,
     pub pod_groups: bool,
+    pub policies: bool,
+}
+
+impl Settings {
+    /// The held-back table, and the labels that this installation finds parents by.
+    pub fn protection(&self, field: Field, key: &str) -> Option<&'static Rule> {
+        let finds_parents = field == Field::Label && self.parent_labels.iter().any(|label| label == key);
+        if finds_parents { Some(&protected::PARENT_LABEL) } else { protected::rule(field, key) }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -25,11 +40,38 @@ pub struct Context<'a> {
     pub role: Role,
     /// The parent and the Ray objects above it, nearest first.
     pub chain: Vec<Arc<Parent>>,
+    /// Looked up only if a policy needs it.
+    pub namespace: Option<Arc<Namespace>>,
+    pub policies: Selected,
     pub group: GroupLookup,
     pub gaps: Vec<Gap>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// With nothing looked up yet. `None` if the pod points at no parent.
+    pub fn new(settings: &'a Settings, pod: &'a Pod<'a>) -> Option<Self> {
+        let link = pod.link(&settings.parent_labels)?;
+        Some(Self {
+            settings,
+            link,
+            role: pod.role(link),
+            chain: Vec::new(),
+            namespace: None,
+            policies: Selected::default(),
+            group: GroupLookup::None,
+            gaps: Vec::new(),
+        })
+    }
+
+    pub fn subject<'s>(&'s self, pod: &'s Pod<'_>) -> Subject<'s> {
+        Subject {
+            role: self.role,
+            group: pod.group(self.role),
+            parent: self.chain.first().map(|parent| &**parent),
+            namespace: self.namespace.as_deref(),
+        }
+    }
+
     pub fn cluster(&self) -> Option<&Parent> {
         self.chain.first().map(|parent| &**parent).filter(|parent| parent.kind.is_cluster())
     }

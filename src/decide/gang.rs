@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{
     context::{Context, GroupLookup},
     plan::{Edit, Source},
+    policy::Selection,
 };
 use crate::model::{
     keys,
@@ -12,6 +13,7 @@ use crate::model::{
     parent::ParentKind,
     pod::{DEFAULT_SCHEDULER, HEAD_GROUP, Pod, Role},
     pod_group::{self, Keeper},
+    policy::Schedule,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -62,19 +64,23 @@ enum Intent<'a> {
     MoveTo(&'a str),
 }
 
-fn intent<'a>(pod: &Pod<'_>, context: &Context<'a>) -> Intent<'a> {
+fn intent<'a>(pod: &Pod<'_>, context: &Context<'a>, policies: &Selection) -> Intent<'a> {
     let schedulers = &context.settings.volcano_schedulers;
     let named = |name: Option<&str>| schedulers.iter().find(|known| Some(known.as_str()) == name);
     let outside = |reason: &'static str| Intent::Outside(Membership::Outside(reason));
     if !context.role.is_node() {
         return Intent::Outside(Membership::default());
+    } else if policies.schedule() == Schedule::Never {
+        return outside("a policy says Never");
     } else if named(pod.scheduler()).is_some() {
         return Intent::OnVolcano;
     } else if pod.scheduler() != Some(DEFAULT_SCHEDULER) {
         return outside("it has another scheduler");
     }
     let asked = context.cluster().and_then(|cluster| cluster.labels.get(keys::SCHEDULER_NAME));
-    match named(asked).or(schedulers.first().filter(|_| asked == Some("volcano"))) {
+    match named(asked)
+        .or(schedulers.first().filter(|_| asked == Some("volcano") || policies.schedule() == Schedule::Always))
+    {
         Some(scheduler) => Intent::MoveTo(scheduler),
         None => outside("nothing asks for Volcano"),
     }
@@ -95,7 +101,7 @@ fn our_group(context: &Context<'_>) -> Result<String, &'static str> {
 
 /// The PodGroups to look for, best first. Empty when the plan won't need one.
 pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
-    match (intent(pod, context), pod.metadata.annotations.filled(keys::GROUP_NAME)) {
+    match (intent(pod, context, &context.policies.enforced), pod.metadata.annotations.filled(keys::GROUP_NAME)) {
         (Intent::Outside(_), _) | (Intent::OnVolcano, Some(_)) => return Vec::new(),
         (Intent::MoveTo(_), Some(own)) => return vec![own.to_owned()],
         (_, None) => {}
@@ -109,8 +115,8 @@ pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
 }
 
 /// The pod's place, and the edits that give it that place. They stand or fall together.
-pub fn decide<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>) -> (Gang<'a>, Vec<Edit<'a>>) {
-    let move_to = match intent(pod, context) {
+pub fn decide<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &Selection) -> (Gang<'a>, Vec<Edit<'a>>) {
+    let move_to = match intent(pod, context, policies) {
         Intent::Outside(membership) => return (Gang { membership, move_to: None }, Vec::new()),
         Intent::OnVolcano => None,
         Intent::MoveTo(scheduler) => Some(scheduler),

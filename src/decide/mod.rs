@@ -10,10 +10,15 @@ pub mod owned;
 pub mod patch;
 pub mod pki;
 pub mod plan;
+pub mod policy;
 pub mod probe;
+pub mod prospects;
 pub mod protected;
+pub mod rehearsal;
+pub mod require;
 pub mod review;
 pub mod rotation;
+pub mod validation;
 
 #[cfg(test)]
 mod tests;

@@ -8,9 +8,14 @@ use super::{
     gang::{self, Gang},
     ledger::Ledger,
     owned,
+    policy::Selection,
     protected::{Class, Rule},
 };
-use crate::model::{metadata::Field, parent::Parent, pod::Pod};
+use crate::model::{
+    metadata::{Field, Metadata},
+    parent::Parent,
+    pod::Pod,
+};
 
 #[derive(Debug, Default)]
 pub struct Plan<'a> {
@@ -18,6 +23,17 @@ pub struct Plan<'a> {
     pub edits: Vec<Edit<'a>>,
     pub skips: Vec<Skip<'a>>,
     pub gang: Gang<'a>,
+}
+
+impl Plan<'_> {
+    pub fn edit(&self, field: Field, key: &str) -> Option<&Edit<'_>> {
+        self.edits.get(self.edits.binary_search_by(|edit| (edit.field, edit.key).cmp(&(field, key))).ok()?)
+    }
+
+    /// The value that `pod` ends up with.
+    pub fn value<'s>(&'s self, pod: &'s Metadata<'_>, field: Field, key: &str) -> Option<&'s str> {
+        self.edit(field, key).map_or_else(|| pod.field(field).get(key), |edit| edit.value.as_deref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +50,7 @@ impl<'a> Edit<'a> {
         Self { field, key, value: Some(value.into()), source }
     }
 
-    pub fn skipped(&self, reason: Reason) -> Skip<'a> {
+    pub fn skipped(&self, reason: Reason<'a>) -> Skip<'a> {
         Skip { field: self.field, key: self.key, source: self.source, reason }
     }
 }
@@ -43,13 +59,37 @@ impl<'a> Edit<'a> {
 pub enum Source<'a> {
     /// The built-in copy.
     Inherited(&'a Parent),
+    FromParent {
+        policy: &'a str,
+        parent: &'a Parent,
+    },
+    FromNamespace {
+        policy: &'a str,
+        namespace: &'a str,
+    },
+    Set {
+        policy: &'a str,
+    },
+    Default {
+        policy: &'a str,
+    },
     Volcano,
     AppWrapper,
     /// raystamp's own bookkeeping.
     Record,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub fn policy(self) -> Option<&'a str> {
+        match self {
+            Self::FromParent { policy, .. }
+            | Self::FromNamespace { policy, .. }
+            | Self::Set { policy }
+            | Self::Default { policy } => Some(policy),
+            _ => None,
+        }
+    }
+
     /// Whether a key from here goes into the pod's marker, to be kept up to date later.
     pub fn is_tracked(self) -> bool {
         !matches!(self, Self::Volcano | Self::AppWrapper | Self::Record)
@@ -61,22 +101,27 @@ pub struct Skip<'a> {
     pub field: Field,
     pub key: &'a str,
     pub source: Source<'a>,
-    pub reason: Reason,
+    pub reason: Reason<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum Reason<'a> {
     HeldBack(&'static Rule),
+    /// By this policy.
+    Excluded(&'a str),
+    NotInherited(&'a str),
     OwnValue,
     TooLarge,
     Illegal(&'static str),
 }
 
-impl Reason {
+impl Reason<'_> {
     pub fn code(self) -> &'static str {
         match self {
             Self::HeldBack(rule) if rule.class == Class::Never => "never",
             Self::HeldBack(_) => "by_name",
+            Self::Excluded(_) => "excluded",
+            Self::NotInherited(_) => "not_inherited",
             Self::OwnValue => "own_value",
             Self::TooLarge => "too_large",
             Self::Illegal(_) => "illegal",
@@ -89,7 +134,7 @@ impl Reason {
     }
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for Reason<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::HeldBack(rule) if rule.class == Class::Never => {
@@ -98,6 +143,8 @@ impl fmt::Display for Reason {
             Self::HeldBack(rule) => {
                 write!(formatter, "held back until a policy names it: {}", rule.reason)
             }
+            Self::Excluded(policy) => write!(formatter, "excluded by policy {policy}"),
+            Self::NotInherited(policy) => write!(formatter, "policy {policy} turns inheritance off"),
             Self::OwnValue => formatter.write_str("the pod has its own value"),
             Self::TooLarge => formatter.write_str("the pod's annotations would pass 256 KiB"),
             Self::Illegal(rule) => write!(formatter, "illegal: {rule}"),
@@ -105,10 +152,10 @@ impl fmt::Display for Reason {
     }
 }
 
-pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>) -> Plan<'a> {
+pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Selection) -> Plan<'a> {
     let mut skips = Vec::new();
-    let mut wanted = choice::choose(pod, context, &mut skips);
-    let (mut gang, mut gang_edits) = gang::decide(pod, context);
+    let mut wanted = choice::choose(pod, context, policies, &mut skips);
+    let (mut gang, mut gang_edits) = gang::decide(pod, context, policies);
     wanted.extend(owned::wrapper_label(&pod.metadata, &context.chain));
 
     // An edit that shrinks a value makes room, so go round until nothing more fits. Otherwise a

@@ -4,7 +4,8 @@ mod table;
 
 use std::{collections::HashMap, sync::LazyLock};
 
-pub use table::RULES;
+pub use table::PARENT_LABEL;
+use table::RULES;
 
 use crate::model::metadata::Field;
 

@@ -58,8 +58,13 @@ pub struct Request<'a, New, Old = IgnoredAny> {
     pub operation: Text<'a>,
     pub dry_run: Option<bool>,
     pub object: Option<New>,
-    #[expect(dead_code, reason = "no hook compares an update with what it replaces")]
     pub old_object: Option<Old>,
+}
+
+impl<New, Old> Request<'_, New, Old> {
+    pub fn namespace_of<'s>(&'s self, object: &'s Metadata<'_>) -> &'s str {
+        [&*self.namespace, &*object.namespace].into_iter().find(|name| !name.is_empty()).unwrap_or("default")
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

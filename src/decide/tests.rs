@@ -2,6 +2,8 @@
 
 mod annotations;
 mod appwrapper;
+mod policies;
+mod policy_properties;
 mod properties;
 mod volcano;
 
@@ -46,6 +48,7 @@ fn settings() -> Settings {
         parent_labels: ["ray.io/cluster", "ray-cluster-name", "example.com/ray"].map(String::from).into(),
         volcano_schedulers: vec!["volcano".into()],
         pod_groups: true,
+        policies: true,
     }
 }
 
@@ -71,7 +74,7 @@ fn stamp_from(inventory: &Inventory, pod: &Value) -> Stamped {
     let mut stamped = Stamped { pod: pod.clone(), patch: Default::default(), skips: vec![], gaps: vec![] };
     let view = view(pod);
     if let Some(context) = inventory.context(&view, search()).now_or_never().unwrap() {
-        let plan = plan(&view, &context);
+        let plan = plan(&view, &context, &context.policies.enforced);
         stamped.patch = patch::for_pod(&view.metadata, &plan);
         stamped.skips = plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code())).collect();
         stamped.gaps = context.gaps.clone();
@@ -91,6 +94,10 @@ fn cluster(annotations: Value) -> Value {
 fn pod(node_type: &str, group: &str) -> Value {
     let labels = json!({"ray.io/cluster": "c", "ray.io/node-type": node_type, "ray.io/group": group});
     json!({"metadata": {"generateName": "c-", "labels": labels}, "spec": {}}).owned_by(&cluster(json!({})))
+}
+
+fn policy(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "metadata": {"name": name}, "spec": spec})
 }
 
 fn worker() -> Value {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{keys, pairs::Pairs, syntax, text::Text};
 
-/// Any API object. Metadata-only responses leave `spec` null.
+/// Any API object. Metadata-only responses leave `spec` and `status` null.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
 pub struct Object<'a> {
@@ -16,6 +16,7 @@ pub struct Object<'a> {
     #[serde(borrow, deserialize_with = "null_as_default")]
     pub metadata: Metadata<'a>,
     pub spec: Value,
+    pub status: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

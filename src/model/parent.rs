@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{
-    metadata::{Metadata, OwnerReference},
+    metadata::{Field, Metadata, OwnerReference},
     pairs::Pairs,
 };
 
@@ -95,6 +95,13 @@ impl Parent {
             appwrapper: appwrapper.map(|owner| (*owner.name).into()),
             labels: metadata.labels.into_owned(),
             annotations: metadata.annotations.into_owned(),
+        }
+    }
+
+    pub fn field(&self, field: Field) -> &Pairs<'static> {
+        match field {
+            Field::Annotation => &self.annotations,
+            Field::Label => &self.labels,
         }
     }
 }

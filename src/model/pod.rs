@@ -104,6 +104,14 @@ impl Pod<'_> {
         named.or((role == Role::Head).then_some(HEAD_GROUP))
     }
 
+    /// Such as `head`, or `worker gpu`.
+    pub fn place(&self, role: Role) -> String {
+        match self.group(role) {
+            Some(group) if role == Role::Worker => format!("worker {group}"),
+            _ => role.name().to_owned(),
+        }
+    }
+
     /// Whether the pod says that it is a submitter, which its Job alone can confirm.
     pub fn claims_to_be_submitter(&self) -> bool {
         let labels = &self.metadata.labels;

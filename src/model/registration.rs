@@ -1,10 +1,9 @@
 //! What a mutating and a validating webhook configuration have in common.
 
-use k8s_openapi::{
-    api::admissionregistration::v1::WebhookClientConfig,
-    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
-};
+use k8s_openapi::{api::admissionregistration::v1::WebhookClientConfig, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
+
+use super::selector::Selector;
 
 #[derive(Debug, Deserialize)]
 pub struct Registration {
@@ -19,7 +18,7 @@ pub struct Hook {
     pub name: String,
     pub client_config: WebhookClientConfig,
     #[serde(default)]
-    pub namespace_selector: LabelSelector,
+    pub namespace_selector: Selector,
 }
 
 impl Hook {

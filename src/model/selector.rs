@@ -1,43 +1,84 @@
-//! Label selectors, over `Pairs`.
+//! Label selectors. Kubernetes' own type ignores a misspelt field, which would select everything.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use std::collections::BTreeMap;
 
-use super::pairs::Pairs;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default)]
-pub struct Selector(Vec<Requirement>);
+use super::{
+    metadata::Field,
+    pairs::Pairs,
+    schema::{Key, LabelValue, legal_keys},
+};
 
-#[derive(Clone, Debug)]
+const VALUES_RULE: &str = "In and NotIn need values; Exists and DoesNotExist take none";
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a label selector")]
+pub struct Selector {
+    /// Labels that must all have these values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 64, "x-kubernetes-validations" = legal_keys()))]
+    match_labels: BTreeMap<String, LabelValue>,
+    /// Requirements that must all hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a key, an operator and values")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+    "message": VALUES_RULE,
+}]))]
 struct Requirement {
-    key: String,
-    /// `None` asks only whether the key exists.
-    values: Option<Vec<String>>,
-    negated: bool,
+    /// The label.
+    key: Key,
+    /// In, NotIn, Exists or DoesNotExist.
+    operator: Operator,
+    /// For In and NotIn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    values: Vec<LabelValue>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
 }
 
 impl Selector {
-    pub fn new(selector: &LabelSelector) -> Result<Self, String> {
-        let labels = selector.match_labels.iter().flatten().map(|(key, value)| {
-            Ok(Requirement { key: key.clone(), values: Some(vec![value.clone()]), negated: false })
-        });
-        let expressions = selector.match_expressions.iter().flatten().map(|expression| {
-            let (key, operator) = (expression.key.clone(), expression.operator.as_str());
-            let values = expression.values.clone().filter(|values| !values.is_empty());
-            match (operator, &values) {
-                ("In", Some(_)) | ("Exists", None) => Ok(Requirement { key, values, negated: false }),
-                ("NotIn", Some(_)) | ("DoesNotExist", None) => Ok(Requirement { key, values, negated: true }),
-                _ => Err(format!(
-                    "the expression on {key:?} needs In or NotIn with values, or Exists or DoesNotExist without"
-                )),
-            }
-        });
-        labels.chain(expressions).collect::<Result<_, _>>().map(Self)
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
     pub fn matches(&self, labels: &Pairs<'_>) -> bool {
-        self.0.iter().all(|Requirement { key, values, negated }| {
-            let listed = |value: &str| values.as_ref().is_none_or(|values| values.iter().any(|other| other == value));
-            labels.get(key).is_some_and(listed) != *negated
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(&value.0))
+            && self.match_expressions.iter().all(|Requirement { key, operator, values }| {
+                let value = labels.get(&key.0);
+                let listed = values.iter().any(|other| Some(other.as_ref()) == value);
+                match operator {
+                    Operator::In => listed,
+                    Operator::NotIn => !listed,
+                    Operator::Exists => value.is_some(),
+                    Operator::DoesNotExist => value.is_none(),
+                }
+            })
+    }
+
+    /// The rule that it breaks, if the API server would refuse it.
+    pub fn broken_rule(&self) -> Option<&'static str> {
+        let in_labels = self.match_labels.iter().find_map(|(key, value)| Field::Label.broken_rule(key, &value.0));
+        in_labels.or_else(|| {
+            self.match_expressions.iter().find_map(|Requirement { key, operator, values }| {
+                if matches!(operator, Operator::In | Operator::NotIn) == values.is_empty() {
+                    return Some(VALUES_RULE);
+                }
+                values.iter().map(AsRef::as_ref).chain([""]).find_map(|value| Field::Label.broken_rule(&key.0, value))
+            })
         })
     }
 }
@@ -50,9 +91,9 @@ mod tests {
 
     #[test]
     fn each_operator_means_what_it_does_in_kubernetes() {
-        let selector = |operator, values: &[&str]| {
-            let expression = json!({"matchExpressions": [{"key": "k", "operator": operator, "values": values}]});
-            Selector::new(&serde_json::from_value(expression).unwrap())
+        let selector = |operator, values: &[&str]| -> Selector {
+            serde_json::from_value(json!({"matchExpressions": [{"key": "k", "operator": operator, "values": values}]}))
+                .unwrap()
         };
         let labels: [Pairs; 3] = [[("k", "a")], [("k", "b")], [("other", "a")]].map(Pairs::from_iter);
         for (operator, values, expected) in [
@@ -61,9 +102,13 @@ mod tests {
             ("Exists", &[], [true, true, false]),
             ("DoesNotExist", &[], [false, false, true]),
         ] {
-            let selector = selector(operator, values).unwrap();
-            assert_eq!(labels.each_ref().map(|labels| selector.matches(labels)), expected, "{operator}");
+            let selector = selector(operator, values);
+            assert_eq!(
+                (labels.each_ref().map(|labels| selector.matches(labels)), selector.broken_rule()),
+                (expected, None),
+                "{operator}"
+            );
         }
-        assert!(selector("In", &[]).is_err() && selector("Exists", &["a"]).is_err() && selector("Is", &["a"]).is_err());
+        assert!(selector("In", &[]).broken_rule().is_some() && selector("Exists", &["a"]).broken_rule().is_some());
     }
 }

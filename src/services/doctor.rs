@@ -10,7 +10,6 @@ use crate::{
         keys,
         metadata::Object,
         registration::{Hook, Registration},
-        selector::Selector,
     },
     sources::{
         api::{Api, ApiError, Query},
@@ -97,7 +96,7 @@ async fn hook_problems(api: &Api, hooks: &[Hook], namespace: &str) -> Vec<Proble
     let Some(hook) = hooks.first() else { return problems };
     if let Ok(Some(json)) = api.get(&Query::metadata(&NAMESPACES), "", namespace).await
         && let Ok(object) = serde_json::from_str::<Object<'_>>(&json)
-        && Selector::new(&hook.namespace_selector).is_ok_and(|selector| !selector.matches(&object.metadata.labels))
+        && !hook.namespace_selector.matches(&object.metadata.labels)
     {
         let fix = "test in one that it selects (-n, or the chart's test.namespace)";
         problems.push(problem(

@@ -173,9 +173,15 @@ impl Api {
         name: &str,
         patch: Patch<Value>,
     ) -> Result<T, ApiError> {
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        let params = patch_params();
         let (_, json) = self.send(resource, namespace, |requests| requests.patch(name, &params, &patch)).await?;
         Ok(serde_json::from_str(&json)?)
+    }
+
+    /// For a cluster-scoped object.
+    pub async fn patch_status(&self, resource: &Resource, name: &str, patch: Value) -> Result<(), ApiError> {
+        let (params, patch) = (patch_params(), Patch::Merge(patch));
+        self.send(resource, "", |requests| requests.patch_subresource("status", name, &params, &patch)).await.map(drop)
     }
 
     /// Deletes the object only if it still has this uid, and says whether it did.
@@ -278,4 +284,8 @@ impl Api {
         }
         Err(ApiError::NotServed)
     }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }

@@ -66,7 +66,8 @@ struct Inner<T> {
     api: Option<Api>,
     keep: Box<dyn Fn(Object<'_>) -> T + Send + Sync>,
     state: RwLock<State<T>>,
-    changed: Sender<()>,
+    /// Counts changes.
+    changed: Sender<u64>,
     /// Each result comes with the time at which its read was sent.
     reads: Flights<(Instant, Found<T>)>,
     throttle: Throttle,
@@ -116,7 +117,7 @@ impl<T: Record> Cache<T> {
             api: api.cloned(),
             keep: Box::new(keep),
             state: RwLock::new(State { health, objects: HashMap::new(), ahead: HashMap::new() }),
-            changed: Sender::new(()),
+            changed: Sender::new(0),
             reads: Flights::default(),
             throttle: Throttle::default(),
         }))
@@ -125,6 +126,7 @@ impl<T: Record> Cache<T> {
     pub fn insert(&self, object: Object<'_>) {
         let (key, record) = self.entry(object);
         self.0.state.write().objects.insert(key, record);
+        self.announce();
     }
 
     /// The object, if memory has it and can be believed.
@@ -228,6 +230,25 @@ impl<T: Record> Cache<T> {
         state.health.is_trusted().then(|| keys.filter_map(|key| state.latest(key)).cloned().collect())
     }
 
+    /// A number that moves with each change, or `None` if memory can't be believed.
+    pub fn version(&self) -> Option<u64> {
+        let version = *self.0.changed.borrow();
+        self.0.state.read().health.is_trusted().then_some(version)
+    }
+
+    /// Every object in `namespace`, or in all if that is empty, from the API server.
+    pub async fn list_live(&self, namespace: &str) -> Result<HashMap<String, Arc<T>>, ApiError> {
+        let mut objects = HashMap::new();
+        let Some(api) = &self.0.api else { return Ok(objects) };
+        let query = self.0.query.clone().within(namespace);
+        let listed = api
+            .list(&query, |json| serde_json::from_str(json).map(|object| objects.extend([self.entry(object)])))
+            .await;
+        let error = listed.err().filter(|error| *error != ApiError::NotServed);
+        METRICS.live_read(query.resource.name, if error.is_some() { "error" } else { "found" });
+        error.map_or(Ok(objects), Err)
+    }
+
     pub fn changes(&self) -> Changes {
         Changes::from(self.0.changed.subscribe())
     }
@@ -303,10 +324,14 @@ impl<T: Record> Cache<T> {
             Event::Deleted(object) => replace(key_of(&object), None),
         }
         if changed {
-            self.0.changed.send_replace(());
+            self.announce();
         }
         let state = self.0.state.read();
         Some((state.health, state.objects.len()))
+    }
+
+    fn announce(&self) {
+        self.0.changed.send_modify(|version| *version += 1);
     }
 
     fn entry(&self, object: Object<'_>) -> (String, Arc<T>) {

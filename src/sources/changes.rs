@@ -12,10 +12,10 @@ use tokio::{
 const GATHER: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
-pub struct Changes(Vec<Receiver<()>>);
+pub struct Changes(Vec<Receiver<u64>>);
 
-impl From<Receiver<()>> for Changes {
-    fn from(receiver: Receiver<()>) -> Self {
+impl From<Receiver<u64>> for Changes {
+    fn from(receiver: Receiver<u64>) -> Self {
         Self(vec![receiver])
     }
 }

@@ -1,4 +1,6 @@
-//! Looks up a pod's context: its chain of parents and its PodGroup.
+//! Looks up a pod's context: its chain of parents, its policies and its PodGroup.
+
+mod policy_context;
 
 use std::sync::Arc;
 
@@ -8,6 +10,7 @@ use super::{
     api::{Api, ApiError, Query},
     cache::{Cache, Found, Record, Wanted},
     manifests::{Manifest, ManifestError},
+    policies::{self, Policies},
     readiness::Readiness,
     resources,
 };
@@ -18,7 +21,8 @@ use crate::{
     },
     model::{
         keys,
-        metadata::{Field, Object},
+        metadata::{Field, Metadata},
+        namespace::Namespace,
         parent::{Parent, ParentKind, RayOwner},
         pod::{Link, Pod},
         pod_group::PodGroup,
@@ -49,6 +53,13 @@ impl Record for PodGroup {
     }
 }
 
+impl Record for Namespace {
+    /// Nothing refers to a Namespace by uid.
+    fn uid(&self) -> &str {
+        ""
+    }
+}
+
 /// Where to look, and for how long.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
@@ -65,6 +76,8 @@ pub struct Inventory {
     ray_cron_jobs: Cache<Parent>,
     jobs: Cache<Job>,
     pub groups: Cache<PodGroup>,
+    namespaces: Cache<Namespace>,
+    pub policies: Policies,
 }
 
 const PARENT_KINDS: [ParentKind; 5] =
@@ -73,12 +86,19 @@ const PARENT_KINDS: [ParentKind; 5] =
 impl Inventory {
     pub fn new(api: Option<&Api>, settings: Settings) -> Self {
         let parents = |kind: ParentKind| {
-            Cache::new(api, Query::metadata(resources::of_parent(kind)), move |object| slim_parent(kind, object))
+            Cache::new(api, Query::metadata(resources::of_parent(kind)), move |object| {
+                Parent::new(kind, without_snapshots(object.metadata))
+            })
         };
         // Older submitter Jobs lack the label, and cost a live read each.
         let submitter_jobs = Query::metadata(&resources::JOBS).labelled(format!("{}=RayJob", keys::RAY_ORIGIN_KIND));
+        let policy_api = api.filter(|_| settings.policies);
         Self {
             settings,
+            namespaces: Cache::new(policy_api, Query::metadata(&resources::NAMESPACES), |object| {
+                Namespace::new(without_snapshots(object.metadata))
+            }),
+            policies: Policies::new(policy_api),
             clusters: parents(ParentKind::Cluster),
             legacy_clusters: parents(ParentKind::LegacyCluster),
             ray_jobs: parents(ParentKind::Job),
@@ -98,6 +118,10 @@ impl Inventory {
             match manifest.group_and_kind() {
                 ("batch", "Job") => inventory.jobs.insert(manifest.object()?),
                 ("scheduling.volcano.sh", "PodGroup") => inventory.groups.insert(manifest.object()?),
+                ("", "Namespace") => inventory.namespaces.insert(manifest.cluster_object()?),
+                ("raystamp.io", "RayPodPolicy") if inventory.settings.policies => {
+                    inventory.policies.stored.insert(policies::from_manifest(manifest)?)
+                }
                 (group, kind) => {
                     if let Some(kind) = ParentKind::of(group, kind) {
                         inventory.parents(kind).insert(manifest.object()?);
@@ -113,22 +137,22 @@ impl Inventory {
         for kind in PARENT_KINDS {
             tasks.spawn(self.parents(kind).clone().follow(readiness.gate(resources::of_parent(kind).name)));
         }
+        tasks.spawn(self.namespaces.clone().follow(readiness.gate(resources::NAMESPACES.name)));
+        tasks.spawn(self.policies.clone().follow(readiness.gate(resources::POLICIES.name)));
         tasks.spawn(self.jobs.clone().follow(readiness.gate(resources::JOBS.name)));
         tasks.spawn(self.groups.clone().follow(readiness.gate(resources::POD_GROUPS.name)));
     }
 
     /// `None` if the pod is not a Ray pod.
     pub async fn context<'a>(&'a self, pod: &'a Pod<'a>, search: Search<'_>) -> Option<Context<'a>> {
-        let link = pod.link(&self.settings.parent_labels)?;
-        let mut context = Context {
-            settings: &self.settings,
-            link,
-            role: pod.role(link),
-            chain: Vec::new(),
-            group: GroupLookup::None,
-            gaps: Vec::new(),
-        };
-        match self.parent(pod, link, search).await? {
+        let mut context = self.context_without_group(pod, search).await?;
+        self.find_group(pod, &mut context, search).await;
+        Some(context)
+    }
+
+    pub async fn context_without_group<'a>(&'a self, pod: &'a Pod<'a>, search: Search<'_>) -> Option<Context<'a>> {
+        let mut context = Context::new(&self.settings, pod)?;
+        match self.parent(pod, context.link, search).await? {
             Ok(parent) => {
                 let (chain, gap) = self.chain(parent, search).await;
                 context.chain = chain;
@@ -136,7 +160,12 @@ impl Inventory {
             }
             Err(gap) => context.gaps.push(gap),
         }
-        let candidates = gang::candidates(pod, &context);
+        self.find_policies(pod, &mut context, search).await;
+        Some(context)
+    }
+
+    pub async fn find_group(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) {
+        let candidates = gang::candidates(pod, context);
         let groups: Vec<_> =
             candidates.iter().map(|name| (&self.groups, Wanted::named(search.namespace, name))).collect();
         match first_of(&groups, search.deadline).await {
@@ -147,7 +176,6 @@ impl Inventory {
                 context.gaps.push(read_failed("PodGroup", &candidates.join(" or "), &error));
             }
         }
-        Some(context)
     }
 
     /// `nearest` and the Ray objects above it, as far as they could be read.
@@ -207,9 +235,9 @@ impl Inventory {
 }
 
 /// Snapshots such as last-applied-configuration are most of a parent's bytes, and are never copied.
-fn slim_parent(kind: ParentKind, mut object: Object<'_>) -> Parent {
-    object.metadata.annotations.blank(|key| key != keys::GROUP_NAME && protected::is_never(Field::Annotation, key));
-    Parent::new(kind, object.metadata)
+fn without_snapshots(mut metadata: Metadata<'_>) -> Metadata<'_> {
+    metadata.annotations.blank(|key| key != keys::GROUP_NAME && protected::is_never(Field::Annotation, key));
+    metadata
 }
 
 /// The first that exists. Memory is tried for all before the API server is asked for any, or every

@@ -80,6 +80,14 @@ impl Manifest {
         self.at([Step::Key(key.to_owned())])
     }
 
+    /// The part at a path of keys and list positions.
+    pub fn descend(&self, path: &[impl AsRef<str>]) -> Self {
+        path.iter().map(AsRef::as_ref).fold(self.clone(), |part, step| match step.parse() {
+            Ok(index) if part.value().is_array() => part.at([Step::Index(index)]),
+            _ => part.child(step),
+        })
+    }
+
     pub fn items(&self) -> impl Iterator<Item = Self> + use<> {
         let (list, count) = (self.clone(), self.value().as_array().map_or(0, Vec::len));
         (0..count).map(move |index| list.at([Step::Index(index)]))
@@ -94,7 +102,19 @@ impl Manifest {
         if metadata.namespace.is_empty() {
             metadata.namespace = (*self.default_namespace).into();
         }
-        Ok(Object { api_version: self.text("apiVersion").into(), metadata, spec: self.child("spec").value().clone() })
+        Ok(Object {
+            api_version: self.text("apiVersion").into(),
+            metadata,
+            spec: self.child("spec").value().clone(),
+            status: Value::Null,
+        })
+    }
+
+    /// The same for a kind that has no namespace.
+    pub fn cluster_object(&self) -> Result<Object<'_>, ManifestError> {
+        let mut object = self.object()?;
+        object.metadata.namespace = "".into();
+        Ok(object)
     }
 
     /// The checked `metadata` under this object or template.

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Label values come from fixed sets, never from tenants' text.
+//! Prometheus metrics. Label values are fixed words or policies' names, never tenants' text.
 
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
@@ -34,6 +34,7 @@ pub struct Metrics {
     caches_heard: Mutex<HashMap<CacheLabels, Instant>>,
     pod_group_writes: Family<Labels<1>, Counter>,
     pod_group_failures: Family<Labels<1>, Counter>,
+    policy_findings: Family<[(&'static str, String); 2], Counter>,
     pub leader: Gauge,
     pub certificate_expiry: Gauge,
     pub certificate_errors: Counter,
@@ -64,6 +65,11 @@ impl Metrics {
             caches_heard: Mutex::default(),
             pod_group_writes: add(r, "pod_group_writes", "PodGroups created, adopted, resized or released"),
             pod_group_failures: add(r, "pod_group_failures", "Failures to make or update a PodGroup"),
+            policy_findings: add(
+                r,
+                "policy_findings",
+                "What a policy refused, found unmet, or in audit would have done",
+            ),
             leader: add(r, "leader", "1 on the replica that runs the controllers"),
             certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
             certificate_errors: add(r, "certificate_errors", "Failures to load or renew a certificate"),
@@ -106,6 +112,10 @@ impl Metrics {
 
     pub fn pod_group_failure(&self, reason: &'static str) {
         self.pod_group_failures.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn policy_finding(&self, policy: &str, finding: &'static str) {
+        self.policy_findings.get_or_create(&[("policy", policy.to_owned()), ("finding", finding.to_owned())]).inc();
     }
 
     pub fn cache(&self, resource: &str, selector: Option<&str>) -> CacheStatus {

@@ -11,6 +11,7 @@ pub mod group_writer;
 pub mod inventory;
 pub mod manifests;
 pub mod metrics;
+pub mod policies;
 pub mod ray_pods;
 pub mod readiness;
 pub mod resources;

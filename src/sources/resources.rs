@@ -35,6 +35,7 @@ pub const POD_GROUPS: Resource = Resource { name: "podgroups.scheduling.volcano.
 pub const QUEUES: Resource = Resource { name: "queues.scheduling.volcano.sh", versions: &["v1beta1"] };
 pub const EVENTS: Resource = Resource { name: "events", versions: V1 };
 pub const LEASES: Resource = Resource { name: "leases.coordination.k8s.io", versions: V1 };
+pub const POLICIES: Resource = Resource { name: "raypodpolicies.raystamp.io", versions: &["v1alpha1"] };
 pub const PODS: Resource = Resource { name: "pods", versions: V1 };
 pub const NAMESPACES: Resource = Resource { name: "namespaces", versions: V1 };
 pub const SECRETS: Resource = Resource { name: "secrets", versions: V1 };

@@ -113,7 +113,7 @@ fn rights_exist_only_for_features_that_are_on() {
     assert!(!defaults.iter().any(|right| right == "create pods" || right.ends_with(" secrets") || right.contains('*')));
     assert!(defaults.contains(&"patch secrets/raystamp-ca".to_owned()));
     let reading = ["get ", "list ", "watch "];
-    let least = rights(&["tls.mode=cert-manager", "podGroups.enabled=false"]);
+    let least = rights(&["tls.mode=cert-manager", "podGroups.enabled=false", "policies.enabled=false"]);
     assert!(
         least.iter().all(|right| reading.iter().any(|verb| right.starts_with(verb))
             && !right.contains("secrets")

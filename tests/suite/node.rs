@@ -168,7 +168,10 @@ fn the_chart_misses_no_pod_from_install_to_uninstall() {
     node.replacing_pods(|| drop(node.kubectl("scale deployment/raystamp --replicas=2")));
     assert_eq!(node.fault(), None);
 
+    let kept = node.api.create(&policy("kept", json!({})));
+    until("the policy's status", || node.api.get(&kept)["status"]["conditions"][0]["status"] == "True");
     node.helm(&["uninstall", "raystamp", "--wait"]).ok();
+    assert_eq!(node.api.get(&kept)["metadata"]["uid"], kept["metadata"]["uid"]);
     assert_eq!(node.kubectl("get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name"), "");
     assert_eq!(node.api.create(&node.pod).annotation_at("a"), None);
 }

@@ -15,7 +15,7 @@ use super::{
     process::{Finished, raystamp},
     proxy::Proxy,
     server::Server,
-    until_eq,
+    until, until_eq,
 };
 
 /// A process can't count on being allowed port 443.
@@ -101,6 +101,24 @@ impl Plane {
             }
             self.create(&rendered);
         }
+        self.await_kind("raystamp.io/v1alpha1", "RayPodPolicy");
+    }
+
+    /// Returns the policy's Ready condition, once the leader has judged this generation.
+    #[track_caller]
+    pub fn await_policy(&self, policy: &Value) -> Value {
+        let condition = || {
+            let stored = self.get(policy);
+            Some(stored["status"]["conditions"][0].clone())
+                .filter(|ready| ready["observedGeneration"] == stored["metadata"]["generation"])
+        };
+        until("the policy's status", || condition().is_some());
+        condition().unwrap()
+    }
+
+    #[track_caller]
+    pub fn enact(&self, policy: &Value) {
+        assert_eq!(self.await_policy(&self.create(policy))["status"], "True");
     }
 }
 

@@ -36,6 +36,14 @@ pub fn group_of(cluster: &Value) -> Value {
     pod_group(&name).namespace(cluster["metadata"]["namespace"].as_str().unwrap())
 }
 
+pub fn policy(name: &str, spec: Value) -> Value {
+    object("raystamp.io/v1alpha1", "RayPodPolicy", name).spec(spec)
+}
+
+pub fn namespace(name: &str) -> Value {
+    object("v1", "Namespace", name)
+}
+
 pub fn queue(name: &str) -> Value {
     object("scheduling.volcano.sh/v1beta1", "Queue", name).spec(json!({"weight": 1}))
 }

@@ -78,6 +78,7 @@ spec:
             {{- end }}
             - --pod-groups={{ .Values.podGroups.enabled }}
             - --pod-group-idle={{ .Values.podGroups.idleSeconds }}s
+            - --policies={{ .Values.policies.enabled }}
             - --lease={{ include "raystamp.fullname" . }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}

@@ -1,7 +1,7 @@
 {{- if .Values.rbac.create -}}
 {{- $fullname := include "raystamp.fullname" . -}}
 {{- $managed := eq .Values.tls.mode "managed" -}}
-{{- $leads := .Values.podGroups.enabled -}}
+{{- $leads := or .Values.podGroups.enabled .Values.policies.enabled -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -40,6 +40,19 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- end }}
+  {{- if .Values.policies.enabled }}
+  # Policies, and the Namespaces that they select and copy from.
+  - apiGroups: [raystamp.io]
+    resources: [raypodpolicies]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  # Says on each policy whether it is valid.
+  - apiGroups: [raystamp.io]
+    resources: [raypodpolicies/status]
+    verbs: [patch]
   {{- end }}
   # A replica is ready only while its own registration trusts it.{{ if $managed }} It publishes the CA there too.{{ end }}
   - apiGroups: [admissionregistration.k8s.io]

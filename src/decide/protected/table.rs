@@ -20,6 +20,9 @@ impl Rule {
     }
 }
 
+/// For the labels of `--parent-label`.
+pub static PARENT_LABEL: Rule = never(&[], "raystamp finds a pod's parent by it").only_labels();
+
 pub static RULES: &[Rule] = &[
     never(
         &["kubectl.kubernetes.io/last-applied-configuration", "applyset.kubernetes.io/*"],

@@ -27,7 +27,7 @@ use crate::{
     sources::{
         cache::Wanted,
         group_writer::{GroupError, GroupWriter, Order},
-        inventory::Inventory,
+        inventory::{Inventory, Search},
         ray_pods::RayPods,
     },
 };
@@ -171,7 +171,17 @@ impl GroupController {
             return true;
         }
         let outsiders = census.outsiders(namespace, &cluster);
-        let order = Order { namespace: namespace.to_owned(), cluster, queue: None, dry_run: false };
+        // The queue is the one that a policy would give a member now, as at admission.
+        let (group, search) =
+            (pod_group::name_for(&cluster.uid), Search { namespace, deadline: Instant::now() + READ_TIMEOUT });
+        let pods = census
+            .pods_of(namespace, &cluster)
+            .filter(|(pod, _)| pod.metadata.annotations.get(keys::GROUP_NAME) == Some(&group));
+        let Some((member, _)) = pods.min_by_key(|(pod, link)| pod.role(*link)) else { return true };
+        let context = self.inventory.context_without_group(member, search).await;
+        let Some(context) = context.filter(|context| context.gaps.is_empty()) else { return false };
+        let queue = context.policies.enforced.queue().map(str::to_owned);
+        let order = Order { namespace: namespace.to_owned(), cluster, queue, dry_run: false };
         self.writer.ensure(&order, &outsiders).await.is_ok()
     }
 
@@ -212,16 +222,19 @@ impl<'a> Census<'a> {
         census
     }
 
+    fn pods_of(&self, namespace: &str, cluster: &Parent) -> impl Iterator<Item = (&'a Pod<'a>, Link<'a>)> + use<'a> {
+        let by_cluster: &HashMap<(&str, &str), Vec<_>> = &self.by_cluster;
+        by_cluster.get(&(namespace, &cluster.name)).cloned().into_iter().flatten()
+    }
+
     fn outsiders(&self, namespace: &str, cluster: &Parent) -> Vec<Outsider<'a>> {
         let group = pod_group::name_for(&cluster.uid);
-        let by_cluster: &HashMap<(&str, &str), _> = &self.by_cluster;
-        let pods = by_cluster.get(&(namespace, &cluster.name)).into_iter().flatten();
-        let outsider = |&(pod, link): &(&'a Pod<'a>, Link<'a>)| {
+        let outsider = |(pod, link): (&'a Pod<'a>, Link<'a>)| {
             let of_another =
                 matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::Cluster || *uid != *cluster.uid);
             let (role, outside) = (pod.role(link), pod.metadata.annotations.get(keys::GROUP_NAME) != Some(&group));
             (role.is_node() && outside && !of_another).then(|| Outsider { role, group: pod.group(role) })
         };
-        pods.filter_map(outsider).collect()
+        self.pods_of(namespace, cluster).filter_map(outsider).collect()
     }
 }

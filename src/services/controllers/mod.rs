@@ -2,3 +2,4 @@
 
 pub mod groups;
 pub mod lease;
+pub mod policy_status;

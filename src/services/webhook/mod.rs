@@ -4,6 +4,7 @@ mod body;
 mod objects;
 mod pods;
 mod record;
+mod validate;
 
 use std::{sync::Arc, time::Duration};
 
@@ -55,7 +56,8 @@ struct Shared {
 pub fn router(webhook: Webhook) -> Router {
     Router::new()
         .route("/mutate", post(mutate))
-        .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate\n") })
+        .route("/validate", post(validate))
+        .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
         .with_state(Arc::new(Shared { webhook, bodies: Bodies::default() }))
 }
 
@@ -76,6 +78,15 @@ async fn mutate(State(shared): State<Arc<Shared>>, request: Request) -> Result<R
         _ => ("other", Reply::default()),
     };
     Ok(webhook.answer(hook, &review.uid, reply, started))
+}
+
+async fn validate(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Rejection> {
+    let deadline = Instant::now() + lookup_time(request.uri());
+    let body = shared.bodies.read(request).await?;
+    let (webhook, started) = (&shared.webhook, Instant::now());
+    let review = review::parse(&body.bytes)?;
+    let reply = validate::admit(webhook, &review, deadline).await;
+    Ok(webhook.answer("validate", &review.uid, reply, started))
 }
 
 impl Webhook {

@@ -43,8 +43,7 @@ pub async fn admit<'a>(
         return reply;
     };
     let pod = Pod { metadata: metadata.unwrap_or_default(), scheduler: spec.map(|spec| spec.scheduler_name) };
-    let namespace =
-        [&*review.namespace, &*pod.metadata.namespace].into_iter().find(|name| !name.is_empty()).unwrap_or("default");
+    let namespace = review.namespace_of(&pod.metadata);
     let Some(mut context) = webhook.inventory.context(&pod, Search { namespace, deadline }).await else {
         return reply;
     };
@@ -52,11 +51,11 @@ pub async fn admit<'a>(
     if dry_run && pod.metadata.annotations.get(keys::PROBE).is_some() {
         return echo(webhook, &pod, &context);
     }
-    let mut plan = plan(&pod, &context);
+    let mut plan = plan(&pod, &context, &context.policies.enforced);
     if let Err(error) = ensure_group(webhook, &context, &plan, namespace, dry_run, deadline).await {
         context.group = GroupLookup::Unavailable;
         context.gaps.push(Gap::NoGroup { cause: error.to_string() });
-        plan = self::plan(&pod, &context);
+        plan = self::plan(&pod, &context, &context.policies.enforced);
     }
 
     match refusal(webhook, &context) {
@@ -65,6 +64,7 @@ pub async fn admit<'a>(
     }
     let occasion = record::Occasion { uid: &review.uid, namespace, dry_run, mode: webhook.mode };
     record::pod(occasion, &pod, &context, &plan, &mut reply);
+    record::policies(occasion, &pod, &context, &plan, &mut reply);
     reply
 }
 
@@ -95,7 +95,7 @@ async fn ensure_group(
     let order = Order {
         namespace: namespace.to_owned(),
         cluster: Arc::clone(cluster),
-        queue: None,
+        queue: context.policies.enforced.queue().map(str::to_owned),
         dry_run: dry_run || webhook.mode == Mode::Audit,
     };
     let ensured = Box::pin(writer.ensure_shared(order, deadline)).await;

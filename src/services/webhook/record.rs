@@ -1,6 +1,6 @@
 //! Says what was decided, in warnings, audit annotations, logs and metrics. It names keys, never values.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use tracing::{info, warn};
 
@@ -10,6 +10,8 @@ use crate::{
         context::Context,
         gang::Membership,
         plan::{Plan, Source},
+        rehearsal::{Rehearsal, rehearse},
+        require::Shortfalls,
         review::Reply,
     },
     model::{
@@ -72,6 +74,33 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
         reply.note("group", group.to_owned());
     }
     reply.note("parent", parent);
+}
+
+/// Required keys that the pod lacks, and what policies in audit would have done to it.
+pub fn policies(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+    let Occasion { uid, namespace, mode, .. } = occasion;
+    let (name, mut unmet, mut audited) = (pod.metadata.display_name(), Shortfalls::default(), Shortfalls::default());
+    let mut notes = Vec::new();
+    for Rehearsal { policy, changes } in rehearse(pod, context, plan, &mut audited) {
+        let changes = changes.join(", ");
+        METRICS.policy_finding(policy, "would_change");
+        info!(uid, namespace, pod = name, policy, changes, "an audited policy would change the pod");
+        notes.push(format!("RayPodPolicy {policy} would change {changes}"));
+    }
+    if mode == Mode::Audit {
+        let sources: BTreeSet<&str> = plan.edits.iter().filter_map(|edit| edit.source.policy()).collect();
+        sources.into_iter().for_each(|policy| METRICS.policy_finding(policy, "would_change"));
+    }
+    unmet.add(pod, context, &context.policies.enforced, plan, None);
+    for shortfall in unmet.iter().chain(audited.iter()) {
+        let (policy, key) = (&shortfall.requirement.policy, &shortfall.requirement.key);
+        METRICS.policy_finding(policy, "unmet");
+        info!(uid, namespace, pod = name, policy, key, "a required key is missing");
+    }
+    unmet.iter().for_each(|shortfall| reply.warn(shortfall));
+    notes.extend(audited.iter().map(|shortfall| shortfall.to_string()));
+    notes.iter().for_each(|note| reply.warn(format_args!("audit: {note}")));
+    reply.note("policy-audit", notes.join("; "));
 }
 
 /// Turns a reply's patch or denial into a report of it.

@@ -15,6 +15,10 @@ fn each_bad_input_stops_start_up_with_one_line() {
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
     write("empty.yaml", "");
     write("bad.yaml", "apiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: c\n  annotations:\n    a: true\n");
+    let policy = "apiVersion: raystamp.io/v1alpha1\nkind: RayPodPolicy\nmetadata: {name: p}\nspec:\n";
+    write("typo.yaml", &format!("{policy}  priority: 1\n  namespaceSelector:\n    matchLabel: {{a: b}}\n"));
+    write("never.yaml", &format!("{policy}  labels:\n    set:\n      a: b\n      ray.io/group: g\n"));
+    write("outdented.yaml", &format!("{policy}roles: [head]\n"));
     write("broken.kubeconfig", "users: [{token: s3cret\n");
     fs::File::create(folder.path().join("huge.yaml")).unwrap().set_len((64 << 20) + 1).unwrap();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -37,6 +41,9 @@ fn each_bad_input_stops_start_up_with_one_line() {
         ("--objects gone.yaml".to_owned(), &["gone.yaml", "check the path"]),
         ("--objects other".to_owned(), &["other", "no .yaml"]),
         ("--objects huge.yaml".to_owned(), &["huge.yaml", "64 MiB"]),
+        ("--objects typo.yaml".to_owned(), &["typo.yaml:7", "unknown field `matchLabel`"]),
+        ("--objects never.yaml".to_owned(), &["never.yaml:8", "no policy can write ray.io/group"]),
+        ("--objects outdented.yaml".to_owned(), &["outdented.yaml:5", "unknown field `roles`"]),
         ("--objects bad.yaml".to_owned(), &["bad.yaml:6", "quotes"]),
         (format!("--objects empty.yaml --listen {}", taken.local_addr().unwrap()), &["--listen", "in use"]),
     ] {

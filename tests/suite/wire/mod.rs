@@ -3,6 +3,9 @@
 mod certificates;
 mod gangs;
 mod look_ups;
+mod policies;
+mod recipes;
 mod registration;
+mod require;
 mod sample_sizes;
 mod stamping;

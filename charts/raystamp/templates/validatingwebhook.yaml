@@ -1,0 +1,25 @@
+{{- if .Values.policies.enabled -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: require.raystamp.io
+    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
+    failurePolicy: {{ include "raystamp.failurePolicy" . }}
+    sideEffects: None
+    rules:
+      - apiGroups: [ray.io]
+        apiVersions: ["*"]
+        resources: [rayclusters, rayjobs, rayservices, raycronjobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    # Finalizing and deleting never wait for raystamp.
+    matchConditions:
+      - name: is-not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp)"
+      - name: could-change-its-pods
+        expression: >-
+          oldObject == null || ['labels', 'annotations'].exists(map,
+          (map in object.metadata ? object.metadata[map] : {}) != (map in oldObject.metadata ? oldObject.metadata[map] : {})) ||
+          (has(object.spec) ? object.spec : {}) != (has(oldObject.spec) ? oldObject.spec : {})
+{{- end }}

@@ -1,0 +1,164 @@
+//! A RayPodPolicy, checked and ready to apply.
+
+mod glob;
+mod selection;
+
+use std::collections::BTreeMap;
+
+pub use self::{
+    glob::Globs,
+    selection::{PolicySet, Selected, Selection, Subject},
+};
+use super::protected::{self, Class};
+use crate::model::{
+    metadata::Field,
+    pod::Role,
+    policy::{KeyRules, Origin, PolicyMode, RayPodPolicySpec, Schedule},
+    schema::Pattern,
+    selector::Selector,
+    syntax,
+};
+
+#[derive(Debug)]
+pub struct Policy {
+    pub name: String,
+    pub mode: PolicyMode,
+    priority: i32,
+    /// `None` where the selector is absent or empty.
+    namespace_selector: Option<Selector>,
+    cluster_selector: Option<Selector>,
+    roles: Option<Vec<Role>>,
+    groups: Option<Globs>,
+    inherit: Option<bool>,
+    annotations: Rules,
+    labels: Rules,
+    schedule: Option<Schedule>,
+    queue: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Rules {
+    pub copy: Vec<Copy>,
+    pub exclude: Globs,
+    pub set: Vec<(String, String)>,
+    pub default: Vec<(String, String)>,
+    pub require: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Copy {
+    pub keys: Globs,
+    pub from: Origin,
+    pub overwrite: bool,
+}
+
+/// Why a policy can't be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("spec.{}: {cause}", path.join("."))]
+pub struct Invalid {
+    /// Under `spec`.
+    pub path: Vec<String>,
+    pub cause: String,
+}
+
+fn invalid(path: &[&str], cause: impl ToString) -> Invalid {
+    Invalid { path: path.iter().map(ToString::to_string).collect(), cause: cause.to_string() }
+}
+
+impl Policy {
+    pub fn compile(name: &str, spec: RayPodPolicySpec) -> Result<Self, Invalid> {
+        let selector = |field: &str, selector: Option<Selector>| match selector.as_ref().and_then(Selector::broken_rule)
+        {
+            Some(rule) => Err(invalid(&[field], rule)),
+            None => Ok(selector.filter(|selector| !selector.is_empty())),
+        };
+        for (field, empty) in
+            [("roles", spec.roles.as_ref().map(Vec::is_empty)), ("groups", spec.groups.as_ref().map(Vec::is_empty))]
+        {
+            if empty == Some(true) {
+                return Err(invalid(&[field], "the list is empty; leave it out to select all"));
+            }
+        }
+        let volcano = spec.volcano.unwrap_or_default();
+        let queue = volcano.queue.map(|queue| queue.0);
+        if queue.as_deref().is_some_and(|queue| !syntax::is_object_name(queue)) {
+            return Err(invalid(&["volcano", "queue"], "this cannot be the name of a Queue"));
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            mode: spec.mode,
+            priority: spec.priority,
+            namespace_selector: selector("namespaceSelector", spec.namespace_selector)?,
+            cluster_selector: selector("clusterSelector", spec.cluster_selector)?,
+            roles: spec.roles,
+            groups: spec.groups.map(|groups| globs(&["groups"], &groups)).transpose()?,
+            inherit: spec.inherit,
+            annotations: spec
+                .annotations
+                .map(|rules| Rules::compile(Field::Annotation, rules))
+                .transpose()?
+                .unwrap_or_default(),
+            labels: spec.labels.map(|rules| Rules::compile(Field::Label, rules)).transpose()?.unwrap_or_default(),
+            schedule: volcano.schedule,
+            queue,
+        })
+    }
+
+    pub fn rules(&self, field: Field) -> &Rules {
+        match field {
+            Field::Annotation => &self.annotations,
+            Field::Label => &self.labels,
+        }
+    }
+
+    pub fn needs_namespace(&self) -> bool {
+        let mut copies = self.annotations.copy.iter().chain(&self.labels.copy);
+        self.namespace_selector.is_some() || copies.any(|copy| copy.from == Origin::Namespace)
+    }
+}
+
+impl Rules {
+    fn compile<V: AsRef<str>>(field: Field, rules: KeyRules<V>) -> Result<Self, Invalid> {
+        let writable = |path: &[&str], key: &str, value: &str| match (
+            field.broken_rule(key, value),
+            protected::rule(field, key),
+        ) {
+            (Some(rule), _) => Err(invalid(path, format!("{key:?}: {rule}"))),
+            (_, Some(rule)) if rule.class == Class::Never => {
+                Err(invalid(path, format!("no policy can write {key}: {}", rule.reason)))
+            }
+            _ => Ok(()),
+        };
+        let values = |verb: &str, map: Option<BTreeMap<String, V>>| {
+            let entry = |(key, value): (String, V)| {
+                writable(&[field.plural(), verb, &key], &key, value.as_ref())?;
+                Ok((key, value.as_ref().to_owned()))
+            };
+            map.into_iter().flatten().map(entry).collect::<Result<Vec<_>, Invalid>>()
+        };
+        let mut copy = Vec::new();
+        for (index, rule) in rules.copy.into_iter().flatten().enumerate() {
+            let path = [field.plural(), "copy", &index.to_string(), "keys"];
+            if rule.keys.is_empty() {
+                return Err(invalid(&path, "the list is empty"));
+            }
+            rule.keys.iter().filter(|key| !key.0.contains('*')).try_for_each(|key| writable(&path, &key.0, ""))?;
+            copy.push(Copy { keys: globs(&path, &rule.keys)?, from: rule.from, overwrite: rule.overwrite });
+        }
+        let require: Vec<String> = rules.require.into_iter().flatten().map(|key| key.0).collect();
+        if let Some((key, rule)) = require.iter().find_map(|key| Some((key, field.broken_rule(key, "")?))) {
+            return Err(invalid(&[field.plural(), "require"], format!("{key:?}: {rule}")));
+        }
+        Ok(Self {
+            copy,
+            exclude: globs(&[field.plural(), "exclude"], &rules.exclude.unwrap_or_default())?,
+            set: values("set", rules.set)?,
+            default: values("default", rules.default)?,
+            require,
+        })
+    }
+}
+
+fn globs(path: &[&str], patterns: &[Pattern]) -> Result<Globs, Invalid> {
+    Globs::new(patterns.iter().map(AsRef::as_ref)).map_err(|error| invalid(path, error))
+}

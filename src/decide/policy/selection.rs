@@ -1,0 +1,160 @@
+//! Which policies apply to a pod, and in what order.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use super::Policy;
+use crate::model::{
+    metadata::Field,
+    namespace::Namespace,
+    parent::Parent,
+    pod::Role,
+    policy::{PolicyMode, Schedule},
+};
+
+/// Every valid policy, strongest first.
+#[derive(Debug, Default)]
+pub struct PolicySet {
+    policies: Vec<Arc<Policy>>,
+    /// The mode of the strictest policy that needs Namespaces.
+    namespace_use: Option<PolicyMode>,
+    /// The policies have never been read.
+    unknown: bool,
+}
+
+/// What selectors look at. `None` is something that couldn't be found.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub role: Role,
+    pub group: Option<&'a str>,
+    pub parent: Option<&'a Parent>,
+    pub namespace: Option<&'a Namespace>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Selected,
+    /// A selector needs an object that couldn't be found.
+    Undecided,
+    /// By this field of the policy.
+    LeftOut(&'static str),
+}
+
+/// The policies that a plan follows, strongest first.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub applied: Vec<Arc<Policy>>,
+    /// These give nothing, but still withhold: a key that is missing can be added later, and one
+    /// that has leaked can't be taken back.
+    undecided: Vec<Arc<Policy>>,
+    unknown: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Selected {
+    pub enforced: Selection,
+    pub audited: Vec<Arc<Policy>>,
+}
+
+fn strength(policy: &Policy) -> (Reverse<i32>, &str) {
+    (Reverse(policy.priority), &policy.name)
+}
+
+impl PolicySet {
+    pub fn new(mut policies: Vec<Arc<Policy>>) -> Self {
+        policies.sort_by(|a, b| strength(a).cmp(&strength(b)));
+        let used_by =
+            |mode: &PolicyMode| policies.iter().any(|policy| policy.mode == *mode && policy.needs_namespace());
+        Self {
+            namespace_use: [PolicyMode::Enforce, PolicyMode::Audit].into_iter().find(used_by),
+            policies,
+            unknown: false,
+        }
+    }
+
+    pub fn unknown() -> Self {
+        Self { unknown: true, ..Self::default() }
+    }
+
+    pub fn namespace_use(&self) -> Option<PolicyMode> {
+        self.namespace_use
+    }
+
+    pub fn select(&self, subject: Subject<'_>) -> Selected {
+        let mut selected = Selected::default();
+        selected.enforced.unknown = self.unknown;
+        for policy in &self.policies {
+            let list = match (policy.verdict(subject), policy.mode) {
+                (Verdict::Selected, PolicyMode::Enforce) => &mut selected.enforced.applied,
+                (Verdict::Undecided, PolicyMode::Enforce) => &mut selected.enforced.undecided,
+                (Verdict::Selected, PolicyMode::Audit) => &mut selected.audited,
+                _ => continue,
+            };
+            list.push(Arc::clone(policy));
+        }
+        selected
+    }
+}
+
+impl Policy {
+    pub fn verdict(&self, subject: Subject<'_>) -> Verdict {
+        if self.roles.as_ref().is_some_and(|roles| !roles.contains(&subject.role)) {
+            return Verdict::LeftOut("roles");
+        }
+        let mut verdict = Verdict::Selected;
+        for (field, selector, labels) in [
+            (
+                "namespaceSelector",
+                &self.namespace_selector,
+                subject.namespace.map(|namespace| namespace.field(Field::Label)),
+            ),
+            ("clusterSelector", &self.cluster_selector, subject.parent.map(|parent| &parent.labels)),
+        ] {
+            match (selector, labels) {
+                (Some(selector), Some(labels)) if !selector.matches(labels) => return Verdict::LeftOut(field),
+                (Some(_), None) => verdict = Verdict::Undecided,
+                _ => {}
+            }
+        }
+        if self.groups.as_ref().is_some_and(|groups| !groups.matches(subject.group.unwrap_or_default())) {
+            return Verdict::LeftOut("groups");
+        }
+        verdict
+    }
+}
+
+impl Selection {
+    /// What the selection would be if `policy` were enforced.
+    pub fn with(&self, policy: &Arc<Policy>) -> Self {
+        let mut selection = self.clone();
+        selection.applied.push(Arc::clone(policy));
+        selection.applied.sort_by(|a, b| strength(a).cmp(&strength(b)));
+        selection
+    }
+
+    pub fn needs_namespace(&self) -> bool {
+        self.withholding().any(Policy::needs_namespace)
+    }
+
+    /// The name of the policy that turns off the built-in copy.
+    pub fn disinherited_by(&self) -> Option<&str> {
+        let strongest = self.applied.iter().find(|policy| policy.inherit.is_some());
+        let refusing = strongest.into_iter().chain(&self.undecided).find(|policy| policy.inherit == Some(false));
+        refusing.map(|policy| policy.name.as_str()).or(self.unknown.then_some("(unread)"))
+    }
+
+    pub fn excluded_by(&self, field: Field, key: &str) -> Option<&str> {
+        self.withholding().find(|policy| policy.rules(field).exclude.matches(key)).map(|policy| policy.name.as_str())
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        self.applied.iter().find_map(|policy| policy.schedule).unwrap_or(Schedule::Auto)
+    }
+
+    pub fn queue(&self) -> Option<&str> {
+        self.applied.iter().find_map(|policy| policy.queue.as_deref())
+    }
+
+    fn withholding(&self) -> impl Iterator<Item = &Policy> {
+        self.applied.iter().chain(&self.undecided).map(|policy| &**policy)
+    }
+}

@@ -1,0 +1,48 @@
+//! What each policy in Audit mode would have done to a pod.
+
+use std::collections::BTreeSet;
+
+use super::{
+    context::Context,
+    gang::Membership,
+    plan::{Plan, Source, plan},
+    require::Shortfalls,
+};
+use crate::model::pod::Pod;
+
+pub struct Rehearsal<'a> {
+    pub policy: &'a str,
+    /// The keys, or the scheduler or the queue, that would have been different. Never empty.
+    pub changes: Vec<String>,
+}
+
+/// Also adds to `shortfalls` what those policies require and wouldn't get.
+pub fn rehearse<'a>(
+    pod: &Pod<'_>,
+    context: &'a Context<'_>,
+    actual: &Plan<'_>,
+    shortfalls: &mut Shortfalls,
+) -> Vec<Rehearsal<'a>> {
+    let (enforced, mut rehearsals) = (&context.policies.enforced, Vec::new());
+    for policy in &context.policies.audited {
+        let policies = enforced.with(policy);
+        let trial = plan(pod, context, &policies);
+        shortfalls.add(pod, context, &policies, &trial, Some(&policy.name));
+        let edits = actual.edits.iter().chain(&trial.edits).filter(|edit| edit.source != Source::Record);
+        let touched: BTreeSet<_> = edits.map(|edit| (edit.field, edit.key)).collect();
+        let differing = touched
+            .into_iter()
+            .filter(|&(field, key)| actual.value(&pod.metadata, field, key) != trial.value(&pod.metadata, field, key));
+        let mut changes: Vec<String> = differing.map(|(field, key)| format!("{field} {key}")).collect();
+        if actual.gang.move_to != trial.gang.move_to {
+            changes.push("the scheduler".to_owned());
+        }
+        if matches!(trial.gang.membership, Membership::Create(_)) && policies.queue() != enforced.queue() {
+            changes.push("the queue".to_owned());
+        }
+        if !changes.is_empty() {
+            rehearsals.push(Rehearsal { policy: &policy.name, changes });
+        }
+    }
+    rehearsals
+}

@@ -1,0 +1,151 @@
+//! The RayPodPolicy resource. Doc comments here are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    pod::Role,
+    schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, legal_keys},
+    selector::Selector,
+};
+
+/// Which Ray pods the policy selects, and what they get. Every field is optional.
+#[derive(Clone, Debug, Default, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a RayPodPolicy spec")]
+#[kube(
+    group = "raystamp.io",
+    version = "v1alpha1",
+    kind = "RayPodPolicy",
+    shortname = "rpp",
+    status = "RayPodPolicyStatus",
+    doc = "Decides what Ray pods carry. Every matching policy applies, on top of the built-in copy of the parents' annotations.",
+    printcolumn = r#"{"name": "Mode", "type": "string", "jsonPath": ".spec.mode"}"#,
+    printcolumn = r#"{"name": "Priority", "type": "integer", "jsonPath": ".spec.priority"}"#,
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.status==\"False\")].message"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+pub struct RayPodPolicySpec {
+    /// Enforce, or Audit: decided and recorded, but with no effect.
+    #[serde(default)]
+    pub mode: PolicyMode,
+    /// The higher wins a conflict between policies. A tie goes to the first name.
+    #[serde(default)]
+    pub priority: i32,
+    /// Selects by the labels of the pod's Namespace.
+    pub namespace_selector: Option<Selector>,
+    /// Selects by the labels of the pod's nearest parent: its RayCluster, or a submitter's RayJob.
+    pub cluster_selector: Option<Selector>,
+    /// Selects by role: head, worker, cleanup or submitter. Default: all four.
+    #[schemars(length(min = 1))]
+    pub roles: Option<Vec<Role>>,
+    /// Selects by group name, where * matches any run of characters. The head's group is headgroup. Default: all.
+    #[schemars(length(min = 1, max = 256))]
+    pub groups: Option<Vec<Pattern>>,
+    /// False turns off the built-in copy for these pods, which makes copy an allow-list.
+    pub inherit: Option<bool>,
+    /// What to do with annotations.
+    pub annotations: Option<KeyRules<AnnotationValue>>,
+    /// What to do with labels. None is copied unless a policy says so.
+    pub labels: Option<KeyRules<LabelValue>>,
+    /// Gang scheduling for heads and workers.
+    pub volcano: Option<VolcanoRules>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum PolicyMode {
+    #[default]
+    Enforce,
+    Audit,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with copy, exclude, set, default or require")]
+pub struct KeyRules<V> {
+    /// Keys to copy onto the pod.
+    #[schemars(length(max = 64))]
+    pub copy: Option<Vec<CopyRule>>,
+    /// Keys that nothing copies, whatever any policy says. * matches any run of characters.
+    #[schemars(length(max = 256))]
+    pub exclude: Option<Vec<Pattern>>,
+    /// Values that always win, even over the pod's own.
+    #[schemars(extend("maxProperties" = 256, "x-kubernetes-validations" = legal_keys()))]
+    pub set: Option<BTreeMap<String, V>>,
+    /// Values for keys that nothing else gives one.
+    #[schemars(extend("maxProperties" = 256, "x-kubernetes-validations" = legal_keys()))]
+    pub default: Option<BTreeMap<String, V>>,
+    /// Keys that each selected pod must end up with, not empty. A Ray object whose pods would lack one is refused.
+    #[schemars(length(max = 256))]
+    pub require: Option<Vec<Key>>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with keys, from and overwrite")]
+pub struct CopyRule {
+    /// * matches any run of characters, / included. A held-back key is copied only if it is named exactly.
+    #[schemars(length(min = 1, max = 256))]
+    pub keys: Vec<Pattern>,
+    /// Parent, or Namespace, which tenants cannot edit.
+    #[serde(default)]
+    pub from: Origin,
+    /// Whether the copy wins over the pod's own value.
+    #[serde(default)]
+    pub overwrite: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Origin {
+    #[default]
+    Parent,
+    Namespace,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with schedule or queue")]
+pub struct VolcanoRules {
+    /// Auto follows the pod and its cluster. Always moves pods off the default scheduler. Never gives no Volcano keys and no group.
+    pub schedule: Option<Schedule>,
+    /// The queue for PodGroups that raystamp makes. It wins over the cluster's.
+    pub queue: Option<ObjectName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Schedule {
+    Auto,
+    Always,
+    Never,
+}
+
+/// What raystamp makes of the policy.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct RayPodPolicyStatus {
+    /// Ready is False, with the reason, while the policy is invalid and so ignored.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::CustomResourceExt;
+    use serde_json::json;
+
+    use super::*;
+    use crate::generated::assert_current;
+
+    #[test]
+    fn the_charts_crd_is_generated_from_these_types() {
+        let mut crd = json!(RayPodPolicy::crd());
+        let optional_spec = json!({"required": null, "properties": {"spec": {"default": {}}}});
+        json_patch::merge(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &optional_spec);
+        let header = "# Generated from src/model/policy.rs: UPDATE_GENERATED=1 cargo test --lib\n";
+        assert_current(
+            "charts/raystamp/files/raypodpolicies.yaml",
+            &(header.to_owned() + &serde_saphyr::to_string(&crd).unwrap()),
+        );
+    }
+}

@@ -1,0 +1,67 @@
+//! The pod templates in a Ray object of any kind.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    metadata::{Metadata, null_as_default},
+    pairs::Pairs,
+    text::Text,
+};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, expecting = "an object", bound(deserialize = "'de: 'a"))]
+pub struct RayObject<'a> {
+    #[serde(deserialize_with = "null_as_default")]
+    pub metadata: Metadata<'a>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub spec: RaySpec<'a>,
+}
+
+/// The specs nest one another and share no field name, so one type reads them all.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a spec", bound(deserialize = "'de: 'a"))]
+pub struct RaySpec<'a> {
+    // RayCluster
+    pub head_group_spec: Option<Group<'a>>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub worker_group_specs: Vec<Group<'a>>,
+    pub gcs_fault_tolerance_options: Option<IgnoredAny>,
+    // Ray 1.x's RayCluster
+    pub head_pod_type: Text<'a>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub pod_types: Vec<Group<'a>>,
+    // RayJob
+    pub ray_cluster_spec: Option<Box<Self>>,
+    pub cluster_selector: Pairs<'a>,
+    pub submission_mode: Text<'a>,
+    pub submitter_pod_template: Option<PodTemplate<'a>>,
+    // RayService
+    pub ray_cluster_config: Option<Box<Self>>,
+    // RayCronJob
+    pub job_template: Option<Box<Self>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a group spec", bound(deserialize = "'de: 'a"))]
+pub struct Group<'a> {
+    #[serde(alias = "name")]
+    pub group_name: Text<'a>,
+    /// KubeRay puts these on the group's pods, over the template's.
+    pub labels: Pairs<'a>,
+    #[serde(alias = "podConfig")]
+    pub template: Option<Box<PodTemplate<'a>>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, expecting = "a pod template", bound(deserialize = "'de: 'a"))]
+pub struct PodTemplate<'a> {
+    #[serde(deserialize_with = "null_as_default")]
+    pub metadata: Metadata<'a>,
+    pub spec: Option<Scheduling<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a pod spec", bound(deserialize = "'de: 'a"))]
+pub struct Scheduling<'a> {
+    pub scheduler_name: Text<'a>,
+}
