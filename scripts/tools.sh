@@ -43,6 +43,25 @@ need_debian() {
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$2" >/dev/null
 }
 
+# conda-forge's prometheus lacks promtool, and installing Debian's would start a server, so it is only unpacked.
+need_promtool() {
+  local prefix="$tools_dir/promtool" package
+  if has promtool; then return; fi
+  if [[ ! -x "$prefix/usr/bin/promtool" ]] && has apt-get; then
+    echo "unpacking promtool into .tools" >&2
+    mkdir -p "$prefix"
+    [[ $EUID != 0 ]] || apt-get update -qq
+    for package in promtool prometheus; do
+      if (cd "$prefix" && apt-get download -qq "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && rm ./*.deb); then break; fi
+    done
+  fi
+  PATH="$PATH:$prefix/usr/bin"
+  has promtool || {
+    echo "promtool is missing. Put it on PATH (it comes with Prometheus) and run this again." >&2
+    return 1
+  }
+}
+
 # helm_of VERSION: prints the path of a Helm with VERSION's major number.
 helm_of() {
   local helm

@@ -32,6 +32,10 @@ policies:
   # Install and upgrade their CRD. It is kept on uninstall, and with it your policies.
   installCRD: true
 
+sync:
+  # Update running pods for policies that say `sync: true`. It needs the right to patch any pod.
+  enabled: false
+
 webhook:
   # API servers call webhooks in the order of their configurations' names. Empty for 00-<fullname>, which comes before
   # Istio's and Vault's injectors, so that they see the copied annotations.
@@ -81,6 +85,14 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
+# Alert rules, for the Prometheus operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
 
 test:
   # Where `helm test` tries its dry-run pod: a namespace that the webhook selects. Empty for default, or for

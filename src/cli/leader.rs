@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{duration, object_name};
 use crate::{
-    services::controllers::{groups::GroupController, lease::Election, policy_status},
-    sources::{api::Api, group_writer::GroupWriter, inventory::Inventory, ray_pods::RayPods},
+    services::controllers::{groups::GroupController, lease::Election, policy_status, sync::SyncController},
+    sources::{api::Api, group_writer::GroupWriter, inventory::Inventory, ray_pods::RayPods, throttle::Throttle},
 };
 
 #[derive(clap::Args)]
@@ -17,6 +17,9 @@ pub struct ControllerFlags {
     /// How long one of our PodGroups may have no member before it is deleted
     #[arg(long, env = "RAYSTAMP_POD_GROUP_IDLE", value_name = "TIME", default_value = "5m", value_parser = duration)]
     pod_group_idle: Duration,
+    /// Update running pods for policies that say sync: true
+    #[arg(long, env = "RAYSTAMP_SYNC", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    sync: bool,
     /// The Lease by which replicas choose who runs the controllers
     #[arg(long, env = "RAYSTAMP_LEASE", value_name = "NAME", default_value = "raystamp", value_parser = object_name)]
     lease: String,
@@ -27,25 +30,36 @@ pub struct Leader {
     pub api: Api,
     pub namespace: String,
     pub inventory: Arc<Inventory>,
-    /// `None` when groups aren't ours to write.
-    pub writer: Option<Arc<GroupWriter>>,
+    pub writer: Arc<GroupWriter>,
+    /// False in audit mode, where only policies' statuses are written.
+    pub enforcing: bool,
 }
 
 impl Leader {
     pub async fn run(self, stop: CancellationToken) {
-        let Self { flags, api, namespace, inventory, writer } = self;
-        if writer.is_none() && !inventory.settings.policies {
-            return;
-        }
-        let groups = writer.map(|writer| GroupController {
+        let Self { flags, api, namespace, inventory, writer, enforcing } = self;
+        let settings = &inventory.settings;
+        let groups = (enforcing && settings.pod_groups).then(|| GroupController {
             inventory: Arc::clone(&inventory),
             writer,
             idle_limit: flags.pod_group_idle,
         });
+        let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController {
+            api: api.clone(),
+            inventory: Arc::clone(&inventory),
+            throttle: Throttle::default(),
+        });
+        if groups.is_none() && !settings.policies {
+            return;
+        }
         let work = || async {
-            let pods = RayPods::new(&api, &inventory.settings.parent_labels);
-            let gangs = groups.as_ref().map(|groups| futures::future::join(pods.follow(), groups.run(&pods)));
-            tokio::join!(OptionFuture::from(gangs), policy_status::run(&api, &inventory.policies.stored));
+            let pods = RayPods::new(&api, &settings.parent_labels);
+            tokio::join!(
+                OptionFuture::from((groups.is_some() || sync.is_some()).then(|| pods.follow())),
+                OptionFuture::from(groups.as_ref().map(|groups| groups.run(&pods))),
+                OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
+                policy_status::run(&api, &inventory.policies.stored, sync.is_some()),
+            );
         };
         Election::new(api.clone(), namespace, flags.lease).run(stop, work).await;
     }

@@ -1,16 +1,20 @@
 //! The command line, start-up and shutdown.
 
+mod audit;
 mod certs;
 mod doctor;
+mod explain;
 mod flags;
 mod leader;
 mod logging;
+mod output;
+mod preview;
 mod serve;
 mod trial;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 use crate::{decide::pki, model::text::printable};
 
@@ -31,15 +35,27 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Args>),
+    /// Show what the pods of the objects in some files would get, with no cluster
+    Preview(preview::Args),
+    /// Say where each key of a live pod came from, why one is missing, and why the pod is Pending
+    Explain(explain::Args),
+    /// Find running Ray pods that differ from what they would get now, and mend them
+    Audit(audit::Args),
     /// Check that the API server reaches the webhook
     Doctor(doctor::Args),
     /// Write a CA and a serving certificate
     Certs(certs::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(raystamp completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the `raystamp` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let outcome = match Cli::try_parse() {
+    let is_plugin =
+        std::env::args_os().next().is_some_and(|program| program.as_encoded_bytes().ends_with(b"kubectl-raystamp"));
+    let command = Cli::command().bin_name(if is_plugin { "kubectl raystamp" } else { "raystamp" });
+    let outcome = match command.try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => dispatch(cli.command),
         Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             error.exit()
@@ -47,7 +63,7 @@ pub fn run() -> ExitCode {
         Err(error) => Err(anyhow::anyhow!(one_line(&error))),
     };
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "raystamp: {}", printable(&format!("{error:#}")));
+        complain(format_args!("{error:#}"));
         ExitCode::from(EXIT_ERROR)
     })
 }
@@ -62,6 +78,15 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
             Command::Serve(args) => serve::run(*args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Certs(args) => certs::run(&args),
+            Command::Preview(args) => preview::run(args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Audit(args) => audit::run(args).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "raystamp", &mut script);
+                print(&String::from_utf8_lossy(&script))?;
+                Ok(ExitCode::SUCCESS)
+            }
         }
     })
 }
@@ -73,6 +98,10 @@ fn one_line(error: &clap::Error) -> String {
         text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     let words: Vec<&str> = message.filter(|line| !line.is_empty()).collect();
     format!("{}; see --help", words.join(" ").trim_start_matches("error: "))
+}
+
+fn complain(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "raystamp: {}", printable(&message.to_string()));
 }
 
 fn now() -> i64 {

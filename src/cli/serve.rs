@@ -15,7 +15,7 @@ use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{
     flags::{ClusterFlags, DecisionFlags, duration, object_name},
@@ -139,20 +139,21 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             trial::curl_line(address, &manifests)
         ))?;
     }
+    manifests::repeats(&manifests).iter().for_each(|repeat| warn!(cause = repeat.to_string(), "repeated object"));
     drop(manifests);
 
     inventory.follow(&readiness, &mut tasks);
     let shutdown = Shutdown::default();
     let groups = api.as_ref().map(|api| Arc::new(GroupWriter::new(api.clone(), inventory.groups.clone())));
-    if let Some(api) = &api {
+    if let (Some(api), Some(writer)) = (&api, groups.clone()) {
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
-        let writer = groups.clone().filter(|_| inventory.settings.pod_groups && args.mode == Mode::Enforce);
         let leader = Leader {
             flags: args.controllers,
             api: api.clone(),
             namespace: namespace.clone(),
             inventory: Arc::clone(&inventory),
             writer,
+            enforcing: args.mode == Mode::Enforce,
         };
         tasks.spawn(leader.run(shutdown.leaving.clone()));
         if let Some(configuration) = args.tls.webhook_configuration {

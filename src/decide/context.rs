@@ -72,6 +72,18 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Records that the group which the plan counted on can't be made.
+    pub fn lose_group(&mut self, cause: impl ToString) {
+        self.group = GroupLookup::Unavailable;
+        self.gaps.push(Gap::NoGroup { cause: cause.to_string() });
+    }
+
+    /// What `--on-error deny` refuses the pod for.
+    pub fn refusal(&self) -> Option<&Gap> {
+        // A cleanup pod that can't start leaves its cluster stuck in deletion.
+        self.gaps.iter().find(|gap| gap.is_error() && self.role != Role::Cleanup)
+    }
+
     pub fn cluster(&self) -> Option<&Parent> {
         self.chain.first().map(|parent| &**parent).filter(|parent| parent.kind.is_cluster())
     }

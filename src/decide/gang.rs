@@ -1,6 +1,6 @@
 //! A pod's Volcano scheduler, task and group.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use super::{
     context::{Context, GroupLookup},
@@ -11,7 +11,7 @@ use crate::model::{
     keys,
     metadata::Field,
     parent::ParentKind,
-    pod::{DEFAULT_SCHEDULER, HEAD_GROUP, Pod, Role},
+    pod::{DEFAULT_SCHEDULER, HEAD_GROUP, Link, Pod, Role},
     pod_group::{self, Keeper},
     policy::Schedule,
 };
@@ -41,6 +41,18 @@ pub enum Membership<'a> {
 impl Default for Membership<'_> {
     fn default() -> Self {
         Self::Outside("it is not a head or a worker")
+    }
+}
+
+impl fmt::Display for Membership<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Outside(reason) | Self::Without(reason) => reason,
+            Self::Own(_) => "the pod names this group",
+            Self::Join(_) => "the group exists already",
+            Self::Adopt(_) => "raystamp adopts this group from Volcano",
+            Self::Create(_) => "raystamp makes this group",
+        })
     }
 }
 
@@ -94,7 +106,11 @@ fn our_group(context: &Context<'_>) -> Result<String, &'static str> {
         Some(cluster) if cluster.kind == ParentKind::LegacyCluster => {
             Err("Ray 1.x starts workers only once the head runs")
         }
-        Some(cluster) if cluster.uid.is_empty() => Err("its cluster has no uid to name a PodGroup by"),
+        // A cluster from a file may have no uid.
+        Some(cluster) if cluster.uid.is_empty() => match context.link {
+            Link::Owner { uid, .. } if !uid.is_empty() => Ok(pod_group::name_for(uid)),
+            _ => Err("its cluster has no uid to name a PodGroup by"),
+        },
         Some(cluster) => Ok(pod_group::name_for(&cluster.uid)),
     }
 }

@@ -96,6 +96,21 @@ impl<'a> Source<'a> {
     }
 }
 
+impl fmt::Display for Source<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Inherited(parent) => write!(formatter, "{parent}"),
+            Self::FromParent { policy, parent } => write!(formatter, "{parent}, by policy {policy}"),
+            Self::FromNamespace { policy, namespace } => write!(formatter, "Namespace/{namespace}, by policy {policy}"),
+            Self::Set { policy } => write!(formatter, "policy {policy}"),
+            Self::Default { policy } => write!(formatter, "the default of policy {policy}"),
+            Self::Volcano => formatter.write_str("its place in the gang"),
+            Self::AppWrapper => formatter.write_str("its AppWrapper"),
+            Self::Record => formatter.write_str("raystamp"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skip<'a> {
     pub field: Field,

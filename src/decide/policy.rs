@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 pub use self::{
     glob::Globs,
-    selection::{PolicySet, Selected, Selection, Subject},
+    selection::{PolicySet, Selected, Selection, Subject, Verdict},
 };
 use super::protected::{self, Class};
 use crate::model::{
@@ -23,6 +23,7 @@ use crate::model::{
 pub struct Policy {
     pub name: String,
     pub mode: PolicyMode,
+    pub sync: bool,
     priority: i32,
     /// `None` where the selector is absent or empty.
     namespace_selector: Option<Selector>,
@@ -87,6 +88,7 @@ impl Policy {
         Ok(Self {
             name: name.to_owned(),
             mode: spec.mode,
+            sync: spec.sync,
             priority: spec.priority,
             namespace_selector: selector("namespaceSelector", spec.namespace_selector)?,
             cluster_selector: selector("clusterSelector", spec.cluster_selector)?,

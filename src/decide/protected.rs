@@ -61,12 +61,14 @@ pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
         let found = index.prefixes.iter().find(|(prefix, _)| key.starts_with(prefix));
         found.map(|(_, rule)| *rule).filter(applies)
     };
-    let by_domain = || {
-        let domain = key.split_once('/').map(|(domain, _)| domain);
-        std::iter::successors(domain, |domain| domain.split_once('.').map(|(_, rest)| rest))
-            .find_map(|domain| index.domains.get(domain).copied().filter(applies))
-    };
+    let by_domain = || domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
     by_key.or_else(by_prefix).or_else(by_domain)
+}
+
+/// A key's domain, then each domain above that.
+pub fn domains(key: &str) -> impl Iterator<Item = &str> {
+    let domain = key.split_once('/').map(|(domain, _)| domain);
+    std::iter::successors(domain, |domain| domain.split_once('.').map(|(_, rest)| rest))
 }
 
 pub fn is_never(field: Field, key: &str) -> bool {

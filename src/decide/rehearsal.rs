@@ -1,6 +1,6 @@
 //! What each policy in Audit mode would have done to a pod.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use super::{
     context::Context,
@@ -14,6 +14,12 @@ pub struct Rehearsal<'a> {
     pub policy: &'a str,
     /// The keys, or the scheduler or the queue, that would have been different. Never empty.
     pub changes: Vec<String>,
+}
+
+impl fmt::Display for Rehearsal<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "RayPodPolicy {} would change {}", self.policy, self.changes.join(", "))
+    }
 }
 
 /// Also adds to `shortfalls` what those policies require and wouldn't get.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::model::{
     metadata::Metadata,
+    pod::Pod,
     text::{Text, printable, shortened},
 };
 
@@ -85,8 +86,14 @@ pub struct Subject<'a> {
     pub spec: Option<SubjectSpec<'a>>,
 }
 
+impl<'a> Subject<'a> {
+    pub fn into_pod(self) -> Pod<'a> {
+        Pod { metadata: self.metadata.unwrap_or_default(), scheduler: self.spec.map(|spec| spec.scheduler_name) }
+    }
+}
+
 #[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", expecting = "a spec")]
 pub struct SubjectSpec<'a> {
     #[serde(borrow, default)]
     pub scheduler_name: Text<'a>,

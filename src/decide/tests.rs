@@ -2,6 +2,7 @@
 
 mod annotations;
 mod appwrapper;
+mod drift;
 mod policies;
 mod policy_properties;
 mod properties;
@@ -58,12 +59,11 @@ fn inventory(objects: &[Value], settings: Settings) -> Inventory {
 }
 
 fn view(pod: &Value) -> Pod<'_> {
-    let Subject { metadata, spec } = Subject::deserialize(pod).unwrap();
-    Pod { metadata: metadata.unwrap(), scheduler: spec.map(|spec| spec.scheduler_name) }
+    Subject::deserialize(pod).unwrap().into_pod()
 }
 
 fn search() -> Search<'static> {
-    Search { namespace: "ns", deadline: tokio::time::Instant::now() }
+    Search::in_memory("ns")
 }
 
 fn stamp(objects: &[Value], pod: &Value) -> Stamped {

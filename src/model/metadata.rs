@@ -32,6 +32,8 @@ pub struct Metadata<'a> {
     pub uid: Text<'a>,
     #[serde(borrow)]
     pub resource_version: Text<'a>,
+    #[serde(borrow)]
+    pub creation_timestamp: Text<'a>,
     #[serde(deserialize_with = "null_as_default")]
     pub generation: i64,
     pub deletion_timestamp: Option<IgnoredAny>,
@@ -70,6 +72,7 @@ impl<'a> Metadata<'a> {
             namespace: self.namespace.into_owned(),
             uid: self.uid.into_owned(),
             resource_version: self.resource_version.into_owned(),
+            creation_timestamp: self.creation_timestamp.into_owned(),
             generation: self.generation,
             deletion_timestamp: self.deletion_timestamp,
             labels: self.labels.into_owned(),

@@ -26,6 +26,11 @@ impl<'a> Pairs<'a> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 
+    /// Keys plus values, as the limit on annotations counts them.
+    pub fn bytes(&self) -> usize {
+        self.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

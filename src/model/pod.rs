@@ -70,6 +70,10 @@ impl<'a> Link<'a> {
 }
 
 impl Pod<'_> {
+    pub fn into_owned(self) -> Pod<'static> {
+        Pod { metadata: self.metadata.into_owned(), scheduler: self.scheduler.map(Text::into_owned) }
+    }
+
     pub fn link<'a>(&'a self, parent_labels: &'a [String]) -> Option<Link<'a>> {
         let owners = || self.metadata.owner_references.iter();
         let by_owner = owners().find_map(|owner| {

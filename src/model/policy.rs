@@ -54,6 +54,9 @@ pub struct RayPodPolicySpec {
     pub labels: Option<KeyRules<LabelValue>>,
     /// Gang scheduling for heads and workers.
     pub volcano: Option<VolcanoRules>,
+    /// True makes the running pods that the policy selects follow later changes to parents, Namespaces and policies.
+    #[serde(default)]
+    pub sync: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -123,7 +126,7 @@ pub enum Schedule {
 /// What raystamp makes of the policy.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct RayPodPolicyStatus {
-    /// Ready is False, with the reason, while the policy is invalid and so ignored.
+    /// Ready is False, with the reason, while the policy is invalid and so ignored. Syncing says whether sync works.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -68,17 +68,18 @@ impl<'de: 'a, 'a> Visitor<'de> for TextVisitor<'a> {
     }
 }
 
-/// Escapes whatever could move a terminal's cursor, reorder a line or forge a log entry.
+/// Whether it could move a terminal's cursor, reorder a line or forge a log entry.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 pub fn printable(text: &str) -> Cow<'_, str> {
-    fn is_unsafe(c: char) -> bool {
-        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    }
-    if !text.contains(is_unsafe) {
+    if !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if is_unsafe(c) {
+        if is_unprintable(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);

@@ -13,11 +13,10 @@ use crate::{
     },
     sources::{
         api::{Api, ApiError, Query},
-        resources::{MUTATING_WEBHOOKS, NAMESPACES, PODS},
+        registration,
+        resources::{NAMESPACES, PODS},
     },
 };
-
-const OUR_CONFIGURATIONS: &str = "app.kubernetes.io/name=raystamp";
 
 #[derive(Debug)]
 pub struct Problem {
@@ -42,7 +41,7 @@ pub async fn examine(
         Err(error) => return Err(error),
     };
     // Checked even after an echo: the API server may have used a connection from before the fault.
-    let mut problems = match registration(api, configuration).await {
+    let mut problems = match registration::find(api, configuration).await {
         Ok(Some(Registration { webhooks, .. })) if !webhooks.is_empty() => {
             hook_problems(api, &webhooks, namespace).await
         }
@@ -73,16 +72,6 @@ const FIREWALL_HINT: &str = "A firewall or NetworkPolicy may keep the control pl
 
 fn echo(pod: &Value) -> Option<Echo> {
     serde_json::from_str(pod.get("metadata")?.get("annotations")?.get(keys::PROBE)?.as_str()?).ok()
-}
-
-async fn registration(api: &Api, name: Option<&str>) -> Result<Option<Registration>, ApiError> {
-    if let Some(name) = name {
-        return api.read(&MUTATING_WEBHOOKS, "", name).await;
-    }
-    let mut found = None;
-    let query = Query::whole(&MUTATING_WEBHOOKS).labelled(OUR_CONFIGURATIONS);
-    api.list(&query, |json| serde_json::from_str(json).map(|registration| found = Some(registration))).await?;
-    Ok(found)
 }
 
 async fn hook_problems(api: &Api, hooks: &[Hook], namespace: &str) -> Vec<Problem> {

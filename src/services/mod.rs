@@ -3,6 +3,7 @@
 pub mod admin;
 pub mod controllers;
 pub mod doctor;
+pub mod inspect;
 pub mod listener;
 pub mod tls;
 pub mod webhook;

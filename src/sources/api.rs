@@ -10,9 +10,9 @@ use kube::{
     core::Request as Requests,
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
-use super::resources::Resource;
+use super::resources::{ACCESS_REVIEWS, PODS, Resource};
 use crate::model::{syntax, text::shortened};
 
 const FIELD_MANAGER: &str = "raystamp";
@@ -178,6 +178,18 @@ impl Api {
         Ok(serde_json::from_str(&json)?)
     }
 
+    pub async fn patch_pod(&self, namespace: &str, name: &str, patch: Value, dry_run: bool) -> Result<(), ApiError> {
+        let (params, patch) = (PatchParams { dry_run, ..patch_params() }, Patch::Merge(patch));
+        self.send(&PODS, namespace, |requests| requests.patch_metadata(name, &params, &patch)).await.map(drop)
+    }
+
+    /// Whether this account may patch pods in every namespace.
+    pub async fn may_patch_pods(&self) -> Result<bool, ApiError> {
+        let question = json!({"spec": {"resourceAttributes": {"verb": "patch", "resource": PODS.name}}});
+        let answer: Value = self.create(&ACCESS_REVIEWS, "", &question, false).await?;
+        Ok(answer.pointer("/status/allowed") == Some(&Value::Bool(true)))
+    }
+
     /// For a cluster-scoped object.
     pub async fn patch_status(&self, resource: &Resource, name: &str, patch: Value) -> Result<(), ApiError> {
         let (params, patch) = (patch_params(), Patch::Merge(patch));
@@ -244,6 +256,12 @@ impl Api {
             }
             params.continue_token = Some(page.metadata.r#continue);
         }
+    }
+
+    pub async fn list_all<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, ApiError> {
+        let mut objects = Vec::new();
+        self.list(query, |json| serde_json::from_str(json).map(|object| objects.push(object))).await?;
+        Ok(objects)
     }
 
     /// One event a line, until the server ends the watch after `seconds`.

@@ -240,13 +240,21 @@ impl<T: Record> Cache<T> {
     pub async fn list_live(&self, namespace: &str) -> Result<HashMap<String, Arc<T>>, ApiError> {
         let mut objects = HashMap::new();
         let Some(api) = &self.0.api else { return Ok(objects) };
-        let query = self.0.query.clone().within(namespace);
+        let query = Query { labels: None, ..self.0.query.clone().within(namespace) };
         let listed = api
             .list(&query, |json| serde_json::from_str(json).map(|object| objects.extend([self.entry(object)])))
             .await;
         let error = listed.err().filter(|error| *error != ApiError::NotServed);
         METRICS.live_read(query.resource.name, if error.is_some() { "error" } else { "found" });
         error.map_or(Ok(objects), Err)
+    }
+
+    /// Answers from one list from now on, if the list succeeds.
+    pub async fn preload(&self, namespace: &str) {
+        if let Ok(objects) = self.list_live(namespace).await {
+            *self.0.state.write() = State { health: Health::Complete, objects, ahead: HashMap::new() };
+            self.announce();
+        }
     }
 
     pub fn changes(&self) -> Changes {

@@ -1,14 +1,16 @@
 //! Looks up a pod's context: its chain of parents, its policies and its PodGroup.
 
 mod policy_context;
+mod running;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
     api::{Api, ApiError, Query},
     cache::{Cache, Found, Record, Wanted},
+    changes::Changes,
     manifests::{Manifest, ManifestError},
     policies::{self, Policies},
     readiness::Readiness,
@@ -63,8 +65,30 @@ impl Record for Namespace {
 /// Where to look, and for how long.
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
-    pub namespace: &'a str,
-    pub deadline: Instant,
+    namespace: &'a str,
+    deadline: Instant,
+    /// Whether a miss may cost a read from the API server.
+    live: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn until(namespace: &'a str, deadline: Instant) -> Self {
+        Self { namespace, deadline, live: true }
+    }
+
+    /// For when no request is waiting.
+    pub fn patient(namespace: &'a str) -> Self {
+        Self::until(namespace, Instant::now() + Duration::from_secs(30))
+    }
+
+    /// What a cache lacks, or can't vouch for, counts as not there.
+    pub fn in_memory(namespace: &'a str) -> Self {
+        Self { live: false, ..Self::patient(namespace) }
+    }
+
+    pub async fn find<T: Record>(self, cache: &Cache<T>, wanted: Wanted<'_>) -> Found<T> {
+        if self.live { cache.find(wanted, self.deadline).await } else { Ok(cache.cached(wanted)) }
+    }
 }
 
 pub struct Inventory {
@@ -119,7 +143,7 @@ impl Inventory {
                 ("batch", "Job") => inventory.jobs.insert(manifest.object()?),
                 ("scheduling.volcano.sh", "PodGroup") => inventory.groups.insert(manifest.object()?),
                 ("", "Namespace") => inventory.namespaces.insert(manifest.cluster_object()?),
-                ("raystamp.io", "RayPodPolicy") if inventory.settings.policies => {
+                policies::KIND if inventory.settings.policies => {
                     inventory.policies.stored.insert(policies::from_manifest(manifest)?)
                 }
                 (group, kind) => {
@@ -141,6 +165,25 @@ impl Inventory {
         tasks.spawn(self.policies.clone().follow(readiness.gate(resources::POLICIES.name)));
         tasks.spawn(self.jobs.clone().follow(readiness.gate(resources::JOBS.name)));
         tasks.spawn(self.groups.clone().follow(readiness.gate(resources::POD_GROUPS.name)));
+    }
+
+    /// Lists each kind once, for a command that looks at many pods. What can't be listed is read live.
+    pub async fn preload(&self, namespace: &str) {
+        for kind in PARENT_KINDS {
+            self.parents(kind).preload(namespace).await;
+        }
+        tokio::join!(
+            self.jobs.preload(namespace),
+            self.groups.preload(namespace),
+            self.namespaces.preload(""),
+            self.policies.stored.preload("")
+        );
+    }
+
+    /// Of everything that a pod's keys come from.
+    pub fn changes(&self) -> Changes {
+        let others = self.namespaces.changes().and(self.policies.stored.changes());
+        PARENT_KINDS.into_iter().fold(others, |changes, kind| changes.and(self.parents(kind).changes()))
     }
 
     /// `None` if the pod is not a Ray pod.
@@ -168,7 +211,7 @@ impl Inventory {
         let candidates = gang::candidates(pod, context);
         let groups: Vec<_> =
             candidates.iter().map(|name| (&self.groups, Wanted::named(search.namespace, name))).collect();
-        match first_of(&groups, search.deadline).await {
+        match first_of(&groups, search).await {
             Ok(Some(group)) => context.group = GroupLookup::Found(group),
             Ok(None) => {}
             Err(error) => {
@@ -192,7 +235,7 @@ impl Inventory {
 
     /// `None` for a pod of a Job that has nothing to do with Ray.
     async fn parent(&self, pod: &Pod<'_>, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Gap>> {
-        let Search { namespace, deadline } = search;
+        let namespace = search.namespace;
         Some(match link {
             Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
             Link::Label { key, name } => {
@@ -203,10 +246,10 @@ impl Inventory {
                     keys::LEGACY_CLUSTER => &[legacy, current],
                     _ => &[current, legacy],
                 };
-                required(first_of(places, deadline).await, ParentKind::Cluster.name(), name)
+                required(first_of(places, search).await, ParentKind::Cluster.name(), name)
             }
             Link::Job { name, uid } => {
-                match required(self.jobs.find(Wanted { namespace, name, uid }, deadline).await, "Job", name) {
+                match required(search.find(&self.jobs, Wanted { namespace, name, uid }).await, "Job", name) {
                     Ok(job) => {
                         let ray_job = job.ray_job.as_ref()?;
                         self.owner(ray_job.kind, &ray_job.name, &ray_job.uid, search).await
@@ -220,7 +263,7 @@ impl Inventory {
 
     async fn owner(&self, kind: ParentKind, name: &str, uid: &str, search: Search<'_>) -> Result<Arc<Parent>, Gap> {
         let wanted = Wanted { namespace: search.namespace, name, uid };
-        required(self.parents(kind).find(wanted, search.deadline).await, kind.name(), name)
+        required(search.find(self.parents(kind), wanted).await, kind.name(), name)
     }
 
     fn parents(&self, kind: ParentKind) -> &Cache<Parent> {
@@ -242,13 +285,13 @@ fn without_snapshots(mut metadata: Metadata<'_>) -> Metadata<'_> {
 
 /// The first that exists. Memory is tried for all before the API server is asked for any, or every
 /// pod would pay a read for each better candidate that will never exist.
-async fn first_of<T: Record>(places: &[(&Cache<T>, Wanted<'_>)], deadline: Instant) -> Found<T> {
+async fn first_of<T: Record>(places: &[(&Cache<T>, Wanted<'_>)], search: Search<'_>) -> Found<T> {
     let in_memory = |(cache, wanted): &(&Cache<T>, Wanted<'_>)| cache.cached(*wanted);
     if let Some(record) = places.iter().find_map(in_memory) {
         return Ok(Some(record));
     }
     for (cache, wanted) in places {
-        if let Some(record) = cache.find(*wanted, deadline).await? {
+        if let Some(record) = search.find(cache, *wanted).await? {
             return Ok(Some(record));
         }
     }

@@ -4,7 +4,7 @@ mod documents;
 mod files;
 mod lines;
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -66,6 +66,21 @@ pub fn parse(file: &str, bytes: &[u8], namespace: &str) -> Result<Vec<Manifest>,
     Ok(manifests)
 }
 
+/// Each object that differs from an earlier one of the same kind and name, which it replaces.
+pub fn repeats(manifests: &[Manifest]) -> Vec<ManifestError> {
+    let mut seen = HashMap::new();
+    let repeat = |manifest| {
+        let (metadata, (group, kind)) = (Manifest::object(manifest).ok()?.metadata, manifest.group_and_kind());
+        let name = Some(metadata.name.to_string()).filter(|name| !name.is_empty())?;
+        let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.to_string(), name), manifest)?;
+        (earlier.value() != manifest.value()).then(|| {
+            manifest
+                .error(format!("{kind} {} is also in {}; look-ups use this one", metadata.name, earlier.document.file))
+        })
+    };
+    manifests.iter().filter_map(repeat).collect()
+}
+
 impl Manifest {
     pub fn value(&self) -> &Value {
         self.path.iter().fold(&self.document.value, |value, step| step.enter(value))
@@ -86,6 +101,23 @@ impl Manifest {
             Ok(index) if part.value().is_array() => part.at([Step::Index(index)]),
             _ => part.child(step),
         })
+    }
+
+    /// For an object inside another, which gives it a namespace.
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        if namespace.is_empty() { self } else { Self { default_namespace: namespace.into(), ..self } }
+    }
+
+    /// Checks the metadata of every pod template below this.
+    pub fn check_templates(&self) -> Result<(), ManifestError> {
+        for key in self.value().as_object().into_iter().flat_map(|map| map.keys()) {
+            match key.as_str() {
+                "template" | "submitterPodTemplate" | "podConfig" => self.child(key).metadata().map(drop)?,
+                "metadata" | "status" => {}
+                _ => self.child(key).check_templates()?,
+            }
+        }
+        self.items().try_for_each(|item| item.check_templates())
     }
 
     pub fn items(&self) -> impl Iterator<Item = Self> + use<> {
@@ -137,8 +169,7 @@ impl Manifest {
                 }
             }
         }
-        let size: usize = metadata.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-        if size > syntax::ANNOTATIONS_LIMIT {
+        if metadata.annotations.bytes() > syntax::ANNOTATIONS_LIMIT {
             return Err(
                 place(Field::Annotation).error("the annotations pass Kubernetes' limit of 256 KiB; shorten them")
             );
@@ -184,7 +215,7 @@ impl Manifest {
         }
     }
 
-    fn text(&self, key: &str) -> &str {
+    pub fn text(&self, key: &str) -> &str {
         self.value().get(key).and_then(Value::as_str).unwrap_or_default()
     }
 

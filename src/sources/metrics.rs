@@ -35,6 +35,7 @@ pub struct Metrics {
     pod_group_writes: Family<Labels<1>, Counter>,
     pod_group_failures: Family<Labels<1>, Counter>,
     policy_findings: Family<[(&'static str, String); 2], Counter>,
+    synced_pods: Family<Labels<1>, Counter>,
     pub leader: Gauge,
     pub certificate_expiry: Gauge,
     pub certificate_errors: Counter,
@@ -70,6 +71,7 @@ impl Metrics {
                 "policy_findings",
                 "What a policy refused, found unmet, or in audit would have done",
             ),
+            synced_pods: add(r, "synced_pods", "Attempts to bring a running pod up to date"),
             leader: add(r, "leader", "1 on the replica that runs the controllers"),
             certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
             certificate_errors: add(r, "certificate_errors", "Failures to load or renew a certificate"),
@@ -116,6 +118,10 @@ impl Metrics {
 
     pub fn policy_finding(&self, policy: &str, finding: &'static str) {
         self.policy_findings.get_or_create(&[("policy", policy.to_owned()), ("finding", finding.to_owned())]).inc();
+    }
+
+    pub fn synced_pod(&self, result: &'static str) {
+        self.synced_pods.get_or_create(&[("result", result)]).inc();
     }
 
     pub fn cache(&self, resource: &str, selector: Option<&str>) -> CacheStatus {

@@ -14,6 +14,7 @@ pub mod metrics;
 pub mod policies;
 pub mod ray_pods;
 pub mod readiness;
+pub mod registration;
 pub mod resources;
 pub mod throttle;
 pub mod watch;

@@ -25,6 +25,8 @@ use crate::{
 /// While the watch is broken, one live list serves every request for this long.
 const LIST_LIFE: Duration = Duration::from_millis(500);
 
+pub const KIND: (&str, &str) = ("raystamp.io", "RayPodPolicy");
+
 pub struct StoredPolicy {
     pub name: Box<str>,
     pub uid: Box<str>,

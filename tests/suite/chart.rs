@@ -72,6 +72,7 @@ fn an_unknown_or_contradictory_value_is_named() {
         (&["tls.certManager.issuerRef.name=mine"], "tls.mode=cert-manager"),
         (&["parentLabels={a}", "parentByLabel=false"], "parentByLabel"),
         (&["serviceAccount.create=false"], "serviceAccount.name"),
+        (&["sync.enabled=true", "policies.enabled=false"], "sync.enabled"),
     ] {
         let run = template(values);
         assert!(run.code != 0 && run.stderr.contains(name), "{values:?}: {}", run.stderr);
@@ -110,7 +111,10 @@ fn options_reach_the_objects() {
 #[ignore = "needs helm: run scripts/test"]
 fn rights_exist_only_for_features_that_are_on() {
     let defaults = rights(&[]);
-    assert!(!defaults.iter().any(|right| right == "create pods" || right.ends_with(" secrets") || right.contains('*')));
+    assert!(!defaults.iter().any(|right| right == "create pods"
+        || right == "patch pods"
+        || right.ends_with(" secrets")
+        || right.contains('*')));
     assert!(defaults.contains(&"patch secrets/raystamp-ca".to_owned()));
     let reading = ["get ", "list ", "watch "];
     let least = rights(&["tls.mode=cert-manager", "podGroups.enabled=false", "policies.enabled=false"]);

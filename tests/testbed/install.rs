@@ -63,11 +63,17 @@ impl Plane {
     }
 
     fn account_kubeconfig(&self, url: &str) -> PathBuf {
-        let account = object("v1", "ServiceAccount", "raystamp").namespace("raystamp");
-        let granted = self.call("POST", &format!("{}/token", path(&account)), &json!({"spec": {}})).ok();
         let file = self.folder().join("raystamp.kubeconfig");
-        write_kubeconfig(&file, url, &self.folder().join("ca.crt"), granted["status"]["token"].as_str().unwrap());
+        write_kubeconfig(&file, url, &self.folder().join("ca.crt"), &self.token_of("raystamp"));
         file
+    }
+
+    /// Of a service account in our namespace, which is made if need be.
+    pub fn token_of(&self, name: &str) -> String {
+        let account = object("v1", "ServiceAccount", name).namespace("raystamp");
+        self.try_create(&account);
+        let granted = self.call("POST", &format!("{}/token", path(&account)), &json!({"spec": {}})).ok();
+        granted["status"]["token"].as_str().unwrap().to_owned()
     }
 
     /// A command of the binary, run as an administrator.

@@ -371,6 +371,12 @@ spec:
                 minItems: 1
                 nullable: true
                 type: array
+              sync:
+                default: false
+                description: >-
+                  True makes the running pods that the policy selects follow later changes to
+                  parents, Namespaces and policies.
+                type: boolean
               volcano:
                 description: Gang scheduling for heads and workers.
                 nullable: true
@@ -400,7 +406,9 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Ready is False, with the reason, while the policy is invalid and so ignored.
+                description: >-
+                  Ready is False, with the reason, while the policy is invalid and so ignored.
+                  Syncing says whether sync works.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -15,6 +15,9 @@
 {{- if and .parentLabels (not .parentByLabel) }}
 {{- fail "parentLabels has no effect while parentByLabel is false" }}
 {{- end }}
+{{- if and .sync.enabled (not .policies.enabled) }}
+{{- fail "sync.enabled needs policies.enabled" }}
+{{- end }}
 {{- if and (not .serviceAccount.create) (not .serviceAccount.name) }}
 {{- fail "serviceAccount.name is needed when serviceAccount.create is false" }}
 {{- end }}

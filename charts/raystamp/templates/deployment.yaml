@@ -79,6 +79,7 @@ spec:
             - --pod-groups={{ .Values.podGroups.enabled }}
             - --pod-group-idle={{ .Values.podGroups.idleSeconds }}s
             - --policies={{ .Values.policies.enabled }}
+            - --sync={{ .Values.sync.enabled }}
             - --lease={{ include "raystamp.fullname" . }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}

@@ -54,6 +54,12 @@ rules:
     resources: [raypodpolicies/status]
     verbs: [patch]
   {{- end }}
+  {{- if .Values.sync.enabled }}
+  # Brings running pods' labels and annotations up to date.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  {{- end }}
   # A replica is ready only while its own registration trusts it.{{ if $managed }} It publishes the CA there too.{{ end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -34,7 +34,6 @@ use crate::{
 
 const CONCURRENCY: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct GroupController {
     pub inventory: Arc<Inventory>,
@@ -126,7 +125,7 @@ impl GroupController {
         census: &Census<'_>,
         notes: &mut Notes,
     ) -> bool {
-        let failed = match self.inventory.clusters.find(cluster, Instant::now() + READ_TIMEOUT).await {
+        let failed = match Search::patient(&group.namespace).find(&self.inventory.clusters, cluster).await {
             Ok(Some(cluster)) => {
                 let fitted = self.fit(group, &cluster, size, census, notes).await;
                 return fitted
@@ -172,8 +171,7 @@ impl GroupController {
         }
         let outsiders = census.outsiders(namespace, &cluster);
         // The queue is the one that a policy would give a member now, as at admission.
-        let (group, search) =
-            (pod_group::name_for(&cluster.uid), Search { namespace, deadline: Instant::now() + READ_TIMEOUT });
+        let (group, search) = (pod_group::name_for(&cluster.uid), Search::patient(namespace));
         let pods = census
             .pods_of(namespace, &cluster)
             .filter(|(pod, _)| pod.metadata.annotations.get(keys::GROUP_NAME) == Some(&group));

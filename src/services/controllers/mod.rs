@@ -3,3 +3,4 @@
 pub mod groups;
 pub mod lease;
 pub mod policy_status;
+pub mod sync;

@@ -9,16 +9,32 @@ use k8s_openapi::{
 use serde_json::json;
 use tracing::warn;
 
+use crate::model::policy::PolicyMode;
 use crate::sources::{api::Api, cache::Cache, policies::StoredPolicy, resources::POLICIES};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
-/// Runs until dropped.
-pub async fn run(api: &Api, policies: &Cache<StoredPolicy>) {
+/// Runs until dropped. `syncing` is whether this server runs the sync controller.
+pub async fn run(api: &Api, policies: &Cache<StoredPolicy>, syncing: bool) {
     let mut changes = policies.changes();
     loop {
-        for policy in policies.snapshot().unwrap_or_default() {
-            let conditions = conditions(&policy);
+        let stored = policies.snapshot().unwrap_or_default();
+        let asked = stored.iter().flat_map(|policy| &policy.compiled).any(|policy| policy.sync);
+        let obstacle = if !syncing {
+            Some((
+                "Disabled",
+                "Running pods are not updated: the server has sync off (the chart's sync.enabled), or is in audit mode",
+            ))
+        } else if asked && api.may_patch_pods().await == Ok(false) {
+            Some((
+                "Forbidden",
+                "Running pods are not updated: raystamp has no right to patch pods (the chart's sync.enabled)",
+            ))
+        } else {
+            None
+        };
+        for policy in stored {
+            let conditions = conditions(&policy, obstacle);
             if conditions == policy.status.conditions {
                 continue;
             }
@@ -34,11 +50,20 @@ pub async fn run(api: &Api, policies: &Cache<StoredPolicy>) {
     }
 }
 
-fn conditions(policy: &StoredPolicy) -> Vec<Condition> {
-    vec![match &policy.compiled {
-        Ok(_) => condition(policy, "Ready", true, "Valid", "The policy is loaded"),
-        Err(cause) => condition(policy, "Ready", false, "Invalid", &format!("The policy is ignored: {cause}")),
-    }]
+fn conditions(policy: &StoredPolicy, sync_obstacle: Option<(&str, &str)>) -> Vec<Condition> {
+    let compiled = match &policy.compiled {
+        Ok(compiled) => compiled,
+        Err(cause) => {
+            return vec![condition(policy, "Ready", false, "Invalid", &format!("The policy is ignored: {cause}"))];
+        }
+    };
+    let in_audit = (compiled.mode == PolicyMode::Audit)
+        .then_some(("Audit", "Running pods are not updated: the policy is in Audit mode"));
+    let syncing = compiled.sync.then(|| match in_audit.or(sync_obstacle) {
+        Some((reason, message)) => condition(policy, "Syncing", false, reason, message),
+        None => condition(policy, "Syncing", true, "Syncing", "Running pods follow changes"),
+    });
+    std::iter::once(condition(policy, "Ready", true, "Valid", "The policy is loaded")).chain(syncing).collect()
 }
 
 fn condition(policy: &StoredPolicy, kind: &str, holds: bool, reason: &str, message: &str) -> Condition {

@@ -44,11 +44,10 @@ pub async fn problems(api: &Api, hook: &Hook) -> Option<Problem> {
         return handshake(SocketAddr::new(spec.cluster_ip?.parse().ok()?, port.try_into().ok()?), hook).await;
     }
 
-    let mut slices: Vec<EndpointSlice> = Vec::new();
     let query = Query::whole(&ENDPOINT_SLICES)
         .within(&reference.namespace)
         .labelled(format!("kubernetes.io/service-name={}", reference.name));
-    api.list(&query, |json| serde_json::from_str(json).map(|slice| slices.push(slice))).await.ok()?;
+    let slices: Vec<EndpointSlice> = api.list_all(&query).await.ok()?;
     let port_name = service_port.name.as_deref().unwrap_or_default();
     let ready = targets(&slices, port_name, true);
     if slices.iter().all(|slice| slice.endpoints.is_empty()) {

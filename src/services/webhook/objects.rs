@@ -31,7 +31,7 @@ pub async fn label_cluster(
         return reply;
     };
     let itself = Arc::new(Parent::new(kind, cluster.clone()));
-    let (chain, gap) = webhook.inventory.chain(itself, Search { namespace, deadline }).await;
+    let (chain, gap) = webhook.inventory.chain(itself, Search::until(namespace, deadline)).await;
     if let Some(gap) = gap {
         warn!(
             namespace,

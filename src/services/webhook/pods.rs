@@ -9,18 +9,14 @@ use tracing::warn;
 use super::{Mode, OnError, Webhook, record};
 use crate::{
     decide::{
-        context::{Context, Gap, GroupLookup},
+        context::{Context, Gap},
         gang::Membership,
         patch,
         plan::{Edit, Plan, Source, plan},
         probe::{self, Echo},
         review::{Reply, Request, Subject},
     },
-    model::{
-        keys,
-        metadata::Field,
-        pod::{Pod, Role},
-    },
+    model::{keys, metadata::Field, pod::Pod},
     sources::{
         group_writer::{GroupError, Order},
         inventory::Search,
@@ -35,16 +31,15 @@ pub async fn admit<'a>(
     deadline: Instant,
 ) -> Reply {
     let mut reply = Reply::default();
-    let Some(Subject { metadata, spec }) = subject else {
+    let Some(pod) = subject.map(Subject::into_pod) else {
         // It may not be a Ray pod at all, so it is never refused.
         METRICS.missed_pod("unreadable");
         warn!(uid = &*review.uid, "the review's object is not a readable pod");
         reply.warn("the review's object is not a readable pod, and was left unchanged");
         return reply;
     };
-    let pod = Pod { metadata: metadata.unwrap_or_default(), scheduler: spec.map(|spec| spec.scheduler_name) };
     let namespace = review.namespace_of(&pod.metadata);
-    let Some(mut context) = webhook.inventory.context(&pod, Search { namespace, deadline }).await else {
+    let Some(mut context) = webhook.inventory.context(&pod, Search::until(namespace, deadline)).await else {
         return reply;
     };
     let dry_run = review.dry_run == Some(true);
@@ -53,8 +48,7 @@ pub async fn admit<'a>(
     }
     let mut plan = plan(&pod, &context, &context.policies.enforced);
     if let Err(error) = ensure_group(webhook, &context, &plan, namespace, dry_run, deadline).await {
-        context.group = GroupLookup::Unavailable;
-        context.gaps.push(Gap::NoGroup { cause: error.to_string() });
+        context.lose_group(error);
         plan = self::plan(&pod, &context, &context.policies.enforced);
     }
 
@@ -69,9 +63,7 @@ pub async fn admit<'a>(
 }
 
 fn refusal<'a>(webhook: &Webhook, context: &'a Context<'_>) -> Option<&'a Gap> {
-    // A cleanup pod that can't start leaves its cluster stuck in deletion.
-    let may_deny = webhook.on_error == OnError::Deny && context.role != Role::Cleanup;
-    context.gaps.iter().find(|gap| may_deny && gap.is_error())
+    context.refusal().filter(|_| webhook.on_error == OnError::Deny)
 }
 
 /// Makes or adopts the group that the plan counts on.

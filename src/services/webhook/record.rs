@@ -10,7 +10,7 @@ use crate::{
         context::Context,
         gang::Membership,
         plan::{Plan, Source},
-        rehearsal::{Rehearsal, rehearse},
+        rehearsal::rehearse,
         require::Shortfalls,
         review::Reply,
     },
@@ -81,11 +81,11 @@ pub fn policies(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, pl
     let Occasion { uid, namespace, mode, .. } = occasion;
     let (name, mut unmet, mut audited) = (pod.metadata.display_name(), Shortfalls::default(), Shortfalls::default());
     let mut notes = Vec::new();
-    for Rehearsal { policy, changes } in rehearse(pod, context, plan, &mut audited) {
-        let changes = changes.join(", ");
+    for rehearsal in rehearse(pod, context, plan, &mut audited) {
+        let (policy, changes) = (rehearsal.policy, rehearsal.changes.join(", "));
         METRICS.policy_finding(policy, "would_change");
         info!(uid, namespace, pod = name, policy, changes, "an audited policy would change the pod");
-        notes.push(format!("RayPodPolicy {policy} would change {changes}"));
+        notes.push(rehearsal.to_string());
     }
     if mode == Mode::Audit {
         let sources: BTreeSet<&str> = plan.edits.iter().filter_map(|edit| edit.source.policy()).collect();

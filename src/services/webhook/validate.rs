@@ -25,17 +25,12 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObj
         return reply;
     }
     let (uid, namespace, name) = (&*review.uid, review.namespace_of(&object.metadata), object.metadata.display_name());
-    let (inventory, search) = (&webhook.inventory, Search { namespace, deadline });
-    let now = inventory.assess(kind, object, search).await;
-    let before = match &review.old_object {
-        Some(old) => Some(inventory.assess(kind, old, search).await),
-        None => None,
-    };
-
-    if let Some(gap) = now.gap.as_ref().or(before.as_ref().and_then(|before| before.gap.as_ref())) {
+    let checked =
+        webhook.inventory.review(kind, object, review.old_object.as_ref(), Search::until(namespace, deadline)).await;
+    if let Some(gap) = &checked.gap {
         warn!(uid, namespace, name, cause = gap.to_string(), "cannot check what policies require");
         // An update goes through even so, or a fault of ours would trap the object.
-        if webhook.on_error == OnError::Deny && before.is_none() {
+        if webhook.on_error == OnError::Deny && review.old_object.is_none() {
             reply.denial = Some(format!("raystamp {gap}"));
         }
         reply.warn(gap);
@@ -43,9 +38,7 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObj
     }
 
     let (mut refusals, mut audited) = (Vec::new(), Vec::new());
-    for (consequence, shortfall) in
-        now.assessment.findings(before.as_ref().map(|before| &before.assessment), !now.has_ray_parent)
-    {
+    for (consequence, shortfall) in checked.findings() {
         let finding = match consequence {
             Consequence::Refused => {
                 refusals.push(shortfall.to_string());
@@ -68,12 +61,6 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObj
     reply.note("policy-audit", audited.join("; "));
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; "));
 
-    if !now.has_ray_parent {
-        let earlier = review.old_object.as_ref().map(|old| &old.metadata.annotations);
-        now.assessment
-            .held_back(&object.metadata.annotations, earlier)
-            .into_iter()
-            .for_each(|advice| reply.warn(advice));
-    }
+    checked.advice.iter().for_each(|advice| reply.warn(advice));
     reply
 }

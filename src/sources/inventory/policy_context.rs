@@ -9,7 +9,8 @@ use crate::{
     decide::{
         context::{Context, Gap},
         prospects::{Prospect, prospects},
-        validation::Assessment,
+        require::Shortfall,
+        validation::{Assessment, Consequence},
     },
     model::{
         metadata::Metadata,
@@ -19,33 +20,70 @@ use crate::{
         policy::PolicyMode,
         ray_spec::RayObject,
     },
-    sources::cache::Wanted,
+    sources::{api::ApiError, cache::Wanted},
 };
 
 /// A policy on trial must not use up the time that the pod needs for its real look-ups.
 const AUDIT_PATIENCE: Duration = Duration::from_millis(300);
 
-pub struct Assessed {
-    pub assessment: Assessment,
-    /// Whether a Ray object that really exists owns this one.
-    pub has_ray_parent: bool,
-    /// A failed look-up, which makes the assessment unreliable.
+/// What `/validate` makes of a Ray object.
+pub struct Review {
+    now: Assessment,
+    before: Option<Assessment>,
+    /// Whether a Ray object that really exists owns this one, so that no person reads the answer.
+    has_ray_parent: bool,
+    /// On annotations that won't reach the pods.
+    pub advice: Vec<String>,
+    /// A failed look-up, which leaves the findings unreliable.
     pub gap: Option<Gap>,
 }
 
+impl Review {
+    pub fn findings(&self) -> impl Iterator<Item = (Consequence, Shortfall<'_>)> {
+        self.now.findings(self.before.as_ref(), !self.has_ray_parent)
+    }
+}
+
 impl Inventory {
-    pub async fn assess(&self, kind: ParentKind, object: &RayObject<'_>, search: Search<'_>) -> Assessed {
-        let (chain, gap) = self.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
-        let mut assessed = Assessed { assessment: Assessment::default(), has_ray_parent: chain.len() > 1, gap };
+    /// `old` is the stored object, on an update.
+    pub async fn review(
+        &self,
+        kind: ParentKind,
+        object: &RayObject<'_>,
+        old: Option<&RayObject<'_>>,
+        search: Search<'_>,
+    ) -> Review {
+        let mut gap = None;
+        let (now, has_ray_parent) = self.assess(kind, object, search, &mut gap).await;
+        let before = match old {
+            Some(old) => Some(self.assess(kind, old, search, &mut gap).await.0),
+            None => None,
+        };
+        let earlier = old.map(|old| &old.metadata.annotations);
+        let advice = if has_ray_parent { Vec::new() } else { now.held_back(&object.metadata.annotations, earlier) };
+        Review { now, before, has_ray_parent, advice, gap }
+    }
+
+    /// Stops at the first gap. Also says whether the object has a Ray parent.
+    async fn assess(
+        &self,
+        kind: ParentKind,
+        object: &RayObject<'_>,
+        search: Search<'_>,
+        gap: &mut Option<Gap>,
+    ) -> (Assessment, bool) {
+        let (chain, chain_gap) = self.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
+        *gap = gap.take().or(chain_gap);
+        let mut assessment = Assessment::default();
         for prospect in prospects(&object.spec, &chain) {
-            if assessed.gap.is_none()
+            if gap.is_none()
                 && let Some(mut context) = self.prospect_context(&prospect, search).await
             {
-                assessed.assessment.add(&object.metadata.annotations, &prospect.pod, &context);
-                assessed.gap = context.gaps.pop();
+                assessment.add(&object.metadata.annotations, &prospect.pod, &context);
+                *gap = context.gaps.pop();
             }
         }
-        assessed
+        (assessment, chain.len() > 1)
     }
 
     /// The context of a pod that doesn't exist yet, without its group.
@@ -54,6 +92,12 @@ impl Inventory {
         context.chain = prospect.chain.to_vec();
         self.find_policies(&prospect.pod, &mut context, search).await;
         Some(context)
+    }
+
+    pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<Namespace>, ApiError> {
+        // Files need not declare a namespace.
+        let bare = || Arc::new(Namespace::new(Metadata { name: search.namespace.into(), ..Metadata::default() }));
+        Ok(search.find(&self.namespaces, Wanted::named("", search.namespace)).await?.unwrap_or_else(bare))
     }
 
     pub(super) async fn find_policies(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) {
@@ -68,10 +112,8 @@ impl Inventory {
             } else {
                 search.deadline
             };
-            // Files need not declare a namespace.
-            let bare = || Arc::new(Namespace::new(Metadata { name: search.namespace.into(), ..Metadata::default() }));
-            match self.namespaces.find(Wanted::named("", search.namespace), deadline).await {
-                Ok(found) => context.namespace = Some(found.unwrap_or_else(bare)),
+            match self.namespace(Search { deadline, ..search }).await {
+                Ok(found) => context.namespace = Some(found),
                 Err(error) => namespace_error = Some(error),
             }
         }

@@ -7,9 +7,12 @@ use crate::{
 };
 
 fn set_bundle(plane: &Plane, bundle: Value) {
-    let mut hooks = plane.get(&mutating_configuration())["webhooks"].clone();
-    hooks.as_array_mut().unwrap().iter_mut().for_each(|hook| hook["clientConfig"]["caBundle"] = bundle.clone());
-    plane.patch(&mutating_configuration(), json!({"webhooks": hooks})).ok();
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        let configuration = mutating_configuration().merged(json!({"kind": kind}));
+        let mut hooks = plane.get(&configuration)["webhooks"].clone();
+        hooks.as_array_mut().unwrap().iter_mut().for_each(|hook| hook["clientConfig"]["caBundle"] = bundle.clone());
+        plane.patch(&configuration, json!({"webhooks": hooks})).ok();
+    }
 }
 
 #[test]

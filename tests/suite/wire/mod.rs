@@ -3,7 +3,10 @@
 mod certificates;
 mod gangs;
 mod look_ups;
+mod mending;
+mod monitoring;
 mod policies;
+mod preview;
 mod recipes;
 mod registration;
 mod require;

@@ -10,7 +10,7 @@ fn with_raystamp_down_and_fail_set_only_ray_pods_and_their_jobs_wait() {
         "networkPolicy.enabled=true",
         "networkPolicy.apiServerFrom[0].ipBlock.cidr=192.0.2.0/24",
     ]);
-    let cluster = plane.create(&cluster("c"));
+    let cluster = cluster("c");
     until("the registration", || plane.dry_run(&worker(&cluster)).code == 500);
 
     let in_job = || plain_pod().owned_by(&job("j"));

@@ -1,0 +1,43 @@
+groups:
+  - name: raystamp
+    rules:
+      - alert: RaystampMissedPods
+        expr: sum by (reason) (increase(raystamp_missed_pods_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Ray pods got less than they should ({{ $labels.reason }})
+          description: Look for "pod missed" in raystamp's log, then run raystamp audit -A.
+      # The API server's own count: raystamp never hears of these pods.
+      - alert: RaystampNotReached
+        expr: sum(increase(apiserver_admission_webhook_fail_open_count{name="pods.raystamp.io"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Ray pods were admitted without reaching raystamp
+          description: Run raystamp doctor, then raystamp audit -A.
+      - alert: RaystampDown
+        expr: absent(raystamp_leader)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No raystamp replica is being scraped
+          description: Run raystamp doctor.
+      - alert: RaystampCacheStale
+        expr: max by (resource) (raystamp_cache_age_seconds) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The watch on {{ $labels.resource }} is broken
+          description: Look-ups are read live meanwhile. raystamp's log has the cause.
+      - alert: RaystampCertificateExpiring
+        expr: min(raystamp_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook's certificate expires within a week
+          description: See raystamp's log, or whatever issues the certificate.
+      - alert: RaystampPodGroupFailing
+        expr: sum by (reason) (increase(raystamp_pod_group_failures_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: PodGroups can't be made or updated ({{ $labels.reason }})
+          description: Run kubectl get events -A --field-selector reason=PodGroupFailed.

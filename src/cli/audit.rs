@@ -1,0 +1,110 @@
+//! `raystamp audit`
+
+use std::{
+    io::{IsTerminal, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::ensure;
+use serde_json::json;
+
+use super::{
+    flags::{ClusterFlags, DecisionFlags, object_name},
+    output::{self, OutputFlags},
+};
+use crate::{
+    model::metadata::Object,
+    services::inspect::{Live, audit::Audit},
+    sources::{
+        manifests::{self, Manifest},
+        policies,
+    },
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 if any pod differs; with --fix, if any still does. No pod is restarted.
+
+Examples:
+  raystamp audit -A
+  raystamp audit -n research -f new-policy.yaml
+  raystamp audit -n research --fix --dry-run")]
+pub struct Args {
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_parser = object_name)]
+    namespace: Option<String>,
+    /// Every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Try the policies in these files, as if they were applied and enforced
+    #[arg(short, long, value_name = "PATH", num_args = 1..)]
+    filename: Vec<PathBuf>,
+    /// Patch the pods
+    #[arg(long)]
+    fix: bool,
+    /// Have the API server check the patches, and store nothing
+    #[arg(long, requires = "fix")]
+    dry_run: bool,
+    /// How many pods to patch at once
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u8).range(1..=64))]
+    concurrency: u8,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    decisions: DecisionFlags,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        args.filename.is_empty() || !args.fix || args.dry_run,
+        "--fix follows only applied policies; apply the file first, or add --dry-run"
+    );
+    let manifests = manifests::load(&args.filename, "default")?;
+    let trials = trial_policies(&manifests)?;
+    ensure!(args.filename.is_empty() || !trials.is_empty(), "the files of -f have no RayPodPolicy");
+
+    let api = args.cluster.connect().await?;
+    let namespace = if args.all_namespaces {
+        String::new()
+    } else {
+        args.namespace.unwrap_or_else(|| api.default_namespace().to_owned())
+    };
+    let (live, pods) = Live::load(api, args.decisions.settings(), &namespace).await?;
+    ensure!(
+        namespace.is_empty() || !pods.is_empty() || live.has_namespace(&namespace).await,
+        "there is no namespace {namespace}; check -n and --context"
+    );
+    trials.into_iter().for_each(|policy| live.inventory.policies.stored.insert(policy));
+    let mut audit = Audit::run(&live, &pods).await?;
+    if args.fix {
+        audit.fix(&live, args.dry_run, args.concurrency.into(), show_progress).await;
+    }
+
+    let patchable = audit.pods().filter(|pod| !pod.drift.changes.is_empty() && pod.error.is_none()).count();
+    let closing = match (args.fix, args.dry_run) {
+        (true, true) => format!(" {patchable} would be patched (dry run)."),
+        (true, false) => format!(" {patchable} patched."),
+        _ if patchable > 0 && args.filename.is_empty() => format!(" --fix would patch {patchable}."),
+        _ => String::new(),
+    };
+    args.output.print(&audit, |page| output::audit::audit(page, &audit, &closing))?;
+    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_mend.is_empty());
+    Ok(if settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A policy in Audit mode would show nothing, and seeing its effect is the point.
+fn trial_policies(manifests: &[Manifest]) -> anyhow::Result<Vec<Object<'_>>> {
+    let files = manifests.iter().filter(|manifest| manifest.group_and_kind() == policies::KIND);
+    let mut trials = files.map(policies::from_manifest).collect::<Result<Vec<_>, _>>()?;
+    trials.iter_mut().for_each(|policy| json_patch::merge(&mut policy.spec, &json!({"mode": "Enforce"})));
+    Ok(trials)
+}
+
+fn show_progress(done: usize, total: usize) {
+    let mut stderr = std::io::stderr();
+    if stderr.is_terminal() {
+        let _ = write!(stderr, "\rpatching {done}/{total}{}", if done == total { "\n" } else { "" });
+    }
+}

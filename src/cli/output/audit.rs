@@ -1,0 +1,54 @@
+//! The table of `audit`.
+
+use std::collections::BTreeMap;
+
+use super::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
+use crate::{
+    decide::drift::Change,
+    model::metadata::Field,
+    services::inspect::audit::{Audit, ClusterDrift},
+};
+
+pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
+    audit.clusters.iter().for_each(|drift| cluster(page, drift));
+    page.gap();
+    if !audit.orphans.is_empty() {
+        page.line(NOTICE, format!("Not checked, since their parent was not found: {}", some_of(&audit.orphans)));
+    }
+    page.line(PLAIN, format!("{} of {} Ray pods differ.{closing}", audit.pods().count(), audit.checked));
+}
+
+fn cluster(page: &mut Page, cluster: &ClusterDrift) {
+    let (mut changes, mut troubles) = (BTreeMap::<&Change, Vec<&str>>::new(), BTreeMap::<String, Vec<&str>>::new());
+    for pod in &cluster.pods {
+        // Markers follow from the other changes, and are shown only where there is no other.
+        let is_marker = |change: &&Change| Field::BOTH.iter().any(|field| field.marker() == change.key);
+        let only_markers = pod.drift.changes.iter().all(|change| is_marker(&change));
+        for change in pod.drift.changes.iter().filter(|change| only_markers || !is_marker(change)) {
+            changes.entry(change).or_default().push(&pod.name);
+        }
+        let failed = pod.error.iter().map(|error| format!("failed: {}", error.replace(&pod.name, "<pod>")));
+        for trouble in pod.drift.cannot_mend.iter().map(|what| format!("cannot mend {what}")).chain(failed) {
+            troubles.entry(trouble).or_default().push(&pod.name);
+        }
+    }
+    page.gap();
+    page.line(HEADING, format!("{} in {}", cluster.parent, cluster.namespace));
+    let row = |(change, pods): (&&Change, &Vec<&str>)| {
+        (
+            NOTICE,
+            [
+                change.field.to_string(),
+                change.key.clone(),
+                value_cell(change.from.as_deref()),
+                value_cell(change.to.as_deref()),
+                some_of(pods),
+            ],
+        )
+    };
+    if !changes.is_empty() {
+        let heading = (PLAIN, ["FIELD", "KEY", "HAS", "SHOULD HAVE", "PODS"].map(str::to_owned));
+        page.table(std::iter::once(heading).chain(changes.iter().map(row)).collect());
+    }
+    troubles.iter().for_each(|(trouble, pods)| page.line(BAD, format!("  {trouble} ({})", some_of(pods))));
+}

@@ -1,0 +1,97 @@
+//! The tables of `preview` and `explain`.
+
+use super::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
+use crate::{
+    decide::{
+        pending::Diagnosis,
+        report::{GangReport, KeyRow, PodReport},
+    },
+    model::pod::Role,
+    services::inspect::{explain::Explanation, preview::ObjectPreview},
+};
+
+pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
+    if objects.is_empty() {
+        page.line(PLAIN, "The files are valid, and have no pod or Ray object to preview.");
+    }
+    for object in objects {
+        let title = format!("{} {}/{}", object.kind, object.namespace, object.name);
+        if object.pods.is_empty()
+            || !object.labels.is_empty()
+            || !object.refusals.is_empty()
+            || !object.warnings.is_empty()
+        {
+            page.gap();
+            page.line(HEADING, &title);
+            object.labels.iter().for_each(|(key, value)| page.line(GOOD, format!("  gets the label {key}={value}")));
+            object.refusals.iter().for_each(|refusal| page.line(BAD, format!("  REFUSED: {refusal}")));
+            warnings(page, &object.warnings);
+        }
+        object.pods.iter().for_each(|pod| report(page, &title, pod));
+    }
+}
+
+pub fn explanations(page: &mut Page, explanations: &[Explanation]) {
+    for Explanation { pods, report: pod, pending } in explanations {
+        report(page, &if pods.is_empty() { "No pod yet".to_owned() } else { some_of(pods) }, pod);
+        pending.iter().for_each(|diagnosis| waiting(page, diagnosis));
+    }
+}
+
+fn report(page: &mut Page, title: &str, pod: &PodReport) {
+    let group =
+        pod.group.as_ref().filter(|_| pod.role == Role::Worker).map(|group| format!(" {group}")).unwrap_or_default();
+    page.gap();
+    page.line(HEADING, format!("{title}: {}{group}", pod.role.name()));
+    for (label, names) in
+        [("parents", &pod.parents), ("policies", &pod.policies)].into_iter().filter(|(_, names)| !names.is_empty())
+    {
+        page.line(PLAIN, format!("  {label}: {}", names.join(", ")));
+    }
+    page.line(PLAIN, format!("  gang: {}", gang(&pod.gang)));
+    let row = |row: &KeyRow| {
+        let style = match row.state {
+            "stamped" => GOOD,
+            "own" => PLAIN,
+            _ => NOTICE,
+        };
+        (
+            style,
+            [
+                row.field.to_string(),
+                row.key.clone(),
+                value_cell(row.value.as_deref()),
+                row.state.replace('_', " "),
+                row.detail.clone(),
+            ],
+        )
+    };
+    if !pod.keys.is_empty() {
+        let heading = (PLAIN, ["FIELD", "KEY", "VALUE", "STATE", "SOURCE OR REASON"].map(str::to_owned));
+        page.table(std::iter::once(heading).chain(pod.keys.iter().map(row)).collect());
+    }
+    warnings(page, &pod.warnings);
+}
+
+fn gang(gang: &GangReport) -> String {
+    let Some(group) = &gang.pod_group else { return format!("none: {}", gang.detail) };
+    let size = gang.size.as_ref().map(|size| {
+        let resources: String = size.min_resources.iter().map(|(name, amount)| format!(", {name} {amount}")).collect();
+        format!("; minMember {}{resources}, queue {}", size.min_member, size.queue.as_deref().unwrap_or("default"))
+    });
+    format!("{group} on {}: {}{}", gang.scheduler.as_deref().unwrap_or_default(), gang.detail, size.unwrap_or_default())
+}
+
+fn waiting(page: &mut Page, diagnosis: &Diagnosis) {
+    page.line(BAD, format!("  Pending: {}", diagnosis.cause));
+    if let (Some(phase), Some(queue)) = (&diagnosis.phase, &diagnosis.queue) {
+        let (members, wanted) = (diagnosis.members, diagnosis.min_member.unwrap_or(0));
+        let state = diagnosis.queue_state.as_deref().unwrap_or("missing");
+        page.line(PLAIN, format!("  group: {phase}, members {members}, minMember {wanted}; queue {queue}: {state}"));
+    }
+    page.line(PLAIN, format!("  likely fix: {}", diagnosis.fix));
+}
+
+fn warnings(page: &mut Page, warnings: &[String]) {
+    warnings.iter().for_each(|warning| page.line(NOTICE, format!("  warning: {warning}")));
+}

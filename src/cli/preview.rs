@@ -1,0 +1,47 @@
+//! `raystamp preview`
+
+use std::{path::PathBuf, process::ExitCode};
+
+use serde_json::json;
+
+use super::{
+    flags::{DecisionFlags, object_name},
+    output::{OutputFlags, pods},
+};
+use crate::{
+    services::{inspect::preview::Previewer, webhook::OnError},
+    sources::{inventory::Inventory, manifests},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 if something would be refused, and 2 for bad input.
+
+Examples:
+  raystamp preview -f cluster.yaml -f policies/
+  helm template my-cluster ./chart | raystamp preview -f - -o json")]
+pub struct Args {
+    /// Files or folders with Ray objects, pods, reviews, policies and Namespaces; - for standard input
+    #[arg(short, long, value_name = "PATH", required = true, num_args = 1..)]
+    filename: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default", value_parser = object_name)]
+    namespace: String,
+    /// The server's setting. With deny, pods whose PodGroup can't be made count as refused
+    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "allow")]
+    on_error: OnError,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    decisions: DecisionFlags,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let manifests = manifests::load(&args.filename, &args.namespace)?;
+    let inventory = Inventory::from_manifests(&manifests, args.decisions.settings())?;
+    let objects = Previewer { inventory: &inventory, manifests: &manifests, denies: args.on_error == OnError::Deny }
+        .run()
+        .await?;
+    manifests::repeats(&manifests).iter().for_each(|repeat| super::complain(format_args!("warning: {repeat}")));
+    args.output.print(&json!({"objects": objects}), |page| pods::previews(page, &objects))?;
+    Ok(if objects.iter().all(|object| object.refusals.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

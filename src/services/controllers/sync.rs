@@ -1,0 +1,97 @@
+//! Keeps running pods up to date, where a policy says `sync: true`.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use tokio::time::{Instant, sleep};
+use tracing::{info, warn};
+
+use crate::{
+    decide::drift::Drift,
+    model::{pod::Pod, policy::PolicyMode},
+    sources::{
+        api::Api,
+        inventory::{Inventory, Search},
+        metrics::METRICS,
+        ray_pods::RayPods,
+        throttle::Throttle,
+    },
+};
+
+const CONCURRENCY: usize = 8;
+const RETRY_AFTER: Duration = Duration::from_secs(15);
+
+pub struct SyncController {
+    pub api: Api,
+    pub inventory: Arc<Inventory>,
+    pub throttle: Throttle,
+}
+
+impl SyncController {
+    /// Runs until dropped.
+    pub async fn run(&self, pods: &RayPods) {
+        let mut changes = pods.changes().and(self.inventory.changes());
+        // By uid and resourceVersion: our watch may still show a pod as it was before our write.
+        let mut tried: HashMap<(String, String), Instant> = HashMap::new();
+        let version = |pod: &Pod<'_>| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
+        loop {
+            tried.retain(|_, at| at.elapsed() < RETRY_AFTER);
+            let started = Instant::now();
+            let mut stale =
+                if self.is_wanted() { self.find_stale(pods.snapshot().unwrap_or_default()).await } else { Vec::new() };
+            // However many pods there are, looking at them takes at most a fifth of one core.
+            let rest = started.elapsed() * 4;
+            stale.retain(|pod| !tried.contains_key(&version(pod)));
+            if !stale.is_empty() && self.api.may_patch_pods().await != Ok(false) {
+                let mends: Vec<_> = stale.iter().map(|pod| self.mend(pod)).collect();
+                futures::stream::iter(mends).buffer_unordered(CONCURRENCY).collect::<()>().await;
+            }
+            tried.extend(stale.iter().map(|pod| (version(pod), Instant::now())));
+            sleep(rest).await;
+            changes.next(RETRY_AFTER).await;
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        let stored = self.inventory.policies.stored.snapshot().unwrap_or_default();
+        stored
+            .iter()
+            .flat_map(|policy| &policy.compiled)
+            .any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
+    }
+
+    async fn find_stale(&self, pods: Vec<Arc<Pod<'static>>>) -> Vec<Arc<Pod<'static>>> {
+        let mut stale = Vec::new();
+        for pod in pods {
+            tokio::task::consume_budget().await;
+            if self.drift(&pod, Search::in_memory(&pod.metadata.namespace)).await.is_some() {
+                stale.push(pod);
+            }
+        }
+        stale
+    }
+
+    async fn drift(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Drift> {
+        let comparison = self.inventory.compare(pod, search).await?.ok()?;
+        (comparison.syncs && !comparison.drift.changes.is_empty()).then_some(comparison.drift)
+    }
+
+    async fn mend(&self, pod: &Pod<'_>) {
+        self.throttle.turn().await;
+        let (namespace, name) = (&*pod.metadata.namespace, &*pod.metadata.name);
+        // Again, now with live reads: an owner that memory lacks may only be late, and its keys must stay.
+        let Some(drift) = self.drift(pod, Search::patient(namespace)).await else { return };
+        match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {
+            Ok(()) => {
+                METRICS.synced_pod("patched");
+                info!(namespace, pod = name, keys = drift.changes.len(), "synced");
+            }
+            // The watch will bring the newer pod, or its deletion.
+            Err(error) if error.has_code(409) || error.has_code(404) => METRICS.synced_pod("conflict"),
+            Err(error) => {
+                METRICS.synced_pod("error");
+                warn!(namespace, pod = name, %error, "cannot sync the pod");
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A cluster, read once for one command.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    decide::{
+        context::{Gap, Settings},
+        review::Subject,
+    },
+    model::{metadata::Field, pod::Pod, selector::Selector},
+    sources::{
+        api::{Api, ApiError, Query},
+        inventory::{Inventory, Search},
+        ray_pods::UNFINISHED,
+        registration,
+        resources::{NAMESPACES, PODS, Resource},
+    },
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum InspectError {
+    #[error("cannot read {0}: {1}")]
+    Read(String, ApiError),
+    #[error("{0}")]
+    LookUp(Gap),
+    #[error("there is no {0} in the namespace {1}; check the name, -n and --context")]
+    NotFound(String, String),
+    #[error("{0} is not a Ray pod: it has no RayCluster owner, no parent label, and no Job of a RayJob")]
+    NotRay(String),
+}
+
+pub struct Live {
+    pub api: Api,
+    pub inventory: Inventory,
+    /// The webhook's namespaceSelector, if we may read it.
+    scope: Option<Selector>,
+}
+
+impl Live {
+    /// The unfinished pods that may be Ray's in `namespace`, or in all if that is empty, and what they depend on.
+    pub async fn load(
+        api: Api,
+        settings: Settings,
+        namespace: &str,
+    ) -> Result<(Self, Vec<Pod<'static>>), InspectError> {
+        let mut pods = Vec::new();
+        let keep = |json: &str| {
+            let pod = serde_json::from_str::<Subject<'_>>(json)?.into_pod();
+            if pod.link(&settings.parent_labels).is_some() && !pod.metadata.is_deleting() {
+                pods.push(pod.into_owned());
+            }
+            Ok(())
+        };
+        let query = Query { fields: Some(UNFINISHED.to_owned()), ..Query::whole(&PODS).within(namespace) };
+        api.list(&query, keep).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
+
+        // After the pods, so that no pod is newer than what we know of its parent.
+        let inventory = Inventory::new(Some(&api), settings);
+        inventory.preload(namespace).await;
+        let hooks = registration::find(&api, None)
+            .await
+            .ok()
+            .flatten()
+            .into_iter()
+            .flat_map(|registration| registration.webhooks);
+        Ok((Self { scope: hooks.map(|hook| hook.namespace_selector).next(), api, inventory }, pods))
+    }
+
+    /// Whether the API server is known to send raystamp nothing from this namespace.
+    pub async fn is_out_of_scope(&self, namespace: &str) -> bool {
+        let Some(scope) = &self.scope else { return false };
+        self.inventory
+            .namespace(Search::patient(namespace))
+            .await
+            .is_ok_and(|found| !scope.matches(found.field(Field::Label)))
+    }
+
+    /// False only if it surely doesn't exist.
+    pub async fn has_namespace(&self, name: &str) -> bool {
+        !self.read(&NAMESPACES, "", name).await.is_ok_and(|namespace| namespace.is_null())
+    }
+
+    /// Null if it doesn't exist.
+    pub async fn read(&self, resource: &'static Resource, namespace: &str, name: &str) -> Result<Value, InspectError> {
+        let object = self.api.read(resource, namespace, name).await;
+        object
+            .map(Option::unwrap_or_default)
+            .map_err(|error| InspectError::Read(format!("{}/{name}", resource.name), error))
+    }
+}
+
+pub fn pod_of(object: &Value) -> Result<Pod<'_>, InspectError> {
+    Subject::deserialize(object)
+        .map(Subject::into_pod)
+        .map_err(|error| InspectError::Read("the pod".to_owned(), error.into()))
+}

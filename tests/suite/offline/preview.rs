@@ -1,0 +1,123 @@
+use std::{fs, process::Command};
+
+use tempfile::TempDir;
+
+use crate::{
+    prelude::*,
+    testbed::{
+        process::{Finished, RAYSTAMP},
+        sample_files,
+    },
+};
+
+fn preview(objects: &[Value], flags: &[&str]) -> Finished {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, serde_saphyr::to_string(&objects).unwrap()).unwrap();
+    finish(Command::new(RAYSTAMP).args(["preview", "-f", "-"]).args(flags).stdin(file.reopen().unwrap()))
+}
+
+fn previewed(objects: &[Value]) -> Value {
+    serde_json::from_str::<Value>(&preview(objects, &["-o", "json"]).ok()).unwrap()["objects"].take()
+}
+
+#[test]
+fn every_sample_file_has_a_preview() {
+    for file in sample_files() {
+        let text = raystamp(&["preview", "-f", file.to_str().unwrap()]).ok();
+        assert!(text.contains(": head\n") && !text.contains('\u{1b}'), "{file:?}: {text}");
+    }
+}
+
+#[test]
+fn the_json_form_has_each_key_its_source_and_the_gang() {
+    let objects = [
+        gang("c").annotation("a", "1").annotation("helm.sh/hook", "x"),
+        policy("p", json!({"roles": ["worker"], "labels": {"set": {"k": "v"}}})),
+    ];
+    let row = |field, key, value: Value, state, detail| json!({"field": field, "key": key, "value": value, "state": state, "detail": detail});
+    let expected = json!({
+        "role": "worker", "group": "a", "parents": ["RayCluster/c"], "policies": ["p"], "warnings": [],
+        "keys": [
+            row("annotation", "a", json!("1"), "stamped", "RayCluster/c"),
+            row("annotation", "helm.sh/hook", Value::Null, "by_name", "held back until a policy names it: a deployment tool's bookkeeping (offered by RayCluster/c)"),
+            row("annotation", GROUP_NAME, json!("podgroup-<uid>"), "stamped", "its place in the gang"),
+            row("annotation", TASK_SPEC, json!("a"), "stamped", "its place in the gang"),
+            row("label", "k", json!("v"), "stamped", "policy p"),
+        ],
+        "gang": {
+            "scheduler": "volcano", "podGroup": "podgroup-<uid>", "detail": "raystamp makes this group",
+            "minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}, "queue": null,
+        },
+    });
+    assert_eq!(previewed(&objects)[0]["pods"][1], expected);
+    let yaml: Value = serde_saphyr::from_str(&preview(&objects, &["-o", "yaml"]).ok()).unwrap();
+    assert_eq!(yaml["objects"], previewed(&objects));
+}
+
+#[test]
+fn pods_reviews_and_wrapped_objects_are_previewed() {
+    let parent = cluster("c").namespace("team").annotation("a", "1");
+    let review = review_of(&worker(&parent)).merged(json!({"request": {"object": {"metadata": {"namespace": null}}}}));
+    let wrapper = object("workload.codeflare.dev/v1beta2", "AppWrapper", "w")
+        .namespace("team")
+        .spec(json!({"components": [{"template": ray_job("j")}, {"template": cluster("inner")}]}));
+    let objects = previewed(&[worker(&parent), review, wrapper, parent]);
+    assert_eq!((&objects[0]["pods"][0]["keys"][0]["value"], &objects[0]), (&json!("1"), &objects[1]));
+    let roles: Vec<_> = objects[2]["pods"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|pod| (pod["role"].as_str().unwrap(), pod["keys"][0]["value"].as_str().unwrap()))
+        .collect();
+    assert_eq!(roles, [("head", "w"), ("worker", "w"), ("submitter", "w")]);
+    assert_eq!(
+        (&objects[3]["namespace"], &objects[3]["labels"]["raystamp.io/appwrapper"]),
+        (&json!("team"), &json!("w"))
+    );
+}
+
+#[test]
+fn the_exit_code_tells_a_refusal_from_bad_input() {
+    let owners = policy("owners", json!({"annotations": {"require": ["owner"]}}));
+    let refused = preview(&[cluster("c"), owners.clone()], &[]);
+    assert!(refused.code == 1 && refused.stdout.contains("REFUSED: RayPodPolicy owners requires the annotation owner"));
+    preview(&[cluster("c").annotation("owner", "ml"), owners.clone()], &[]).ok();
+    assert!(preview(&[cluster("c"), owners.spec(json!({"mode": "Audit"}))], &[]).ok().contains("would refuse"));
+
+    let unfit = [gang("c").label("volcano.sh/network-topology-mode", "firm")];
+    assert_eq!([&[][..], &["--on-error=deny"]].map(|flags| preview(&unfit, flags).code), [0, 1]);
+
+    for (field, value, fix) in [("annotations", json!(true), "quotes"), ("labels", json!("a b"), "a label value is")] {
+        let template = json!({"headGroupSpec": {"template": {"metadata": {field: {"k": value}}}}});
+        preview(&[cluster("c").spec(template)], &[]).assert_error(&["<stdin>:11:", fix]);
+    }
+    assert!(preview(&[cluster("c"), gang("c")], &[]).stderr.contains("RayCluster c is also in <stdin>"));
+}
+
+#[test]
+fn control_characters_are_printed_escaped() {
+    let objects = [cluster("c").annotation("a", "\u{1b}[2J\u{9b}1m\r\u{7f}")];
+    for format in ["table", "json", "yaml"] {
+        let text = preview(&objects, &["-o", format]).ok();
+        assert!(!text.contains(|c: char| c.is_control() && c != '\n') && text.contains("[2J"), "{format}: {text:?}");
+    }
+    assert_eq!(previewed(&objects)[0]["pods"][0]["keys"][0]["value"], objects[0]["metadata"]["annotations"]["a"]);
+}
+
+#[test]
+#[ignore = "needs kubectl and script: run scripts/test"]
+fn it_has_kubectls_habits() {
+    let folder = TempDir::new().unwrap();
+    std::os::unix::fs::symlink(RAYSTAMP, folder.path().join("kubectl-raystamp")).unwrap();
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let help =
+        finish(crate::testbed::process::tool("kubectl").env("PATH", path).args(["raystamp", "audit", "--help"])).ok();
+    assert!(help.contains("Usage: kubectl raystamp audit") && help.contains("Examples:"), "{help}");
+    assert!(raystamp(&["completions", "zsh"]).ok().contains("--all-namespaces"));
+
+    let on_terminal = |no_color: &str| {
+        let line = format!("NO_COLOR={no_color} '{RAYSTAMP}' preview -f examples/annotations.yaml");
+        finish(Command::new("script").current_dir(root()).args(["-qec", &line, "/dev/null"])).ok().contains('\u{1b}')
+    };
+    assert_eq!([on_terminal(""), on_terminal("1")], [true, false]);
+}

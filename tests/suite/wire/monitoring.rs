@@ -1,0 +1,49 @@
+use std::fs;
+
+use crate::{
+    prelude::*,
+    testbed::{chart::render, process::tool},
+};
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd, helm and promtool: run scripts/test"]
+fn alerts_fire_and_every_query_uses_metrics_that_exist() {
+    let rendered = render(&["prometheusRule.enabled=true", "grafanaDashboard.enabled=true"]);
+    let of_kind = |kind: &str| rendered.iter().find(|object| object["kind"] == kind).unwrap();
+    let dashboard: Value =
+        serde_json::from_str(of_kind("ConfigMap")["data"]["raystamp.json"].as_str().unwrap()).unwrap();
+    let mut rules = of_kind("PrometheusRule")["spec"].clone();
+    let panels = dashboard["panels"].as_array().unwrap().iter().enumerate();
+    let record = |(n, panel): (usize, &Value)| json!({"record": format!("panel{n}"), "expr": panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "5m")});
+    rules["groups"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "dashboard", "rules": panels.map(record).collect::<Value>()}));
+
+    let plane = Plane::start();
+    fs::write(plane.folder().join("alerts.yaml"), rules.to_string()).unwrap();
+    fs::write(plane.folder().join("test.yaml"), include_str!("../alerts.test.yaml")).unwrap();
+    finish(tool("promtool").current_dir(plane.folder()).args(["test", "rules", "test.yaml"])).ok();
+
+    // Enough traffic for each family to have a series.
+    let mut server = plane.webhook(&[]);
+    let cluster = plane.create(&gang("c").annotation("helm.sh/hook", "x"));
+    plane.enact(&policy("p", json!({"labels": {"require": ["k"]}})));
+    plane.create(&head(&cluster));
+    let ours = server.admin("/metrics").text;
+    server.daemon.kill();
+    plane.create(&head(&cluster));
+    let exposed = ours + &plane.call("GET", "/metrics", &Value::Null).text;
+    assert!(exposed.contains(r#"apiserver_admission_webhook_fail_open_count{name="pods.raystamp.io""#));
+
+    let text = rules.to_string();
+    let words: Vec<_> =
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("raystamp_")).collect();
+    assert!(words.len() >= 15);
+    for name in words {
+        assert!(
+            exposed.lines().any(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' ']))),
+            "{name}"
+        );
+    }
+}
