@@ -15,6 +15,19 @@ use crate::model::{
     syntax,
 };
 
+const KNOWN_KINDS: [&str; 10] = [
+    "RayCluster",
+    "RayJob",
+    "RayService",
+    "RayCronJob",
+    "AppWrapper",
+    "Pod",
+    "Job",
+    "PodGroup",
+    "Namespace",
+    "AdmissionReview",
+];
+
 #[derive(Debug, thiserror::Error)]
 pub struct ManifestError {
     file: String,
@@ -131,6 +144,13 @@ impl Manifest {
         if metadata.display_name().is_empty() {
             return Err(self.error("the object has no metadata.name; add one"));
         }
+        for (field, name) in [("name", &metadata.name), ("namespace", &metadata.namespace)] {
+            if !name.is_empty() && !syntax::is_object_name(name) {
+                return Err(self
+                    .descend(&["metadata", field])
+                    .error(format!("a {field} has only lower-case letters, digits, '-' and '.'")));
+            }
+        }
         if metadata.namespace.is_empty() {
             metadata.namespace = (*self.default_namespace).into();
         }
@@ -209,9 +229,31 @@ impl Manifest {
             self.items().try_for_each(|item| item.unpack(manifests))
         } else if kind.is_empty() || self.text("apiVersion").is_empty() {
             Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"))
+        } else if let Some(field) = self.misspelt_type() {
+            Err(self
+                .child(field)
+                .error(format!("Kubernetes knows no {field} {:?}; check its spelling and capitals", self.text(field))))
         } else {
             manifests.push(self);
             Ok(())
+        }
+    }
+
+    /// Unknown kinds are passed over, so a slip in one of ours would lose the object without a word.
+    fn misspelt_type(&self) -> Option<&'static str> {
+        let (group, kind) = self.group_and_kind();
+        let is_miscased = KNOWN_KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
+        if !self.text("apiVersion").split('/').all(syntax::is_object_name)
+            || (kind == "RayPodPolicy" && group != "raystamp.io")
+        {
+            Some("apiVersion")
+        } else if is_miscased
+            || !kind.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+            || (group == "raystamp.io" && kind != "RayPodPolicy")
+        {
+            Some("kind")
+        } else {
+            None
         }
     }
 

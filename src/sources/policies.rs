@@ -18,7 +18,6 @@ use crate::{
     model::{
         metadata::Object,
         policy::{RayPodPolicySpec, RayPodPolicyStatus},
-        syntax,
     },
 };
 
@@ -70,10 +69,6 @@ pub fn from_manifest(manifest: &Manifest) -> Result<Object<'_>, ManifestError> {
     let (object, spec) = (manifest.cluster_object()?, manifest.child("spec"));
     if &*object.api_version != "raystamp.io/v1alpha1" {
         return Err(manifest.child("apiVersion").error("a RayPodPolicy's apiVersion is raystamp.io/v1alpha1"));
-    } else if !syntax::is_object_name(&object.metadata.name) {
-        return Err(manifest
-            .child("metadata")
-            .error("a policy's name has only lower-case letters, digits, '-' and '.'"));
     }
     let typed: Option<RayPodPolicySpec> = spec.typed()?;
     Policy::compile(&object.metadata.name, typed.unwrap_or_default())

@@ -73,8 +73,10 @@ proptest! {
         // Unlike a marker that raystamp wrote, a forged one is drift from the start.
         pod["metadata"]["annotations"].as_object_mut().into_iter().for_each(|map| map.retain(|key, _| !key.starts_with("raystamp.io/")));
         let (then, now) = ([then.0, then.1].concat(), [now.0, now.1].concat());
-        let stamped = stamp(&then, &pod).pod;
-        prop_assert!(drift(&then, &stamped).unwrap().changes.is_empty(), "a fresh pod has drifted");
+        let Stamped { pod: stamped, skips, .. } = stamp(&then, &pod);
+        // Where not everything fits, what does depends on own values that have since been overwritten.
+        let was_full = skips.iter().any(|skip| skip.ends_with("too_large"));
+        prop_assert!(was_full || drift(&then, &stamped).unwrap().changes.is_empty(), "a fresh pod has drifted");
         let fixed = mended(&now, &stamped);
         prop_assert!(drift(&now, &fixed).unwrap().changes.is_empty(), "a second fix would write again");
         prop_assert!(entries(&fixed, "annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>() <= 256 * 1024);

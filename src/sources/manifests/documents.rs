@@ -40,7 +40,9 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
         return Ok(values.into_iter().map(|(value, range)| document(value, range, 0)).collect());
     }
     let values: Vec<Value> = serde_saphyr::from_str_multiple_with_options(&text, yaml_options()).map_err(|error| {
-        ManifestError::new(&file, error.location().map(|location| location.line()), describe(&error))
+        // Pasted from a web page, it looks like a space and isn't one.
+        let hint = if text.contains('\u{a0}') { "; the file has a no-break space, which may be the cause" } else { "" };
+        ManifestError::new(&file, error.location().map(|location| location.line()), describe(&error) + hint)
     })?;
     Ok(values.into_iter().enumerate().map(|(index, value)| document(value, 0..text.len(), index)).collect())
 }

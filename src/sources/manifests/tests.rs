@@ -52,6 +52,10 @@ fn what_kubernetes_would_refuse_names_the_line_and_the_fix() {
         ("    b c: x\n", "f.yaml:19: Kubernetes refuses the annotation \"b c\""),
         ("  labels:\n    b: x y\n", "f.yaml:20: Kubernetes refuses the label \"b\": a label value is"),
         ("    k: again\n", "f.yaml:19: cannot read this as YAML or JSON: duplicate"),
+        ("  namespace: Team A\n", "f.yaml:19: a namespace has only lower-case"),
+        ("---\napiVersion: ray.io/v1\nkind: Raycluster\n", "f.yaml:21: Kubernetes knows no kind \"Raycluster\""),
+        ("---\napiVersion: Ray.io/v1.\nkind: RayCluster\n", "f.yaml:20: Kubernetes knows no apiVersion"),
+        ("---\napiVersion: raystamp.io/v1alpha1\nkind: RayPolicy\n", "f.yaml:21: Kubernetes knows no kind"),
         ("---\nname: x\n", "f.yaml:20: this is not a Kubernetes object"),
     ] {
         let error = read(format!("{CLUSTER}---\n---\n{CLUSTER}{entry}").as_bytes()).unwrap_err();
