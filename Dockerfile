@@ -2,6 +2,7 @@ FROM rust:1.95 AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+COPY benches benches
 # Linked statically, so that the image needs no other file.
 RUN cargo rustc --locked --release --bin raystamp -- -C target-feature=+crt-static \
  && cp target/release/raystamp /raystamp

@@ -24,3 +24,7 @@ pub use cli::run;
 
 #[cfg(test)]
 mod generated;
+
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;

@@ -25,7 +25,7 @@ pub struct Plane {
     api: Api,
     /// The first three bytes of this plane's addresses.
     net: String,
-    _apiserver: Daemon,
+    apiserver: Daemon,
     _etcd: Daemon,
     folder: TempDir,
 }
@@ -76,13 +76,18 @@ impl Plane {
     }
 
     pub fn bare() -> Self {
+        Self::with_flags(&[])
+    }
+
+    /// With no CRDs, and these further flags for the API server.
+    pub fn with_flags(flags: &[&str]) -> Self {
         static NEXT: AtomicU8 = AtomicU8::new(0);
         let net = format!("127.{}.{}", 1 + std::process::id() % 250, NEXT.fetch_add(1, Ordering::Relaxed));
         let (host, folder) = (format!("{net}.1"), TempDir::new().unwrap());
         make_certs(folder.path(), &[&host, &format!("{net}.10"), "127.0.0.1", "raystamp.raystamp.svc"]);
         let plane = Self {
             _etcd: Daemon::start(&mut etcd(folder.path(), &host)),
-            _apiserver: Self::start_apiserver(folder.path(), &net),
+            apiserver: Self::start_apiserver(folder.path(), &net, flags),
             api: Api::new(format!("https://{host}:16443"), folder.path()),
             net,
             folder,
@@ -91,13 +96,22 @@ impl Plane {
         plane
     }
 
-    fn start_apiserver(folder: &Path, net: &str) -> Daemon {
-        Daemon::start(apiserver(folder, &format!("{net}.1")).args([
+    fn start_apiserver(folder: &Path, net: &str, flags: &[&str]) -> Daemon {
+        Daemon::start(apiserver(folder, &format!("{net}.1")).args(flags).args([
             "--secure-port=16443",
             &format!("--service-cluster-ip-range={net}.0/24"),
             // These two wait for a controller manager.
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]))
+    }
+
+    pub fn stop_apiserver(&mut self) {
+        self.apiserver.kill();
+    }
+
+    pub fn resume_apiserver(&mut self) {
+        self.apiserver = Self::start_apiserver(self.folder(), &self.net, &[]);
+        self.await_ready();
     }
 
     fn await_ready(&self) {

@@ -80,6 +80,13 @@ impl Daemon {
         self.child.id()
     }
 
+    /// `VmRSS` is now, and `VmHWM` the peak.
+    pub fn memory_mib(&self, measure: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn signal(&self, name: &str) {
         finish(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())])).ok();
     }

@@ -22,6 +22,8 @@ pub enum Fault {
     /// Keeps the connection open and passes nothing on, until the fault is lifted.
     Silence,
     Status(u16),
+    /// Asks to watch from the first version there ever was, so that the API server itself says it has expired.
+    AncientVersion,
 }
 
 /// Picks requests by their first line, such as `GET /apis/...?watch=true`.
@@ -99,9 +101,9 @@ impl State {
     /// One request for each connection.
     fn relay(&self, mut client: TcpStream, dialer: &Dialer, upstream: &str) -> io::Result<()> {
         let mut reader = BufReader::new(client.try_clone()?);
-        let head: Vec<String> =
+        let mut head: Vec<String> =
             reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let Some(request) = head.first() else { return Ok(()) };
+        let Some(request) = &head.first().cloned() else { return Ok(()) };
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut body)?;
@@ -112,6 +114,9 @@ impl State {
             return write!(client, "HTTP/1.1 {code} Injected\r\nconnection: close\r\nretry-after: 1\r\n\r\n{status}");
         }
         self.hold(request);
+        if self.fault(request) == Some(Fault::AncientVersion) {
+            head[0] = request.replace("resourceVersion=", "resourceVersion=1&was=");
+        }
         let mut server = dialer.dial(upstream)?;
         server
             .write_all(&[format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).as_bytes(), &body].concat())?;

@@ -1,6 +1,7 @@
 //! The binary behind a real kube-apiserver.
 
 mod certificates;
+mod faults;
 mod gangs;
 mod look_ups;
 mod mending;

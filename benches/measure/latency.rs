@@ -1,0 +1,105 @@
+//! Time added to a pod create by a real API server's call to raystamp, against its own CEL policies.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::{
+    Report, median,
+    testbed::{
+        api::collection,
+        objects::{Object, namespace, object},
+        plane::Plane,
+        until,
+    },
+    workload::{self, KEYS, VARIABLES},
+};
+
+const ROUNDS: usize = 1500;
+const MARKER: &str = "raystamp.io/annotations";
+
+/// Adds `keys` to Ray pods in the namespace `name`.
+fn install_policy(plane: &Plane, name: &str, mutation: Value) {
+    let resource = |kind| object("admissionregistration.k8s.io/v1beta1", kind, name);
+    let constraints = json!({
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+        "objectSelector": {"matchExpressions": [{"key": "ray.io/cluster", "operator": "Exists"}]},
+        "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
+    });
+    plane.create(
+        &resource("MutatingAdmissionPolicy")
+            .spec(json!({"matchConstraints": constraints, "reinvocationPolicy": "IfNeeded", "mutations": [mutation]})),
+    );
+    plane.create(&resource("MutatingAdmissionPolicyBinding").spec(json!({"policyName": name})));
+}
+
+pub fn measure(report: &mut Report) {
+    let plane = Plane::with_flags(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ]);
+    plane.install_all_crds();
+    plane.install(&["webhook.excludeNamespaces={plain,apply,patch}"]);
+    let _server = plane.serve(&plane.url, &[]);
+    let pod_in = |name: &str| {
+        plane.create(&namespace(name));
+        workload::pod(&plane.create(&workload::parent(0, KEYS).namespace(name)), VARIABLES)
+    };
+    let [plain, stamped, by_apply, by_patch] = ["plain", "stamped", "apply", "patch"].map(pod_in);
+
+    let expected = plane.dry_run(&stamped).ok()["metadata"]["annotations"].take();
+    let keys = workload::annotations(KEYS).merged(json!({MARKER: expected[MARKER]}));
+    let operation = |(key, value): (&String, &Value)| {
+        format!("JSONPatch{{op: 'add', path: '/metadata/annotations/{}', value: {value}}}", key.replace('/', "~1"))
+    };
+    let operations = keys.as_object().unwrap().iter().map(operation).collect::<Vec<_>>().join(", ");
+    install_policy(
+        &plane,
+        "patch",
+        json!({"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[{operations}]")}}),
+    );
+    let configuration = format!("Object{{metadata: Object.metadata{{annotations: {keys}}}}}");
+    install_policy(
+        &plane,
+        "apply",
+        json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": configuration}}),
+    );
+    for pod in [&by_apply, &by_patch] {
+        until("the policy to work", || {
+            serde_json::from_str::<Value>(&plane.dry_run(pod).text).unwrap()["metadata"]["annotations"] == expected
+        });
+    }
+
+    let unrelated = |pod: &Value| {
+        pod.clone().merged(json!({"metadata": {"ownerReferences": null, "labels": {"ray.io/cluster": null}}}))
+    };
+    let pods = [unrelated(&plain), unrelated(&stamped), plain, stamped, by_apply, by_patch];
+    let requests = pods.map(|pod| (format!("{}?dryRun=All", collection(&pod)), pod));
+    let mut times = [const { Vec::new() }; 6];
+    for round in 0..ROUNDS {
+        // The order turns, so that no one always follows the API server's garbage collector.
+        for index in (0..requests.len()).map(|step| (round + step) % requests.len()) {
+            let start = Instant::now();
+            assert_eq!(plane.call("POST", &requests[index].0, &requests[index].1).code, 201);
+            times[index].push(start.elapsed().as_secs_f64() * 1e3);
+        }
+    }
+    let [other_plain, other_seen, plain, stamped, by_apply, by_patch] = times.map(median);
+    report.figure("Pod create with no admission, median", plain, "ms");
+    report.figure("  added by raystamp", stamped - plain, "ms");
+    report.figure("  added by a MutatingAdmissionPolicy with ApplyConfiguration", by_apply - plain, "ms");
+    report.figure("  added by a MutatingAdmissionPolicy with JSONPatch", by_patch - plain, "ms");
+    report.target(
+        "Time added by raystamp, against the ApplyConfiguration policy",
+        (stamped - plain) / (by_apply - plain),
+        "x",
+        1.0,
+    );
+    report.target(
+        "Time added by raystamp, against the JSONPatch policy",
+        (stamped - plain) / (by_patch - plain),
+        "x",
+        1.0,
+    );
+    report.figure("Time added to a pod that isn't Ray's by the registration", other_seen - other_plain, "ms");
+}

@@ -1,0 +1,63 @@
+//! Measures raystamp against baselines in the same run. Run it through `scripts/bench`.
+
+mod cpu;
+mod floor;
+mod latency;
+mod memory;
+mod soak;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/testbed/mod.rs"]
+mod testbed;
+mod workload;
+
+use std::process::ExitCode;
+
+type Part = (&'static str, fn(&mut Report));
+
+const PARTS: [Part; 4] = [
+    ("cpu", cpu::measure),
+    ("latency", latency::measure),
+    ("uploads", memory::stalled_uploads),
+    ("scale", memory::at_scale),
+];
+
+#[derive(Default)]
+pub struct Report {
+    missed: bool,
+}
+
+impl Report {
+    pub fn target(&mut self, what: &str, value: f64, unit: &str, limit: f64) {
+        self.missed |= value > limit;
+        println!("{what:<76} {value:>8.2} {unit:<4} {} {limit}", if value > limit { "MISSES" } else { "within" });
+    }
+
+    pub fn figure(&self, what: &str, value: f64, unit: &str) {
+        println!("{what:<76} {value:>8.2} {unit}");
+    }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let mut report = Report::default();
+    match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["floor", folder] => floor::serve(folder.as_ref()),
+        ["soak"] => soak::run(&mut report),
+        ref names if names.iter().all(|name| PARTS.iter().any(|(known, _)| known == name)) => {
+            PARTS
+                .iter()
+                .filter(|(name, _)| names.is_empty() || names.contains(name))
+                .for_each(|(_, part)| part(&mut report));
+        }
+        _ => {
+            eprintln!("usage: scripts/bench [cpu] [latency] [uploads] [scale], or scripts/bench soak");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::from(u8::from(report.missed))
+}

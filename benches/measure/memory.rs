@@ -1,0 +1,98 @@
+//! Memory, start-up time and API load.
+
+use std::{
+    io::Write,
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+
+use crate::{
+    Report,
+    testbed::{
+        http::Dialer,
+        in_parallel,
+        objects::{Object, gang, worker},
+        plane::Plane,
+        proxy::is_read,
+        server::Server,
+        until_eq,
+    },
+    workload::{self, KEYS, VARIABLES},
+};
+
+const CLUSTERS: usize = 10_000;
+const PODS: usize = 3000;
+
+pub fn stalled_uploads(report: &mut Report) {
+    let parent = workload::parent(0, KEYS);
+    let (server, folder) = Server::with_objects(std::slice::from_ref(&parent), &[]);
+    let (dialer, pod, almost) =
+        (Dialer::new(&folder.path().join("ca.crt")), workload::pod(&parent, VARIABLES), vec![b' '; 7_999_999]);
+    let stall = |_| {
+        let mut stream = dialer.dial(&server.address).unwrap();
+        stream.sock.set_write_timeout(Some(Duration::from_secs(3))).unwrap();
+        write!(
+            stream,
+            "POST /mutate HTTP/1.1\r\nhost: x\r\ncontent-type: application/json\r\ncontent-length: 8000000\r\n\r\n"
+        )
+        .unwrap();
+        // The server sheds most of them.
+        let _ = stream.write_all(&almost);
+        stream
+    };
+    thread::scope(|scope| {
+        let uploads = scope.spawn(|| in_parallel(100, 100, stall));
+        for _ in 0..400 {
+            assert!(server.mutate(&pod).annotation_at("raystamp.io/annotations").is_some());
+            thread::sleep(Duration::from_millis(10));
+        }
+        drop(uploads.join().unwrap());
+    });
+    report.target(
+        "Peak memory with 100 stalled 8 MB uploads, 400 ordinary requests answered",
+        server.daemon.memory_mib("VmHWM"),
+        "MiB",
+        128.0,
+    );
+}
+
+pub fn at_scale(report: &mut Report) {
+    let plane = Plane::start();
+    let clusters =
+        in_parallel(CLUSTERS, 8, |index| plane.create(&workload::parent(index, KEYS)).merged(json!({"spec": null})));
+    plane.install(&[]);
+    let start = Instant::now();
+    let mut server = plane.serve(&plane.url, &[]);
+    report.figure("Time to ready with 10,000 RayClusters", start.elapsed().as_secs_f64(), "s");
+    assert_eq!(server.metric("cache_objects", "rayclusters.ray.io"), CLUSTERS as f64);
+    until_eq("the controllers", || server.metric("leader", ""), 1.0);
+    in_parallel(500, 16, |index| server.mutate(&workload::pod(&clusters[index], VARIABLES)));
+    report.target("Peak memory with 10,000 RayClusters", server.daemon.memory_mib("VmHWM"), "MiB", 48.0);
+
+    let before = server.daemon.memory_mib("VmRSS");
+    in_parallel(PODS, 8, |index| plane.create(&worker(&clusters[index % 100])));
+    until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), PODS as f64);
+    report.figure(
+        "Memory for each Ray pod watched, on the leader",
+        (server.daemon.memory_mib("VmRSS") - before) * 1024.0 / PODS as f64,
+        "KiB",
+    );
+    server.daemon.kill();
+
+    let proxy = plane.proxy();
+    let _server = plane.serve(&proxy.url, &[]);
+    let member = worker(&plane.create(&gang("gang")));
+    plane.create(&member);
+    proxy.take(is_read);
+    in_parallel(500, 8, |index| {
+        plane.dry_run(&if index % 2 == 0 { worker(&clusters[index]) } else { member.clone() }).ok()
+    });
+    report.target(
+        "API reads per pod with a warm cache, half of them Volcano pods",
+        proxy.take(is_read).len() as f64 / 500.0,
+        "",
+        0.0,
+    );
+}

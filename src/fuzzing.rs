@@ -1,0 +1,126 @@
+//! What the fuzz targets run. Each takes any bytes, and panics only on a bug. Not a public interface.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a fuzz target reports")]
+
+use serde_json::Value;
+
+use crate::{
+    decide::{
+        context::Settings,
+        patch,
+        plan::plan,
+        policy::Globs,
+        review::{self, Reply, Subject},
+    },
+    model::{parent::ParentKind, quantity::Quantity, ray_spec::RayObject},
+    services::inspect::preview::Previewer,
+    sources::{
+        inventory::{Inventory, Search},
+        manifests,
+    },
+};
+
+const OBJECTS: &str = r#"
+{"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "c", "uid": "u", "annotations": {"a/b": "1"}, "labels": {"l": "1", "ray.io/scheduler-name": "volcano"}}}
+{"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "metadata": {"name": "p"}, "spec": {"labels": {"copy": [{"keys": ["*"]}], "require": ["r"]}}}"#;
+
+fn finish<T>(work: impl Future<Output = T>) -> T {
+    thread_local!(static RUNTIME: tokio::runtime::Runtime = tokio::runtime::Builder::new_current_thread().build().unwrap());
+    RUNTIME.with(|runtime| runtime.block_on(work))
+}
+
+fn settings() -> Settings {
+    Settings {
+        parent_labels: vec!["ray.io/cluster".into()],
+        volcano_schedulers: vec!["volcano".into()],
+        pod_groups: true,
+        policies: true,
+    }
+}
+
+/// A review that parses gets a reply, and a patch that applies to its object.
+pub fn review(bytes: &[u8]) {
+    static INVENTORY: std::sync::LazyLock<Inventory> = std::sync::LazyLock::new(|| {
+        Inventory::from_manifests(&manifests::parse("objects", OBJECTS.as_bytes(), "default").unwrap(), settings())
+            .unwrap()
+    });
+    let search = Search::in_memory("default");
+    if let Ok(request) = review::parse::<RayObject<'_>, RayObject<'_>>(bytes)
+        && let Some(object) = &request.object
+    {
+        let checked = finish(INVENTORY.review(ParentKind::Job, object, request.old_object.as_ref(), search));
+        checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
+    }
+    let Ok(request) = review::parse::<Subject<'_>, serde::de::IgnoredAny>(bytes) else { return };
+    let (mut reply, pod) = (Reply::default(), request.object.map(Subject::into_pod).unwrap_or_default());
+    if let Some(context) = finish(INVENTORY.context(&pod, search)) {
+        reply.patch = patch::for_pod(&pod.metadata, &plan(&pod, &context, &context.policies.enforced));
+        context.gaps.iter().for_each(|gap| reply.warn(gap));
+    }
+    let answer: Value = serde_json::from_slice(&reply.encode(&request.uid).unwrap()).unwrap();
+    assert_eq!(answer.pointer("/response/uid").and_then(Value::as_str), Some(&*request.uid));
+    // We skip over what we don't read, so we accept a little more than a full parse does.
+    if let Ok(mut whole) = serde_json::from_slice::<Value>(bytes)
+        && !reply.patch.is_empty()
+    {
+        json_patch::patch(whole.pointer_mut("/request/object").unwrap(), &reply.patch).unwrap();
+    }
+}
+
+/// A quantity survives being written, and agrees with a floating-point reading.
+pub fn quantity(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let Ok(quantity) = text.parse::<Quantity>() else { return };
+    for binary in [true, false] {
+        assert_eq!(quantity.format(binary).parse(), Ok(quantity));
+    }
+    assert_eq!(quantity.plus(quantity), quantity.times(2));
+    if let Ok(float) = text.parse::<f64>() {
+        let written = quantity.format(false).replace('m', "e-3").replace('u', "e-6").replace('n', "e-9");
+        assert!((written.parse::<f64>().unwrap() - float).abs() <= 1.1e-9 + float * 1e-12);
+    }
+}
+
+/// The first line is a pattern and the rest a key. Matching agrees with a plain left-to-right search.
+pub fn glob(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let Some((pattern, key)) = text.split_once('\n') else { return };
+    let Ok(globs) = Globs::new([pattern]) else { return };
+    let expected = match pattern.split('*').collect::<Vec<_>>().as_slice() {
+        [first, middle @ .., last] => {
+            let between = key.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+            between.and_then(|rest| middle.iter().try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+        }
+        _ => pattern == key,
+    };
+    assert_eq!(globs.matches(key), expected);
+}
+
+/// A file is previewed, or is refused with an error.
+pub fn manifest(bytes: &[u8]) {
+    let Ok(manifests) = manifests::parse("file", bytes, "default") else { return };
+    let Ok(inventory) = Inventory::from_manifests(&manifests, settings()) else { return };
+    manifests::repeats(&manifests);
+    if let Ok(previews) = finish((Previewer { inventory: &inventory, manifests: &manifests, denies: true }).run()) {
+        serde_json::to_string(&previews).unwrap();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, path::Path};
+
+    /// The seeds include each input that has found a bug.
+    #[test]
+    fn every_seed_passes() {
+        for (name, target) in [
+            ("review", super::review as fn(&[u8])),
+            ("quantity", super::quantity),
+            ("glob", super::glob),
+            ("manifest", super::manifest),
+        ] {
+            let seeds = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".fuzz/seeds").join(name)).unwrap();
+            assert!(seeds.map(|seed| target(&fs::read(seed.unwrap().path()).unwrap())).count() > 0);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Things break around a running webhook. Silent watches and hung reads are in `look_ups`.
+
+use std::{
+    cell::Cell,
+    thread,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    prelude::*,
+    testbed::{api::crd, proxy::Proxy},
+};
+
+const CLUSTERS: &str = "rayclusters.ray.io";
+
+struct Scene {
+    server: Server,
+    proxy: Proxy,
+    plane: Plane,
+    pods: Cell<u32>,
+    misses: Cell<u32>,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let plane = Plane::start();
+        let (server, proxy) = plane.proxied_webhook(&[]);
+        Self { server, proxy, plane, pods: Cell::new(0), misses: Cell::new(0) }
+    }
+
+    /// Whether the pod got `value`. If not, it must have no value, and a warning that came inside the timeout.
+    fn is_stamped(&self, cluster: &Value, value: &str) -> bool {
+        let answer = self.plane.try_create(&worker(cluster));
+        let stamped = answer.ok().annotation_at("v").inspect(|got| assert_eq!(*got, value, "a wrong value")).is_some();
+        assert!(stamped || answer.warns("raystamp: "), "a silent miss: {answer:?}");
+        self.misses.set(self.misses.get() + u32::from(!stamped));
+        stamped
+    }
+
+    fn stamps_a_new_cluster(&self) -> bool {
+        let name = format!("c{}", self.pods.replace(self.pods.get() + 1));
+        self.is_stamped(&self.plane.create(&cluster(&name).annotation("v", &name)), &name)
+    }
+
+    fn await_trust(&self, trusted: bool) {
+        until_eq("the cache's state", || self.server.metric("cache_trusted", CLUSTERS), f64::from(trusted));
+    }
+
+    /// While the fault lasts.
+    fn assert_no_storm(&self) {
+        self.proxy.take(|_| false);
+        let start = Instant::now();
+        thread::sleep(Duration::from_secs(4));
+        let retries = self.proxy.take(|request| request.contains("/apis/ray.io/v1/rayclusters?")).len();
+        assert!(retries as u64 <= 8 + start.elapsed().as_secs(), "{retries} retries");
+    }
+
+    fn assert_recovers(mut self) {
+        self.await_trust(true);
+        until("pods to be stamped again", || self.stamps_a_new_cluster());
+        assert_eq!(self.server.metric("missed_pods_total", ""), f64::from(self.misses.get()));
+        assert!(self.server.daemon.exit_status().is_none());
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn the_api_server_restarts() {
+    let mut scene = Scene::new();
+    let known = scene.plane.create(&cluster("known").annotation("v", "old"));
+    assert!(scene.is_stamped(&known, "old"));
+    scene.plane.stop_apiserver();
+    scene.await_trust(false);
+    // As another API server of the same cluster would ask.
+    let response = scene.server.review("/mutate?timeout=2s", &review_of(&worker(&known)));
+    assert!(
+        response.get("patch").is_none()
+            && response["warnings"][0].as_str().unwrap().contains("cannot reach the API server")
+    );
+    scene.misses.set(1);
+    scene.assert_no_storm();
+
+    scene.plane.resume_apiserver();
+    scene.plane.await_calls();
+    scene.plane.patch(&known, json!({}).annotation("v", "new")).ok();
+    scene.await_trust(true);
+    until("the new value", || scene.plane.dry_run(&worker(&known)).ok().annotation_at("v") == Some("new"));
+    scene.assert_recovers();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_watchs_version_has_expired() {
+    let scene = Scene::new();
+    let known = scene.plane.create(&cluster("known").annotation("v", "old"));
+    scene.proxy.inject(|request| is_watch(request) && request.contains("/rayclusters"), Fault::AncientVersion);
+    until("the API server's 410", || scene.server.daemon.log().contains("answered 410"));
+    scene.assert_no_storm();
+    for value in ["new", "newer"] {
+        scene.plane.patch(&known, json!({}).annotation("v", value)).ok();
+        assert!(scene.is_stamped(&known, value) && scene.stamps_a_new_cluster());
+    }
+    scene.proxy.lift();
+    scene.assert_recovers();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn every_request_gets_429() {
+    let scene = Scene::new();
+    scene.proxy.inject(|_| true, Fault::Status(429));
+    scene.await_trust(false);
+    assert!(!scene.stamps_a_new_cluster());
+    scene.assert_no_storm();
+    scene.proxy.lift();
+    scene.assert_recovers();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn rights_are_taken_away_and_given_back() {
+    let scene = Scene::new();
+    let known = scene.plane.create(&cluster("known").annotation("v", "old"));
+    let binding = scene.plane.get(&object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "raystamp"));
+    scene.plane.delete(&binding);
+    scene.await_trust(false);
+    scene.plane.patch(&known, json!({}).annotation("v", "new")).ok();
+    assert!(!scene.is_stamped(&known, "new"));
+    scene.assert_no_storm();
+    assert_eq!(scene.server.admin("/readyz").code, 200, "an unready replica could not even report its misses");
+
+    scene.plane.create(&binding.merged(json!({"metadata": {"resourceVersion": null, "uid": null}})));
+    until("the new value", || scene.is_stamped(&known, "new"));
+    scene.assert_recovers();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_crd_is_removed_and_reinstalled() {
+    let scene = Scene::new();
+    let known = scene.plane.create(&cluster("known").annotation("v", "old"));
+    let definition = crd("ray.io/v1", "RayCluster");
+    scene.plane.delete(&definition);
+    until("the CRD to go", || scene.plane.get(&definition).is_null());
+    until_eq("the cache to empty", || scene.server.metric("cache_objects", CLUSTERS), 0.0);
+    assert!(!scene.is_stamped(&known, "none"));
+    scene.assert_no_storm();
+
+    scene.plane.install_crds(&[("ray.io/v1", "RayCluster")]);
+    assert!(scene.is_stamped(&scene.plane.create(&cluster("known").annotation("v", "new")), "new"));
+    until_eq("the watch", || scene.server.metric("cache_objects", CLUSTERS), 1.0);
+    scene.assert_recovers();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_replica_is_killed_in_a_burst() {
+    let plane = Plane::start();
+    plane.install(&[]);
+    let (servers, _balancer) = plane.two_replicas(&plane.url, &[]);
+    let pod = worker(&plane.create(&cluster("c").annotation("v", "right")));
+    let values = in_parallel(400, 16, |n| {
+        if n == 200 {
+            servers[0].daemon.signal("KILL");
+        }
+        plane.create(&pod).annotation_at("v").map(String::from)
+    });
+    assert!(values.iter().flatten().all(|value| value == "right"));
+    // Only calls that were under way are lost. A dead process counts nothing, but the API server does.
+    let missed = values.iter().filter(|value| value.is_none()).count();
+    let metrics = plane.call("GET", "/metrics", &Value::Null).text;
+    let counts = metrics.lines().filter(|line| {
+        line.starts_with("apiserver_admission_webhook_fail_open_count") && line.contains("pods.raystamp.io")
+    });
+    assert!(missed <= 32, "{missed}");
+    assert_eq!(counts.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum::<usize>(), missed);
+    assert_eq!(plane.create(&pod).annotation_at("v"), Some("right"));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_flood_of_unknown_parents_grows_neither_memory_nor_api_load() {
+    let scene = Scene::new();
+    let (server, start) = (&scene.server, Instant::now());
+    let wave = |number: usize| {
+        in_parallel(900, 150, |n| {
+            let response =
+                server.review("/mutate?timeout=1s", &review_of(&worker(&cluster(&format!("ghost-{number}-{n}")))));
+            assert!(response["allowed"] == true && response.get("patch").is_none());
+        });
+        server.daemon.memory_mib("VmRSS")
+    };
+    let first = wave(0);
+    let last = thread::scope(|scope| {
+        let flood = scope.spawn(|| [1, 2, 3].map(wave)[2]);
+        assert!((0..10).all(|_| scene.stamps_a_new_cluster()), "the flood starved a real cluster");
+        flood.join().unwrap()
+    });
+    let reads = scene.proxy.take(is_read).len();
+    assert!(reads as f64 <= 110.0 + 100.0 * start.elapsed().as_secs_f64(), "{reads} reads");
+    assert!(last < first + 8.0, "from {first} to {last} MiB");
+    assert_eq!(server.metric("missed_pods_total", ""), 3600.0);
+
+    // Pods that aren't Ray's never reach its memory.
+    let plane = &scene.plane;
+    in_parallel(100, 8, |_| plane.create(&plain_pod()));
+    scene.plane.create(&plain_pod().label("ray.io/cluster", "c0"));
+    until_eq("the watched pods", || server.metric("cache_objects", r#"resource="pods""#), 11.0);
+}
