@@ -29,6 +29,7 @@ pub struct Leader {
     pub flags: ControllerFlags,
     pub api: Api,
     pub namespace: String,
+    pub configuration: Option<String>,
     pub inventory: Arc<Inventory>,
     pub writer: Arc<GroupWriter>,
     /// False in audit mode, where only policies' statuses are written.
@@ -37,7 +38,7 @@ pub struct Leader {
 
 impl Leader {
     pub async fn run(self, stop: CancellationToken) {
-        let Self { flags, api, namespace, inventory, writer, enforcing } = self;
+        let Self { flags, api, namespace, configuration, inventory, writer, enforcing } = self;
         let settings = &inventory.settings;
         let groups = (enforcing && settings.pod_groups).then(|| GroupController {
             inventory: Arc::clone(&inventory),
@@ -48,12 +49,13 @@ impl Leader {
             api: api.clone(),
             inventory: Arc::clone(&inventory),
             throttle: Throttle::default(),
+            configuration,
         });
         if groups.is_none() && !settings.policies {
             return;
         }
         let work = || async {
-            let pods = RayPods::new(&api, &settings.parent_labels);
+            let pods = RayPods::new(&api, settings);
             tokio::join!(
                 OptionFuture::from((groups.is_some() || sync.is_some()).then(|| pods.follow())),
                 OptionFuture::from(groups.as_ref().map(|groups| groups.run(&pods))),

@@ -151,6 +151,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             flags: args.controllers,
             api: api.clone(),
             namespace: namespace.clone(),
+            configuration: args.tls.webhook_configuration.clone(),
             inventory: Arc::clone(&inventory),
             writer,
             enforcing: args.mode == Mode::Enforce,

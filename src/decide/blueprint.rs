@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     demand::{Demand, Outsider, SizeError},
+    policy::Selection,
     protected,
 };
 use crate::model::{
@@ -64,16 +65,17 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
-    pub fn new(cluster: &Object<'_>, policy_queue: Option<&str>, outsiders: &[Outsider<'_>]) -> Result<Self, Unfit> {
+    pub fn new(cluster: &Object<'_>, policies: &Selection, outsiders: &[Outsider<'_>]) -> Result<Self, Unfit> {
         let (metadata, size) = (&cluster.metadata, demand(cluster)?.size(outsiders)?);
-        let queue = policy_queue
+        let queue = policies
+            .queue()
             .or(metadata.labels.filled(keys::QUEUE_LABEL))
             .or(metadata.annotations.filled(keys::QUEUE_ANNOTATION));
         if queue.is_some_and(|queue| !syntax::is_object_name(queue)) {
             return Err(Unfit::Setting("queue", "the name of a Queue"));
         }
-        let annotations =
-            metadata.annotations.iter().filter(|(key, _)| protected::rule(Field::Annotation, key).is_none());
+        let is_copyable = |key: &str| protected::rule(Field::Annotation, key).is_none() && policies.lets_through(key);
+        let annotations = metadata.annotations.iter().filter(|(key, _)| is_copyable(key));
         let cluster_label = Some(&*metadata.name).filter(|name| syntax::is_label_value(name));
         let fields = json!({
             "apiVersion": "scheduling.volcano.sh/v1beta1",

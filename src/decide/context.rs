@@ -7,6 +7,7 @@ use super::{
     protected::{self, Rule},
 };
 use crate::model::{
+    keys,
     metadata::Field,
     namespace::Namespace,
     parent::Parent,
@@ -26,6 +27,12 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The labels by which the controllers find Ray pods. KubeRay's is one even when it doesn't find parents.
+    pub fn watched_labels(&self) -> impl Iterator<Item = &str> {
+        let others = self.parent_labels.iter().map(String::as_str).filter(|label| *label != keys::RAY_CLUSTER);
+        std::iter::once(keys::RAY_CLUSTER).chain(others).chain([keys::GANG_MEMBER, keys::SUBMITTER])
+    }
+
     /// The held-back table, and the labels that this installation finds parents by.
     pub fn protection(&self, field: Field, key: &str) -> Option<&'static Rule> {
         let finds_parents = field == Field::Label && self.parent_labels.iter().any(|label| label == key);

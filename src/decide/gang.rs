@@ -61,6 +61,14 @@ impl Gang<'_> {
         Self { membership: Membership::Without(reason), move_to: None }
     }
 
+    /// A warning, if the cluster names a group and the pod was given another.
+    pub fn passed_over(&self, context: &Context<'_>) -> Option<String> {
+        let was_chosen = !matches!(self.membership, Membership::Outside(_) | Membership::Own(_))
+            && !matches!(context.group, GroupLookup::Unavailable);
+        let named = context.cluster().filter(|_| was_chosen)?.annotations.filled(keys::GROUP_NAME)?;
+        (self.group() != Some(named)).then(|| unusable_group(named))
+    }
+
     pub fn group(&self) -> Option<&str> {
         match &self.membership {
             Membership::Outside(_) | Membership::Without(_) => None,
@@ -147,6 +155,10 @@ pub fn decide<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &Selecti
             Membership::Adopt(&group.name)
         }
         (None, GroupLookup::Found(group)) => Membership::Join(&group.name),
+        // A group keeps its queue for good, so it isn't made on a guess.
+        (None, GroupLookup::None) if ours.is_ok() && !policies.knows_queue() => {
+            Membership::Without("which queue a policy gives it is unknown")
+        }
         (None, GroupLookup::None) => ours.clone().map_or_else(Membership::Without, Membership::Create),
     };
     let gang = Gang { membership, move_to };
@@ -163,7 +175,7 @@ pub fn decide<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &Selecti
         edits.extend(task_spec(pod, context.role).map(|task| edit(keys::TASK_SPEC, task.into())));
     }
     // The controller watches pods by label, and would release a group whose members it can't see.
-    let mut watched = context.settings.parent_labels.iter().map(String::as_str).chain([keys::GANG_MEMBER]);
+    let mut watched = context.settings.watched_labels();
     if gang.group().is_some_and(is_ours) && !watched.any(|key| pod.metadata.labels.get(key).is_some()) {
         edits.push(Edit::new(Field::Label, keys::GANG_MEMBER, "true", Source::Record));
     }
@@ -177,4 +189,10 @@ fn task_spec<'a>(pod: &'a Pod<'_>, role: Role) -> Option<&'a str> {
         HEAD_GROUP if role == Role::Worker => Some("headgroup-worker"),
         group => Some(group),
     }
+}
+
+pub fn unusable_group(name: &str) -> String {
+    format!(
+        "the cluster names the PodGroup {name}, which is not in its namespace; a group in another namespace is never used"
+    )
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    plan::{Edit, Source},
+    plan::{Edit, Reason, Skip, Source},
     protected,
 };
 use crate::model::{
@@ -28,7 +28,8 @@ pub fn marked<'a>(pod: &'a Metadata<'_>, field: Field) -> BTreeSet<&'a str> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(pod: &'a Metadata<'a>) -> Self {
+    /// A listed key whose value isn't ours was rewritten by a later webhook, and is that webhook's from now on.
+    pub fn new(pod: &'a Metadata<'a>, skips: &[Skip<'_>]) -> Self {
         let is_marker = |key: &str| Field::BOTH.iter().any(|field| field.marker() == key);
         let others = pod.annotations.iter().filter(|(key, _)| !is_marker(key));
         let mut ledger = Self {
@@ -39,7 +40,12 @@ impl<'a> Ledger<'a> {
             edits: Vec::with_capacity(16),
         };
         for field in Field::BOTH {
-            for key in marked(pod, field) {
+            let mut keys = marked(pod, field);
+            skips
+                .iter()
+                .filter(|skip| skip.field == field && skip.reason == Reason::OwnValue)
+                .for_each(|skip| _ = keys.remove(skip.key));
+            for key in keys {
                 ledger.size += ledger.cost_of_listing(field, key);
                 ledger.listed(field).insert(key);
             }

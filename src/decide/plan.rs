@@ -175,7 +175,7 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
 
     // An edit that shrinks a value makes room, so go round until nothing more fits. Otherwise a
     // second pass over our own output could still find something to add.
-    let mut ledger = Ledger::new(&pod.metadata);
+    let mut ledger = Ledger::new(&pod.metadata, &skips);
     loop {
         ledger.take_all(&mut gang_edits);
         let waiting = wanted.len();

@@ -24,6 +24,7 @@ pub fn pod() -> Value {
         "kind": "Pod",
         "metadata": {
             "generateName": "raystamp-doctor-",
+            "labels": {keys::RAY_CLUSTER: "raystamp-doctor"},
             "annotations": {keys::PROBE: QUESTION},
             "ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "raystamp-doctor", "uid": "none"}],
         },

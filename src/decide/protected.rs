@@ -103,6 +103,7 @@ mod tests {
     fn the_keys_that_people_want_copied_are_ordinary() {
         for key in [
             "sidecar.istio.io/inject",
+            "job-name",
             "linkerd.io/inject",
             "vault.hashicorp.com/agent-inject",
             "prometheus.io/scrape",

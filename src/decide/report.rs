@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::{
     context::Context,
-    gang::Membership,
     plan::{Plan, Reason, Source},
     rehearsal::rehearse,
     require::Shortfalls,
@@ -106,9 +105,7 @@ impl PodReport {
             }
         }
 
-        let named = context.cluster().and_then(|cluster| cluster.annotations.filled(keys::GROUP_NAME));
-        let chose_group = !matches!(plan.gang.membership, Membership::Outside(_) | Membership::Own(_));
-        report.warnings.extend(named.filter(|name| chose_group && plan.gang.group() != Some(name)).map(unusable_group));
+        report.warnings.extend(plan.gang.passed_over(context));
         let mut unmet = Shortfalls::default();
         unmet.add(pod, context, &context.policies.enforced, plan, None);
         report.warnings.extend(unmet.iter().map(|shortfall| shortfall.to_string()));
@@ -128,10 +125,4 @@ impl PodReport {
         self.keys.retain(|other| (other.field, &other.key) != (row.field, &row.key));
         self.add(row);
     }
-}
-
-pub fn unusable_group(name: &str) -> String {
-    format!(
-        "the cluster names the PodGroup {name}, which is not in its namespace; a group in another namespace is never used"
-    )
 }

@@ -1,6 +1,9 @@
 //! Finds the required keys that a pod would lack, and says how to supply them.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::{choice, context::Context, plan::Plan, policy::Selection};
 use crate::model::{metadata::Field, pod::Pod, policy::Origin};
@@ -18,7 +21,7 @@ pub struct Shortfalls(BTreeMap<Requirement, Lack>);
 
 #[derive(Debug)]
 struct Lack {
-    pods: Vec<String>,
+    pods: BTreeSet<String>,
     way_in: Option<Origin>,
 }
 
@@ -51,9 +54,9 @@ impl Shortfalls {
                     let requirement = Requirement { policy: policy.name.clone(), field, key: key.clone() };
                     self.0
                         .entry(requirement)
-                        .or_insert(Lack { pods: Vec::new(), way_in })
+                        .or_insert(Lack { pods: BTreeSet::new(), way_in })
                         .pods
-                        .push(pod.place(context.role));
+                        .insert(pod.place(context.role));
                 }
             }
         }
@@ -65,7 +68,7 @@ impl Shortfalls {
 
     /// Whether `shortfall` is worse than these, which are the same object's before an update. Pods
     /// that are new don't count against an object that was short already: it must still be able to grow.
-    pub fn is_outdone_by(&self, shortfall: &Shortfall<'_>, earlier_pods: &[String]) -> bool {
+    pub fn is_outdone_by(&self, shortfall: &Shortfall<'_>, earlier_pods: &BTreeSet<String>) -> bool {
         self.0.get(shortfall.requirement).is_none_or(|before| {
             shortfall.lack.pods.iter().any(|pod| earlier_pods.contains(pod) && !before.pods.contains(pod))
         })

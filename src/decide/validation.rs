@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     context::Context,
     plan::plan,
-    protected::{self, Class},
+    protected::{self, Class, Rule},
     rehearsal::rehearse,
     require::{Shortfall, Shortfalls},
 };
@@ -14,10 +14,10 @@ use crate::model::{metadata::Field, pairs::Pairs, pod::Pod};
 /// What one version of an object's pods would get.
 #[derive(Debug, Default)]
 pub struct Assessment {
-    pods: Vec<String>,
+    pods: BTreeSet<String>,
     enforced: Shortfalls,
     audited: Shortfalls,
-    /// The object's annotations that some pod ends up with.
+    /// The object's held-back annotations that some pod ends up with.
     delivered: BTreeSet<String>,
 }
 
@@ -34,11 +34,11 @@ impl Assessment {
     pub fn add(&mut self, annotations: &Pairs<'_>, pod: &Pod<'_>, context: &Context<'_>) {
         let policies = &context.policies.enforced;
         let plan = plan(pod, context, policies);
-        self.pods.push(pod.place(context.role));
+        self.pods.insert(pod.place(context.role));
         self.enforced.add(pod, context, policies, &plan, None);
         rehearse(pod, context, &plan, &mut self.audited);
-        let delivered =
-            annotations.iter().filter(|(key, _)| plan.value(&pod.metadata, Field::Annotation, key).is_some());
+        let held_back = annotations.iter().filter(|(key, _)| meant_for_pods(key).is_some());
+        let delivered = held_back.filter(|(key, _)| plan.value(&pod.metadata, Field::Annotation, key).is_some());
         self.delivered.extend(delivered.map(|(key, _)| key.to_owned()));
     }
 
@@ -66,11 +66,15 @@ impl Assessment {
         let undelivered = annotations.iter().filter(|(key, _)| !self.delivered.contains(*key));
         let new = undelivered.filter(|(key, _)| before.is_none_or(|before| before.get(key).is_none()));
         let advice = |(key, _): (&str, &str)| {
-            let rule = protected::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
+            let rule = meant_for_pods(key)?;
             let by_policy =
                 if rule.class == Class::ByName { ", or have a RayPodPolicy name it in annotations.copy" } else { "" };
             Some(format!("{key} will not reach the pods; put it in the pod templates{by_policy} ({})", rule.reason))
         };
         new.filter_map(advice).collect()
     }
+}
+
+fn meant_for_pods(key: &str) -> Option<&'static Rule> {
+    protected::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)
 }

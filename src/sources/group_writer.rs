@@ -21,6 +21,7 @@ use crate::{
     decide::{
         blueprint::{self, Blueprint, Unfit},
         demand::Outsider,
+        policy::Selection,
     },
     model::{
         metadata::Object,
@@ -68,7 +69,8 @@ impl GroupError {
 pub struct Order {
     pub namespace: String,
     pub cluster: Arc<Parent>,
-    pub queue: Option<String>,
+    /// Of the pod that needs the group.
+    pub policies: Selection,
     pub dry_run: bool,
 }
 
@@ -113,9 +115,7 @@ impl GroupWriter {
             return Ok(());
         }
         let blueprint = self
-            .read_cluster(namespace, &order.cluster, |cluster| {
-                Blueprint::new(cluster, order.queue.as_deref(), outsiders)
-            })
+            .read_cluster(namespace, &order.cluster, |cluster| Blueprint::new(cluster, &order.policies, outsiders))
             .await??;
         self.check_queue(blueprint.queue.as_deref()).await?;
         if known.is_none() {

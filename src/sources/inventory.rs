@@ -216,7 +216,7 @@ impl Inventory {
             Ok(None) => {}
             Err(error) => {
                 context.group = GroupLookup::Unavailable;
-                context.gaps.push(read_failed("PodGroup", &candidates.join(" or "), &error));
+                context.gaps.push(Gap::ReadFailed { what: "its PodGroup".to_owned(), cause: error.to_string() });
             }
         }
     }

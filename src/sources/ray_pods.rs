@@ -9,7 +9,7 @@ use super::{
     readiness::Gate,
     resources::PODS,
 };
-use crate::model::{keys, pod::Pod};
+use crate::{decide::context::Settings, model::pod::Pod};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
@@ -23,9 +23,8 @@ pub struct RayPods(Vec<Cache<Pod<'static>>>);
 
 impl RayPods {
     /// A selector can't say "or", so each label has its own watch, which leaves out the earlier ones' pods.
-    pub fn new(api: &Api, parent_labels: &[String]) -> Self {
-        let labels: Vec<&str> =
-            parent_labels.iter().map(String::as_str).chain([keys::GANG_MEMBER, keys::SUBMITTER]).collect();
+    pub fn new(api: &Api, settings: &Settings) -> Self {
+        let labels: Vec<&str> = settings.watched_labels().collect();
         let cache = |(index, label): (usize, &&str)| {
             let earlier: String = labels.iter().take(index).map(|earlier| format!(",!{earlier}")).collect();
             let query = Query {

@@ -9,7 +9,7 @@ groups:
           description: Look for "pod missed" in raystamp's log, then run raystamp audit -A.
       # The API server's own count: raystamp never hears of these pods.
       - alert: RaystampNotReached
-        expr: sum(increase(apiserver_admission_webhook_fail_open_count{name="pods.raystamp.io"}[10m])) > 0
+        expr: sum(increase(apiserver_admission_webhook_fail_open_count{name=~".*pods[.]raystamp[.]io"}[10m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Ray pods were admitted without reaching raystamp

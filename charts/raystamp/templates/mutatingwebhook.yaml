@@ -3,25 +3,38 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
 webhooks:
-  - name: pods.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
-    failurePolicy: {{ include "raystamp.failurePolicy" . }}
+  {{- $labelled := dict "key" "ray.io/cluster" "operator" "Exists" }}
+  {{- $cleanup := dict "key" "ray.io/node-type" "operator" "In" "values" (list "redis-cleanup") }}
+  {{- /* Label selectors cost the API server far less than CEL, so KubeRay's pods are picked by label alone. */}}
+  {{- range $hook := list
+    (dict "name" "pods" "labels" (list $labelled (merge (dict "operator" "NotIn") $cleanup)))
+    (dict "name" "other-pods" "labels" (list (merge (dict "operator" "DoesNotExist") $labelled)))
+    (dict "name" "cleanup-pods" "labels" (list $labelled $cleanup)) }}
+  - name: {{ $hook.name }}.raystamp.io
+    {{- include "raystamp.webhookCommon" (list $ "/mutate") | nindent 4 }}
+    {{- /* A cleanup pod that can't start leaves its cluster stuck in deletion. */}}
+    failurePolicy: {{ ternary "Ignore" (include "raystamp.failurePolicy" $) (eq $hook.name "cleanup-pods") }}
     sideEffects: NoneOnDryRun
     # Another webhook may set the scheduler after us.
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions: {{- toYaml $hook.labels | nindent 8 }}
+    {{- if or (eq $hook.name "other-pods") (not $.Values.parentByLabel) }}
     matchConditions:
       - name: is-a-ray-pod
         expression: >-
-          {{- if .Values.parentByLabel }}
+          {{- if $.Values.parentByLabel }}
           has(object.metadata.labels) &&
-          {{ concat (list "ray.io/cluster" "ray-cluster-name") .Values.parentLabels | toJson }}.exists(key, key in object.metadata.labels) ||
+          {{ prepend $.Values.parentLabels "ray-cluster-name" | toJson }}.exists(key, key in object.metadata.labels) ||
           {{- end }}
           has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner,
           owner.kind == 'RayCluster' && (owner.apiVersion.startsWith('ray.io/') || owner.apiVersion.startsWith('cluster.ray.io/')) ||
           owner.kind == 'Job' && has(object.metadata.labels) && ('raystamp.io/submitter' in object.metadata.labels ||
           'ray.io/originated-from-crd' in object.metadata.labels && object.metadata.labels['ray.io/originated-from-crd'] == 'RayJob'))
+    {{- end }}
+  {{- end }}
   - name: submitter-jobs.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}

@@ -8,7 +8,7 @@ webhooks:
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
     sideEffects: None
     rules:
-      - apiGroups: [ray.io]
+      - apiGroups: [ray.io, cluster.ray.io]
         apiVersions: ["*"]
         resources: [rayclusters, rayjobs, rayservices, raycronjobs]
         operations: [CREATE, UPDATE]

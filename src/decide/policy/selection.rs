@@ -8,7 +8,7 @@ use crate::model::{
     namespace::Namespace,
     parent::Parent,
     pod::Role,
-    policy::{PolicyMode, Schedule},
+    policy::{Origin, PolicyMode, Schedule},
 };
 
 /// Every valid policy, strongest first.
@@ -46,6 +46,9 @@ pub struct Selection {
     /// These give nothing, but still withhold: a key that is missing can be added later, and one
     /// that has leaked can't be taken back.
     undecided: Vec<Arc<Policy>>,
+    /// The strongest policy with a queue for the pod's cluster, and whether it surely applies. A gang has
+    /// one queue, so `roles` and `groups` don't count, or the first pod to arrive would decide.
+    queue: Option<(Arc<Policy>, Verdict)>,
     unknown: bool,
 }
 
@@ -82,6 +85,12 @@ impl PolicySet {
     pub fn select(&self, subject: Subject<'_>) -> Selected {
         let mut selected = Selected::default();
         selected.enforced.unknown = self.unknown;
+        let with_queue =
+            self.policies.iter().filter(|policy| policy.queue.is_some() && policy.mode == PolicyMode::Enforce);
+        let mut verdicts = with_queue.map(|policy| (policy, policy.cluster_verdict(subject)));
+        selected.enforced.queue = verdicts
+            .find(|(_, verdict)| !matches!(verdict, Verdict::LeftOut(_)))
+            .map(|(policy, verdict)| (Arc::clone(policy), verdict));
         for policy in &self.policies {
             let list = match (policy.verdict(subject), policy.mode) {
                 (Verdict::Selected, PolicyMode::Enforce) => &mut selected.enforced.applied,
@@ -100,6 +109,16 @@ impl Policy {
         if self.roles.as_ref().is_some_and(|roles| !roles.contains(&subject.role)) {
             return Verdict::LeftOut("roles");
         }
+        match self.cluster_verdict(subject) {
+            left_out @ Verdict::LeftOut(_) => left_out,
+            _ if self.groups.as_ref().is_some_and(|groups| !groups.matches(subject.group.unwrap_or_default())) => {
+                Verdict::LeftOut("groups")
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn cluster_verdict(&self, subject: Subject<'_>) -> Verdict {
         let mut verdict = Verdict::Selected;
         for (field, selector, labels) in [
             (
@@ -115,9 +134,7 @@ impl Policy {
                 _ => {}
             }
         }
-        if self.groups.as_ref().is_some_and(|groups| !groups.matches(subject.group.unwrap_or_default())) {
-            return Verdict::LeftOut("groups");
-        }
+
         verdict
     }
 }
@@ -128,11 +145,14 @@ impl Selection {
         let mut selection = self.clone();
         selection.applied.push(Arc::clone(policy));
         selection.applied.sort_by(|a, b| strength(a).cmp(&strength(b)));
+        if policy.queue.is_some() && self.queue.as_ref().is_none_or(|(holder, _)| strength(policy) < strength(holder)) {
+            selection.queue = Some((Arc::clone(policy), Verdict::Selected));
+        }
         selection
     }
 
     pub fn needs_namespace(&self) -> bool {
-        self.withholding().any(Policy::needs_namespace)
+        !self.knows_queue() || self.withholding().any(Policy::needs_namespace)
     }
 
     /// The name of the policy that turns off the built-in copy.
@@ -146,12 +166,24 @@ impl Selection {
         self.withholding().find(|policy| policy.rules(field).exclude.matches(key)).map(|policy| policy.name.as_str())
     }
 
+    /// Whether a parent's ordinary annotation is copied.
+    pub fn lets_through(&self, key: &str) -> bool {
+        let mut copies = self.applied.iter().flat_map(|policy| &policy.annotations.copy);
+        let is_offered = self.disinherited_by().is_none()
+            || copies.any(|copy| copy.from == Origin::Parent && copy.keys.matches(key));
+        is_offered && self.excluded_by(Field::Annotation, key).is_none()
+    }
+
     pub fn schedule(&self) -> Schedule {
         self.applied.iter().find_map(|policy| policy.schedule).unwrap_or(Schedule::Auto)
     }
 
     pub fn queue(&self) -> Option<&str> {
-        self.applied.iter().find_map(|policy| policy.queue.as_deref())
+        self.queue.as_ref()?.0.queue.as_deref()
+    }
+
+    pub fn knows_queue(&self) -> bool {
+        !self.unknown && self.queue.as_ref().is_none_or(|(_, verdict)| *verdict == Verdict::Selected)
     }
 
     fn withholding(&self) -> impl Iterator<Item = &Policy> {

@@ -68,17 +68,14 @@ pub static RULES: &[Rule] = &[
         .only_labels(),
     never(&["app.kubernetes.io/name", "app.kubernetes.io/created-by"], "the head Service selects on it").only_labels(),
     never(
-        &[
-            "batch.kubernetes.io/*",
-            "controller-uid",
-            "job-name",
-            "pod-template-hash",
-            "controller-revision-hash",
-            "statefulset.kubernetes.io/*",
-            "apps.kubernetes.io/pod-index",
-        ],
-        "a Job, Deployment or StatefulSet tracks its pods by it",
+        &["batch.kubernetes.io/*", "statefulset.kubernetes.io/*", "apps.kubernetes.io/pod-index"],
+        "a Job or StatefulSet tracks its pods by it",
     ),
+    never(
+        &["controller-uid", "job-name", "pod-template-hash", "controller-revision-hash"],
+        "a Job, Deployment or StatefulSet selects its pods by it",
+    )
+    .only_labels(),
     never(
         &["kubernetes.io/config.mirror", "kubernetes.io/config.source", "kubernetes.io/config.hash"],
         "marks a kubelet's static pod; the API server refuses a mirror pod with no node",

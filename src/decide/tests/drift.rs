@@ -82,3 +82,15 @@ proptest! {
         prop_assert!(entries(&fixed, "annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>() <= 256 * 1024);
     }
 }
+
+#[test]
+fn a_value_that_a_later_webhook_rewrote_is_not_put_back() {
+    let objects = [cluster(json!({"prometheus.io/port": "8080", "a": "1"}))];
+    let mut pod = stamp(&objects, &worker()).pod;
+    pod["metadata"]["annotations"]["prometheus.io/port"] = "15020".into();
+    let reinvoked = stamp(&objects, &pod);
+    assert_eq!(
+        (reinvoked.annotation("raystamp.io/annotations"), drift(&objects, &reinvoked.pod)),
+        (Some("a"), Some(Drift::default()))
+    );
+}

@@ -178,8 +178,9 @@ impl GroupController {
         let Some((member, _)) = pods.min_by_key(|(pod, link)| pod.role(*link)) else { return true };
         let context = self.inventory.context_without_group(member, search).await;
         let Some(context) = context.filter(|context| context.gaps.is_empty()) else { return false };
-        let queue = context.policies.enforced.queue().map(str::to_owned);
-        let order = Order { namespace: namespace.to_owned(), cluster, queue, dry_run: false };
+
+        let order =
+            Order { namespace: namespace.to_owned(), cluster, policies: context.policies.enforced, dry_run: false };
         self.writer.ensure(&order, &outsiders).await.is_ok()
     }
 

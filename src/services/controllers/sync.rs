@@ -8,12 +8,13 @@ use tracing::{info, warn};
 
 use crate::{
     decide::drift::Drift,
-    model::{pod::Pod, policy::PolicyMode},
+    model::{pod::Pod, policy::PolicyMode, selector::Selector},
     sources::{
         api::Api,
         inventory::{Inventory, Search},
         metrics::METRICS,
         ray_pods::RayPods,
+        registration,
         throttle::Throttle,
     },
 };
@@ -25,6 +26,8 @@ pub struct SyncController {
     pub api: Api,
     pub inventory: Arc<Inventory>,
     pub throttle: Throttle,
+    /// The name of our webhook configuration, if the server was told it.
+    pub configuration: Option<String>,
 }
 
 impl SyncController {
@@ -42,8 +45,11 @@ impl SyncController {
             // However many pods there are, looking at them takes at most a fifth of one core.
             let rest = started.elapsed() * 4;
             stale.retain(|pod| !tried.contains_key(&version(pod)));
-            if !stale.is_empty() && self.api.may_patch_pods().await != Ok(false) {
-                let mends: Vec<_> = stale.iter().map(|pod| self.mend(pod)).collect();
+            if !stale.is_empty()
+                && self.api.may_patch_pods().await != Ok(false)
+                && let Some(scope) = self.scope().await
+            {
+                let mends: Vec<_> = stale.iter().map(|pod| self.mend(pod, scope.as_ref())).collect();
                 futures::stream::iter(mends).buffer_unordered(CONCURRENCY).collect::<()>().await;
             }
             tried.extend(stale.iter().map(|pod| (version(pod), Instant::now())));
@@ -58,6 +64,14 @@ impl SyncController {
             .iter()
             .flat_map(|policy| &policy.compiled)
             .any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
+    }
+
+    /// `None` if it can't be told now. A server that wasn't given its configuration's name may lack the right to look for it.
+    async fn scope(&self) -> Option<Option<Selector>> {
+        match registration::scope(&self.api, self.configuration.as_deref()).await {
+            Err(error) if self.configuration.is_none() && error.has_code(403) => Some(None),
+            scope => scope.ok(),
+        }
     }
 
     async fn find_stale(&self, pods: Vec<Arc<Pod<'static>>>) -> Vec<Arc<Pod<'static>>> {
@@ -76,9 +90,12 @@ impl SyncController {
         (comparison.syncs && !comparison.drift.changes.is_empty()).then_some(comparison.drift)
     }
 
-    async fn mend(&self, pod: &Pod<'_>) {
-        self.throttle.turn().await;
+    async fn mend(&self, pod: &Pod<'_>, scope: Option<&Selector>) {
         let (namespace, name) = (&*pod.metadata.namespace, &*pod.metadata.name);
+        if self.inventory.is_outside(scope, Search::patient(namespace)).await != Ok(false) {
+            return;
+        }
+        self.throttle.turn().await;
         // Again, now with live reads: an owner that memory lacks may only be late, and its keys must stay.
         let Some(drift) = self.drift(pod, Search::patient(namespace)).await else { return };
         match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {

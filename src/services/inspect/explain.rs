@@ -8,10 +8,11 @@ use crate::{
     decide::{
         context::Context,
         drift::{unstamped, written},
+        gang::unusable_group,
         pending::{self, Diagnosis, Evidence},
         plan::{Edit, Plan, Source, plan},
         policy::Verdict,
-        report::{KeyRow, PodReport, unusable_group},
+        report::{KeyRow, PodReport},
     },
     model::{
         keys,

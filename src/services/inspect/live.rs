@@ -8,7 +8,7 @@ use crate::{
         context::{Gap, Settings},
         review::Subject,
     },
-    model::{metadata::Field, pod::Pod, selector::Selector},
+    model::{pod::Pod, selector::Selector},
     sources::{
         api::{Api, ApiError, Query},
         inventory::{Inventory, Search},
@@ -58,22 +58,13 @@ impl Live {
         // After the pods, so that no pod is newer than what we know of its parent.
         let inventory = Inventory::new(Some(&api), settings);
         inventory.preload(namespace).await;
-        let hooks = registration::find(&api, None)
-            .await
-            .ok()
-            .flatten()
-            .into_iter()
-            .flat_map(|registration| registration.webhooks);
-        Ok((Self { scope: hooks.map(|hook| hook.namespace_selector).next(), api, inventory }, pods))
+        let scope = registration::scope(&api, None).await.ok().flatten();
+        Ok((Self { api, inventory, scope }, pods))
     }
 
     /// Whether the API server is known to send raystamp nothing from this namespace.
     pub async fn is_out_of_scope(&self, namespace: &str) -> bool {
-        let Some(scope) = &self.scope else { return false };
-        self.inventory
-            .namespace(Search::patient(namespace))
-            .await
-            .is_ok_and(|found| !scope.matches(found.field(Field::Label)))
+        self.inventory.is_outside(self.scope.as_ref(), Search::patient(namespace)).await == Ok(true)
     }
 
     /// False only if it surely doesn't exist.

@@ -113,20 +113,17 @@ impl Previewer<'_> {
         for found in prospective(self.inventory, parent, &object, cluster_spec, &metadata.namespace).await {
             preview.add(found, self.denies);
         }
-        // Only ray.io's kinds are registered at /validate.
-        if kind != ParentKind::LegacyCluster {
-            let old: Option<RayObject<'_>> = target.before.as_ref().map(Manifest::typed).transpose()?;
-            let review = self.inventory.review(kind, &object, old.as_ref(), search).await;
-            for (consequence, shortfall) in review.findings() {
-                let message = shortfall.to_string();
-                match consequence {
-                    Consequence::Refused => preview.refusals.push(message),
-                    Consequence::WouldRefuse => preview.warnings.push(format!("audit: would refuse: {message}")),
-                    Consequence::Warned => {}
-                }
+        let old: Option<RayObject<'_>> = target.before.as_ref().map(Manifest::typed).transpose()?;
+        let review = self.inventory.review(kind, &object, old.as_ref(), search).await;
+        for (consequence, shortfall) in review.findings() {
+            let message = shortfall.to_string();
+            match consequence {
+                Consequence::Refused => preview.refusals.push(message),
+                Consequence::WouldRefuse => preview.warnings.push(format!("audit: would refuse: {message}")),
+                Consequence::Warned => {}
             }
-            preview.warnings.extend(review.advice);
         }
+        preview.warnings.extend(review.advice);
         Ok(preview)
     }
 }
@@ -186,7 +183,7 @@ fn report(pod: &Pod<'_>, mut context: Context<'_>, cluster_spec: &Value) -> (Pod
             annotations: cluster.annotations.clone(),
             ..Metadata::default()
         };
-        match Blueprint::new(&Object { metadata, spec, ..Object::default() }, context.policies.enforced.queue(), &[]) {
+        match Blueprint::new(&Object { metadata, spec, ..Object::default() }, &context.policies.enforced, &[]) {
             Ok(Blueprint { size: gang, queue, .. }) => {
                 size = Some(SizeReport { min_member: gang.members, min_resources: gang.spelled_resources(), queue })
             }

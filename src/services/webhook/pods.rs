@@ -87,7 +87,7 @@ async fn ensure_group(
     let order = Order {
         namespace: namespace.to_owned(),
         cluster: Arc::clone(cluster),
-        queue: context.policies.enforced.queue().map(str::to_owned),
+        policies: context.policies.enforced.clone(),
         dry_run: dry_run || webhook.mode == Mode::Audit,
     };
     let ensured = Box::pin(writer.ensure_shared(order, deadline)).await;

@@ -47,9 +47,15 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
     if let (Membership::Without(reason), true) = (&plan.gang.membership, context.gaps.is_empty()) {
         reply.note("no-group", (*reason).to_owned());
         if pod.scheduler() == Some(DEFAULT_SCHEDULER) {
+            METRICS.missed_pod("no_group");
             warn!(uid, namespace, pod = name, reason, "pod not moved to Volcano");
             reply.warn(format_args!("not moved to Volcano: {reason}"));
         }
+    }
+
+    if let Some(advice) = plan.gang.passed_over(context) {
+        warn!(uid, namespace, pod = name, "the PodGroup that the cluster names does not exist");
+        reply.warn(advice);
     }
 
     for skip in &plan.skips {
@@ -62,7 +68,12 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
     reply.note("skipped", list(plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code()))));
 
     if !reply.patch.is_empty() {
-        let group = plan.gang.group().unwrap_or_default();
+        // A pod's own value may be any text.
+        let group = if matches!(plan.gang.membership, Membership::Own(_)) {
+            "(own)"
+        } else {
+            plan.gang.group().unwrap_or_default()
+        };
         let keys = plan.edits.iter().filter(|edit| edit.source != Source::Record).count();
         if mode == Mode::Enforce {
             info!(uid, namespace, pod = name, parent, keys, group, "stamped");

@@ -26,6 +26,8 @@ use crate::{
 /// A policy on trial must not use up the time that the pod needs for its real look-ups.
 const AUDIT_PATIENCE: Duration = Duration::from_millis(300);
 
+const TURN: Duration = Duration::from_millis(2);
+
 /// What `/validate` makes of a Ray object.
 pub struct Review {
     now: Assessment,
@@ -74,8 +76,19 @@ impl Inventory {
     ) -> (Assessment, bool) {
         let (chain, chain_gap) = self.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
         *gap = gap.take().or(chain_gap);
-        let mut assessment = Assessment::default();
+        let (mut assessment, mut rested) = (Assessment::default(), Instant::now());
         for prospect in prospects(&object.spec, &chain) {
+            // The work is groups times keys, both of which a tenant chooses, so it must share its thread and end in time.
+            if rested.elapsed() > TURN {
+                tokio::task::yield_now().await;
+                rested = Instant::now();
+                if rested > search.deadline {
+                    gap.get_or_insert(Gap::ReadFailed {
+                        what: "every group".to_owned(),
+                        cause: "there are too many to check in time".to_owned(),
+                    });
+                }
+            }
             if gap.is_none()
                 && let Some(mut context) = self.prospect_context(&prospect, search).await
             {

@@ -7,7 +7,8 @@ use crate::{
         drift::{Drift, unstamped},
         plan::plan,
     },
-    model::pod::Pod,
+    model::{metadata::Field, pod::Pod, selector::Selector},
+    sources::api::ApiError,
 };
 
 pub struct Comparison {
@@ -18,6 +19,12 @@ pub struct Comparison {
 }
 
 impl Inventory {
+    /// Whether the webhook's namespaceSelector leaves the namespace out, so that its pods are not ours to change.
+    pub async fn is_outside(&self, scope: Option<&Selector>, search: Search<'_>) -> Result<bool, ApiError> {
+        let Some(scope) = scope else { return Ok(false) };
+        Ok(!scope.matches(self.namespace(search).await?.field(Field::Label)))
+    }
+
     /// `None` if it is not a Ray pod. With any gap there is no telling, and above all nothing may be removed.
     pub async fn compare(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Result<Comparison, Gap>> {
         let bare = unstamped(pod, &self.settings);

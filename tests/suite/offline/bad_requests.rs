@@ -97,3 +97,23 @@ fn held_connections_cannot_lock_out_a_probe() {
     assert_eq!(server.admin("/healthz").code, 200);
     until("connections to be shed", || server.metric("rejected_requests_total", "too_many_connections") >= 36.0);
 }
+
+#[test]
+fn an_object_with_very_many_groups_and_keys_ends_in_time_and_starves_no_one() {
+    let (server, _folder) = start();
+    let annotations: Value = (0..5000).map(|n| (format!("k{n}"), json!(""))).collect();
+    let groups: Value = (0..20_000).map(|n| json!({"groupName": format!("g{n}")})).collect();
+    let huge = review_of(
+        &cluster("huge")
+            .merged(json!({"metadata": {"annotations": annotations}, "spec": {"workerGroupSpecs": groups}})),
+    );
+    in_parallel(5, 5, |n| match n {
+        0 => (0..20).for_each(|_| assert_serving(&server)),
+        _ => assert!(
+            server.review("/validate?timeout=2s", &huge)["warnings"][0]
+                .as_str()
+                .unwrap()
+                .contains("too many to check in time")
+        ),
+    });
+}

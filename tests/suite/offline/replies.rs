@@ -85,3 +85,16 @@ fn audit_mode_reports_and_changes_nothing() {
     }
     assert_eq!(server.metric("reviews_total", "would_patch"), 2.0);
 }
+
+#[test]
+fn a_gang_that_is_not_what_was_asked_for_is_never_silent() {
+    let cluster = gang("c").annotation(GROUP_NAME, "mine");
+    let (server, _folder) = Server::with_objects(std::slice::from_ref(&cluster), &[]);
+    let warning =
+        |pod: Value| server.review("/mutate", &review_of(&pod))["warnings"][0].as_str().unwrap_or_default().to_owned();
+    assert!(warning(worker(&cluster)).contains("names the PodGroup mine, which is not in its namespace"));
+    assert!(warning(worker(&cluster).annotation(GROUP_NAME, "s3cret")).contains("not moved to Volcano"));
+    assert_eq!(warning(worker(&cluster).annotation(GROUP_NAME, "s3cret").on_volcano()), "");
+    assert_eq!(server.metric("missed_pods_total", "no_group"), 1.0);
+    assert!(!server.daemon.log().contains("s3cret"));
+}

@@ -215,3 +215,22 @@ fn a_group_that_cannot_be_made_is_never_named() {
     assert_eq!(plane.list(&pod_group("")), [Value::Null; 0]);
     assert_eq!(allowing.metric("pod_group_failures_total", "queue"), 4.0);
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_gang_does_not_wait_for_pods_from_before_raystamp() {
+    let plane = Plane::start();
+    let cluster = plane.create(&gang("c").annotation("kept", "1").annotation("secret", "1"));
+    for earlier in [head(&cluster), worker(&cluster)] {
+        plane.create(&earlier);
+    }
+    let _server = plane.webhook(&["--parent-by-label=false"]);
+    // The group is the cluster's, so it takes its queue from a policy that selects any of the cluster's pods.
+    plane.create(&queue("q"));
+    plane.enact(&policy("gpus", json!({"groups": ["gpu-*"], "volcano": {"queue": "q"}})));
+    plane.enact(&policy("hide", json!({"annotations": {"exclude": ["secret"]}})));
+    plane.create(&worker(&cluster));
+    await_members(&plane, &cluster, Some(1));
+    let group = plane.get(&group_of(&cluster));
+    assert_eq!((&group["spec"]["queue"], &group["metadata"]["annotations"]), (&json!("q"), &json!({"kept": "1"})));
+}

@@ -152,7 +152,7 @@ fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
     let plane = Plane::start();
     plane.install(&["sync.enabled=true"]);
     let proxy = plane.proxy();
-    let server = plane.serve(&proxy.url, &[]);
+    let server = plane.serve(&proxy.url, &["--webhook-configuration", crate::testbed::chart::WEBHOOK_NAME]);
     plane.create(&namespace("team").label("cost", "1"));
     let synced = policy(
         "synced",
@@ -165,6 +165,8 @@ fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
     in_parallel(500, 8, |_| plane.create(&worker(&large)));
     let (unselected, other) = (plane.create(&head(&large)), plane.create(&worker(&small)));
 
+    let out_of_scope = plane.create(&worker(&plane.create(&cluster_in_kube_system())));
+
     let is_pod_write = |request: &str| request.contains("/pods") && !request.starts_with("GET");
     for (round, value) in [(1.0, json!("2")), (2.0, Value::Null)] {
         plane.patch(&large, json!({"metadata": {"annotations": {"a": value}}})).ok();
@@ -176,7 +178,7 @@ fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
         let workers = plane.list(&plain_pod()).into_iter().filter(|pod| pod.name() != unselected.name());
         assert_eq!(workers.filter(|pod| pod["metadata"]["annotations"]["a"] == value).count(), 500);
     }
-    assert_eq!(plane.get(&unselected), unselected);
+    assert_eq!((plane.get(&unselected), plane.get(&out_of_scope)), (unselected, out_of_scope));
 
     plane.patch(&namespace("team"), json!({}).label("cost", "2")).ok();
     until("the Namespace's change", || plane.get(&other).label_at("cost") == Some("2"));

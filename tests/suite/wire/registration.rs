@@ -28,6 +28,7 @@ fn with_raystamp_down_and_fail_set_only_ray_pods_and_their_jobs_wait() {
     }
     for other in [
         plain_pod(),
+        node(&cluster, "redis-cleanup", "headgroup"),
         plain_pod().label("app", "web"),
         in_job(),
         in_job().label("app", "batch"),

@@ -18,12 +18,17 @@ fn the_person_who_applies_reads_the_refusal_and_the_advice() {
     for object in [cluster("c"), ray_job("j"), service, cron_job] {
         plane.dry_run(&object).assert_refused(&[
             "RayPodPolicy owners requires the annotation owner",
-            "head, worker a",
+            "missing on head, ",
+            "worker a",
             "add it to",
         ]);
         plane.dry_run(&object.clone().annotation("owner", "")).assert_refused(&["owners"]);
         assert_eq!(plane.dry_run(&object.annotation("owner", "ml")).code, 201);
     }
+    plane.install_crds(&[("cluster.ray.io/v1", "RayCluster")]);
+    let legacy = object("cluster.ray.io/v1", "RayCluster", "old")
+        .spec(json!({"headPodType": "h", "podTypes": [{"name": "h", "podConfig": template()}]}));
+    plane.dry_run(&legacy).assert_refused(&["(missing on head)"]);
     let mut in_templates =
         cluster("c").spec(json!({"headGroupSpec": {"template": json!({}).annotation("owner", "ml")}}));
     plane.dry_run(&in_templates).assert_refused(&["(missing on worker a)"]);
