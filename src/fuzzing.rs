@@ -10,7 +10,8 @@ use crate::{
         patch,
         plan::plan,
         policy::Globs,
-        review::{self, Reply, Subject},
+        prune::{prune, prune_value},
+        review::{self, Reply},
     },
     model::{parent::ParentKind, quantity::Quantity, ray_spec::RayObject},
     services::inspect::preview::Previewer,
@@ -51,8 +52,14 @@ pub fn review(bytes: &[u8]) {
         let checked = finish(INVENTORY.review(ParentKind::Job, object, request.old_object.as_ref(), search));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
-    let Ok(request) = review::parse::<Subject<'_>, serde::de::IgnoredAny>(bytes) else { return };
-    let (mut reply, pod) = (Reply::default(), request.object.map(Subject::into_pod).unwrap_or_default());
+    if let Ok(mut whole) = serde_json::from_slice::<Value>(bytes) {
+        let pruned = prune(bytes, 3).unwrap();
+        prune_value(&mut whole, 3);
+        assert_eq!(serde_json::from_slice::<Value>(&pruned).unwrap(), whole);
+    }
+    let mut scratch = Vec::new();
+    let Ok(request) = review::parse_subject(bytes, &mut scratch) else { return };
+    let (mut reply, pod) = (Reply::default(), request.object.map(|subject| subject.into_pod()).unwrap_or_default());
     if let Some(context) = finish(INVENTORY.context(&pod, search)) {
         reply.patch = patch::for_pod(&pod.metadata, &plan(&pod, &context, &context.policies.enforced));
         context.gaps.iter().for_each(|gap| reply.warn(gap));
@@ -63,7 +70,7 @@ pub fn review(bytes: &[u8]) {
     if let Ok(mut whole) = serde_json::from_slice::<Value>(bytes)
         && !reply.patch.is_empty()
     {
-        json_patch::patch(whole.pointer_mut("/request/object").unwrap(), &reply.patch).unwrap();
+        json_patch::patch(whole.pointer_mut("/request/object").unwrap(), &reply.patch.operations().unwrap()).unwrap();
     }
 }
 

@@ -24,7 +24,7 @@ use crate::{
 
 const CONNECTIONS: usize = 16;
 const ROUNDS: usize = 7;
-const REVIEWS: usize = 16_000;
+const REVIEWS: usize = 12_000;
 /// Spread over the cached clusters, so that a large cache can't hide behind one hot entry.
 const DISTINCT_REQUESTS: usize = 1000;
 
@@ -46,7 +46,7 @@ impl Contender {
         let size = |variables| {
             review_of(&workload::with_managed_fields(workload::pod(&parents[0], variables))).to_string().len()
         };
-        let variables = (VARIABLES..).find(|variables| size(*variables) >= 10_000 * scale).unwrap();
+        let variables = (VARIABLES..).step_by(scale).find(|variables| size(*variables) >= 10_000 * scale).unwrap();
         let pod = |n: usize| workload::with_managed_fields(workload::pod(&parents[n * 7919 % clusters], variables));
         let copied = server.mutate(&pod(0)).annotation_at("raystamp.io/annotations").unwrap().split(',').count();
         assert_eq!(copied, KEYS * scale + if policies > 0 { 2 } else { 0 });

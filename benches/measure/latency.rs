@@ -15,7 +15,7 @@ use crate::{
     workload::{self, KEYS, VARIABLES},
 };
 
-const ROUNDS: usize = 1500;
+const ROUNDS: usize = 600;
 const MARKER: &str = "raystamp.io/annotations";
 
 /// Adds `keys` to Ray pods in the namespace `name`.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use crate::testbed::objects::{Object, cluster, policy, worker};
 
 pub const KEYS: usize = 8;
-/// Gives a review of 10 KB.
+/// Gives a review of about 10 KB.
 pub const VARIABLES: usize = 36;
 
 pub fn annotations(count: usize) -> Value {

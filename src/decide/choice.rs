@@ -123,7 +123,10 @@ fn obstacle<'a>(field: Field, offer: &Offer<'_>, context: &Context<'_>, policies
         .flatten()
         .or_else(|| held_back(field, offer.key, offer.by_name, context))
         .or_else(|| is_inherited.then(|| policies.disinherited_by().map(Reason::NotInherited)).flatten())
-        .or_else(|| field.broken_rule(offer.key, offer.value).map(Reason::Illegal))
+        // Annotation keys were checked by whoever stored or loaded their source.
+        .or_else(|| {
+            (field == Field::Label).then(|| field.broken_rule(offer.key, offer.value).map(Reason::Illegal)).flatten()
+        })
 }
 
 fn held_back(field: Field, key: &str, by_name: bool, context: &Context<'_>) -> Option<Reason<'static>> {

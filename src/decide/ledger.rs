@@ -80,7 +80,7 @@ impl<'a> Ledger<'a> {
 
     pub fn into_edits(mut self) -> Vec<Edit<'a>> {
         for field in Field::BOTH {
-            let keys: Vec<&str> = self.listed(field).iter().copied().collect();
+            let keys: Vec<&str> = Vec::from_iter(std::mem::take(self.listed(field)));
             let list = (!keys.is_empty()).then(|| keys.join(","));
             if list.as_deref() != self.pod.annotations.get(field.marker()) {
                 self.edits.push(Edit {

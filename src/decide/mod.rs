@@ -16,6 +16,7 @@ pub mod policy;
 pub mod probe;
 pub mod prospects;
 pub mod protected;
+pub mod prune;
 pub mod rehearsal;
 pub mod report;
 pub mod require;

@@ -2,7 +2,9 @@
 
 mod table;
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
 
 pub use table::PARENT_LABEL;
 use table::RULES;
@@ -31,8 +33,8 @@ pub struct Rule {
 
 #[derive(Default)]
 struct Index {
-    keys: HashMap<&'static str, &'static Rule>,
-    domains: HashMap<&'static str, &'static Rule>,
+    keys: FxHashMap<&'static str, &'static Rule>,
+    domains: FxHashMap<&'static str, &'static Rule>,
     prefixes: Vec<(&'static str, &'static Rule)>,
 }
 
@@ -58,7 +60,10 @@ pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
     let applies = |rule: &&'static Rule| field == Field::Label || !rule.labels_only;
     let by_key = index.keys.get(key).copied().filter(applies);
     let by_prefix = || {
-        let found = index.prefixes.iter().find(|(prefix, _)| key.starts_with(prefix));
+        let found = index
+            .prefixes
+            .iter()
+            .find(|(prefix, _)| prefix.as_bytes().first() == key.as_bytes().first() && key.starts_with(prefix));
         found.map(|(_, rule)| *rule).filter(applies)
     };
     let by_domain = || domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
@@ -67,8 +72,10 @@ pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
 
 /// A key's domain, then each domain above that.
 pub fn domains(key: &str) -> impl Iterator<Item = &str> {
-    let domain = key.split_once('/').map(|(domain, _)| domain);
-    std::iter::successors(domain, |domain| domain.split_once('.').map(|(_, rest)| rest))
+    // For text this short, a plain scan beats split_once's set-up.
+    let find = |text: &str, wanted: u8| text.bytes().position(|c| c == wanted);
+    let domain = find(key, b'/').and_then(|end| key.get(..end));
+    std::iter::successors(domain, move |domain| domain.get(find(domain, b'.')? + 1..))
 }
 
 pub fn is_never(field: Field, key: &str) -> bool {

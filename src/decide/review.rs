@@ -1,12 +1,12 @@
 //! AdmissionReview on the wire. kube's own types parse the whole object, at five times the cost,
 //! and send the patch as an array of numbers.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use json_patch::Patch;
+use base64::engine::{Engine, Simd, general_purpose::PAD};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
+use super::{patch::Patch, prune::prune};
 use crate::model::{
     metadata::Metadata,
     pod::Pod,
@@ -16,14 +16,20 @@ use crate::model::{
 const API_VERSION: &str = "admission.k8s.io/v1";
 /// The API server cuts warnings to this length once they total 4,096 characters.
 const WARNING_LIMIT: usize = 256;
+/// The deepest thing that we read of a pod: review, request, object, metadata, ownerReferences, one of them.
+const POD_DEPTH: usize = 6;
 const WARNING_COUNT_LIMIT: usize = 16;
 const NOTE_LIMIT: usize = 2048;
+
+static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
 
 #[derive(Debug, thiserror::Error)]
 pub enum ParseError {
     // serde's own message can quote a value, and values stay out of logs.
     #[error("the body is not valid JSON (line {0}, column {1})")]
     NotJson(usize, usize),
+    #[error("the body is not valid JSON: it is not UTF-8")]
+    NotUtf8,
     #[error("the body is not an AdmissionReview: a field has the wrong type (line {0}, column {1})")]
     WrongShape(usize, usize),
     #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]
@@ -124,12 +130,27 @@ where
     }
 }
 
+/// `parse` for `/mutate`. A pod's review is read from a pruned copy, which is kept in `scratch`.
+/// The subject is boxed because serde and each future on the way would move it.
+pub fn parse_subject<'a>(
+    body: &'a [u8],
+    scratch: &'a mut Vec<u8>,
+) -> Result<Request<'a, Box<Subject<'a>>>, ParseError> {
+    *scratch = prune(body, POD_DEPTH).unwrap_or_default();
+    match parse_exactly::<Box<Subject<'a>>, _>(scratch) {
+        Ok(request) if &*request.kind.kind == "Pod" => Ok(request),
+        _ => parse(body),
+    }
+}
+
 fn parse_exactly<'a, New, Old>(body: &'a [u8]) -> Result<Request<'a, New, Old>, ParseError>
 where
     New: Deserialize<'a>,
     Old: Deserialize<'a>,
 {
-    let envelope: Envelope<'a, New, Old> = serde_json::from_slice(body).map_err(|error| {
+    // Once for the whole text is quicker than once for each string.
+    let text = str::from_utf8(body).map_err(|_| ParseError::NotUtf8)?;
+    let envelope: Envelope<'a, New, Old> = serde_json::from_str(text).map_err(|error| {
         if error.is_data() {
             ParseError::WrongShape(error.line(), error.column())
         } else {
@@ -175,29 +196,29 @@ impl Reply {
     }
 
     pub fn encode(&self, uid: &str) -> serde_json::Result<Vec<u8>> {
-        let patch = if self.patch.is_empty() || self.denial.is_some() {
-            None
-        } else {
-            let mut json = Vec::with_capacity(2048);
-            serde_json::to_writer(&mut json, &self.patch)?;
-            Some(BASE64_STANDARD.encode(json))
-        };
+        let patch = Some(self.patch.json()).filter(|_| !self.patch.is_empty() && self.denial.is_none());
         let status = self.denial.as_deref().map(|message| Status {
             code: 403,
             reason: "Forbidden",
             message: printable(message).into_owned(),
         });
-        let mut body = Vec::with_capacity(1024 + patch.as_ref().map_or(0, String::len));
+        let mut body = Vec::with_capacity(1024 + self.patch.json().len() * 4 / 3);
         let response = Response {
             uid,
             allowed: status.is_none(),
             status,
-            patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch,
+            patch_type: patch.map(|_| "JSONPatch"),
             warnings: &self.warnings,
             audit_annotations: &self.notes,
         };
         serde_json::to_writer(&mut body, &Answer { api_version: API_VERSION, kind: "AdmissionReview", response })?;
+        // Base64 needs no escaping, so it goes in without serde's look at each byte.
+        if let Some(patch) = patch {
+            body.truncate(body.len() - "}}".len());
+            for part in [r#","patch":""#, &BASE64.encode(patch), r#""}}"#] {
+                body.extend_from_slice(part.as_bytes());
+            }
+        }
         Ok(body)
     }
 }
@@ -219,8 +240,6 @@ struct Response<'a> {
     status: Option<Status>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     warnings: &'a [String],
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -9,6 +9,7 @@ mod properties;
 mod volcano;
 
 use futures::FutureExt;
+pub use properties::seeded;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -75,7 +76,7 @@ fn stamp_from(inventory: &Inventory, pod: &Value) -> Stamped {
     let view = view(pod);
     if let Some(context) = inventory.context(&view, search()).now_or_never().unwrap() {
         let plan = plan(&view, &context, &context.policies.enforced);
-        stamped.patch = patch::for_pod(&view.metadata, &plan);
+        stamped.patch = patch::for_pod(&view.metadata, &plan).operations().unwrap();
         stamped.skips = plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code())).collect();
         stamped.gaps = context.gaps.clone();
         json_patch::patch(&mut stamped.pod, &stamped.patch).unwrap();

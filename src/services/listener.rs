@@ -106,10 +106,12 @@ impl Server {
 
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, seat: &Seat) {
         let router = TowerToHyperService::new(self.router.clone());
+        // Our own, so that requests on other threads don't contend for the shared tokens' locks.
+        let (leaving, draining) = (self.shutdown.leaving.child_token(), self.shutdown.draining.child_token());
         let service = service_fn(|request| {
             seat.touch();
             router.call(request).map_ok(|mut response| {
-                if self.shutdown.leaving.is_cancelled() {
+                if leaving.is_cancelled() {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 response
@@ -124,7 +126,7 @@ impl Server {
         let ended = tokio::select! {
             biased;
             ended = &mut connection => ended,
-            () = self.shutdown.draining.cancelled() => {
+            () = draining.cancelled() => {
                 connection.as_mut().graceful_shutdown();
                 connection.await
             }

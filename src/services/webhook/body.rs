@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody},
     extract::Request,
     http::{
         HeaderValue, StatusCode,
@@ -80,7 +80,7 @@ impl Default for Bodies {
 
 /// A body, and its share of a pool.
 pub struct Held<'a> {
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     _share: Option<SemaphorePermit<'a>>,
 }
 
@@ -97,19 +97,23 @@ impl Bodies {
     async fn collect(&self, mut body: Body) -> Result<Held<'_>, Rejection> {
         let mut room = body.size_hint().exact().map_or(SMALL, |size| size.try_into().unwrap_or(usize::MAX));
         let mut share = self.reserve(room).await?;
-        let mut bytes = Vec::with_capacity(room);
+        let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await {
             let data = frame.map_err(|_| Rejection::Incomplete)?.into_data().unwrap_or_default();
+            // An ordinary review arrives in one piece, and needs no copy.
+            if bytes.is_empty() && body.is_end_stream() {
+                return Ok(Held { bytes: data, _share: share });
+            }
             let size = bytes.len() + data.len();
             // Only a chunked body can outgrow its room.
             if size > room {
                 room = [MEDIUM, LIMIT].into_iter().find(|step| *step >= size).ok_or(Rejection::TooLarge)?;
                 share = self.reserve(room).await?;
-                bytes.reserve_exact(room - bytes.len());
             }
+            bytes.reserve_exact(room - bytes.len());
             bytes.extend_from_slice(&data);
         }
-        Ok(Held { bytes, _share: share })
+        Ok(Held { bytes: bytes.into(), _share: share })
     }
 
     async fn reserve(&self, size: usize) -> Result<Option<SemaphorePermit<'_>>, Rejection> {

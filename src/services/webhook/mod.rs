@@ -20,7 +20,7 @@ use tokio::time::Instant;
 
 use self::body::{Bodies, Rejection};
 use crate::{
-    decide::review::{self, Reply, Subject},
+    decide::review::{self, Reply},
     sources::{group_writer::GroupWriter, inventory::Inventory, metrics::METRICS},
 };
 
@@ -65,16 +65,18 @@ async fn mutate(State(shared): State<Arc<Shared>>, request: Request) -> Result<R
     let deadline = Instant::now() + lookup_time(request.uri());
     let body = shared.bodies.read(request).await?;
     let (webhook, started) = (&shared.webhook, Instant::now());
-    let mut review = review::parse::<Subject<'_>, _>(&body.bytes)?;
+    let mut scratch = Vec::new();
+    let mut review = review::parse_subject(&body.bytes, &mut scratch)?;
     let subject = review.object.take();
     let target = (&*review.kind.group, &*review.kind.kind, &*review.operation);
     let (hook, reply) = match target {
         _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
         ("", "Pod", "CREATE") => ("pod", pods::admit(webhook, &review, subject, deadline).await),
         ("batch", "Job", "CREATE") => ("job", objects::label_job(subject)),
-        (group, kind @ "RayCluster", "CREATE" | "UPDATE") => {
-            ("cluster", objects::label_cluster(webhook, (group, kind), &review.namespace, subject, deadline).await)
-        }
+        (group, kind @ "RayCluster", "CREATE" | "UPDATE") => (
+            "cluster",
+            Box::pin(objects::label_cluster(webhook, (group, kind), &review.namespace, subject, deadline)).await,
+        ),
         _ => ("other", Reply::default()),
     };
     Ok(webhook.answer(hook, &review.uid, reply, started))

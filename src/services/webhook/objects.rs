@@ -22,7 +22,7 @@ pub async fn label_cluster(
     webhook: &Webhook,
     (group, kind): (&str, &str),
     namespace: &str,
-    subject: Option<Subject<'_>>,
+    subject: Option<Box<Subject<'_>>>,
     deadline: Instant,
 ) -> Reply {
     let mut reply = Reply::default();
@@ -41,18 +41,17 @@ pub async fn label_cluster(
         );
         reply.warn(gap);
     }
-    reply.patch = patch::for_metadata(&["metadata"], Some(&cluster), &owned::cluster_edits(&cluster, &chain));
+    reply.patch = patch::for_metadata("metadata", Some(&cluster), &owned::cluster_edits(&cluster, &chain));
     reply
 }
 
-pub fn label_job(subject: Option<Subject<'_>>) -> Reply {
+pub fn label_job(subject: Option<Box<Subject<'_>>>) -> Reply {
     let mut reply = Reply::default();
-    if let Some(Subject { metadata: Some(job), spec: Some(spec) }) = subject
+    if let Some(Subject { metadata: Some(job), spec: Some(spec) }) = subject.map(|subject| *subject)
         && let Some(template) = spec.template
     {
         let edit = owned::submitter_label(&job, template.metadata.as_ref().unwrap_or(&Metadata::default()));
-        reply.patch =
-            patch::for_metadata(&["spec", "template", "metadata"], template.metadata.as_ref(), edit.as_slice());
+        reply.patch = patch::for_metadata("spec/template/metadata", template.metadata.as_ref(), edit.as_slice());
     }
     reply
 }

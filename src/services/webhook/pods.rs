@@ -26,12 +26,12 @@ use crate::{
 
 pub async fn admit<'a>(
     webhook: &Webhook,
-    review: &Request<'a, Subject<'a>>,
-    subject: Option<Subject<'a>>,
+    review: &Request<'a, Box<Subject<'a>>>,
+    subject: Option<Box<Subject<'a>>>,
     deadline: Instant,
 ) -> Reply {
     let mut reply = Reply::default();
-    let Some(pod) = subject.map(Subject::into_pod) else {
+    let Some(pod) = subject.map(|subject| subject.into_pod()) else {
         // It may not be a Ray pod at all, so it is never refused.
         METRICS.missed_pod("unreadable");
         warn!(uid = &*review.uid, "the review's object is not a readable pod");
@@ -106,7 +106,7 @@ fn echo(webhook: &Webhook, pod: &Pod<'_>, context: &Context<'_>) -> Reply {
     };
     if pod.metadata.annotations.get(keys::PROBE) == Some(probe::QUESTION) {
         let edit = Edit::new(Field::Annotation, keys::PROBE, json!(echo).to_string(), Source::Record);
-        reply.patch = patch::for_metadata(&["metadata"], Some(&pod.metadata), &[edit]);
+        reply.patch = patch::for_metadata("metadata", Some(&pod.metadata), &[edit]);
     }
     reply
 }

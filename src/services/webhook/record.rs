@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeSet};
 
-use tracing::{info, warn};
+use tracing::{debug, info, warn};
 
 use super::Mode;
 use crate::{
@@ -32,7 +32,8 @@ pub struct Occasion<'a> {
 pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, reply: &mut Reply) {
     let Occasion { uid, namespace, dry_run, mode } = occasion;
     let (name, role) = (pod.metadata.display_name(), context.role.name());
-    let parent = context.chain.first().map(ToString::to_string).unwrap_or_default();
+    let parent =
+        context.chain.first().map(|parent| [parent.kind.name(), "/", &parent.name].concat()).unwrap_or_default();
     let denied = reply.denial.is_some();
 
     for gap in &context.gaps {
@@ -65,7 +66,7 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
             reply.warn(format_args!("skipped {} {}: {}", skip.field, skip.key, skip.reason));
         }
     }
-    reply.note("skipped", list(plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code()))));
+    reply.note("skipped", list(plan.skips.iter().map(|skip| [skip.key, "=", skip.reason.code()].concat())));
 
     if !reply.patch.is_empty() {
         // A pod's own value may be any text.
@@ -76,7 +77,7 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
         };
         let keys = plan.edits.iter().filter(|edit| edit.source != Source::Record).count();
         if mode == Mode::Enforce {
-            info!(uid, namespace, pod = name, parent, keys, group, "stamped");
+            debug!(uid, namespace, pod = name, parent, keys, group, "stamped");
         }
         for field in Field::BOTH {
             let written = plan.edits.iter().filter(|edit| edit.field == field && edit.source != Source::Record);
@@ -116,7 +117,7 @@ pub fn policies(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, pl
 
 /// Turns a reply's patch or denial into a report of it.
 pub fn withhold(uid: &str, reply: &mut Reply) {
-    let patch = std::mem::take(&mut reply.patch);
+    let patch = std::mem::take(&mut reply.patch).operations().unwrap_or_default();
     let finding = match reply.denial.take() {
         Some(denial) => format!("would refuse: {denial}"),
         None if patch.is_empty() => return,
@@ -138,7 +139,9 @@ fn written_keys(operation: &json_patch::PatchOperation) -> Vec<Cow<'_, str>> {
 
 fn list(items: impl Iterator<Item = impl AsRef<str>>) -> String {
     items.fold(String::new(), |mut list, item| {
-        if !list.is_empty() {
+        if list.is_empty() {
+            list.reserve(512);
+        } else {
             list.push(',');
         }
         list + item.as_ref()
