@@ -25,6 +25,7 @@ const VALUES: &[&str] = &[
     "failurePolicy=Fail",
     "tls.caSettleSeconds=5",
 ];
+const PORT: u64 = 10250;
 const CREATES: usize = 1000;
 const LOAD_LIMIT: Duration = Duration::from_secs(240);
 
@@ -64,6 +65,25 @@ impl Node {
         change();
         self.kubectl("rollout status deployment/raystamp --timeout=120s");
         until("the old pods to end", || self.replicas().iter().all(|pod| !old.contains(pod)));
+    }
+
+    /// The webhook port of each ready endpoint.
+    fn endpoints(&self) -> Vec<u64> {
+        let slices = self.api.list(&object("discovery.k8s.io/v1", "EndpointSlice", "").namespace("raystamp"));
+        let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+        let ports = |slice: &Value| {
+            let port = items(&slice["ports"]).into_iter().find(|port| port["name"] == "webhook");
+            let ready = items(&slice["endpoints"]).into_iter().filter(|pod| pod["conditions"]["ready"] == true);
+            ready.filter_map(move |_| port.as_ref()?["port"].as_u64())
+        };
+        slices.iter().flat_map(ports).collect()
+    }
+
+    /// Waits on the endpoints, not on a create: that gets through on a pooled connection even while there are none.
+    fn change_service(&self, spec: &Value, endpoints: &[u64]) {
+        let patch = json!({"spec": spec});
+        self.kubectl(&format!("patch service raystamp --field-manager=helm --type=merge -p {patch}"));
+        until_eq("the endpoints to follow the Service", || self.endpoints(), endpoints);
     }
 
     fn fault(&self) -> Option<String> {
@@ -114,23 +134,17 @@ fn the_chart_misses_no_pod_from_install_to_uninstall() {
 
     let service = object("v1", "Service", "raystamp").namespace("raystamp");
     let sound = node.api.get(&service)["spec"].clone();
-    for (damage, area) in [
-        (json!({"ports": [{"name": "webhook", "port": 443, "targetPort": 9}]}), "port"),
-        (json!({"selector": {"app.kubernetes.io/name": "typo"}}), "selector"),
+    for (damage, endpoints, area) in [
+        (json!({"ports": [{"name": "webhook", "port": 443, "targetPort": 9}]}), &[9, 9][..], "port"),
+        (json!({"selector": {"app.kubernetes.io/name": "typo"}}), &[], "selector"),
     ] {
-        node.kubectl(&format!(
-            "patch service raystamp --field-manager=helm --type=merge -p {}",
-            json!({"spec": damage})
-        ));
+        node.change_service(&damage, endpoints);
         assert_ne!(node.helm(&["test", "raystamp"]).code, 0);
         let log = node.kubectl("logs raystamp-doctor");
         assert!(log.contains(&format!("problem ({area})")), "{log}");
-        node.kubectl(&format!(
-            "patch service raystamp --field-manager=helm --type=merge -p {}",
-            json!({"spec": sound})
-        ));
+        node.change_service(&sound, &[PORT, PORT]);
     }
-    until_eq("the Service to work again", || node.fault(), None);
+    node.helm(&["test", "raystamp"]).ok();
     assert!(!node.kubectl("get serviceaccounts,roles,clusterroles -A -o name").contains("doctor"));
 
     node.under_load("rolling restart", || {
@@ -166,12 +180,13 @@ fn the_chart_misses_no_pod_from_install_to_uninstall() {
     assert!(node.fault().unwrap().contains("failed calling webhook"));
     node.api.dry_run(&plain_pod()).ok();
     node.replacing_pods(|| drop(node.kubectl("scale deployment/raystamp --replicas=2")));
-    assert_eq!(node.fault(), None);
+    until_eq("raystamp to come back", || node.fault(), None);
 
     let kept = node.api.create(&policy("kept", json!({})));
     until("the policy's status", || node.api.get(&kept)["status"]["conditions"][0]["status"] == "True");
     node.helm(&["uninstall", "raystamp", "--wait"]).ok();
     assert_eq!(node.api.get(&kept)["metadata"]["uid"], kept["metadata"]["uid"]);
     assert_eq!(node.kubectl("get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name"), "");
+    until_eq("the API server to forget the webhook", || node.api.dry_run(&node.pod).code, 201);
     assert_eq!(node.api.create(&node.pod).annotation_at("a"), None);
 }

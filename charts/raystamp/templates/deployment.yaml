@@ -4,8 +4,8 @@ kind: Deployment
 metadata: {{- include "raystamp.metadata" (list . "") | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
-  # Time for a new pod to reach every API server's view of the Service before an old one goes.
-  minReadySeconds: 2
+  # Time for a new pod to reach every API server's view of the Service, before an old one goes or `helm --wait` returns.
+  minReadySeconds: 5
   strategy:
     rollingUpdate:
       {{- /* With hostNetwork, an extra pod may find no node with its port free. */}}
