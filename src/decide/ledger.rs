@@ -119,9 +119,6 @@ impl<'a> Ledger<'a> {
     }
 
     fn listed(&mut self, field: Field) -> &mut BTreeSet<&'a str> {
-        match field {
-            Field::Annotation => &mut self.annotations,
-            Field::Label => &mut self.labels,
-        }
+        field.pick(&mut self.annotations, &mut self.labels)
     }
 }

@@ -107,10 +107,7 @@ impl Policy {
     }
 
     pub fn rules(&self, field: Field) -> &Rules {
-        match field {
-            Field::Annotation => &self.annotations,
-            Field::Label => &self.labels,
-        }
+        field.pick(&self.annotations, &self.labels)
     }
 
     pub fn needs_namespace(&self) -> bool {

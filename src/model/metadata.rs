@@ -47,10 +47,7 @@ pub struct Metadata<'a> {
 
 impl<'a> Metadata<'a> {
     pub fn field(&self, field: Field) -> &Pairs<'a> {
-        match field {
-            Field::Annotation => &self.annotations,
-            Field::Label => &self.labels,
-        }
+        field.pick(&self.annotations, &self.labels)
     }
 
     pub fn is_deleting(&self) -> bool {
@@ -122,20 +119,21 @@ pub enum Field {
 impl Field {
     pub const BOTH: [Self; 2] = [Self::Annotation, Self::Label];
 
+    pub fn pick<T>(self, for_annotations: T, for_labels: T) -> T {
+        match self {
+            Self::Annotation => for_annotations,
+            Self::Label => for_labels,
+        }
+    }
+
     /// The map's name under `metadata`.
     pub fn plural(self) -> &'static str {
-        match self {
-            Self::Annotation => "annotations",
-            Self::Label => "labels",
-        }
+        self.pick("annotations", "labels")
     }
 
     /// The annotation that lists what raystamp wrote in this map.
     pub fn marker(self) -> &'static str {
-        match self {
-            Self::Annotation => keys::ANNOTATIONS_MARKER,
-            Self::Label => keys::LABELS_MARKER,
-        }
+        self.pick(keys::ANNOTATIONS_MARKER, keys::LABELS_MARKER)
     }
 
     /// The rule that this entry breaks, if the API server would refuse it.
@@ -151,10 +149,7 @@ impl Field {
 
 impl fmt::Display for Field {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Annotation => "annotation",
-            Self::Label => "label",
-        })
+        formatter.write_str(self.pick("annotation", "label"))
     }
 }
 

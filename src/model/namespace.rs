@@ -26,9 +26,6 @@ impl Namespace {
     }
 
     pub fn field(&self, field: Field) -> &Pairs<'static> {
-        match field {
-            Field::Annotation => &self.annotations,
-            Field::Label => &self.labels,
-        }
+        field.pick(&self.annotations, &self.labels)
     }
 }

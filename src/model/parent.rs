@@ -99,10 +99,7 @@ impl Parent {
     }
 
     pub fn field(&self, field: Field) -> &Pairs<'static> {
-        match field {
-            Field::Annotation => &self.annotations,
-            Field::Label => &self.labels,
-        }
+        field.pick(&self.annotations, &self.labels)
     }
 }
 
