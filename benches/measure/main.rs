@@ -4,6 +4,7 @@ mod cpu;
 mod floor;
 mod latency;
 mod memory;
+mod propagation;
 mod soak;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/testbed/mod.rs"]
@@ -14,9 +15,10 @@ use std::process::ExitCode;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 4] = [
+const PARTS: [Part; 5] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
+    ("policy", propagation::measure),
     ("uploads", memory::stalled_uploads),
     ("scale", memory::at_scale),
 ];
@@ -55,7 +57,7 @@ fn main() -> ExitCode {
                 .for_each(|(_, part)| part(&mut report));
         }
         _ => {
-            eprintln!("usage: scripts/bench [cpu] [latency] [uploads] [scale], or scripts/bench soak");
+            eprintln!("usage: scripts/bench [cpu] [latency] [policy] [uploads] [scale], or scripts/bench soak");
             return ExitCode::from(2);
         }
     }
