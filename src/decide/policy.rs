@@ -110,6 +110,10 @@ impl Policy {
         field.pick(&self.annotations, &self.labels)
     }
 
+    pub fn requires_keys(&self) -> bool {
+        !self.annotations.require.is_empty() || !self.labels.require.is_empty()
+    }
+
     pub fn needs_namespace(&self) -> bool {
         let mut copies = self.annotations.copy.iter().chain(&self.labels.copy);
         self.namespace_selector.is_some() || copies.any(|copy| copy.from == Origin::Namespace)

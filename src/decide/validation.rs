@@ -5,20 +5,27 @@ use std::collections::BTreeSet;
 use super::{
     context::Context,
     plan::plan,
+    prospects::Prospect,
     protected::{self, Class, Rule},
     rehearsal::rehearse,
     require::{Shortfall, Shortfalls},
 };
 use crate::model::{metadata::Field, pairs::Pairs, pod::Pod};
 
+/// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
+const WORK_LIMIT: usize = 250_000;
+
 /// What one version of an object's pods would get.
 #[derive(Debug, Default)]
 pub struct Assessment {
+    work: usize,
+    /// A policy whose `require` wasn't checked, because the work is past the limit.
+    unchecked: Option<String>,
     pods: BTreeSet<String>,
     enforced: Shortfalls,
     audited: Shortfalls,
-    /// The object's held-back annotations that some pod ends up with.
-    delivered: BTreeSet<String>,
+    /// The object's annotations that are plainly meant for pods, and that no pod ends up with.
+    undelivered: Vec<(String, &'static Rule)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,15 +38,41 @@ pub enum Consequence {
 }
 
 impl Assessment {
-    pub fn add(&mut self, annotations: &Pairs<'_>, pod: &Pod<'_>, context: &Context<'_>) {
+    pub fn new(annotations: &Pairs<'_>, prospects: &[Prospect<'_>]) -> Self {
+        let parents = prospects.iter().flat_map(|prospect| prospect.chain.iter());
+        let work = parents.map(|parent| parent.labels.iter().len() + parent.annotations.iter().len()).sum();
+        let meant_for_pods = |(key, _): (&str, &str)| {
+            let rule = protected::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
+            Some((key.to_owned(), rule))
+        };
+        let undelivered = annotations.iter().filter(|_| work <= WORK_LIMIT).filter_map(meant_for_pods).collect();
+        Self { work, undelivered, ..Self::default() }
+    }
+
+    pub fn add(&mut self, pod: &Pod<'_>, context: &Context<'_>) {
         let policies = &context.policies.enforced;
+        if self.work > WORK_LIMIT {
+            let requiring = || policies.applied.iter().find(|policy| policy.requires_keys());
+            self.unchecked = self.unchecked.take().or_else(|| Some(requiring()?.name.clone()));
+            return;
+        }
         let plan = plan(pod, context, policies);
         self.pods.insert(pod.place(context.role));
         self.enforced.add(pod, context, policies, &plan, None);
         rehearse(pod, context, &plan, &mut self.audited);
-        let held_back = annotations.iter().filter(|(key, _)| meant_for_pods(key).is_some());
-        let delivered = held_back.filter(|(key, _)| plan.value(&pod.metadata, Field::Annotation, key).is_some());
-        self.delivered.extend(delivered.map(|(key, _)| key.to_owned()));
+        self.undelivered.retain(|(key, _)| plan.value(&pod.metadata, Field::Annotation, key).is_none());
+    }
+
+    /// Whether the object is too large to check. One that was so already only can't grow.
+    pub fn oversize(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+        let (policy, grew) = (self.unchecked.as_ref()?, before.is_none_or(|before| self.work > before.work));
+        Some((
+            if may_refuse && grew { Consequence::Refused } else { Consequence::Warned },
+            format!(
+                "what RayPodPolicy {policy} requires cannot be checked, since the object's groups times its labels \
+                 and annotations pass {WORK_LIMIT}: use fewer of either"
+            ),
+        ))
     }
 
     /// `before` is the stored version, on an update.
@@ -48,6 +81,8 @@ impl Assessment {
         before: Option<&'a Self>,
         may_refuse: bool,
     ) -> impl Iterator<Item = (Consequence, Shortfall<'a>)> {
+        // What an unchecked version lacked is unknown, so nothing counts as new.
+        let may_refuse = may_refuse && before.is_none_or(|before| before.unchecked.is_none());
         let counts = move |shortfall: &Shortfall<'_>, earlier: fn(&Self) -> &Shortfalls| {
             may_refuse && before.is_none_or(|before| earlier(before).is_outdone_by(shortfall, &before.pods))
         };
@@ -62,19 +97,13 @@ impl Assessment {
     }
 
     /// Advice on each new annotation that is plainly meant for pods, and won't reach any.
-    pub fn held_back(&self, annotations: &Pairs<'_>, before: Option<&Pairs<'_>>) -> Vec<String> {
-        let undelivered = annotations.iter().filter(|(key, _)| !self.delivered.contains(*key));
-        let new = undelivered.filter(|(key, _)| before.is_none_or(|before| before.get(key).is_none()));
-        let advice = |(key, _): (&str, &str)| {
-            let rule = meant_for_pods(key)?;
+    pub fn held_back(&self, before: Option<&Pairs<'_>>) -> Vec<String> {
+        let new = self.undelivered.iter().filter(|(key, _)| before.is_none_or(|before| before.get(key).is_none()));
+        let advice = |(key, rule): &(String, &Rule)| {
             let by_policy =
                 if rule.class == Class::ByName { ", or have a RayPodPolicy name it in annotations.copy" } else { "" };
-            Some(format!("{key} will not reach the pods; put it in the pod templates{by_policy} ({})", rule.reason))
+            format!("{key} will not reach the pods; put it in the pod templates{by_policy} ({})", rule.reason)
         };
-        new.filter_map(advice).collect()
+        new.map(advice).collect()
     }
-}
-
-fn meant_for_pods(key: &str) -> Option<&'static Rule> {
-    protected::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)
 }

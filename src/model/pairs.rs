@@ -22,7 +22,7 @@ impl<'a> Pairs<'a> {
         self.get(key).filter(|value| !value.is_empty())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
 

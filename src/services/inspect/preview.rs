@@ -123,6 +123,7 @@ impl Previewer<'_> {
                 Consequence::Warned => {}
             }
         }
+        preview.refusals.extend(review.refusal);
         preview.warnings.extend(review.advice);
         Ok(preview)
     }

@@ -37,7 +37,10 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObj
         return reply;
     }
 
-    let (mut refusals, mut audited) = (Vec::new(), Vec::new());
+    let (mut refusals, mut audited) = (Vec::from_iter(checked.refusal.clone()), Vec::new());
+    if checked.refusal.is_some() {
+        warn!(uid, namespace, kind = kind.name(), name, "too large to check what policies require");
+    }
     for (consequence, shortfall) in checked.findings() {
         let finding = match consequence {
             Consequence::Refused => {

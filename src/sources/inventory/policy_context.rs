@@ -34,7 +34,9 @@ pub struct Review {
     before: Option<Assessment>,
     /// Whether a Ray object that really exists owns this one, so that no person reads the answer.
     has_ray_parent: bool,
-    /// On annotations that won't reach the pods.
+    /// For an object that is too large to check.
+    pub refusal: Option<String>,
+    /// On that, and on annotations that won't reach the pods.
     pub advice: Vec<String>,
     /// A failed look-up, which leaves the findings unreliable.
     pub gap: Option<Gap>,
@@ -62,8 +64,13 @@ impl Inventory {
             None => None,
         };
         let earlier = old.map(|old| &old.metadata.annotations);
-        let advice = if has_ray_parent { Vec::new() } else { now.held_back(&object.metadata.annotations, earlier) };
-        Review { now, before, has_ray_parent, advice, gap }
+        let mut advice = if has_ray_parent { Vec::new() } else { now.held_back(earlier) };
+        let mut refusal = None;
+        match now.oversize(before.as_ref(), !has_ray_parent) {
+            Some((Consequence::Refused, message)) => refusal = Some(message),
+            oversize => advice.extend(oversize.map(|(_, message)| message)),
+        }
+        Review { now, before, has_ray_parent, refusal, advice, gap }
     }
 
     /// Stops at the first gap. Also says whether the object has a Ray parent.
@@ -76,23 +83,24 @@ impl Inventory {
     ) -> (Assessment, bool) {
         let (chain, chain_gap) = self.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
         *gap = gap.take().or(chain_gap);
-        let (mut assessment, mut rested) = (Assessment::default(), Instant::now());
-        for prospect in prospects(&object.spec, &chain) {
-            // The work is groups times keys, both of which a tenant chooses, so it must share its thread and end in time.
+        let prospects = prospects(&object.spec, &chain);
+        let (mut assessment, mut rested) = (Assessment::new(&object.metadata.annotations, &prospects), Instant::now());
+        for prospect in prospects {
+            // A large object must share its thread, and end in time even on a starved machine.
             if rested.elapsed() > TURN {
                 tokio::task::yield_now().await;
                 rested = Instant::now();
                 if rested > search.deadline {
                     gap.get_or_insert(Gap::ReadFailed {
                         what: "every group".to_owned(),
-                        cause: "there are too many to check in time".to_owned(),
+                        cause: "the time ran out".to_owned(),
                     });
                 }
             }
             if gap.is_none()
                 && let Some(mut context) = self.prospect_context(&prospect, search).await
             {
-                assessment.add(&object.metadata.annotations, &prospect.pod, &context);
+                assessment.add(&prospect.pod, &context);
                 *gap = context.gaps.pop();
             }
         }

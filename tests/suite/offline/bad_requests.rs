@@ -98,22 +98,38 @@ fn held_connections_cannot_lock_out_a_probe() {
     until("connections to be shed", || server.metric("rejected_requests_total", "too_many_connections") >= 36.0);
 }
 
+fn sized_cluster(groups: usize, keys: usize) -> Value {
+    let annotations: Value = (0..keys).map(|n| (format!("k{n}"), json!(""))).collect();
+    let groups: Value = (0..groups).map(|n| json!({"groupName": format!("g{n}")})).collect();
+    cluster("huge").merged(json!({"metadata": {"annotations": annotations}, "spec": {"workerGroupSpecs": groups}}))
+}
+
 #[test]
-fn an_object_with_very_many_groups_and_keys_ends_in_time_and_starves_no_one() {
+fn size_is_no_way_round_require_and_traps_nothing() {
+    let owners = policy("owners", json!({"groups": ["g1"], "annotations": {"require": ["owner"]}}));
+    let (server, _folder) = Server::with_objects(&[owners], &[]);
+    let (small, huge, larger) = (sized_cluster(2, 1), sized_cluster(2000, 5000), sized_cluster(2001, 5000));
+    let owned = small.clone().annotation("owner", "ml");
+    for (before, after, allowed, words) in [
+        (&Value::Null, &huge, false, "cannot be checked"),
+        (&owned, &huge, false, "cannot be checked"),
+        (&huge, &larger, false, "cannot be checked"),
+        (&huge, &huge, true, "cannot be checked"),
+        (&huge, &small, true, "requires the annotation owner"),
+    ] {
+        let operation = if before.is_null() { "CREATE" } else { "UPDATE" };
+        let review = review_of(after).merged(json!({"request": {"operation": operation, "oldObject": before}}));
+        let response = server.review("/validate", &review);
+        let said = if allowed { &response["warnings"][0] } else { &response["status"]["message"] };
+        assert!(response["allowed"] == allowed && said.as_str().unwrap().contains(words), "{response}");
+    }
+}
+
+#[test]
+fn a_large_object_is_answered_in_time_and_needs_no_check_without_require() {
     let (server, _folder) = start();
-    let annotations: Value = (0..5000).map(|n| (format!("k{n}"), json!(""))).collect();
-    let groups: Value = (0..20_000).map(|n| json!({"groupName": format!("g{n}")})).collect();
-    let huge = review_of(
-        &cluster("huge")
-            .merged(json!({"metadata": {"annotations": annotations}, "spec": {"workerGroupSpecs": groups}})),
-    );
-    in_parallel(5, 5, |n| match n {
-        0 => (0..20).for_each(|_| assert_serving(&server)),
-        _ => assert!(
-            server.review("/validate?timeout=2s", &huge)["warnings"][0]
-                .as_str()
-                .unwrap()
-                .contains("too many to check in time")
-        ),
-    });
+    let response = server.review("/validate?timeout=1ms", &review_of(&sized_cluster(49, 5000)));
+    assert!(response["warnings"][0].as_str().unwrap().contains("the time ran out"), "{response}");
+    let response = server.review("/validate", &review_of(&sized_cluster(2000, 5000)));
+    assert!(response["allowed"] == true && response.get("warnings").is_none(), "{response}");
 }
