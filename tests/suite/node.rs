@@ -87,7 +87,11 @@ impl Node {
     }
 
     fn fault(&self) -> Option<String> {
-        let answer = self.api.try_create(&self.pod);
+        let mut answer = self.api.try_create(&self.pod);
+        // Before 1.31 the API server gives up on a generated name that is taken.
+        if answer.code == 409 {
+            answer = self.api.try_create(&self.pod);
+        }
         (answer.code != 201 || answer.ok().annotation_at("a") != Some("1")).then_some(answer.text)
     }
 
