@@ -112,8 +112,9 @@ fn effective_request(pod: &PodSpec) -> Result<Resources, SizeError> {
         combine(&mut total, &request(&container.resources)?, Quantity::plus)?;
     }
     combine(&mut total, &starting, larger)?;
-    // A pod-level request replaces the containers'. A pod-level limit stands in only where they have none.
+    // A pod-level request replaces the containers'. A pod-level limit stands in where they have none, and for huge pages.
     let mut whole_pod = parse(&pod.resources.limits)?;
+    total.retain(|name, _| !(name.starts_with("hugepages-") && whole_pod.contains_key(name)));
     whole_pod.extend(total);
     whole_pod.extend(parse(&pod.resources.requests)?);
     combine(&mut whole_pod, &parse(&pod.overhead)?, Quantity::plus)?;
@@ -126,11 +127,13 @@ fn request(requirements: &Requirements) -> Result<Resources, SizeError> {
     Ok(resources)
 }
 
+/// As the API server stores them on a pod.
 fn parse(amounts: &BTreeMap<String, Value>) -> Result<Resources, SizeError> {
     let entry = |(name, amount): (&String, &Value)| {
-        Ok((name.clone(), Quantity::from_json(amount).map_err(|error| SizeError::Quantity(name.clone(), error))?))
+        let amount = Quantity::from_json(amount).map_err(|error| SizeError::Quantity(name.clone(), error))?;
+        Ok((name.clone(), amount.in_whole_thousandths()))
     };
-    amounts.iter().map(entry).collect()
+    amounts.iter().filter(|(_, amount)| !amount.is_null()).map(entry).collect()
 }
 
 fn combine(
@@ -216,6 +219,16 @@ mod tests {
                 "{more}"
             );
         }
+    }
+
+    #[test]
+    fn amounts_are_taken_as_the_api_server_stores_them() {
+        let pages = |amount| json!({"limits": {"hugepages-2Mi": amount}});
+        let resources = json!({"requests": {"cpu": "100u", "nvidia.com/gpu": null}, "limits": pages("10Mi")["limits"]});
+        let pod = json!({"resources": pages("100Mi"), "containers": [{"resources": resources}]});
+        let spec = json!({"workerGroupSpecs": [{"replicas": 10, "template": {"spec": pod}}]});
+        let size = Demand::of(&serde_json::from_value(spec).unwrap()).unwrap().size(&[]).unwrap();
+        assert_eq!(json!(size.spelled_resources()), json!({"cpu": "10m", "hugepages-2Mi": "1000Mi"}));
     }
 
     #[test]

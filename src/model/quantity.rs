@@ -41,6 +41,11 @@ impl Quantity {
         Self::within_limit(self.0.checked_mul(count.into()))
     }
 
+    /// Rounds up.
+    pub fn in_whole_thousandths(self) -> Self {
+        Self(self.0.next_multiple_of(NANO / 1000))
+    }
+
     /// Exact, with a binary suffix if it counts `bytes` and one fits.
     pub fn format(self, bytes: bool) -> String {
         let binary =
