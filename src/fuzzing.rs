@@ -107,7 +107,7 @@ pub fn glob(bytes: &[u8]) {
 pub fn manifest(bytes: &[u8]) {
     let Ok(manifests) = manifests::parse("file", bytes, "default") else { return };
     let Ok(inventory) = Inventory::from_manifests(&manifests, settings()) else { return };
-    manifests::repeats(&manifests);
+    manifests::doubts(&manifests);
     if let Ok(previews) = finish((Previewer { inventory: &inventory, manifests: &manifests, denies: true }).run()) {
         serde_json::to_string(&previews).unwrap();
     }

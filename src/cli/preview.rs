@@ -41,7 +41,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let objects = Previewer { inventory: &inventory, manifests: &manifests, denies: args.on_error == OnError::Deny }
         .run()
         .await?;
-    manifests::repeats(&manifests).iter().for_each(|repeat| super::complain(format_args!("warning: {repeat}")));
+    manifests::doubts(&manifests).iter().for_each(|doubt| super::complain(format_args!("warning: {doubt}")));
     args.output.print(&json!({"objects": objects}), |page| pods::previews(page, &objects))?;
     Ok(if objects.iter().all(|object| object.refusals.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -139,7 +139,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             trial::curl_line(address, &manifests)
         ))?;
     }
-    manifests::repeats(&manifests).iter().for_each(|repeat| warn!(cause = repeat.to_string(), "repeated object"));
+    manifests::doubts(&manifests).iter().for_each(|doubt| warn!(cause = doubt.to_string(), "doubtful object"));
     drop(manifests);
 
     inventory.follow(&readiness, &mut tasks);

@@ -1,32 +1,21 @@
 //! Kubernetes objects from files, with errors that name the file and the line.
 
+mod checks;
 mod documents;
 mod files;
 mod lines;
 
-use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::checks::doubts;
 use self::{documents::Document, lines::Step};
 use crate::model::{
-    metadata::{Field, Metadata, Object, group_of},
+    metadata::{Object, group_of},
     syntax,
 };
-
-const KNOWN_KINDS: [&str; 10] = [
-    "RayCluster",
-    "RayJob",
-    "RayService",
-    "RayCronJob",
-    "AppWrapper",
-    "Pod",
-    "Job",
-    "PodGroup",
-    "Namespace",
-    "AdmissionReview",
-];
 
 #[derive(Debug, thiserror::Error)]
 pub struct ManifestError {
@@ -79,21 +68,6 @@ pub fn parse(file: &str, bytes: &[u8], namespace: &str) -> Result<Vec<Manifest>,
     Ok(manifests)
 }
 
-/// Each object that differs from an earlier one of the same kind and name, which it replaces.
-pub fn repeats(manifests: &[Manifest]) -> Vec<ManifestError> {
-    let mut seen = HashMap::new();
-    let repeat = |manifest| {
-        let (metadata, (group, kind)) = (Manifest::object(manifest).ok()?.metadata, manifest.group_and_kind());
-        let name = Some(metadata.name.to_string()).filter(|name| !name.is_empty())?;
-        let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.to_string(), name), manifest)?;
-        (earlier.value() != manifest.value()).then(|| {
-            manifest
-                .error(format!("{kind} {} is also in {}; look-ups use this one", metadata.name, earlier.document.file))
-        })
-    };
-    manifests.iter().filter_map(repeat).collect()
-}
-
 impl Manifest {
     pub fn value(&self) -> &Value {
         self.path.iter().fold(&self.document.value, |value, step| step.enter(value))
@@ -121,16 +95,8 @@ impl Manifest {
         if namespace.is_empty() { self } else { Self { default_namespace: namespace.into(), ..self } }
     }
 
-    /// Checks the metadata of every pod template below this.
-    pub fn check_templates(&self) -> Result<(), ManifestError> {
-        for key in self.value().as_object().into_iter().flat_map(|map| map.keys()) {
-            match key.as_str() {
-                "template" | "submitterPodTemplate" | "podConfig" => self.child(key).metadata().map(drop)?,
-                "metadata" | "status" => {}
-                _ => self.child(key).check_templates()?,
-            }
-        }
-        self.items().try_for_each(|item| item.check_templates())
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.value().as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
     }
 
     pub fn items(&self) -> impl Iterator<Item = Self> + use<> {
@@ -169,34 +135,6 @@ impl Manifest {
         Ok(object)
     }
 
-    /// The checked `metadata` under this object or template.
-    pub fn metadata(&self) -> Result<Metadata<'_>, ManifestError> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "a map")]
-        struct Holder<'a> {
-            #[serde(borrow)]
-            metadata: Option<Metadata<'a>>,
-        }
-        let holder: Option<Holder<'_>> = self.typed()?;
-        let metadata = holder.and_then(|holder| holder.metadata).unwrap_or_default();
-        let place = |field: Field| self.child("metadata").child(field.plural());
-        for field in Field::BOTH {
-            for (key, value) in metadata.field(field).iter() {
-                if let Some(rule) = field.broken_rule(key, value) {
-                    return Err(place(field)
-                        .child(key)
-                        .error(format!("Kubernetes refuses the {field} {key:?}: {rule}")));
-                }
-            }
-        }
-        if metadata.annotations.bytes() > syntax::ANNOTATIONS_LIMIT {
-            return Err(
-                place(Field::Annotation).error("the annotations pass Kubernetes' limit of 256 KiB; shorten them")
-            );
-        }
-        Ok(metadata)
-    }
-
     pub fn typed<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ManifestError> {
         serde_path_to_error::deserialize(self.value()).map_err(|error| {
             let place = self.at(error.path().iter().filter_map(Step::of_segment));
@@ -227,33 +165,11 @@ impl Manifest {
             items.items().try_for_each(|item| item.unpack(manifests))
         } else if self.value().is_array() {
             self.items().try_for_each(|item| item.unpack(manifests))
-        } else if kind.is_empty() || self.text("apiVersion").is_empty() {
-            Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"))
-        } else if let Some(field) = self.misspelt_type() {
-            Err(self
-                .child(field)
-                .error(format!("Kubernetes knows no {field} {:?}; check its spelling and capitals", self.text(field))))
         } else {
+            self.check_type()?;
+            self.check_keys()?;
             manifests.push(self);
             Ok(())
-        }
-    }
-
-    /// Unknown kinds are passed over, so a slip in one of ours would lose the object without a word.
-    fn misspelt_type(&self) -> Option<&'static str> {
-        let (group, kind) = self.group_and_kind();
-        let is_miscased = KNOWN_KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
-        if !self.text("apiVersion").split('/').all(syntax::is_object_name)
-            || (kind == "RayPodPolicy" && group != "raystamp.io")
-        {
-            Some("apiVersion")
-        } else if is_miscased
-            || !kind.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
-            || (group == "raystamp.io" && kind != "RayPodPolicy")
-        {
-            Some("kind")
-        } else {
-            None
         }
     }
 

@@ -61,9 +61,7 @@ impl StoredPolicy {
 /// Checks a policy from a file, where there is no status to say what is wrong with it.
 pub fn from_manifest(manifest: &Manifest) -> Result<Object<'_>, ManifestError> {
     let known = ["apiVersion", "kind", "metadata", "spec", "status"];
-    if let Some(key) =
-        manifest.value().as_object().into_iter().flat_map(|map| map.keys()).find(|key| !known.contains(&key.as_str()))
-    {
+    if let Some(key) = manifest.keys().find(|key| !known.contains(key)) {
         return Err(manifest.child(key).error(format!("unknown field `{key}`; a policy's fields go under spec")));
     }
     let (object, spec) = (manifest.cluster_object()?, manifest.child("spec"));

@@ -34,9 +34,14 @@ pub struct OutputFlags {
 
 impl OutputFlags {
     pub fn print(&self, data: &impl Serialize, table: impl FnOnce(&mut Page)) -> anyhow::Result<()> {
+        let json = || serde_json::to_string_pretty(data).map(|json| escape_controls(&json) + "\n");
         let text = match self.output {
-            Format::Json => escape_controls(&serde_json::to_string_pretty(data)?) + "\n",
-            Format::Yaml => serde_saphyr::to_string(data)?,
+            Format::Json => json()?,
+            Format::Yaml => match serde_saphyr::to_string(data)? {
+                // The YAML writer leaves a few of these raw. JSON is YAML too, and can escape them.
+                yaml if yaml.contains(|c| c != '\n' && is_unprintable(c)) => json()?,
+                yaml => yaml,
+            },
             Format::Table => {
                 let colour = std::io::stdout().is_terminal()
                     && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     decide::{
@@ -20,7 +20,7 @@ use crate::{
     model::{
         metadata::{Metadata, Object},
         parent::{Parent, ParentKind, is_appwrapper_kind},
-        pod::Pod,
+        pod::{Link, Pod},
         ray_spec::RayObject,
     },
     sources::{
@@ -74,10 +74,15 @@ impl Previewer<'_> {
     async fn pod(&self, manifest: &Manifest) -> Result<ObjectPreview, ManifestError> {
         let pod = Pod { metadata: manifest.object()?.metadata, ..manifest.typed::<Subject<'_>>()?.into_pod() };
         let mut preview = ObjectPreview::of("Pod", &pod.metadata);
-        let Some(context) = self.inventory.context(&pod, Search::patient(&pod.metadata.namespace)).await else {
+        let Some(mut context) = self.inventory.context(&pod, Search::patient(&pod.metadata.namespace)).await else {
             preview.warnings.push("it is not a Ray pod, so it is left alone".to_owned());
             return Ok(preview);
         };
+        if let (Link::Label { .. }, Some(cluster)) = (context.link, context.chain.first_mut())
+            && cluster.uid.is_empty()
+        {
+            Arc::make_mut(cluster).uid = UNKNOWN_UID.into();
+        }
         let cluster = self
             .manifests
             .iter()
@@ -94,9 +99,18 @@ impl Previewer<'_> {
     }
 
     async fn ray_object(&self, kind: ParentKind, target: &Target) -> Result<ObjectPreview, ManifestError> {
-        let Object { metadata, spec, .. } = target.manifest.object()?;
+        let metadata = target.manifest.object()?.metadata;
         let object: RayObject<'_> = target.manifest.typed()?;
+        let cluster_spec = target.manifest.descend(match kind {
+            ParentKind::Cluster | ParentKind::LegacyCluster => &["spec"][..],
+            ParentKind::Job => &["spec", "rayClusterSpec"],
+            ParentKind::Service => &["spec", "rayClusterConfig"],
+            ParentKind::CronJob => &["spec", "jobTemplate", "rayClusterSpec"],
+        });
         target.manifest.check_templates()?;
+        if kind != ParentKind::LegacyCluster {
+            cluster_spec.check_cluster_spec()?;
+        }
         let mut preview = ObjectPreview::of(kind.name(), &metadata);
         let mut parent = Parent::new(kind, metadata.clone());
         parent.appwrapper = target.wrapper.as_deref().map(Into::into).or(parent.appwrapper);
@@ -108,9 +122,7 @@ impl Previewer<'_> {
             preview.labels =
                 edits.into_iter().filter_map(|edit| Some((edit.key.to_owned(), edit.value?.into_owned()))).collect();
         }
-        let places = ["/rayClusterSpec", "/rayClusterConfig", "/jobTemplate/rayClusterSpec"];
-        let cluster_spec = places.iter().find_map(|place| spec.pointer(place)).unwrap_or(&spec);
-        for found in prospective(self.inventory, parent, &object, cluster_spec, &metadata.namespace).await {
+        for found in prospective(self.inventory, parent, &object, cluster_spec.value(), &metadata.namespace).await {
             preview.add(found, self.denies);
         }
         let old: Option<RayObject<'_>> = target.before.as_ref().map(Manifest::typed).transpose()?;
@@ -176,9 +188,9 @@ fn report(pod: &Pod<'_>, mut context: Context<'_>, cluster_spec: &Value) -> (Pod
     );
     let mut size = None;
     if let Some(cluster) = context.cluster().filter(|_| creates) {
-        // A suspended cluster has no pods; this is about the ones that it will have.
+        // A cluster that is suspended, or runs elsewhere, has no pods here; this is about the ones that it will have.
         let mut spec = cluster_spec.clone();
-        spec.as_object_mut().map(|spec| spec.remove("suspend"));
+        json_patch::merge(&mut spec, &json!({"suspend": null, "managedBy": null}));
         let metadata = Metadata {
             labels: cluster.labels.clone(),
             annotations: cluster.annotations.clone(),
@@ -234,7 +246,9 @@ fn targets(manifest: &Manifest) -> Result<Vec<Target>, ManifestError> {
                     None,
                 )
             };
-            components.chain(legacy).filter_map(wrapped).collect()
+            let parts: Vec<Manifest> = components.chain(legacy).filter(|part| !part.value().is_null()).collect();
+            parts.iter().try_for_each(Manifest::check_type)?;
+            parts.into_iter().filter_map(wrapped).collect()
         }
         kind => target(manifest.clone(), kind, None, None).into_iter().collect(),
     })

@@ -1,11 +1,15 @@
 //! Splits a file's bytes into JSON or YAML documents.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_saphyr::{Error, Options, UserMessageFormatter, budget::BudgetBreach};
+use serde_saphyr::{DuplicateKeyPolicy, Error, UserMessageFormatter, budget::BudgetBreach};
 
-use super::ManifestError;
+use super::{ManifestError, lines::Outlines};
 
 const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
@@ -19,6 +23,10 @@ pub struct Document {
     /// The part of `text` that holds it, and its place among the documents there.
     pub range: Range<usize>,
     pub index: usize,
+    /// Of all the documents in `range`, which share it.
+    pub outlines: Arc<OnceLock<Outlines>>,
+    /// Whether some map in the file has a key twice. The last one wins, as with kubectl.
+    pub repeats_keys: bool,
 }
 
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
@@ -28,23 +36,58 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
         let line = text.lines().position(|line| line.contains(['\u{fffd}', '\0'])).map(|index| index as u64 + 1);
         return Err(ManifestError::new(file, line, "this is not UTF-8 text; save the file as UTF-8"));
     }
-    let (file, text): (Arc<str>, Arc<str>) = (file.into(), text.into());
-    let document = |value: Value, range: Range<usize>, index: usize| Document {
-        file: Arc::clone(&file),
-        value,
-        text: Arc::clone(&text),
-        range,
-        index,
+    // Files that were joined with cat keep their byte order marks.
+    let (file, text): (Arc<str>, Arc<str>) = (file.into(), text.replace("\n\u{feff}", "\n").into());
+    let document = |mut value: Value, range: Range<usize>, index: usize, outlines: Arc<_>, repeats_keys: bool| {
+        settle(&mut value, NESTING_LIMIT).ok_or_else(|| ManifestError::new(&file, None, too_deep()))?;
+        type_items(&mut value);
+        Ok(Document { file: Arc::clone(&file), value, text: Arc::clone(&text), range, index, outlines, repeats_keys })
     };
     if let Some(values) = json_stream(&text) {
-        return Ok(values.into_iter().map(|(value, range)| document(value, range, 0)).collect());
+        return values.into_iter().map(|(value, range)| document(value, range, 0, Arc::default(), false)).collect();
     }
-    let values: Vec<Value> = serde_saphyr::from_str_multiple_with_options(&text, yaml_options()).map_err(|error| {
+    let strict = yaml(&text, DuplicateKeyPolicy::Error);
+    let repeats_keys = matches!(strict, Err(Error::DuplicateMappingKey { .. }));
+    let values = if repeats_keys { yaml(&text, DuplicateKeyPolicy::PassThrough) } else { strict }.map_err(|error| {
         // Pasted from a web page, it looks like a space and isn't one.
         let hint = if text.contains('\u{a0}') { "; the file has a no-break space, which may be the cause" } else { "" };
         ManifestError::new(&file, error.location().map(|location| location.line()), describe(&error) + hint)
     })?;
-    Ok(values.into_iter().enumerate().map(|(index, value)| document(value, 0..text.len(), index)).collect())
+    let outlines = Arc::default();
+    let placed = |(index, value)| document(value, 0..text.len(), index, Arc::clone(&outlines), repeats_keys);
+    values.into_iter().enumerate().map(placed).collect()
+}
+
+/// Makes whole numbers integers, as kubectl does: Helm prints a million as `1e+06`. `None` if it is too deep.
+fn settle(value: &mut Value, levels: usize) -> Option<()> {
+    match value {
+        Value::Object(map) => {
+            let inner = levels.checked_sub(1)?;
+            map.values_mut().try_for_each(|value| settle(value, inner))
+        }
+        Value::Array(items) => {
+            let inner = levels.checked_sub(1)?;
+            items.iter_mut().try_for_each(|value| settle(value, inner))
+        }
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok()) {
+                *value = whole.into();
+            }
+            Some(())
+        }
+        _ => Some(()),
+    }
+}
+
+/// The API server leaves the type off the items of a list such as a PodList.
+fn type_items(list: &mut Value) {
+    let text = |key: &str| list.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let (api_version, kind) = (text("apiVersion"), text("kind"));
+    if let (Some(kind), Some(Value::Array(items))) = (kind.strip_suffix("List"), list.get_mut("items")) {
+        for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|item| !item.contains_key("kind")) {
+            item.extend([("kind".to_owned(), kind.into()), ("apiVersion".to_owned(), api_version.as_str().into())]);
+        }
+    }
 }
 
 /// JSON values one after another, as jq prints them, are not YAML. `None` if the text isn't JSON.
@@ -58,25 +101,34 @@ fn json_stream(text: &str) -> Option<Vec<(Value, Range<usize>)>> {
     Some(values)
 }
 
-pub fn yaml_options() -> Options {
-    serde_saphyr::options! {
+pub fn yaml<T: DeserializeOwned>(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<T>, Error> {
+    let options = serde_saphyr::options! {
         with_snippet: false,
+        duplicate_keys: duplicate_keys,
         budget: serde_saphyr::budget! {
             max_depth: NESTING_LIMIT,
             max_aliases: ALIAS_LIMIT,
             max_nodes: NODE_LIMIT,
             max_events: 2 * NODE_LIMIT,
             max_documents: NODE_LIMIT,
+            max_anchors: NODE_LIMIT,
+            max_merge_keys: NODE_LIMIT,
             // One anchor for a hundred worker groups is ordinary here.
             enforce_alias_anchor_ratio: false,
         },
-    }
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options)
+}
+
+fn too_deep() -> String {
+    format!("the file passes the limit of {NESTING_LIMIT} levels of nesting")
 }
 
 fn describe(error: &Error) -> String {
     match error {
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            format!("the file passes the limit of {NESTING_LIMIT} levels of nesting")
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::NonFiniteFloat { .. } => {
+            "this looks like a number, and is too large for one; put it in quotes".to_owned()
         }
         Error::Budget { breach: BudgetBreach::Aliases { .. }, .. } => {
             format!("the file passes the limit of {ALIAS_LIMIT} YAML aliases")

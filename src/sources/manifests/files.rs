@@ -24,7 +24,9 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, ManifestError> {
     for entry in WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible) {
         let entry = entry.map_err(|cause| error(cause.to_string()))?;
         let extension = entry.path().extension().unwrap_or_default();
+        // A kustomization needs no kind, so it would be an error.
         if entry.file_type().is_file()
+            && entry.path().file_stem().is_none_or(|stem| stem != "kustomization")
             && ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         {
             files.push(entry.into_path());

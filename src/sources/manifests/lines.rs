@@ -1,13 +1,13 @@
 //! Finds the line on which a part of a document stands.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_path_to_error::Segment;
-use serde_saphyr::Spanned;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-use super::documents::{Document, yaml_options};
+use super::documents::{Document, yaml};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -45,16 +45,29 @@ impl fmt::Display for Step {
 
 /// The line of the part at `path`, or of the nearest part above it that exists.
 pub fn line_of(document: &Document, path: &[Step]) -> Option<u64> {
-    let (before, text) = (document.text.get(..document.range.start)?, document.text.get(document.range.clone())?);
-    let outlines: Vec<Spanned<Outline>> = serde_saphyr::from_str_multiple_with_options(text, yaml_options()).ok()?;
-    let root = outlines.get(document.index)?;
+    Some(locate(document, path)?.0 + document.text.get(..document.range.start)?.matches('\n').count() as u64)
+}
+
+/// The first key that a map at or below `path` has twice, and its line. For YAML.
+pub fn repeated_key<'a>(document: &'a Document, path: &[Step]) -> Option<(&'a str, u64)> {
+    locate(document, path)?.1.repeated_key()
+}
+
+fn locate<'a>(document: &'a Document, path: &[Step]) -> Option<(u64, &'a Outline)> {
+    let text = document.text.get(document.range.clone())?;
+    let outlines =
+        document.outlines.get_or_init(|| Outlines(yaml(text, DuplicateKeyPolicy::PassThrough).unwrap_or_default()));
+    let root = outlines.0.get(document.index)?;
     let (mut line, mut outline) = (root.referenced.line(), &root.value);
     for step in path {
-        let Some(part) = outline.0.iter().find(|part| part.step == *step) else { break };
+        let Some(part) = outline.0.iter().rfind(|part| part.step == *step) else { break };
         (line, outline) = (part.line, &part.outline);
     }
-    Some(line + before.matches('\n').count() as u64)
+    Some((line, outline))
 }
+
+/// One for each document.
+pub struct Outlines(Vec<Spanned<Outline>>);
 
 /// A value's shape, without its contents.
 #[derive(Default)]
@@ -64,6 +77,16 @@ struct Part {
     step: Step,
     line: u64,
     outline: Outline,
+}
+
+impl Outline {
+    fn repeated_key(&self) -> Option<(&str, u64)> {
+        let mut seen = HashSet::new();
+        self.0.iter().find_map(|part| match &part.step {
+            Step::Key(key) if !seen.insert(key) => Some((key.as_str(), part.line)),
+            _ => part.outline.repeated_key(),
+        })
+    }
 }
 
 impl<'de> Deserialize<'de> for Outline {

@@ -29,6 +29,12 @@ fn every_ordinary_way_of_saving_reads_the_same() {
         utf16(u16::to_be_bytes),
         format!("---\n# only a comment\n---\n{CLUSTER}---\n").into_bytes(),
         anchored.into_bytes(),
+        format!("\u{feff}# first file\n---\n\u{feff}{CLUSTER}").into_bytes(),
+        format!(
+            "apiVersion: ray.io/v1\nkind: RayClusterList\nitems:\n- {}\n",
+            JSON.replace(r#""apiVersion":"ray.io/v1","kind":"RayCluster","#, "")
+        )
+        .into_bytes(),
         JSON.into(),
         format!("[{JSON}]").into_bytes(),
         format!("apiVersion: v1\nkind: List\nitems:\n- {JSON}\n").into_bytes(),
@@ -51,7 +57,10 @@ fn what_kubernetes_would_refuse_names_the_line_and_the_fix() {
         ("    b: 8080\n", "f.yaml:19: metadata.annotations.b is a number"),
         ("    b c: x\n", "f.yaml:19: Kubernetes refuses the annotation \"b c\""),
         ("  labels:\n    b: x y\n", "f.yaml:20: Kubernetes refuses the label \"b\": a label value is"),
-        ("    k: again\n", "f.yaml:19: cannot read this as YAML or JSON: duplicate"),
+        ("    k: again\n", "f.yaml:19: duplicate key \"k\""),
+        ("    b: 12e4567\n", "f.yaml:19: this looks like a number"),
+        ("  label: {a: b}\n", "f.yaml:19: metadata has no field label; write labels"),
+        ("---\napiVersion: ray.io\nkind: RayCluster\n", "f.yaml:20: Kubernetes knows no apiVersion"),
         ("  namespace: Team A\n", "f.yaml:19: a namespace has only lower-case"),
         ("---\napiVersion: ray.io/v1\nkind: Raycluster\n", "f.yaml:21: Kubernetes knows no kind \"Raycluster\""),
         ("---\napiVersion: Ray.io/v1.\nkind: RayCluster\n", "f.yaml:20: Kubernetes knows no apiVersion"),
@@ -70,9 +79,29 @@ fn what_kubernetes_would_refuse_names_the_line_and_the_fix() {
 fn each_limit_is_named() {
     let deep = format!("a: {}{}", "[".repeat(200), "]".repeat(200));
     assert!(read(deep.as_bytes()).unwrap_err().contains("limit of 64 levels"));
+    let deep_json = format!("{}{}", "[".repeat(65), "]".repeat(65));
+    assert!(read(deep_json.as_bytes()).unwrap_err().contains("limit of 64 levels"));
     let aliases = format!("a: &a x\nb: [{}]", "*a,".repeat(10_001));
     assert!(read(aliases.as_bytes()).unwrap_err().contains("limit of 10000 YAML aliases"));
     let bomb: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
     let error = read(format!("a0: &a0 x\n{bomb}").as_bytes()).unwrap_err();
     assert!(error.contains("limit"), "{error}");
+}
+
+#[test]
+fn a_key_may_be_repeated_in_a_kind_that_is_passed_over() {
+    let other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: m, labels: {a: b, a: c}}\n";
+    assert_eq!(read(format!("{other}---\n{CLUSTER}").as_bytes()).unwrap().len(), 2);
+}
+
+#[test]
+fn what_is_nearly_a_ray_object_is_doubted() {
+    let near =
+        [("ray.io/v1", "ray.oi/v1"), ("RayCluster", "RayClusters")].map(|(right, wrong)| CLUSTER.replace(right, wrong));
+    let manifests = parse("f.yaml", [CLUSTER, &near[0], &near[1]].join("---\n").as_bytes(), "default").unwrap();
+    let doubts: Vec<_> = doubts(&manifests).iter().map(ToString::to_string).collect();
+    assert!(
+        doubts.len() == 2 && doubts[0].starts_with("f.yaml:10: raystamp knows no RayCluster in the group ray.oi"),
+        "{doubts:?}"
+    );
 }

@@ -95,13 +95,54 @@ fn the_exit_code_tells_a_refusal_from_bad_input() {
 }
 
 #[test]
-fn control_characters_are_printed_escaped() {
-    let objects = [cluster("c").annotation("a", "\u{1b}[2J\u{9b}1m\r\u{7f}")];
-    for format in ["table", "json", "yaml"] {
-        let text = preview(&objects, &["-o", format]).ok();
-        assert!(!text.contains(|c: char| c.is_control() && c != '\n') && text.contains("[2J"), "{format}: {text:?}");
+fn a_slip_that_would_hide_pods_or_their_size_is_an_error() {
+    let with_memory = json!({"template": {"spec": {"containers": [{"resources": {"limits": {"memory": "2GB"}}}]}}});
+    let wrapper = object("workload.codeflare.dev/v1beta2", "AppWrapper", "w");
+    for (object, cause) in [
+        (cluster("c").spec(json!({"headGroupSpec": null, "headGroupspec": {}})), "spec has no headGroupSpec"),
+        (ray_job("j").spec(json!({"rayClusterSpec": {"headGroupSpec": null}})), "rayClusterSpec has no headGroupSpec"),
+        (cluster("c").spec(json!({"headGroupSpec": with_memory})), "limits.memory is not a quantity"),
+        (cluster("c").spec(json!({"workerGroupSpecs": [{"replicas": "2"}]})), "workerGroupSpecs[0].replicas"),
+        (
+            wrapper.spec(json!({"components": [{"template": cluster("c").merged(json!({"kind": "Raycluster"}))}]})),
+            "no kind",
+        ),
+    ] {
+        preview(&[object], &[]).assert_error(&["<stdin>:", cause]);
     }
-    assert_eq!(previewed(&objects)[0]["pods"][0]["keys"][0]["value"], objects[0]["metadata"]["annotations"]["a"]);
+}
+
+#[test]
+fn what_kubernetes_accepts_keeps_its_gang() {
+    let mut from_helm = gang("c").spec(json!({"managedBy": "kueue.x-k8s.io/multikueue"}));
+    from_helm["spec"]["workerGroupSpecs"][0]["maxReplicas"] = json!(1e6);
+    from_helm["metadata"]["uid"] = Value::Null;
+    for object in previewed(&[from_helm, plain_pod().label("ray.io/cluster", "c")]).as_array().unwrap() {
+        let gang = &object["pods"][0]["gang"];
+        assert_eq!((&gang["podGroup"], &gang["minMember"]), (&json!("podgroup-<uid>"), &json!(3)), "{gang}");
+    }
+}
+
+#[test]
+fn a_folder_may_hold_a_kustomization() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("kustomization.yaml"), "resources: [c.json]\n").unwrap();
+    fs::write(folder.path().join("c.json"), cluster("c").to_string()).unwrap();
+    assert!(raystamp(&["preview", "-f", folder.path().to_str().unwrap()]).ok().contains("default/c: head"));
+}
+
+#[test]
+fn control_characters_are_printed_escaped() {
+    for value in ["\u{1b}[2J\u{9b}1m\r\u{7f}", "x[2J\u{202e}"] {
+        let objects = [cluster("c").annotation("a", value)];
+        for format in ["table", "json", "yaml"] {
+            let text = preview(&objects, &["-o", format]).ok();
+            let is_raw = |c: char| c.is_control() && c != '\n' || c == '\u{202e}';
+            assert!(!text.contains(is_raw) && text.contains("[2J"), "{format}: {text:?}");
+        }
+        let yaml: Value = serde_saphyr::from_str(&preview(&objects, &["-o", "yaml"]).ok()).unwrap();
+        assert_eq!(yaml["objects"][0]["pods"][0]["keys"][0]["value"], value);
+    }
 }
 
 #[test]

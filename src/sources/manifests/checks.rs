@@ -1,0 +1,161 @@
+//! The mistakes in a file that would otherwise lose an object, or a part of one, without a word.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{Manifest, ManifestError, lines};
+use crate::model::{
+    cluster_spec::ClusterSpec,
+    metadata::{Field, Metadata},
+    parent::ParentKind,
+    quantity::{Quantity, QuantityError},
+    syntax,
+};
+
+const KNOWN_KINDS: [&str; 11] = [
+    "RayCluster",
+    "RayJob",
+    "RayService",
+    "RayCronJob",
+    "RayPodPolicy",
+    "AppWrapper",
+    "Pod",
+    "Job",
+    "PodGroup",
+    "Namespace",
+    "AdmissionReview",
+];
+
+/// What may be a mistake, and may be meant: an object that replaces an earlier one, or is nearly a Ray object.
+pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
+    let mut seen = HashMap::new();
+    let doubt = |manifest| {
+        let (group, kind) = Manifest::group_and_kind(manifest);
+        if ParentKind::of(group, kind).is_none() && (group == "ray.io" || is_ray_kind(kind)) {
+            let cause =
+                format!("raystamp knows no {kind} in the group {group}, and passes it over; check the spelling");
+            return Some(manifest.error(cause));
+        }
+        let metadata = manifest.object().ok()?.metadata;
+        let name = Some(metadata.name.to_string()).filter(|name| !name.is_empty())?;
+        let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.to_string(), name), manifest)?;
+        (earlier.value() != manifest.value()).then(|| {
+            manifest
+                .error(format!("{kind} {} is also in {}; look-ups use this one", metadata.name, earlier.document.file))
+        })
+    };
+    manifests.iter().filter_map(doubt).collect()
+}
+
+fn is_ray_kind(kind: &str) -> bool {
+    ParentKind::of("ray.io", kind).is_some()
+}
+
+impl Manifest {
+    /// Unknown kinds are passed over, so a slip in one of ours has to be an error.
+    pub fn check_type(&self) -> Result<(), ManifestError> {
+        let ((group, kind), api_version) = (self.group_and_kind(), self.text("apiVersion"));
+        let is_miscased = KNOWN_KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
+        let field = if kind.is_empty() || api_version.is_empty() {
+            return Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"));
+        } else if !api_version.split('/').all(syntax::is_object_name)
+            || (kind == "RayPodPolicy" && group != "raystamp.io")
+            || (is_ray_kind(kind) && group.is_empty())
+        {
+            "apiVersion"
+        } else if is_miscased
+            || !kind.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+            || (group == "raystamp.io" && kind != "RayPodPolicy")
+        {
+            "kind"
+        } else {
+            return Ok(());
+        };
+        let cause = format!("Kubernetes knows no {field} {:?} here; check its spelling and capitals", self.text(field));
+        Err(self.child(field).error(cause))
+    }
+
+    /// Charts often repeat a key, and in an object that we pass over that is no concern of ours.
+    pub(super) fn check_keys(&self) -> Result<(), ManifestError> {
+        let is_read = self.document.repeats_keys && KNOWN_KINDS.contains(&self.text("kind"));
+        match is_read.then(|| lines::repeated_key(&self.document, &self.path)).flatten() {
+            Some((key, line)) => Err(ManifestError::new(
+                &self.document.file,
+                Some(line),
+                format!("duplicate key {key:?}; remove one of the two"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// For the spec of a RayCluster, wherever it stands. One that is only a pod's parent may have none.
+    pub fn check_cluster_spec(&self) -> Result<(), ManifestError> {
+        self.typed::<Option<ClusterSpec>>()?;
+        if self.keys().next().is_some() && self.child("headGroupSpec").value().is_null() {
+            return Err(self.error(format!("{} has no headGroupSpec; check its spelling", self.field_path())));
+        }
+        Ok(())
+    }
+
+    /// Checks the metadata and the quantities of every pod template below this.
+    pub fn check_templates(&self) -> Result<(), ManifestError> {
+        for key in self.keys() {
+            let part = self.child(key);
+            match key {
+                "template" | "submitterPodTemplate" | "podConfig" => {
+                    part.metadata()?;
+                    part.child("spec").check_quantities()?;
+                }
+                "metadata" | "status" => {}
+                _ => part.check_templates()?,
+            }
+        }
+        self.items().try_for_each(|item| item.check_templates())
+    }
+
+    fn check_quantities(&self) -> Result<(), ManifestError> {
+        let containers = self.child("containers").items().chain(self.child("initContainers").items());
+        for amounts in containers.flat_map(|item| ["requests", "limits"].map(|map| item.descend(&["resources", map]))) {
+            for amount in amounts.keys().map(|name| amounts.child(name)).filter(|amount| !amount.value().is_null()) {
+                if Quantity::from_json(amount.value()) == Err(QuantityError::Malformed) {
+                    let path = amount.field_path();
+                    return Err(amount.error(format!("{path} is not a quantity; write it like 2, 500m or 4Gi")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The checked `metadata` under this object or template.
+    pub(super) fn metadata(&self) -> Result<Metadata<'_>, ManifestError> {
+        #[derive(Deserialize)]
+        #[serde(expecting = "a map")]
+        struct Holder<'a> {
+            #[serde(borrow)]
+            metadata: Option<Metadata<'a>>,
+        }
+        let holder: Option<Holder<'_>> = self.typed()?;
+        let metadata = holder.and_then(|holder| holder.metadata).unwrap_or_default();
+        let place = |field: Field| self.child("metadata").child(field.plural());
+        for field in Field::BOTH {
+            let misspelt = self.child("metadata").child(&field.to_string());
+            if !misspelt.value().is_null() {
+                return Err(misspelt.error(format!("metadata has no field {field}; write {}", field.plural())));
+            }
+            for (key, value) in metadata.field(field).iter() {
+                if let Some(rule) = field.broken_rule(key, value) {
+                    return Err(place(field)
+                        .child(key)
+                        .error(format!("Kubernetes refuses the {field} {key:?}: {rule}")));
+                }
+            }
+        }
+        if metadata.annotations.bytes() > syntax::ANNOTATIONS_LIMIT {
+            return Err(
+                place(Field::Annotation).error("the annotations pass Kubernetes' limit of 256 KiB; shorten them")
+            );
+        }
+        Ok(metadata)
+    }
+}
