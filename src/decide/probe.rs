@@ -16,9 +16,13 @@ pub struct Echo {
     pub problem: Option<String>,
 }
 
-/// A Ray pod that passes the `restricted` Pod Security level and resource quotas.
-pub fn pod() -> Value {
-    let resources = json!({"cpu": "1m", "memory": "1Mi"});
+/// Ray pods to try in turn, at the `restricted` Pod Security level. A quota may want the first one's resources,
+/// and a LimitRange its own defaults, which the second gets.
+pub fn pods() -> [Value; 2] {
+    [json!({"cpu": "1m", "memory": "1Mi"}), Value::Null].map(pod)
+}
+
+fn pod(resources: Value) -> Value {
     json!({
         "apiVersion": "v1",
         "kind": "Pod",

@@ -6,11 +6,7 @@ use serde_json::Value;
 
 use crate::{
     decide::probe::{self, Echo},
-    model::{
-        keys,
-        metadata::Object,
-        registration::{Hook, Registration},
-    },
+    model::{keys, metadata::Object, registration::Hook},
     sources::{
         api::{Api, ApiError, Query},
         registration,
@@ -35,37 +31,63 @@ pub async fn examine(
     configuration: Option<&str>,
     namespace: &str,
 ) -> Result<Result<Echo, Vec<Problem>>, ApiError> {
-    let probed = match api.create::<Value>(&PODS, namespace, &probe::pod(), true).await {
-        Ok(pod) => Ok(echo(&pod)),
-        Err(ApiError::Refused { code, message }) if code != 401 => Err(message),
-        Err(error) => return Err(error),
-    };
+    let probed = try_pods(api, namespace).await?;
+    let registration = registration::find(api, configuration).await;
+    let hooks = registration.iter().flatten().next().map_or(&[][..], |registration| &registration.webhooks);
     // Checked even after an echo: the API server may have used a connection from before the fault.
-    let mut problems = match registration::find(api, configuration).await {
-        Ok(Some(Registration { webhooks, .. })) if !webhooks.is_empty() => {
-            hook_problems(api, &webhooks, namespace).await
+    let mut problems = hook_problems(api, hooks, namespace).await;
+    let unseen = match (&registration, configuration) {
+        _ if !hooks.is_empty() => None,
+        (Err(error), _) => {
+            Some(problem("RBAC", format!("this account cannot read the webhook configuration: {error}")))
         }
-        Ok(_) => vec![problem(
+        (Ok(_), Some(name)) => {
+            problems.push(problem("registration", format!("there is no MutatingWebhookConfiguration {name}")));
+            None
+        }
+        (Ok(_), None) => Some(problem(
             "registration",
             "raystamp has no MutatingWebhookConfiguration; install the chart, or name it with --webhook-configuration",
-        )],
-        Err(error) => vec![problem("RBAC", format!("this account cannot read the webhook configuration: {error}"))],
+        )),
     };
     match probed {
+        // An answer is proof enough that it is registered.
         Ok(Some(echo)) => {
-            problems.retain(|problem| !matches!(problem.area, "registration" | "RBAC"));
             problems.extend(echo.problem.as_deref().map(lookup_problem));
-            if problems.is_empty() {
-                return Ok(Ok(echo));
-            }
+            return Ok(if problems.is_empty() { Ok(echo) } else { Err(problems) });
         }
-        Ok(None) if problems.is_empty() => {
-            problems.push(problem("firewall", format!("the pod came back unstamped. {FIREWALL_HINT}")))
+        Ok(None) if problems.is_empty() && (registration.is_err() || !hooks.is_empty()) => {
+            problems.push(unstamped(hooks.first()))
         }
         Ok(None) => {}
         Err(message) => problems.push(refusal_problem(&message)),
     }
+    problems.extend(unseen);
     Ok(Err(problems))
+}
+
+/// The webhook's answer, if it gave one, or else why the API server refused the pod.
+async fn try_pods(api: &Api, namespace: &str) -> Result<Result<Option<Echo>, String>, ApiError> {
+    let mut refusal = None;
+    for pod in probe::pods() {
+        match api.create::<Value>(&PODS, namespace, &pod, true).await {
+            Ok(pod) => return Ok(Ok(echo(&pod))),
+            Err(ApiError::Refused { code: 403, message }) => refusal = refusal.or(Some(message)),
+            Err(ApiError::Refused { code, message }) if code != 401 => return Ok(Err(message)),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Err(refusal.unwrap_or_default()))
+}
+
+/// When nothing that could be checked is wrong.
+fn unstamped(hook: Option<&Hook>) -> Problem {
+    let (area, cause) = match hook.map(|hook| &hook.client_config.url) {
+        None => ("unknown", "To learn why, run this as someone who can read the webhook configuration".to_owned()),
+        Some(Some(url)) => ("url", format!("See that raystamp listens at {url}, and that the API server can reach it")),
+        Some(None) => ("firewall", FIREWALL_HINT.to_owned()),
+    };
+    problem(area, format!("the pod came back unstamped. {cause}"))
 }
 
 const FIREWALL_HINT: &str = "A firewall or NetworkPolicy may keep the control plane from the pods' port; a private GKE cluster allows only 443 and 10250";

@@ -1,4 +1,4 @@
-use crate::prelude::*;
+use crate::{prelude::*, testbed::install::mutating_configuration};
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
@@ -59,6 +59,12 @@ fn doctor_names_the_likely_cause() {
     let server = plane.serve(&plane.url, &["--mode=audit"]);
     assert!(plane.raystamp(&["doctor"]).ok().contains("in audit mode"));
     finds(&["-n", "kube-system"], "selector");
+    finds(&["--webhook-configuration", "typo"], "registration");
+    let minimum = json!({"limits": [{"type": "Container", "min": {"cpu": "10m", "memory": "16Mi"}}]});
+    plane.create(&object("v1", "LimitRange", "floor").spec(minimum));
+    let tiny = json!({"containers": [{"name": "c", "image": "i", "resources": {"requests": {"cpu": "1m"}}}]});
+    until("the LimitRange", || plane.dry_run(&plain_pod().spec(tiny.clone())).code == 403);
+    plane.raystamp(&["doctor"]).ok();
     assert_eq!(server.metric("missed_pods_total", ""), 0.0);
 
     // As behind a firewall that drops packets: nothing refuses, and nothing answers.
@@ -72,4 +78,22 @@ fn doctor_names_the_likely_cause() {
     until("the reason for unreadiness", || {
         newcomer.admin("/readyz").text.contains("rayclusters.ray.io: the API server answered 403")
     });
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn doctor_does_not_blame_a_firewall_for_what_it_could_not_check() {
+    let plane = Plane::start();
+    plane.install(&[]);
+    let mut hooks = plane.get(&mutating_configuration())["webhooks"].take();
+    hooks[0]["clientConfig"] =
+        hooks[0]["clientConfig"].clone().merged(json!({"service": null, "url": "https://127.0.0.1:1/mutate"}));
+    plane.patch(&mutating_configuration(), json!({"webhooks": hooks})).ok();
+    assert!(plane.raystamp(&["doctor"]).stdout.starts_with("problem (url): the pod came back unstamped"));
+    let tenant = plane.tenant(&json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}]));
+    assert!(
+        raystamp(&["doctor", "--kubeconfig", &tenant])
+            .stdout
+            .starts_with("problem (unknown): the pod came back unstamped")
+    );
 }
