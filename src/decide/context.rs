@@ -85,6 +85,10 @@ impl<'a> Context<'a> {
         self.gaps.push(Gap::NoGroup { cause: cause.to_string() });
     }
 
+    pub fn failed_look_ups(&self) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(|gap| !matches!(gap, Gap::NoGroup { .. }))
+    }
+
     /// What `--on-error deny` refuses the pod for.
     pub fn refusal(&self) -> Option<&Gap> {
         // A cleanup pod that can't start leaves its cluster stuck in deletion.

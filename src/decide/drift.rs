@@ -1,6 +1,6 @@
 //! How a running pod differs from what it would get now, and which part of that can be mended.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt::Display};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -110,10 +110,14 @@ impl Drift {
         }
         // The plan didn't count the held-back keys that have to stay.
         if drift.annotations_size(pod) > ANNOTATIONS_LIMIT {
-            drift.changes.clear();
-            drift.cannot_mend.push("anything: the pod's annotations would pass 256 KiB".to_owned());
+            drift.give_up("the pod's annotations would pass 256 KiB");
         }
         drift
+    }
+
+    pub fn give_up(&mut self, cause: impl Display) {
+        self.changes.clear();
+        self.cannot_mend.push(format!("anything: {cause}"));
     }
 
     pub fn is_empty(&self) -> bool {

@@ -46,21 +46,25 @@ pub fn is_unplaced(pod: &Value) -> bool {
     text(pod, "/status/phase") == Some("Pending") && text(pod, "/spec/nodeName").is_none()
 }
 
+pub fn gates(pod: &Value) -> Vec<String> {
+    items(pod, "/spec/schedulingGates").filter_map(|gate| text(gate, "/name")).map(str::to_owned).collect()
+}
+
 pub fn queue_of(group: &Value) -> Option<&str> {
     (!group.is_null()).then(|| text(group, "/spec/queue").unwrap_or("default"))
 }
 
 pub fn diagnose(evidence: &Evidence<'_>) -> Diagnosis {
     let Evidence { pod, group, queue, members } = *evidence;
-    let gates: Vec<String> =
-        items(pod, "/spec/schedulingGates").filter_map(|gate| text(gate, "/name")).map(str::to_owned).collect();
+    let gates = gates(pod);
     let (name, min_member) =
         (annotation(pod, keys::GROUP_NAME), group.pointer("/spec/minMember").and_then(Value::as_u64));
     let phase = (!group.is_null()).then(|| text(group, "/status/phase").unwrap_or("Pending"));
     let (queue_name, queue_state) =
         (queue_of(group), (!queue.is_null()).then(|| text(queue, "/status/state").unwrap_or("Unknown")));
-    let complaint =
-        items(group, "/status/conditions").rev().find(|condition| text(condition, "/type") == Some("Unschedulable"));
+    // A running group keeps its complaint from before it started.
+    let (speaker, kind) = if phase == Some("Running") { (pod, "PodScheduled") } else { (group, "Unschedulable") };
+    let complaint = items(speaker, "/status/conditions").rev().find(|condition| text(condition, "/type") == Some(kind));
     let quoted = complaint
         .and_then(|condition| text(condition, "/message"))
         .map(|message| format!(" (Volcano says: {message})"))
@@ -85,6 +89,10 @@ pub fn diagnose(evidence: &Evidence<'_>) -> Diagnosis {
         (_, Some(queue), Some(state @ ("Closed" | "Closing"))) => {
             (format!("its queue {queue} is {state}"), "open the Queue, or move the cluster to another")
         }
+        _ if phase == Some("Running") && members >= min_member.unwrap_or(0) => (
+            format!("the gang runs, and this pod doesn't fit beside it{quoted}"),
+            "add nodes or raise the queue's capacity, and check the pod's selectors and tolerations",
+        ),
         _ if members < min_member.unwrap_or(0) => (
             format!("the gang has {members} of the {} pods that it waits for", min_member.unwrap_or(0)),
             "see the cluster's events for why the rest aren't created, such as a ResourceQuota",
@@ -131,7 +139,14 @@ mod tests {
         });
         for (change, cause) in [
             (json!({}), "doesn't fit on the nodes (Volcano says: 0/3 nodes)"),
-            (json!({"pod": {"metadata": {"annotations": {keys::TASK_SPEC: ""}}}}), "missing volcano.sh/task-spec"),
+            (
+                json!({"group": {"status": {"phase": "Running"}}, "pod": {"status": {"conditions": [{"type": "PodScheduled", "message": "no GPU"}]}}}),
+                "the gang runs, and this pod doesn't fit beside it (Volcano says: no GPU)",
+            ),
+            (
+                json!({"group": {"status": {"phase": "Inqueue"}}, "pod": {"metadata": {"annotations": {keys::TASK_SPEC: ""}}}}),
+                "missing volcano.sh/task-spec",
+            ),
             (json!({"group": {"status": {"phase": "Pending"}}}), "not admitted the group"),
             (json!({"group": {"spec": {"minMember": 3}}}), "2 of the 3 pods"),
             (json!({"queue": {"status": {"state": "Closed"}}}), "queue q is Closed"),

@@ -106,6 +106,13 @@ impl Policy {
         })
     }
 
+    /// Of an invalid policy, only which pods it may be meant for: all of them, if its selectors are the fault.
+    pub fn reach(name: &str, spec: RayPodPolicySpec) -> Option<Self> {
+        let everything = RayPodPolicySpec { mode: spec.mode, ..RayPodPolicySpec::default() };
+        let selectors = RayPodPolicySpec { annotations: None, labels: None, volcano: None, ..spec };
+        Self::compile(name, selectors).or_else(|_| Self::compile(name, everything)).ok()
+    }
+
     pub fn rules(&self, field: Field) -> &Rules {
         field.pick(&self.annotations, &self.labels)
     }

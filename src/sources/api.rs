@@ -206,9 +206,9 @@ impl Api {
         }
     }
 
-    /// False only if the cluster surely lacks this cluster-scoped resource.
-    pub async fn serves(&self, resource: &Resource) -> bool {
-        self.send(resource, "", |requests| requests.get("default", &GetParams::default())).await
+    /// False only if the cluster surely lacks this resource.
+    pub async fn serves(&self, resource: &Resource, namespace: &str) -> bool {
+        self.send(resource, namespace, |requests| requests.get("default", &GetParams::default())).await
             != Err(ApiError::NotServed)
     }
 

@@ -107,6 +107,21 @@ impl GroupWriter {
         self.create_or_adopt(order, outsiders).await.map_err(|error| self.failed(order, error))
     }
 
+    /// What would surely keep the group from being made, as far as reads can tell.
+    pub async fn obstacle(&self, order: &Order) -> Option<GroupError> {
+        if !self.api.serves(&POD_GROUPS, &order.namespace).await {
+            return Some(GroupError::NoVolcano);
+        }
+        self.draw_up(order, &[]).await.err().filter(|error| !matches!(error, GroupError::Api(_)))
+    }
+
+    async fn draw_up(&self, order: &Order, outsiders: &[Outsider<'_>]) -> Result<Blueprint, GroupError> {
+        let draw = |cluster: &Object<'_>| Blueprint::new(cluster, &order.policies, outsiders);
+        let blueprint = self.read_cluster(&order.namespace, &order.cluster, draw).await??;
+        self.check_queue(blueprint.queue.as_deref()).await?;
+        Ok(blueprint)
+    }
+
     async fn create_or_adopt(&self, order: &Order, outsiders: &[Outsider<'_>]) -> Result<(), GroupError> {
         let (namespace, name) = (&*order.namespace, pod_group::name_for(&order.cluster.uid));
         let wanted = Wanted::named(namespace, &name);
@@ -114,10 +129,7 @@ impl GroupWriter {
         if known.as_ref().is_some_and(|group| group.keeper != Keeper::Nobody) {
             return Ok(());
         }
-        let blueprint = self
-            .read_cluster(namespace, &order.cluster, |cluster| Blueprint::new(cluster, &order.policies, outsiders))
-            .await??;
-        self.check_queue(blueprint.queue.as_deref()).await?;
+        let blueprint = self.draw_up(order, outsiders).await?;
         if known.is_none() {
             let created = if order.dry_run {
                 self.api.create::<IgnoredAny>(&POD_GROUPS, namespace, &blueprint.manifest, true).await.map(drop)
@@ -223,7 +235,7 @@ impl GroupWriter {
                 _ => Ok(()),
             },
             // Volcano makes `default` itself. And with no Queue CRD, the create will tell us more.
-            Ok(None) if name != "default" && self.api.serves(&QUEUES).await => {
+            Ok(None) if name != "default" && self.api.serves(&QUEUES, "").await => {
                 Err(GroupError::NoQueue(name.to_owned()))
             }
             _ => Ok(()),

@@ -7,6 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{task::JoinSet, time::Instant};
 
+pub use self::running::Comparison;
 use super::{
     api::{Api, ApiError, Query},
     cache::{Cache, Found, Record, Wanted},
@@ -116,13 +117,12 @@ impl Inventory {
         };
         // Older submitter Jobs lack the label, and cost a live read each.
         let submitter_jobs = Query::metadata(&resources::JOBS).labelled(format!("{}=RayJob", keys::RAY_ORIGIN_KIND));
-        let policy_api = api.filter(|_| settings.policies);
         Self {
-            settings,
-            namespaces: Cache::new(policy_api, Query::metadata(&resources::NAMESPACES), |object| {
+            namespaces: Cache::new(api, Query::metadata(&resources::NAMESPACES), |object| {
                 Namespace::new(without_snapshots(object.metadata))
             }),
-            policies: Policies::new(policy_api),
+            policies: Policies::new(api.filter(|_| settings.policies)),
+            settings,
             clusters: parents(ParentKind::Cluster),
             legacy_clusters: parents(ParentKind::LegacyCluster),
             ray_jobs: parents(ParentKind::Job),
@@ -161,7 +161,9 @@ impl Inventory {
         for kind in PARENT_KINDS {
             tasks.spawn(self.parents(kind).clone().follow(readiness.gate(resources::of_parent(kind).name)));
         }
-        tasks.spawn(self.namespaces.clone().follow(readiness.gate(resources::NAMESPACES.name)));
+        if self.settings.policies {
+            tasks.spawn(self.namespaces.clone().follow(readiness.gate(resources::NAMESPACES.name)));
+        }
         tasks.spawn(self.policies.clone().follow(readiness.gate(resources::POLICIES.name)));
         tasks.spawn(self.jobs.clone().follow(readiness.gate(resources::JOBS.name)));
         tasks.spawn(self.groups.clone().follow(readiness.gate(resources::POD_GROUPS.name)));

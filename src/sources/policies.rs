@@ -33,6 +33,8 @@ pub struct StoredPolicy {
     pub status: RayPodPolicyStatus,
     /// An invalid policy is ignored whole.
     pub compiled: Result<Arc<Policy>, String>,
+    /// Of an invalid one.
+    reach: Option<Arc<Policy>>,
 }
 
 impl Record for StoredPolicy {
@@ -45,15 +47,17 @@ impl StoredPolicy {
     fn new(object: Object<'_>) -> Self {
         let Object { metadata, spec, status, .. } = object;
         let spec: Result<Option<RayPodPolicySpec>, _> = serde_path_to_error::deserialize(spec);
-        let compile = |spec: Option<_>| {
-            Policy::compile(&metadata.name, spec.unwrap_or_default()).map_err(|invalid| invalid.to_string())
-        };
+        let spec = spec.map(Option::unwrap_or_default).map_err(|error| format!("spec.{error}"));
+        let compile = |spec| Policy::compile(&metadata.name, spec).map_err(|invalid| invalid.to_string());
+        let compiled = spec.clone().and_then(compile).map(Arc::new);
+        let reach = compiled.is_err().then(|| Policy::reach(&metadata.name, spec.unwrap_or_default())).flatten();
         Self {
             name: (*metadata.name).into(),
             uid: (*metadata.uid).into(),
             generation: metadata.generation,
             status: serde_json::from_value(status).unwrap_or_default(),
-            compiled: spec.map_err(|error| format!("spec.{error}")).and_then(compile).map(Arc::new),
+            compiled,
+            reach: reach.map(Arc::new),
         }
     }
 }
@@ -157,5 +161,6 @@ impl Policies {
 }
 
 fn assemble(stored: &[Arc<StoredPolicy>]) -> Arc<PolicySet> {
-    Arc::new(PolicySet::new(stored.iter().filter_map(|policy| policy.compiled.clone().ok()).collect()))
+    let valid = stored.iter().filter_map(|policy| policy.compiled.clone().ok());
+    Arc::new(PolicySet::new(valid.collect(), stored.iter().filter_map(|policy| policy.reach.clone()).collect()))
 }

@@ -15,6 +15,11 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
     if !audit.orphans.is_empty() {
         page.line(NOTICE, format!("Not checked, since their parent was not found: {}", some_of(&audit.orphans)));
     }
+    if !audit.unselected.is_empty() {
+        let namespaces = some_of(&Vec::from_iter(&audit.unselected));
+        page.line(NOTICE, format!("Not checked, since the webhook doesn't select them: the namespaces {namespaces}"));
+    }
+    audit.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
     page.line(PLAIN, format!("{} of {} Ray pods differ.{closing}", audit.pods().count(), audit.checked));
 }
 

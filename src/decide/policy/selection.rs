@@ -15,6 +15,8 @@ use crate::model::{
 #[derive(Debug, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
+    /// The reach of each invalid one.
+    ignored: Vec<Arc<Policy>>,
     /// The mode of the strictest policy that needs Namespaces.
     namespace_use: Option<PolicyMode>,
     /// The policies have never been read.
@@ -63,13 +65,15 @@ fn strength(policy: &Policy) -> (Reverse<i32>, &str) {
 }
 
 impl PolicySet {
-    pub fn new(mut policies: Vec<Arc<Policy>>) -> Self {
+    pub fn new(mut policies: Vec<Arc<Policy>>, mut ignored: Vec<Arc<Policy>>) -> Self {
+        ignored.sort_by(|a, b| a.name.cmp(&b.name));
         policies.sort_by(|a, b| strength(a).cmp(&strength(b)));
         let used_by =
             |mode: &PolicyMode| policies.iter().any(|policy| policy.mode == *mode && policy.needs_namespace());
         Self {
             namespace_use: [PolicyMode::Enforce, PolicyMode::Audit].into_iter().find(used_by),
             policies,
+            ignored,
             unknown: false,
         }
     }
@@ -80,6 +84,12 @@ impl PolicySet {
 
     pub fn namespace_use(&self) -> Option<PolicyMode> {
         self.namespace_use
+    }
+
+    /// The name of an invalid policy that may be meant to act on this pod.
+    pub fn ignored_for(&self, subject: Subject<'_>) -> Option<&str> {
+        let mut enforced = self.ignored.iter().filter(|policy| policy.mode == PolicyMode::Enforce);
+        enforced.find(|policy| !matches!(policy.verdict(subject), Verdict::LeftOut(_))).map(|policy| &*policy.name)
     }
 
     pub fn select(&self, subject: Subject<'_>) -> Selected {

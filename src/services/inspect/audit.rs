@@ -1,16 +1,12 @@
 //! Finds running pods that differ from what they would get now, and mends them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use serde::Serialize;
 
 use super::{InspectError, Live, live::pod_of};
-use crate::{
-    decide::drift::Drift,
-    model::pod::Pod,
-    sources::{inventory::Search, resources::PODS},
-};
+use crate::{decide::drift::Drift, model::pod::Pod, sources::resources::PODS};
 
 /// A kubelet's status update between our read and our write is a conflict.
 const ATTEMPTS: usize = 4;
@@ -21,6 +17,9 @@ pub struct Audit {
     pub clusters: Vec<ClusterDrift>,
     /// Pods whose parent was not found, as namespace/name.
     pub orphans: Vec<String>,
+    /// Namespaces that were passed over, since the webhook doesn't select them.
+    pub unselected: BTreeSet<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -48,9 +47,10 @@ impl Audit {
         for pod in pods {
             let (namespace, name) = (&*pod.metadata.namespace, pod.metadata.name.to_string());
             if live.is_out_of_scope(namespace).await {
+                audit.unselected.insert(namespace.to_owned());
                 continue;
             }
-            match live.inventory.compare(pod, Search::patient(namespace)).await {
+            match live.compare(pod).await? {
                 None => {}
                 Some(Err(gap)) if gap.is_error() => return Err(InspectError::LookUp(gap)),
                 Some(Err(_)) => audit.orphans.push(format!("{namespace}/{name}")),
@@ -69,6 +69,10 @@ impl Audit {
                 }
             }
         }
+        let unknown_scope = live.scope.as_ref().err().map(|error| {
+            format!("every namespace was checked, since those that the webhook selects cannot be read: {error}")
+        });
+        audit.warnings.extend(unknown_scope);
         audit.clusters =
             clusters.into_iter().map(|((namespace, parent), pods)| ClusterDrift { namespace, parent, pods }).collect();
         Ok(audit)
@@ -119,7 +123,7 @@ impl PodDrift {
     async fn refresh(&mut self, live: &Live, namespace: &str) -> Option<()> {
         let object = live.read(&PODS, namespace, &self.name).await.ok()?;
         let pod = pod_of(&object).ok()?;
-        self.drift = live.inventory.compare(&pod, Search::patient(namespace)).await?.ok()?.drift;
+        self.drift = live.compare(&pod).await.ok()??.ok()?.drift;
         self.patch = self.drift.patch(&pod.metadata);
         Some(())
     }

@@ -1,5 +1,7 @@
 //! Where each key of a live pod came from, why one is missing, and why the pod waits.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -18,13 +20,12 @@ use crate::{
         keys,
         metadata::Field,
         parent::{Parent, ParentKind},
-        pod::Pod,
+        pod::{Link, Pod},
         policy::PolicyMode,
         ray_spec::RayObject,
     },
     sources::{
-        api::ApiError,
-        inventory::Search,
+        api::{ApiError, Query},
         resources::{LEGACY_CLUSTERS, POD_GROUPS, PODS, QUEUES, RAY_CLUSTERS},
     },
 };
@@ -73,17 +74,7 @@ impl<'a> Explainer<'a> {
         if object.is_null() {
             return Err(InspectError::NotFound(format!("RayCluster {name}"), self.namespace.to_owned()));
         }
-        let (mut explanations, parent_labels): (Vec<Explanation>, _) =
-            (Vec::new(), &self.live.inventory.settings.parent_labels);
-        for pod in
-            self.pods.iter().filter(|pod| pod.link(parent_labels).and_then(|link| link.cluster_name()) == Some(name))
-        {
-            let report = self.report(pod).await?;
-            match explanations.iter_mut().find(|earlier| earlier.report == report) {
-                Some(earlier) => earlier.pods.push(pod.metadata.name.to_string()),
-                None => explanations.push(self.pod(&pod.metadata.name).await?),
-            }
-        }
+        let mut explanations = self.alike_pods(name).await?;
         if explanations.is_empty() {
             let cluster = RayObject::deserialize(&object)
                 .map_err(|error| InspectError::Read(format!("RayCluster {name}"), ApiError::from(error)))?;
@@ -106,15 +97,35 @@ impl<'a> Explainer<'a> {
         Ok(explanations)
     }
 
+    /// Pods are alike if they have the same keys, and either all have a node or all wait behind the same gates.
+    async fn alike_pods(&mut self, cluster: &str) -> Result<Vec<Explanation>, InspectError> {
+        let query = Query { fields: Some("spec.nodeName=".to_owned()), ..Query::whole(&PODS).within(self.namespace) };
+        let unbound: Vec<Value> =
+            self.live.api.list_all(&query).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
+        let waiting: HashMap<&str, Vec<String>> = unbound
+            .iter()
+            .filter(|pod| pending::is_unplaced(pod))
+            .filter_map(|pod| Some((pod.pointer("/metadata/name")?.as_str()?, pending::gates(pod))))
+            .collect();
+        let (mut sets, parent_labels) = (Vec::<(_, Explanation)>::new(), &self.live.inventory.settings.parent_labels);
+        for pod in self.pods.iter().filter(|pod| pod.link(parent_labels).and_then(Link::cluster_name) == Some(cluster))
+        {
+            let (report, gates) = (self.report(pod).await?, waiting.get(&*pod.metadata.name));
+            match sets.iter_mut().find(|(others, earlier)| *others == gates && earlier.report == report) {
+                Some((_, earlier)) => earlier.pods.push(pod.metadata.name.to_string()),
+                None => sets.push((gates, self.pod(&pod.metadata.name).await?)),
+            }
+        }
+        Ok(sets.into_iter().map(|(_, explanation)| explanation).collect())
+    }
+
     async fn report(&mut self, pod: &Pod<'_>) -> Result<PodReport, InspectError> {
-        let (inventory, search) = (&self.live.inventory, Search::patient(self.namespace));
+        let inventory = &self.live.inventory;
         let mut bare = unstamped(pod, &inventory.settings);
         bare.metadata.uid = pod.metadata.uid.clone();
-        let context = inventory
-            .context(&bare, search)
-            .await
-            .ok_or_else(|| InspectError::NotRay(pod.metadata.name.to_string()))?;
-        if let Some(gap) = context.gaps.iter().find(|gap| gap.is_error()) {
+        let context = self.live.context(&bare, self.namespace).await?;
+        let context = context.ok_or_else(|| InspectError::NotRay(pod.metadata.name.to_string()))?;
+        if let Some(gap) = context.failed_look_ups().find(|gap| gap.is_error()) {
             return Err(InspectError::LookUp(gap.clone()));
         }
         let plan = plan(&bare, &context, &context.policies.enforced);
@@ -131,7 +142,7 @@ impl<'a> Explainer<'a> {
                 .into_iter()
                 .filter(|key| plan.edit(field, key).is_none())
             {
-                let (state, detail) = match context.gaps.first() {
+                let (state, detail) = match context.failed_look_ups().next() {
                     Some(gap) => (gap.code(), format!("raystamp wrote it, but now: {gap}")),
                     None => (
                         "changed_since",
@@ -153,10 +164,11 @@ impl<'a> Explainer<'a> {
         let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.get(field.marker()).is_some());
         Ok(if self.live.is_out_of_scope(self.namespace).await {
             ("webhook_not_called", "the webhook's namespaceSelector leaves out this namespace".to_owned())
-        } else if was_stamped
-            || self.history.changed_after(self.live, self.namespace, edit, &pod.metadata.creation_timestamp).await?
-        {
+        } else if was_stamped {
             ("changed_since", format!("its source has changed since the pod was made; {wanted}"))
+        } else if self.history.changed_after(self.live, self.namespace, edit, &pod.metadata.creation_timestamp).await? {
+            let cause = "its source was edited after the pod was made, so the key is newer or the pod was missed";
+            ("changed_since", format!("{cause}; {wanted}"))
         } else {
             (
                 "webhook_not_called",

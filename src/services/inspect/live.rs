@@ -1,20 +1,30 @@
 //! A cluster, read once for one command.
 
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     decide::{
-        context::{Gap, Settings},
+        context::{Context, Gap, Settings},
+        drift::unstamped,
+        gang::Membership,
+        plan::plan,
         review::Subject,
     },
-    model::{pod::Pod, selector::Selector},
+    model::{
+        pod::{Link, Pod},
+        selector::Selector,
+    },
     sources::{
         api::{Api, ApiError, Query},
-        inventory::{Inventory, Search},
+        group_writer::{GroupError, GroupWriter, Order},
+        inventory::{Comparison, Inventory, Search},
         ray_pods::UNFINISHED,
         registration,
-        resources::{NAMESPACES, PODS, Resource},
+        resources::{JOBS, NAMESPACES, PODS, Resource},
     },
 };
 
@@ -33,8 +43,11 @@ pub enum InspectError {
 pub struct Live {
     pub api: Api,
     pub inventory: Inventory,
-    /// The webhook's namespaceSelector, if we may read it.
-    scope: Option<Selector>,
+    /// The webhook's namespaceSelector, if it is registered.
+    pub scope: Result<Option<Selector>, ApiError>,
+    groups: GroupWriter,
+    /// What keeps each cluster from having a group, by its uid.
+    obstacles: Mutex<HashMap<Box<str>, Option<GroupError>>>,
 }
 
 impl Live {
@@ -58,13 +71,55 @@ impl Live {
         // After the pods, so that no pod is newer than what we know of its parent.
         let inventory = Inventory::new(Some(&api), settings);
         inventory.preload(namespace).await;
-        let scope = registration::scope(&api, None).await.ok().flatten();
-        Ok((Self { api, inventory, scope }, pods))
+        let (scope, groups) =
+            (registration::scope(&api, None).await, GroupWriter::new(api.clone(), inventory.groups.clone()));
+        Ok((Self { api, inventory, scope, groups, obstacles: Mutex::default() }, pods))
+    }
+
+    /// What a new pod like `bare` would meet at admission. `None` if it is not a Ray pod.
+    pub async fn context<'a>(
+        &'a self,
+        bare: &'a Pod<'a>,
+        namespace: &str,
+    ) -> Result<Option<Context<'a>>, InspectError> {
+        let Some(mut context) = self.inventory.context(bare, Search::patient(namespace)).await else {
+            // Admission takes a Job that it can't read for someone else's. Here that would be a guess.
+            if let Some(Link::Job { name, uid }) = bare.link(&self.inventory.settings.parent_labels) {
+                let job = self.inventory.job_is_readable(name, uid, Search::patient(namespace)).await;
+                job.map_err(|error| InspectError::Read(format!("{}/{name}", JOBS.name), error))?;
+            }
+            return Ok(None);
+        };
+        let creates = matches!(plan(bare, &context, &context.policies.enforced).gang.membership, Membership::Create(_));
+        if creates && let Some(obstacle) = self.obstacle(&context, namespace).await {
+            context.lose_group(obstacle);
+        }
+        Ok(Some(context))
+    }
+
+    /// `None` if it is not a Ray pod.
+    pub async fn compare(&self, pod: &Pod<'_>) -> Result<Option<Result<Comparison, Gap>>, InspectError> {
+        let (bare, namespace) = (unstamped(pod, &self.inventory.settings), &*pod.metadata.namespace);
+        let Some(context) = self.context(&bare, namespace).await? else { return Ok(None) };
+        Ok(Some(self.inventory.compare_in(pod, &bare, &context, Search::patient(namespace)).await))
+    }
+
+    async fn obstacle(&self, context: &Context<'_>, namespace: &str) -> Option<GroupError> {
+        let cluster = context.chain.first()?;
+        if let Some(known) = self.obstacles.lock().get(&cluster.uid) {
+            return known.clone();
+        }
+        let (namespace, policies) = (namespace.to_owned(), context.policies.enforced.clone());
+        let found =
+            self.groups.obstacle(&Order { namespace, cluster: Arc::clone(cluster), policies, dry_run: true }).await;
+        self.obstacles.lock().insert(cluster.uid.clone(), found.clone());
+        found
     }
 
     /// Whether the API server is known to send raystamp nothing from this namespace.
     pub async fn is_out_of_scope(&self, namespace: &str) -> bool {
-        self.inventory.is_outside(self.scope.as_ref(), Search::patient(namespace)).await == Ok(true)
+        let scope = self.scope.as_ref().ok().and_then(Option::as_ref);
+        self.inventory.is_outside(scope, Search::patient(namespace)).await == Ok(true)
     }
 
     /// False only if it surely doesn't exist.

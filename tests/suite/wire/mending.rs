@@ -112,16 +112,14 @@ fn explain_gives_each_reason() {
     );
     let lost = plane.create(&head(&cluster).on_volcano().annotation(GROUP_NAME, "typo"));
     assert!(plane.raystamp(&["explain", lost.name()]).ok().contains("Pending: its PodGroup typo does not exist"));
+    let bound = plane.create(&worker(&cluster).annotation("own", "2").spec(json!({"nodeName": "n"})));
+    let late = plane.create(&worker(&cluster).annotation("own", "2"));
     let whole = json_of(&plane, &["explain", "raycluster/c"]).1;
-    assert_eq!(
-        whole["explanations"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|alike| alike["pods"].as_array().unwrap().len())
-            .collect::<Vec<_>>(),
-        [1, 2]
-    );
+    let sets = whole["explanations"].as_array().unwrap();
+    let set_of =
+        |pod: &Value| sets.iter().find(|set| set["pods"].as_array().unwrap().contains(&pod.name().into())).unwrap();
+    let size_and_wait = |pod| (set_of(pod)["pods"].as_array().unwrap().len(), set_of(pod)["pending"].is_object());
+    assert_eq!([&lost, &pod, &bound, &late].map(size_and_wait), [(1, true), (2, true), (1, false), (1, true)]);
 
     // With nothing to copy at first there is no marker, so only the times tell this from a miss.
     let bare = plane.create(&crate::prelude::cluster("bare"));
@@ -200,4 +198,68 @@ fn without_the_right_to_patch_pods_the_policy_says_so() {
     until("a clean exit", || server.daemon.exit_status().is_some());
     let _server = plane.serve(&plane.url, &["--sync=false"]);
     until_eq("the new leader's word", condition, ["Syncing", "False", "Disabled"]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn audit_says_what_it_passed_over_and_what_it_could_not_tell() {
+    let plane = Plane::start();
+    plane.install(&["webhook.namespaceSelector.matchLabels.ray=yes-please"]);
+    plane.create(&namespace("team").label("ray", "yes-please"));
+    for place in ["team", "default"] {
+        plane.create(&worker(&plane.create(&cluster("c").namespace(place).annotation("a", "1"))));
+    }
+    for policies in ["--policies=true", "--policies=false"] {
+        let (_, audit) = json_of(&plane, &["audit", "-A", policies]);
+        assert_eq!((&audit["clusters"][0]["namespace"], &audit["unselected"]), (&json!("team"), &json!(["default"])));
+    }
+
+    let tenant = plane.tenant(&json!([
+        {"apiGroups": ["", "ray.io", "raystamp.io"], "resources": ["pods", "rayclusters", "rayjobs", "raypodpolicies"], "verbs": ["list", "get"]},
+    ]));
+    let run = |args: &[&str]| raystamp(&[args, &["--kubeconfig", &tenant]].concat());
+    assert!(run(&["audit"]).stdout.contains("warning: every namespace was checked"));
+    let submitter = plane.create(&pod_of(&plane.create(&job("j").owned_by(&plane.create(&ray_job("j"))))));
+    for args in [&["audit"][..], &["explain", submitter.name()]] {
+        run(args).assert_error(&["cannot read jobs.batch/j", "403"]);
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_policy_that_turns_invalid_takes_nothing_from_running_pods() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let team = json!({"matchLabels": {"kubernetes.io/metadata.name": "team"}});
+    let forcing = policy("forcing", json!({"namespaceSelector": team, "annotations": {"set": {"forced": "1"}}}));
+    plane.enact(&forcing);
+    plane.create(&namespace("team"));
+    let clusters = ["team", "default"].map(|place| plane.create(&cluster("c").namespace(place)));
+    let [selected, other] = clusters.each_ref().map(|cluster| plane.create(&worker(cluster)));
+    assert_eq!(selected.annotation_at("forced"), Some("1"));
+
+    plane.patch(&forcing, json!({"spec": {"annotations": {"set": {"ray.io/never": "1"}}}})).ok();
+    plane.patch(&clusters[1], json!({}).annotation("late", "1")).ok();
+    let fix = plane.raystamp(&["audit", "-A", "--fix"]);
+    assert!(fix.code == 1 && fix.stdout.contains("the policy forcing is invalid"), "{}", fix.stdout);
+    assert_eq!((plane.get(&selected), plane.get(&other).annotation_at("late")), (selected, Some("1")));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_group_that_cannot_be_made_is_given_as_the_cause() {
+    let plane = Plane::bare();
+    plane.install_crds(&[("ray.io/v1", "RayCluster")]);
+    let pod = plane.create(&worker(&plane.create(&gang("c").label("volcano.sh/queue-name", "typo"))));
+    let both_say = |cause: &str| {
+        for args in [&["audit"][..], &["explain", pod.name()]] {
+            let said = plane.raystamp(args).stdout;
+            assert!(said.contains(cause) && !said.contains("a new pod would"), "{said}");
+        }
+    };
+    both_say("Volcano is not installed");
+    plane.install_crds(&["PodGroup", "Queue"].map(|kind| ("scheduling.volcano.sh/v1beta1", kind)));
+    both_say("the queue typo does not exist");
+    plane.create(&queue("typo"));
+    assert!(plane.raystamp(&["audit"]).stdout.contains("the scheduler: it should be Volcano"));
 }
