@@ -65,7 +65,7 @@ tls:
 # 10250 is open from the control plane to pods on a private GKE cluster. With hostNetwork it is the kubelet's.
 port: 10250
 adminPort: 8080
-# For clusters whose control plane can't reach pod addresses. Needs another port.
+# For clusters whose control plane can't reach pod addresses. Needs another port, and two nodes or more.
 hostNetwork: false
 
 service:
