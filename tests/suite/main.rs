@@ -6,6 +6,7 @@
 mod chart;
 mod node;
 mod offline;
+mod released;
 #[path = "../testbed/mod.rs"]
 mod testbed;
 mod wire;

@@ -1,0 +1,65 @@
+//! The chart's values, and the names and selectors that an upgrade depends on.
+
+use std::{fs, path::Path, process::Command};
+
+use tempfile::TempDir;
+
+use super::{Arrays, assert_kept, fixture, fixture_path};
+use crate::{prelude::*, testbed::process::tool};
+
+/// The objects by `Kind/name`.
+fn render(chart: &Path, value_files: &[&Path]) -> Value {
+    let mut helm = tool("helm");
+    helm.args(["template", "raystamp", "--namespace", "raystamp"]).arg(chart);
+    for file in value_files {
+        helm.arg("-f").arg(file);
+    }
+    let objects: Vec<Value> = serde_saphyr::from_str_multiple(&finish(&mut helm).ok()).unwrap();
+    objects
+        .into_iter()
+        .map(|object| (format!("{}/{}", object["kind"].as_str().unwrap(), object.name()), object))
+        .collect()
+}
+
+/// Renders each case of chart.yaml on top of `base`.
+fn assert_cases(chart: &Path, base: &[&Path]) {
+    let folder = TempDir::new().unwrap();
+    let values = folder.path().join("values.json");
+    for (name, case) in fixture("chart.yaml")["cases"].as_object().unwrap() {
+        fs::write(&values, case["values"].to_string()).unwrap();
+        let objects = render(chart, &[base, &[&values]].concat());
+        assert_kept(name, &case["objects"], &objects, Arrays::AsSets);
+        for absent in case["absent"].as_array().unwrap() {
+            assert!(objects.get(absent.as_str().unwrap()).is_none(), "{name}: {absent} is rendered");
+        }
+        // These can't even grow: a Deployment's is immutable, and the Service must still find the old pods.
+        for (key, released) in case["objects"].as_object().unwrap() {
+            if let Some(selector) = released.pointer("/spec/selector") {
+                assert_eq!(&objects[key]["spec"]["selector"], selector, "{name}: {key}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn each_value_keeps_its_default_and_reaches_its_object() {
+    assert_cases(&root().join("charts/raystamp"), &[]);
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn the_released_values_file_is_accepted_whole() {
+    assert_cases(&root().join("charts/raystamp"), &[&fixture_path("values.yaml")]);
+}
+
+/// `helm upgrade --reuse-values` takes no defaults from the new chart, so a value added since is nil.
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn the_released_values_are_enough_with_none_of_todays_defaults() {
+    let folder = TempDir::new().unwrap();
+    let chart = folder.path().join("raystamp");
+    finish(Command::new("cp").arg("-RL").arg(root().join("charts/raystamp")).arg(&chart)).ok();
+    fs::copy(fixture_path("values.yaml"), chart.join("values.yaml")).unwrap();
+    assert_cases(&chart, &[]);
+}
