@@ -2,22 +2,26 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a fuzz target reports")]
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use crate::{
+    admit::pod::Admitter,
+    commands::preview::Previewer,
     decide::{
+        admission::{
+            patch,
+            review::{self, Reply},
+        },
         context::Settings,
-        patch,
-        plan::plan,
-        policy::Globs,
-        prune::{prune, prune_value},
-        review::{self, Reply},
+        policy::glob::Globs,
     },
-    model::{parent::ParentKind, quantity::Quantity, ray_spec::RayObject},
-    services::inspect::preview::Previewer,
+    model::{parent::ParentKind, pod::Incoming, quantity::Quantity},
     sources::{
         inventory::{Inventory, Search},
-        manifests,
+        manifests::{self, checks},
+        pod_groups::Writes,
     },
 };
 
@@ -25,8 +29,8 @@ const OBJECTS: &str = r#"
 {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "c", "uid": "u", "annotations": {"a/b": "1"}, "labels": {"l": "1", "ray.io/scheduler-name": "volcano"}}}
 {"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "metadata": {"name": "p"}, "spec": {"labels": {"copy": [{"keys": ["*"]}], "require": ["r"]}}}"#;
 
-fn finish<T>(work: impl Future<Output = T>) -> T {
-    thread_local!(static RUNTIME: tokio::runtime::Runtime = tokio::runtime::Builder::new_current_thread().build().unwrap());
+pub(crate) fn finish<T>(work: impl Future<Output = T>) -> T {
+    thread_local!(static RUNTIME: tokio::runtime::Runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap());
     RUNTIME.with(|runtime| runtime.block_on(work))
 }
 
@@ -41,28 +45,20 @@ fn settings() -> Settings {
 
 /// A review that parses gets a reply, and a patch that applies to its object.
 pub fn review(bytes: &[u8]) {
-    static INVENTORY: std::sync::LazyLock<Inventory> = std::sync::LazyLock::new(|| {
-        Inventory::from_manifests(&manifests::parse("objects", OBJECTS.as_bytes(), "default").unwrap(), settings())
-            .unwrap()
+    static ADMITTER: LazyLock<Admitter> = LazyLock::new(|| {
+        let manifests = manifests::parse("objects", OBJECTS.as_bytes(), "default").unwrap();
+        Admitter::new(None, Inventory::from_manifests(&manifests, settings()).unwrap(), false)
     });
     let search = Search::in_memory("default");
-    if let Ok(request) = review::parse::<RayObject<'_>, RayObject<'_>>(bytes)
-        && let Some(object) = &request.object
-    {
-        let checked = finish(INVENTORY.review(ParentKind::Job, object, request.old_object.as_ref(), search));
+    let Ok(request) = review::parse(bytes) else { return };
+    if let Some(object) = request.object() {
+        let checked = finish(ADMITTER.review(ParentKind::Job, &object, request.old_object().as_ref(), search));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
-    if let Ok(mut whole) = serde_json::from_slice::<Value>(bytes) {
-        let pruned = prune(bytes, 3).unwrap();
-        prune_value(&mut whole, 3);
-        assert_eq!(serde_json::from_slice::<Value>(&pruned).unwrap(), whole);
-    }
-    let mut scratch = Vec::new();
-    let Ok(request) = review::parse_subject(bytes, &mut scratch) else { return };
-    let (mut reply, pod) = (Reply::default(), request.object.map(|subject| subject.into_pod()).unwrap_or_default());
-    if let Some(context) = finish(INVENTORY.context(&pod, search)) {
-        reply.patch = patch::for_pod(&pod.metadata, &plan(&pod, &context, &context.policies.enforced));
-        context.gaps.iter().for_each(|gap| reply.warn(gap));
+    let mut reply = Reply::default();
+    let pod = request.object().map(Incoming::into_pod).unwrap_or_default();
+    if let Some(admitted) = finish(ADMITTER.admit(&pod, None, search, Writes::None)) {
+        reply.patch = patch::for_pod(&pod.metadata, &admitted.plan());
     }
     let answer: Value = serde_json::from_slice(&reply.encode(&request.uid).unwrap()).unwrap();
     assert_eq!(answer.pointer("/response/uid").and_then(Value::as_str), Some(&*request.uid));
@@ -70,7 +66,7 @@ pub fn review(bytes: &[u8]) {
     if let Ok(mut whole) = serde_json::from_slice::<Value>(bytes)
         && !reply.patch.is_empty()
     {
-        json_patch::patch(whole.pointer_mut("/request/object").unwrap(), &reply.patch.operations().unwrap()).unwrap();
+        json_patch::patch(whole.pointer_mut("/request/object").unwrap(), &reply.patch).unwrap();
     }
 }
 
@@ -107,8 +103,10 @@ pub fn glob(bytes: &[u8]) {
 pub fn manifest(bytes: &[u8]) {
     let Ok(manifests) = manifests::parse("file", bytes, "default") else { return };
     let Ok(inventory) = Inventory::from_manifests(&manifests, settings()) else { return };
-    manifests::doubts(&manifests);
-    if let Ok(previews) = finish((Previewer { inventory: &inventory, manifests: &manifests, denies: true }).run()) {
+    checks::doubts(&manifests);
+    if let Ok(previews) =
+        finish((Previewer { admitter: &Admitter::new(None, inventory, true), manifests: &manifests }).run())
+    {
         serde_json::to_string(&previews).unwrap();
     }
 }

@@ -5,8 +5,8 @@
 //! review bytes -> pod -> look up its context -> plan -> JSON Patch
 //! ```
 //!
-//! Each layer uses only those before it: `model` (vocabulary), `decide` (pure decisions),
-//! `sources` (the API server and files), `services` (servers and controllers), `cli` (wiring).
+//! Each layer uses only those before it: `model` (vocabulary), `decide` (pure decisions), `sources` (the API server
+//! and files), `admit` (the one admission routine), `services` and `commands` (its callers), `cli` (wiring).
 //! The command line is the product's interface; [`run`] is the whole Rust one.
 
 #![cfg_attr(
@@ -14,7 +14,9 @@
     deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)
 )]
 
+mod admit;
 mod cli;
+mod commands;
 mod decide;
 mod model;
 mod services;

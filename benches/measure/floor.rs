@@ -11,18 +11,16 @@ use tokio_rustls::TlsAcceptor;
 pub fn serve(folder: &Path) {
     #[allow(deprecated)]
     let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let (chain, key) = (
-        vec![CertificateDer::from_pem_file(folder.join("tls.crt")).unwrap()],
-        PrivateKeyDer::from_pem_file(folder.join("tls.key")).unwrap(),
-    );
+    let chain = vec![CertificateDer::from_pem_file(folder.join("tls.crt")).unwrap()];
+    let key = PrivateKeyDer::from_pem_file(folder.join("tls.key")).unwrap();
     let config = builder
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(chain, key)
         .unwrap();
-    let (acceptor, reply) =
-        (TlsAcceptor::from(Arc::new(config)), Bytes::from(fs::read(folder.join("reply.json")).unwrap()));
+    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let reply = Bytes::from(fs::read(folder.join("reply.json")).unwrap());
     let router = Router::new().route(
         "/mutate",
         post(move |_: Bytes| std::future::ready(([(CONTENT_TYPE, "application/json")], reply.clone()))),
@@ -35,7 +33,8 @@ pub fn serve(folder: &Path) {
         println!("{}", listener.local_addr().unwrap());
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
-            let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));
+            let acceptor = acceptor.clone();
+            let service = TowerToHyperService::new(router.clone());
             tokio::spawn(async move {
                 let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
                 hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()

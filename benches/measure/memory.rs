@@ -28,8 +28,9 @@ const PODS: usize = 3000;
 pub fn stalled_uploads(report: &mut Report) {
     let parent = workload::parent(0, KEYS);
     let (server, folder) = Server::with_objects(std::slice::from_ref(&parent), &[]);
-    let (dialer, pod, almost) =
-        (Dialer::new(&folder.path().join("ca.crt")), workload::pod(&parent, VARIABLES), vec![b' '; 7_999_999]);
+    let dialer = Dialer::new(&folder.path().join("ca.crt"));
+    let pod = workload::pod(&parent, VARIABLES);
+    let almost = vec![b' '; 7_999_999];
     let stall = |_| {
         let mut stream = dialer.dial(&server.address).unwrap();
         stream.sock.set_write_timeout(Some(Duration::from_secs(3))).unwrap();

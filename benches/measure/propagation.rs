@@ -20,10 +20,12 @@ pub fn measure(report: &mut Report) {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
     workload::policies(200).iter().for_each(|policy| drop(plane.create(policy)));
-    let (pod, changing) = (worker(&plane.create(&cluster("c"))), policy("changing", json!({})));
+    let pod = worker(&plane.create(&cluster("c")));
+    let changing = policy("changing", json!({}));
     plane.enact(&changing);
     let millis = |change: usize| {
-        let (value, start) = (change.to_string(), Instant::now());
+        let value = change.to_string();
+        let start = Instant::now();
         let elapsed = || start.elapsed().as_secs_f64() * 1e3;
         plane.patch(&changing, json!({"spec": {"labels": {"set": {"change": value}}}})).ok();
         while plane.dry_run(&pod).ok().label_at("change") != Some(&value) && elapsed() < GIVE_UP_MILLIS {}

@@ -24,8 +24,11 @@ pub fn run(report: &mut Report) {
     plane.install(&["sync.enabled=true"]);
     let server = plane.serve(&plane.url, &[]);
     plane.enact(&policy("synced", json!({"sync": true, "labels": {"set": {"team": "ml"}}})));
-    let (start, mut alive, mut memory) = (Instant::now(), VecDeque::<Vec<Value>>::new(), Vec::new());
-    let (mut clusters, mut missed) = (0, 0);
+    let start = Instant::now();
+    let mut alive = VecDeque::<Vec<Value>>::new();
+    let mut memory = Vec::new();
+    let mut clusters = 0;
+    let mut missed = 0;
     for minute in 1..=MINUTES {
         while start.elapsed() < Duration::from_secs(60 * minute) {
             clusters += 1;

@@ -14,11 +14,11 @@ use super::{
     output::{self, OutputFlags},
 };
 use crate::{
+    commands::{audit::Audit, live::Live},
     model::metadata::Object,
-    services::inspect::{Live, audit::Audit},
     sources::{
-        manifests::{self, Manifest},
-        policies,
+        inventory::policies,
+        manifests::{self, manifest::Manifest},
     },
 };
 
@@ -29,7 +29,7 @@ Examples:
   raystamp audit -A
   raystamp audit -n research -f new-policy.yaml
   raystamp audit -n research --fix --dry-run")]
-pub struct Args {
+pub struct AuditArgs {
     /// The namespace [default: the context's]
     #[arg(short, long, value_parser = object_name)]
     namespace: Option<String>,
@@ -56,7 +56,7 @@ pub struct Args {
     decisions: DecisionFlags,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: AuditArgs) -> anyhow::Result<ExitCode> {
     ensure!(
         args.filename.is_empty() || !args.fix || args.dry_run,
         "--fix follows only applied policies; apply the file first, or add --dry-run"
@@ -76,7 +76,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         namespace.is_empty() || !pods.is_empty() || live.has_namespace(&namespace).await,
         "there is no namespace {namespace}; check -n and --context"
     );
-    trials.into_iter().for_each(|policy| live.inventory.policies.stored.insert(policy));
+    trials.into_iter().for_each(|policy| live.admitter.inventory.policies.stored.insert(policy));
     let mut audit = Audit::run(&live, &pods).await?;
     if args.fix {
         audit.fix(&live, args.dry_run, args.concurrency.into(), show_progress).await;

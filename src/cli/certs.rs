@@ -7,14 +7,16 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{anyhow, bail};
+use k8s_openapi::jiff::Timestamp;
 use rustls::pki_types::ServerName;
 
-use crate::decide::pki;
+use super::output;
+use crate::decide::certs::pki;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  raystamp certs raystamp.raystamp.svc 127.0.0.1")]
-pub struct Args {
+pub struct CertsArgs {
     /// The names and addresses that the certificate is for
     #[arg(value_name = "HOST", default_values = ["localhost", "127.0.0.1", "::1"], value_parser = host)]
     hosts: Vec<String>,
@@ -26,18 +28,19 @@ pub struct Args {
     force: bool,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let ca = pki::new_ca(super::now())?;
-    let leaf = pki::new_leaf(&ca, &args.hosts, super::now())?;
+pub fn run(args: &CertsArgs) -> anyhow::Result<ExitCode> {
+    let now = Timestamp::now().as_second();
+    let ca = pki::new_ca(now)?;
+    let leaf = pki::new_leaf(&ca, &args.hosts, now)?;
     let files = [("ca.crt", ca.certificate), ("ca.key", ca.key), ("tls.crt", leaf.certificate), ("tls.key", leaf.key)]
         .map(|(name, pem)| (args.out.join(name), pem));
     if let Some((path, _)) = files.iter().find(|(path, _)| !args.force && path.exists()) {
         bail!("{} exists; pass --force to replace it, or --out for another folder", path.display());
     }
-    fs::create_dir_all(&args.out).with_context(|| format!("cannot make the folder {}", args.out.display()))?;
+    fs::create_dir_all(&args.out).map_err(|error| anyhow!("cannot make the folder {}: {error}", args.out.display()))?;
     for (path, pem) in &files {
-        write(path, pem).with_context(|| format!("cannot write {}", path.display()))?;
-        super::print(&format!("wrote {}\n", path.display()))?;
+        write(path, pem).map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
+        output::print(&format!("wrote {}\n", path.display()))?;
     }
     Ok(ExitCode::SUCCESS)
 }

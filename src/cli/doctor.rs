@@ -2,15 +2,18 @@
 
 use std::process::ExitCode;
 
-use super::flags::{ClusterFlags, object_name};
-use crate::{model::text::printable, services::doctor::examine};
+use super::{
+    flags::{ClusterFlags, object_name},
+    output,
+};
+use crate::{commands::doctor::examine, model::text::printable};
 
 #[derive(clap::Args)]
 #[command(after_help = "It creates nothing: the pod is a dry run. Exits 1 if it finds a problem.
 
 Example:
   raystamp doctor -n research")]
-pub struct Args {
+pub struct DoctorArgs {
     /// The namespace to try a Ray pod in [default: the context's]
     #[arg(short, long, value_parser = object_name)]
     namespace: Option<String>,
@@ -21,18 +24,19 @@ pub struct Args {
     cluster: ClusterFlags,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: DoctorArgs) -> anyhow::Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let namespace = args.namespace.as_deref().unwrap_or(api.default_namespace());
     match examine(&api, args.webhook_configuration.as_deref(), namespace).await? {
         Ok(echo) => {
-            let (version, mode) = (printable(&echo.version), if echo.enforcing { "" } else { ", in audit mode" });
-            super::print(&format!("ok: a Ray pod in {namespace} reaches raystamp {version}{mode}\n"))?;
+            let version = printable(&echo.version);
+            let mode = if echo.enforcing { "" } else { ", in audit mode" };
+            output::print(&format!("ok: a Ray pod in {namespace} reaches raystamp {version}{mode}\n"))?;
             Ok(ExitCode::SUCCESS)
         }
         Err(problems) => {
             for problem in problems {
-                super::print(&format!("problem ({}): {}\n", problem.area, printable(&problem.detail)))?;
+                output::print(&format!("problem ({}): {}\n", problem.area, printable(&problem.detail)))?;
             }
             Ok(ExitCode::FAILURE)
         }

@@ -8,13 +8,13 @@ use super::{
     flags::{ClusterFlags, DecisionFlags, object_name},
     output::{OutputFlags, pods},
 };
-use crate::services::inspect::{Live, explain::Explainer};
+use crate::commands::{explain::Explainer, live::Live};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   raystamp explain train-head-x7k2p -n research
   raystamp explain raycluster/train -n research -o json")]
-pub struct Args {
+pub struct ExplainArgs {
     /// POD, pod/POD or raycluster/NAME
     #[arg(value_parser = target)]
     target: Target,
@@ -44,7 +44,7 @@ fn target(text: &str) -> Result<Target, &'static str> {
     }
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
     let api = args.cluster.connect().await?;
     let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
     let (live, pods) = Live::load(api, args.decisions.settings(), &namespace).await?;

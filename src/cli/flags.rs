@@ -7,8 +7,8 @@ use k8s_openapi::jiff::SignedDuration;
 
 use crate::{
     decide::context::Settings,
-    model::{keys, syntax},
-    sources::{api::Api, connect::connect},
+    model::{names, syntax},
+    sources::kube::{api_server::ApiServer, connect::connect},
 };
 
 #[derive(clap::Args)]
@@ -23,8 +23,8 @@ pub struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    pub async fn connect(&self) -> anyhow::Result<Api> {
-        Ok(Api::new(connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?))
+    pub async fn connect(&self) -> anyhow::Result<ApiServer> {
+        Ok(ApiServer::new(connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?))
     }
 }
 
@@ -50,7 +50,7 @@ pub struct DecisionFlags {
 
 impl DecisionFlags {
     pub fn settings(&self) -> Settings {
-        let built_in = [keys::RAY_CLUSTER, keys::LEGACY_CLUSTER].map(str::to_owned);
+        let built_in = [names::RAY_CLUSTER, names::LEGACY_CLUSTER].map(str::to_owned);
         let labels = built_in.into_iter().chain(self.parent_label.iter().cloned());
         Settings {
             parent_labels: labels.filter(|_| self.parent_by_label).collect(),

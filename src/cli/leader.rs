@@ -7,8 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{duration, object_name};
 use crate::{
+    admit::pod::Admitter,
     services::controllers::{groups::GroupController, lease::Election, policy_status, sync::SyncController},
-    sources::{api::Api, group_writer::GroupWriter, inventory::Inventory, ray_pods::RayPods, throttle::Throttle},
+    sources::{
+        inventory::ray_pods::RayPods,
+        kube::{api_server::ApiServer, throttle::Throttle},
+    },
 };
 
 #[derive(clap::Args)]
@@ -27,27 +31,23 @@ pub struct ControllerFlags {
 
 pub struct Leader {
     pub flags: ControllerFlags,
-    pub api: Api,
+    pub api: ApiServer,
     pub namespace: String,
     pub configuration: Option<String>,
-    pub inventory: Arc<Inventory>,
-    pub writer: Arc<GroupWriter>,
+    pub admitter: Arc<Admitter>,
     /// False in audit mode, where only policies' statuses are written.
     pub enforcing: bool,
 }
 
 impl Leader {
     pub async fn run(self, stop: CancellationToken) {
-        let Self { flags, api, namespace, configuration, inventory, writer, enforcing } = self;
-        let settings = &inventory.settings;
-        let groups = (enforcing && settings.pod_groups).then(|| GroupController {
-            inventory: Arc::clone(&inventory),
-            writer,
-            idle_limit: flags.pod_group_idle,
-        });
+        let Self { flags, api, namespace, configuration, admitter, enforcing } = self;
+        let settings = &admitter.inventory.settings;
+        let groups = (enforcing && settings.pod_groups)
+            .then(|| GroupController { admitter: Arc::clone(&admitter), idle_limit: flags.pod_group_idle });
         let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController {
             api: api.clone(),
-            inventory: Arc::clone(&inventory),
+            admitter: Arc::clone(&admitter),
             throttle: Throttle::default(),
             configuration,
         });
@@ -60,9 +60,9 @@ impl Leader {
                 OptionFuture::from((groups.is_some() || sync.is_some()).then(|| pods.follow())),
                 OptionFuture::from(groups.as_ref().map(|groups| groups.run(&pods))),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
-                policy_status::run(&api, &inventory.policies.stored, sync.is_some()),
+                policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some()),
             );
         };
-        Election::new(api.clone(), namespace, flags.lease).run(stop, work).await;
+        Election::new(&api, &namespace, flags.lease).run(stop, work).await;
     }
 }

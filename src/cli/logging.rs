@@ -5,7 +5,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum LogFormat {
     Text,
     Json,
 }
@@ -15,7 +15,7 @@ enum Format {
 pub struct LogFlags {
     /// How log lines are written
     #[arg(long, env = "RAYSTAMP_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
-    log_format: Format,
+    log_format: LogFormat,
     /// error, warn, info or debug
     #[arg(long, env = "RAYSTAMP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     log_level: LevelFilter,
@@ -28,8 +28,8 @@ impl LogFlags {
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
         let registry = tracing_subscriber::registry().with(ours);
         match self.log_format {
-            Format::Text => registry.with(lines).try_init(),
-            Format::Json => registry.with(lines.json().flatten_event(true)).try_init(),
+            LogFormat::Text => registry.with(lines).try_init(),
+            LogFormat::Json => registry.with(lines.json().flatten_event(true).with_span_list(false)).try_init(),
         }
         .map_err(|error| anyhow!("cannot start logging: {error}"))
     }

@@ -1,4 +1,5 @@
-//! The command line, start-up and shutdown.
+//! The command line. Each subcommand reads its flags, joins the parts that it needs, and has `output` print the result.
+//! An error ends here, as one line and exit code 2.
 
 mod audit;
 mod certs;
@@ -12,11 +13,12 @@ mod preview;
 mod serve;
 mod trial;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
-use crate::{decide::pki, model::text::printable};
+use self::output::{complain, print};
+use crate::decide::certs::pki;
 
 /// Bad flags or files, or no usable cluster.
 const EXIT_ERROR: u8 = 2;
@@ -34,17 +36,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the admission webhook
-    Serve(Box<serve::Args>),
+    Serve(Box<serve::ServeArgs>),
     /// Show what the pods of the objects in some files would get, with no cluster
-    Preview(preview::Args),
+    Preview(preview::PreviewArgs),
     /// Say where each key of a live pod came from, why one is missing, and why the pod is Pending
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Find running Ray pods that differ from what they would get now, and mend them
-    Audit(audit::Args),
+    Audit(audit::AuditArgs),
     /// Check that the API server reaches the webhook
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// Write a CA and a serving certificate
-    Certs(certs::Args),
+    Certs(certs::CertsArgs),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(raystamp completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -63,7 +65,7 @@ pub fn run() -> ExitCode {
         Err(error) => Err(anyhow::anyhow!(one_line(&error))),
     };
     outcome.unwrap_or_else(|error| {
-        complain(format_args!("{error:#}"));
+        complain(format_args!("{error}"));
         ExitCode::from(EXIT_ERROR)
     })
 }
@@ -98,20 +100,4 @@ fn one_line(error: &clap::Error) -> String {
         text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     let words: Vec<&str> = message.filter(|line| !line.is_empty()).collect();
     format!("{}; see --help", words.join(" ").trim_start_matches("error: "))
-}
-
-fn complain(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "raystamp: {}", printable(&message.to_string()));
-}
-
-fn now() -> i64 {
-    k8s_openapi::jiff::Timestamp::now().as_second()
-}
-
-/// Writes to standard output. A reader that has gone, as `head` does, is no error.
-fn print(text: &str) -> std::io::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
 }

@@ -6,11 +6,16 @@ use serde_json::json;
 
 use super::{
     flags::{DecisionFlags, object_name},
-    output::{OutputFlags, pods},
+    output::{self, OutputFlags, pods},
 };
 use crate::{
-    services::{inspect::preview::Previewer, webhook::OnError},
-    sources::{inventory::Inventory, manifests},
+    admit::pod::Admitter,
+    commands::preview::Previewer,
+    decide::context::OnError,
+    sources::{
+        inventory::Inventory,
+        manifests::{self, checks},
+    },
 };
 
 #[derive(clap::Args)]
@@ -19,7 +24,7 @@ use crate::{
 Examples:
   raystamp preview -f cluster.yaml -f policies/
   helm template my-cluster ./chart | raystamp preview -f - -o json")]
-pub struct Args {
+pub struct PreviewArgs {
     /// Files or folders with Ray objects, pods, reviews, policies and Namespaces; - for standard input
     #[arg(short, long, value_name = "PATH", required = true, num_args = 1..)]
     filename: Vec<PathBuf>,
@@ -35,13 +40,12 @@ pub struct Args {
     decisions: DecisionFlags,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub async fn run(args: PreviewArgs) -> anyhow::Result<ExitCode> {
     let manifests = manifests::load(&args.filename, &args.namespace)?;
     let inventory = Inventory::from_manifests(&manifests, args.decisions.settings())?;
-    let objects = Previewer { inventory: &inventory, manifests: &manifests, denies: args.on_error == OnError::Deny }
-        .run()
-        .await?;
-    manifests::doubts(&manifests).iter().for_each(|doubt| super::complain(format_args!("warning: {doubt}")));
+    let admitter = Admitter::new(None, inventory, args.on_error == OnError::Deny);
+    let objects = Previewer { admitter: &admitter, manifests: &manifests }.run().await?;
+    checks::doubts(&manifests).iter().for_each(|doubt| output::complain(format_args!("warning: {doubt}")));
     args.output.print(&json!({"objects": objects}), |page| pods::previews(page, &objects))?;
     Ok(if objects.iter().all(|object| object.refusals.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

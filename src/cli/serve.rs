@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -21,20 +21,26 @@ use super::{
     flags::{ClusterFlags, DecisionFlags, duration, object_name},
     leader::{ControllerFlags, Leader},
     logging::LogFlags,
-    trial,
+    output, trial,
 };
 use crate::{
+    admit::pod::Admitter,
+    decide::context::{Mode, OnError},
     services::{
         admin,
         listener::{self, Server, Shutdown},
         tls::{
-            self, Serving,
             files::PairFiles,
-            keeper::{CaSecret, Keeper},
+            keeper::{CaSecret, CertificateKeeper},
+            serving::{Serving, acceptor},
         },
-        webhook::{self, Mode, OnError, Webhook},
+        webhook,
     },
-    sources::{group_writer::GroupWriter, inventory::Inventory, manifests, readiness::Readiness},
+    sources::{
+        health::readiness::Readiness,
+        inventory::Inventory,
+        manifests::{self, checks},
+    },
 };
 
 const WEBHOOK_CONNECTIONS: usize = 1024;
@@ -45,7 +51,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(15);
 #[command(after_help = "Examples:
   raystamp serve --objects examples
   raystamp serve --tls-cert certs/tls.crt --tls-key certs/tls.key --kubeconfig ~/.kube/config")]
-pub struct Args {
+pub struct ServeArgs {
     /// The webhook's [HOST]:PORT [default: port 9443, on loopback only with --objects]
     #[arg(long, env = "RAYSTAMP_LISTEN", value_name = "ADDRESS", default_value = ":9443", hide_default_value = true, value_parser = address)]
     listen: Address,
@@ -102,10 +108,12 @@ struct TlsFlags {
     client_ca: Option<PathBuf>,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let offline = !args.objects.is_empty();
-    let (readiness, serving) = (Readiness::default(), Arc::new(Serving::default()));
+    let readiness = Readiness::default();
+    let serving = Arc::new(Serving::default());
     let mut tasks = JoinSet::new();
 
     // Whatever can be wrong is tried before anything logs, so that its error is the only line.
@@ -121,12 +129,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             bail!("there is no certificate; pass --tls-cert and --tls-key, or try it without a cluster: --objects PATH")
         }
     };
-    let acceptor = tls::acceptor(Arc::clone(&serving), args.tls.client_ca.as_deref())?;
+    let acceptor = acceptor(Arc::clone(&serving), args.tls.client_ca.as_deref())?;
     let api = if offline { None } else { Some(args.cluster.connect().await?) };
-    let inventory = Arc::new(match &api {
+    let inventory = match &api {
         Some(api) => Inventory::new(Some(api), args.decisions.settings()),
         None => Inventory::from_manifests(&manifests, args.decisions.settings())?,
-    });
+    };
+    let admitter = Arc::new(Admitter::new(api.as_ref(), inventory, args.on_error == OnError::Deny));
     let webhook_listener = args.listen.bind("--listen", offline)?;
     let admin_listener = args.admin_listen.bind("--admin-listen", offline)?;
     let address = webhook_listener.local_addr()?;
@@ -134,33 +143,38 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.log.install()?;
     info!(version = env!("CARGO_PKG_VERSION"), webhook = %address, admin = %admin_listener.local_addr()?, "listening");
     if throwaway {
-        super::print(&format!(
+        output::print(&format!(
             "Serving with a throwaway certificate. Try:\n\n{}\n\n",
             trial::curl_line(address, &manifests)
         ))?;
     }
-    manifests::doubts(&manifests).iter().for_each(|doubt| warn!(cause = doubt.to_string(), "doubtful object"));
+    checks::doubts(&manifests).iter().for_each(|doubt| warn!(cause = doubt.to_string(), "doubtful object"));
     drop(manifests);
 
-    inventory.follow(&readiness, &mut tasks);
+    admitter.inventory.follow(&readiness, &mut tasks);
     let shutdown = Shutdown::default();
-    let groups = api.as_ref().map(|api| Arc::new(GroupWriter::new(api.clone(), inventory.groups.clone())));
-    if let (Some(api), Some(writer)) = (&api, groups.clone()) {
+    if let Some(api) = &api {
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
         let leader = Leader {
             flags: args.controllers,
             api: api.clone(),
             namespace: namespace.clone(),
             configuration: args.tls.webhook_configuration.clone(),
-            inventory: Arc::clone(&inventory),
-            writer,
+            admitter: Arc::clone(&admitter),
             enforcing: args.mode == Mode::Enforce,
         };
         tasks.spawn(leader.run(shutdown.leaving.clone()));
         if let Some(configuration) = args.tls.webhook_configuration {
             let ca = args.tls.ca_secret.map(|name| CaSecret { namespace, name, settle: args.tls.ca_settle });
             tasks.spawn(
-                Keeper { api: api.clone(), serving, trusted: readiness.gate("certificate"), configuration, ca }.run(),
+                CertificateKeeper {
+                    api: api.clone(),
+                    serving,
+                    trusted: readiness.gate("certificate"),
+                    configuration,
+                    ca,
+                }
+                .run(),
             );
         }
     }
@@ -172,7 +186,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     tasks.spawn(admin.run(admin_listener));
     let server = Server {
-        router: webhook::router(Webhook { inventory, groups, on_error: args.on_error, mode: args.mode }),
+        router: webhook::router(admitter, args.mode),
         tls: Some(acceptor),
         connection_limit: WEBHOOK_CONNECTIONS,
         shutdown: shutdown.clone(),
@@ -218,7 +232,9 @@ impl Address {
             // IPv6 may be turned off on the node.
             None => bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into())),
         };
-        bound.with_context(|| format!("cannot listen on port {}; choose another address with {flag}", self.port))
+        bound.map_err(|error| {
+            anyhow!("cannot listen on port {}: {error}; choose another address with {flag}", self.port)
+        })
     }
 }
 

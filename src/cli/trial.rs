@@ -2,18 +2,20 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    decide::{pki, protected},
-    model::{keys, metadata::Field, parent::ParentKind},
-    services::tls::Serving,
-    sources::manifests::Manifest,
+    decide::{certs::pki, keys::held_back},
+    model::{metadata::Field, names, parent::ParentKind},
+    services::tls::serving::Serving,
+    sources::manifests::manifest::Manifest,
 };
 
 pub fn serve_throwaway_pair(serving: &Serving) -> anyhow::Result<()> {
     let hosts = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);
-    serving.replace(pki::new_leaf(&pki::new_ca(super::now())?, &hosts, super::now())?.load()?);
+    let now = Timestamp::now().as_second();
+    serving.replace(pki::new_leaf(&pki::new_ca(now)?, &hosts, now)?.load()?);
     Ok(())
 }
 
@@ -28,7 +30,7 @@ pub fn curl_line(mut address: SocketAddr, manifests: &[Manifest]) -> String {
         Some((group, manifest.object().ok()?.metadata))
     });
     let cluster = clusters.min_by_key(|(_, cluster)| {
-        !cluster.annotations.iter().any(|(key, _)| protected::rule(Field::Annotation, key).is_none())
+        !cluster.annotations.iter().any(|(key, _)| held_back::rule(Field::Annotation, key).is_none())
     });
     let (group, namespace, name, uid) = match &cluster {
         Some((group, cluster)) => (*group, &*cluster.namespace, &*cluster.name, &*cluster.uid),
@@ -44,7 +46,7 @@ pub fn curl_line(mut address: SocketAddr, manifests: &[Manifest]) -> String {
             "operation": "CREATE",
             "namespace": namespace,
             "object": {
-                "metadata": {"name": "worker", "labels": {keys::RAY_GROUP: "workers"}, "ownerReferences": [owner]},
+                "metadata": {"name": "worker", "labels": {names::RAY_GROUP: "workers"}, "ownerReferences": [owner]},
                 "spec": {"schedulerName": "volcano"},
             },
         },

@@ -2,18 +2,29 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{
-    policy::{Selected, Subject},
-    protected::{self, Rule},
-};
 use crate::model::{
-    keys,
-    metadata::Field,
+    names,
     namespace::Namespace,
     parent::Parent,
     pod::{Link, Pod, Role},
     pod_group::PodGroup,
 };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum OnError {
+    /// Admit the pod with what could be derived, and warn
+    Allow,
+    /// Refuse the pod, and name the cause
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// Change and refuse objects
+    Enforce,
+    /// Decide and record everything; change and refuse nothing
+    Audit,
+}
 
 /// The flags that bear on a decision.
 #[derive(Clone, Debug)]
@@ -29,14 +40,8 @@ pub struct Settings {
 impl Settings {
     /// The labels by which the controllers find Ray pods. KubeRay's is one even when it doesn't find parents.
     pub fn watched_labels(&self) -> impl Iterator<Item = &str> {
-        let others = self.parent_labels.iter().map(String::as_str).filter(|label| *label != keys::RAY_CLUSTER);
-        std::iter::once(keys::RAY_CLUSTER).chain(others).chain([keys::GANG_MEMBER, keys::SUBMITTER])
-    }
-
-    /// The held-back table, and the labels that this installation finds parents by.
-    pub fn protection(&self, field: Field, key: &str) -> Option<&'static Rule> {
-        let finds_parents = field == Field::Label && self.parent_labels.iter().any(|label| label == key);
-        if finds_parents { Some(&protected::PARENT_LABEL) } else { protected::rule(field, key) }
+        let others = self.parent_labels.iter().map(String::as_str).filter(|label| *label != names::RAY_CLUSTER);
+        std::iter::once(names::RAY_CLUSTER).chain(others).chain([names::GANG_MEMBER, names::SUBMITTER])
     }
 }
 
@@ -49,9 +54,9 @@ pub struct Context<'a> {
     pub chain: Vec<Arc<Parent>>,
     /// Looked up only if a policy needs it.
     pub namespace: Option<Arc<Namespace>>,
-    pub policies: Selected,
+
     pub group: GroupLookup,
-    pub gaps: Vec<Gap>,
+    pub obstacles: Vec<Obstacle>,
 }
 
 impl<'a> Context<'a> {
@@ -64,35 +69,20 @@ impl<'a> Context<'a> {
             role: pod.role(link),
             chain: Vec::new(),
             namespace: None,
-            policies: Selected::default(),
-            group: GroupLookup::None,
-            gaps: Vec::new(),
-        })
-    }
 
-    pub fn subject<'s>(&'s self, pod: &'s Pod<'_>) -> Subject<'s> {
-        Subject {
-            role: self.role,
-            group: pod.group(self.role),
-            parent: self.chain.first().map(|parent| &**parent),
-            namespace: self.namespace.as_deref(),
-        }
+            group: GroupLookup::None,
+            obstacles: Vec::new(),
+        })
     }
 
     /// Records that the group which the plan counted on can't be made.
     pub fn lose_group(&mut self, cause: impl ToString) {
         self.group = GroupLookup::Unavailable;
-        self.gaps.push(Gap::NoGroup { cause: cause.to_string() });
+        self.obstacles.push(Obstacle::NoGroup { cause: cause.to_string() });
     }
 
-    pub fn failed_look_ups(&self) -> impl Iterator<Item = &Gap> {
-        self.gaps.iter().filter(|gap| !matches!(gap, Gap::NoGroup { .. }))
-    }
-
-    /// What `--on-error deny` refuses the pod for.
-    pub fn refusal(&self) -> Option<&Gap> {
-        // A cleanup pod that can't start leaves its cluster stuck in deletion.
-        self.gaps.iter().find(|gap| gap.is_error() && self.role != Role::Cleanup)
+    pub fn failed_look_ups(&self) -> impl Iterator<Item = &Obstacle> {
+        self.obstacles.iter().filter(|obstacle| !matches!(obstacle, Obstacle::NoGroup { .. }))
     }
 
     pub fn cluster(&self) -> Option<&Parent> {
@@ -100,24 +90,24 @@ impl<'a> Context<'a> {
     }
 }
 
-/// The result of looking for the groups that `gang::candidates` names.
+/// The result of looking for the groups that `volcano::candidates` names.
 #[derive(Clone, Debug)]
 pub enum GroupLookup {
     None,
     Found(Arc<PodGroup>),
-    /// There may be one, but it can't be used; a gap has the cause.
+    /// There may be one, but it can't be used; a obstacle has the cause.
     Unavailable,
 }
 
 /// Why a pod gets less than it should.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Gap {
+pub enum Obstacle {
     ParentNotFound { kind: &'static str, name: String },
     ReadFailed { what: String, cause: String },
     NoGroup { cause: String },
 }
 
-impl Gap {
+impl Obstacle {
     pub fn code(&self) -> &'static str {
         match self {
             Self::ParentNotFound { .. } => "parent_not_found",
@@ -132,7 +122,7 @@ impl Gap {
     }
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for Obstacle {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ParentNotFound { kind, name } => write!(formatter, "parent {kind}/{name} not found"),

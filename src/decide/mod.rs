@@ -1,28 +1,14 @@
-//! Decisions. Plain functions over plain data: no client, clock or metrics.
+//! Decisions: plain functions over plain data, with no client, clock or metrics. `plan` takes a pod, its `context` and
+//! its policies. It asks `policy` which value each key gets and `gang` where the pod is scheduled, and has `keys` fit
+//! the edits into the pod. `admission` turns the plan into a patch or a report.
 
-pub mod blueprint;
-pub mod choice;
+pub mod admission;
+pub mod certs;
 pub mod context;
-pub mod demand;
-pub mod drift;
 pub mod gang;
-pub mod ledger;
-pub mod owned;
-pub mod patch;
-pub mod pending;
-pub mod pki;
+pub mod keys;
 pub mod plan;
 pub mod policy;
-pub mod probe;
-pub mod prospects;
-pub mod protected;
-pub mod prune;
-pub mod rehearsal;
-pub mod report;
-pub mod require;
-pub mod review;
-pub mod rotation;
-pub mod validation;
 
 #[cfg(test)]
 mod tests;

@@ -14,14 +14,14 @@ pub struct ClusterSpec {
     pub managed_by: Option<String>,
     pub enable_in_tree_autoscaling: Option<bool>,
     #[serde(deserialize_with = "null_as_default")]
-    pub head_group_spec: GroupSpec,
+    pub head_group_spec: RayGroupSpec,
     #[serde(deserialize_with = "null_as_default")]
-    pub worker_group_specs: Vec<GroupSpec>,
+    pub worker_group_specs: Vec<RayGroupSpec>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a group spec")]
-pub struct GroupSpec {
+pub struct RayGroupSpec {
     pub group_name: String,
     pub replicas: Option<i64>,
     pub min_replicas: Option<i64>,
@@ -42,6 +42,7 @@ pub struct Template {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a pod spec")]
 pub struct PodSpec {
+    pub scheduler_name: Option<String>,
     #[serde(deserialize_with = "null_as_default")]
     pub containers: Vec<Container>,
     #[serde(deserialize_with = "null_as_default")]

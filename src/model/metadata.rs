@@ -5,43 +5,34 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{keys, pairs::Pairs, syntax, text::Text};
+use super::{names, pairs::Pairs, syntax, text::Text};
 
 /// Any API object. Metadata-only responses leave `spec` and `status` null.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object", bound(deserialize = "'de: 'a"))]
 pub struct Object<'a> {
-    #[serde(borrow)]
     pub api_version: Text<'a>,
-    #[serde(borrow, deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata<'a>,
     pub spec: Value,
     pub status: Value,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a map")]
+#[serde(default, rename_all = "camelCase", expecting = "a map", bound(deserialize = "'de: 'a"))]
 pub struct Metadata<'a> {
-    #[serde(borrow)]
     pub name: Text<'a>,
-    #[serde(borrow)]
     pub generate_name: Text<'a>,
-    #[serde(borrow)]
     pub namespace: Text<'a>,
-    #[serde(borrow)]
     pub uid: Text<'a>,
-    #[serde(borrow)]
     pub resource_version: Text<'a>,
-    #[serde(borrow)]
     pub creation_timestamp: Text<'a>,
     #[serde(deserialize_with = "null_as_default")]
     pub generation: i64,
     pub deletion_timestamp: Option<IgnoredAny>,
-    #[serde(borrow)]
     pub labels: Pairs<'a>,
-    #[serde(borrow)]
     pub annotations: Pairs<'a>,
-    #[serde(borrow, deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "null_as_default")]
     pub owner_references: Vec<OwnerReference<'a>>,
 }
 
@@ -85,15 +76,11 @@ impl<'a> Metadata<'a> {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "an owner reference")]
+#[serde(default, rename_all = "camelCase", expecting = "an owner reference", bound(deserialize = "'de: 'a"))]
 pub struct OwnerReference<'a> {
-    #[serde(borrow)]
     pub api_version: Text<'a>,
-    #[serde(borrow)]
     pub kind: Text<'a>,
-    #[serde(borrow)]
     pub name: Text<'a>,
-    #[serde(borrow)]
     pub uid: Text<'a>,
 }
 
@@ -133,7 +120,7 @@ impl Field {
 
     /// The annotation that lists what raystamp wrote in this map.
     pub fn marker(self) -> &'static str {
-        self.pick(keys::ANNOTATIONS_MARKER, keys::LABELS_MARKER)
+        self.pick(names::ANNOTATIONS_MARKER, names::LABELS_MARKER)
     }
 
     /// The rule that this entry breaks, if the API server would refuse it.

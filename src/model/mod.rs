@@ -1,8 +1,10 @@
-//! Vocabulary: Kubernetes' naming rules, and the fields that raystamp reads of each object.
+//! Vocabulary. JSON from a review, a watch or a file is read into these types, which name only the fields that raystamp
+//! uses; the caches keep them and `decide` reads them. Kubernetes' naming rules and our own CRD are here too.
 
 pub mod cluster_spec;
-pub mod keys;
+pub mod expected_pods;
 pub mod metadata;
+pub mod names;
 pub mod namespace;
 pub mod pairs;
 pub mod parent;

@@ -1,9 +1,8 @@
 //! A Namespace, as a source of keys that tenants can't edit.
 
-use super::{
-    metadata::{Field, Metadata},
-    pairs::Pairs,
-};
+use crate::model::metadata::Field;
+use crate::model::metadata::Metadata;
+use crate::model::pairs::Pairs;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

@@ -1,13 +1,13 @@
 //! A map of labels or annotations.
 
-use std::{fmt, marker::PhantomData};
+use std::collections::BTreeMap;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
 use super::text::Text;
 
-/// Sorted by key, so iteration order is stable. For a dozen entries a sorted list is smaller and
-/// quicker than a tree or a hash map.
+/// Sorted by key, so iteration order is stable. For a dozen entries a sorted list is smaller
+/// than a tree or a hash map.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pairs<'a>(Vec<(Text<'a>, Text<'a>)>);
 
@@ -48,50 +48,20 @@ impl<'a> Pairs<'a> {
             *value = Text::default();
         }
     }
-
-    /// The last value of a repeated key wins, as it does in Go.
-    fn sorted(mut entries: Vec<(Text<'a>, Text<'a>)>) -> Self {
-        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
-            entries.reverse();
-            entries.sort_by(|a, b| a.0.cmp(&b.0));
-            entries.dedup_by(|a, b| a.0 == b.0);
-        }
-        Self(entries)
-    }
 }
 
 impl<'a, K: Into<Text<'a>>, V: Into<Text<'a>>> FromIterator<(K, V)> for Pairs<'a> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let texts = entries.into_iter().map(|(key, value)| (key.into(), value.into()));
-        Self::sorted(texts.collect())
+        // The last value of a repeated key wins, as it does in Go.
+        Self(BTreeMap::from_iter(texts).into_iter().collect())
     }
 }
 
 impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(PairsVisitor(PhantomData))
-    }
-}
-
-struct PairsVisitor<'a>(PhantomData<&'a str>);
-
-impl<'de: 'a, 'a> Visitor<'de> for PairsVisitor<'a> {
-    type Value = Pairs<'a>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a map of keys to strings")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Pairs<'a>, E> {
-        Ok(Pairs::default())
-    }
-
-    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Pairs<'a>, M::Error> {
-        let mut entries = Vec::with_capacity(12);
-        while let Some(entry) = map.next_entry()? {
-            entries.push(entry);
-        }
-        Ok(Pairs::sorted(entries))
+        let entries: Option<BTreeMap<String, Text<'a>>> = Option::deserialize(deserializer)?;
+        Ok(Self(entries.into_iter().flatten().map(|(key, value)| (key.into(), value)).collect()))
     }
 }
 

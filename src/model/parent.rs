@@ -1,6 +1,8 @@
 //! The Ray objects above a pod.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
+
+use serde_json::Value;
 
 use super::{
     metadata::{Field, Metadata, OwnerReference},
@@ -81,6 +83,8 @@ pub struct Parent {
     pub owner: Option<RayOwner>,
     /// The name of the AppWrapper that owns this object directly.
     pub appwrapper: Option<Box<str>>,
+    /// Its cluster's spec, where that can't be read from the API server: in a file, or yet to be made.
+    pub spec: Option<Arc<Value>>,
 }
 
 impl Parent {
@@ -95,6 +99,7 @@ impl Parent {
             appwrapper: appwrapper.map(|owner| (*owner.name).into()),
             labels: metadata.labels.into_owned(),
             annotations: metadata.annotations.into_owned(),
+            spec: None,
         }
     }
 

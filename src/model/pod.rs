@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{keys, metadata::Metadata, parent::ParentKind, text::Text};
+use super::{metadata::Metadata, names, parent::ParentKind, text::Text};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// KubeRay's group name for the head.
@@ -14,6 +14,27 @@ pub struct Pod<'a> {
     pub metadata: Metadata<'a>,
     /// `None` when the spec wasn't seen.
     pub scheduler: Option<Text<'a>>,
+}
+
+/// What `/mutate` reads of a Pod, a Job or a RayCluster.
+#[derive(Debug, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+pub struct Incoming<'a> {
+    pub metadata: Option<Metadata<'a>>,
+    pub spec: Option<IncomingSpec<'a>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a spec", bound(deserialize = "'de: 'a"))]
+pub struct IncomingSpec<'a> {
+    pub scheduler_name: Text<'a>,
+    pub template: Option<Box<Incoming<'a>>>,
+}
+
+impl<'a> Incoming<'a> {
+    pub fn into_pod(self) -> Pod<'a> {
+        Pod { metadata: self.metadata.unwrap_or_default(), scheduler: self.spec.map(|spec| spec.scheduler_name) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
@@ -94,7 +115,7 @@ impl Pod<'_> {
         if matches!(link, Link::Job { .. }) {
             return Role::Submitter;
         }
-        match self.either_label(keys::RAY_NODE_TYPE, keys::LEGACY_NODE_TYPE) {
+        match self.either_label(names::RAY_NODE_TYPE, names::LEGACY_NODE_TYPE) {
             Some("head") => Role::Head,
             Some("redis-cleanup") => Role::Cleanup,
             Some("submitter") => Role::Submitter,
@@ -104,7 +125,7 @@ impl Pod<'_> {
 
     /// The pod's worker group, or the head's.
     pub fn group(&self, role: Role) -> Option<&str> {
-        let named = self.either_label(keys::RAY_GROUP, keys::LEGACY_GROUP);
+        let named = self.either_label(names::RAY_GROUP, names::LEGACY_GROUP);
         named.or((role == Role::Head).then_some(HEAD_GROUP))
     }
 
@@ -119,7 +140,7 @@ impl Pod<'_> {
     /// Whether the pod says that it is a submitter, which its Job alone can confirm.
     pub fn claims_to_be_submitter(&self) -> bool {
         let labels = &self.metadata.labels;
-        labels.get(keys::SUBMITTER).is_some() || labels.get(keys::RAY_ORIGIN_KIND) == Some("RayJob")
+        labels.get(names::SUBMITTER).is_some() || labels.get(names::RAY_ORIGIN_KIND) == Some("RayJob")
     }
 
     pub fn scheduler(&self) -> Option<&str> {

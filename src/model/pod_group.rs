@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{
-    keys,
     metadata::Object,
+    names,
     parent::{ParentKind, RayOwner},
     quantity::Quantity,
 };
@@ -27,11 +27,11 @@ pub struct PodGroup {
     pub namespace: Box<str>,
     pub name: Box<str>,
     pub uid: Box<str>,
-    pub keeper: Keeper,
+    pub manager: Manager,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Keeper {
+pub enum Manager {
     Us {
         cluster: RayOwner,
         size: GangSize,
@@ -52,16 +52,16 @@ impl PodGroup {
         let Object { metadata, spec, .. } = object;
         let cluster = RayOwner::find(&metadata, |kind| kind == ParentKind::Cluster);
         let cluster = cluster.filter(|cluster| *metadata.name == name_for(&cluster.uid));
-        let keeper = match (cluster, metadata.labels.get(keys::MANAGED_BY)) {
-            (Some(cluster), Some(MANAGER)) => Keeper::Us { cluster, size: GangSize::of(&spec) },
-            (Some(_), None) => Keeper::Nobody,
-            _ => Keeper::Other,
+        let manager = match (cluster, metadata.labels.get(names::MANAGED_BY)) {
+            (Some(cluster), Some(MANAGER)) => Manager::Us { cluster, size: GangSize::of(&spec) },
+            (Some(_), None) => Manager::Nobody,
+            _ => Manager::Other,
         };
         Self {
             namespace: (*metadata.namespace).into(),
             name: (*metadata.name).into(),
             uid: (*metadata.uid).into(),
-            keeper,
+            manager,
         }
     }
 }

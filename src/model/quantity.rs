@@ -1,4 +1,4 @@
-//! Kubernetes resource quantities, in exact arithmetic.
+//! Kubernetes resource quantities, in exact arithmetic. The crates for them go through `f64`.
 
 use std::str::FromStr;
 

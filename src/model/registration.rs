@@ -1,9 +1,9 @@
 //! What a mutating and a validating webhook configuration have in common.
 
-use k8s_openapi::{api::admissionregistration::v1::WebhookClientConfig, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use crate::model::selector::Selector;
+use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
-
-use super::selector::Selector;
 
 #[derive(Debug, Deserialize)]
 pub struct Registration {

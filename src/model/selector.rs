@@ -23,7 +23,7 @@ pub struct Selector {
     /// Requirements that must all hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
-    match_expressions: Vec<Requirement>,
+    match_expressions: Vec<Expression>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -32,7 +32,7 @@ pub struct Selector {
     "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
     "message": VALUES_RULE,
 }]))]
-struct Requirement {
+struct Expression {
     /// The label.
     key: Key,
     /// In, NotIn, Exists or DoesNotExist.
@@ -57,7 +57,7 @@ impl Selector {
 
     pub fn matches(&self, labels: &Pairs<'_>) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(&value.0))
-            && self.match_expressions.iter().all(|Requirement { key, operator, values }| {
+            && self.match_expressions.iter().all(|Expression { key, operator, values }| {
                 let value = labels.get(&key.0);
                 let listed = values.iter().any(|other| Some(other.as_ref()) == value);
                 match operator {
@@ -73,7 +73,7 @@ impl Selector {
     pub fn broken_rule(&self) -> Option<&'static str> {
         let in_labels = self.match_labels.iter().find_map(|(key, value)| Field::Label.broken_rule(key, &value.0));
         in_labels.or_else(|| {
-            self.match_expressions.iter().find_map(|Requirement { key, operator, values }| {
+            self.match_expressions.iter().find_map(|Expression { key, operator, values }| {
                 if matches!(operator, Operator::In | Operator::NotIn) == values.is_empty() {
                     return Some(VALUES_RULE);
                 }

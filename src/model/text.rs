@@ -1,8 +1,8 @@
 //! Strings from outside: read without copying, and printed without surprises.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::{borrow::Cow, fmt, ops::Deref};
 
-use serde::de::{self, Deserialize, Deserializer, Visitor};
+use serde::{Deserialize, Deserializer};
 
 /// A string that borrows from its input where it can. As in Kubernetes, `null` is the empty string.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,29 +42,10 @@ impl fmt::Display for Text<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TextVisitor(PhantomData))
-    }
-}
-
-struct TextVisitor<'a>(PhantomData<&'a str>);
-
-impl<'de: 'a, 'a> Visitor<'de> for TextVisitor<'a> {
-    type Value = Text<'a>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a string")
-    }
-
-    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Text<'a>, E> {
-        Ok(text.into())
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Text<'a>, E> {
-        Ok(text.to_owned().into())
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Text<'a>, E> {
-        Ok(Text::default())
+        #[derive(Deserialize)]
+        #[serde(transparent)]
+        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
+        Ok(Option::deserialize(deserializer)?.map(|Borrowed(text)| Self(text)).unwrap_or_default())
     }
 }
 

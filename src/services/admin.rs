@@ -8,7 +8,7 @@ use axum::{
     routing::get,
 };
 
-use crate::sources::{metrics::METRICS, readiness::Readiness};
+use crate::sources::health::{metrics::METRICS, readiness::Readiness};
 
 pub fn router(readiness: Readiness) -> Router {
     Router::new()

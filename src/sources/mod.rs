@@ -1,20 +1,8 @@
-//! Where facts come from (the API server, files) and where the server's own state goes (metrics,
-//! readiness).
+//! Facts in, writes out. The `inventory` looks up a pod's context in the caches of `kube`, which a watch or `manifests`
+//! fills. `pod_groups` makes the groups that a plan counts on, and `health` holds what the server says of itself.
 
-pub mod api;
-pub mod cache;
-pub mod changes;
-pub mod connect;
-mod events;
-mod flights;
-pub mod group_writer;
+pub mod health;
 pub mod inventory;
+pub mod kube;
 pub mod manifests;
-pub mod metrics;
-pub mod policies;
-pub mod ray_pods;
-pub mod readiness;
-pub mod registration;
-pub mod resources;
-pub mod throttle;
-pub mod watch;
+pub mod pod_groups;

@@ -97,7 +97,9 @@ impl Node {
 
     /// Creates Ray pods from before `action` until after it, and asserts that each was stamped.
     fn under_load(&self, name: &str, action: impl FnOnce()) {
-        let (done, created, start) = (AtomicBool::new(false), AtomicUsize::new(0), Instant::now());
+        let done = AtomicBool::new(false);
+        let created = AtomicUsize::new(0);
+        let start = Instant::now();
         let load = |_| {
             let mut faults = Vec::new();
             while (!done.load(Relaxed) || created.load(Relaxed) < CREATES) && start.elapsed() < LOAD_LIMIT {

@@ -23,6 +23,7 @@ const CLUSTER_SCOPED: &[&str] = &[
     "Namespace",
     "Queue",
     "RayPodPolicy",
+    "RuntimeClass",
     "ValidatingWebhookConfiguration",
 ];
 
@@ -35,13 +36,14 @@ pub struct Api {
 }
 
 fn plural(kind: &str) -> String {
-    let kind = kind.to_lowercase();
+    let kind = kind.to_lowercase().replace("class", "classe");
     kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"))
 }
 
 /// The path of the collection that an object belongs in.
 pub fn collection(object: &Value) -> String {
-    let (api_version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
+    let api_version = object["apiVersion"].as_str().unwrap();
+    let kind = object["kind"].as_str().unwrap();
     let root = if api_version == "v1" { "api" } else { "apis" };
     let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
     let scope = if CLUSTER_SCOPED.contains(&kind) { String::new() } else { format!("/namespaces/{namespace}") };
@@ -65,7 +67,8 @@ pub fn write_kubeconfig(file: &Path, server: &str, ca: &Path, token: &str) {
 impl Api {
     /// `folder` has the server's ca.crt, and gets a kubeconfig.
     pub fn new(url: String, folder: &Path) -> Self {
-        let (ca, kubeconfig) = (folder.join("ca.crt"), folder.join("admin.kubeconfig"));
+        let ca = folder.join("ca.crt");
+        let kubeconfig = folder.join("admin.kubeconfig");
         write_kubeconfig(&kubeconfig, &url, &ca, ADMIN_TOKEN);
         Self { url, kubeconfig, client: Client::new(&ca, None) }
     }
@@ -143,7 +146,8 @@ impl Api {
 
 /// The real CRD if there is one that stores this version, else one that takes any object.
 pub fn crd(api_version: &str, kind: &str) -> Value {
-    let ((group, version), plural) = (api_version.split_once('/').unwrap(), plural(kind));
+    let (group, version) = api_version.split_once('/').unwrap();
+    let plural = plural(kind);
     if let Some(folder) = upstream().filter(|_| group != "cluster.ray.io" && version != "v1alpha1") {
         let text = std::fs::read_to_string(folder.join(format!("crds/{group}_{plural}.yaml"))).unwrap();
         return serde_saphyr::from_str(&text).unwrap();

@@ -17,7 +17,8 @@ pub struct Balancer {
 
 impl Balancer {
     pub fn start(address: String, backends: Vec<String>) -> Self {
-        let (listener, stopped) = (TcpListener::bind(&address).unwrap(), Arc::new(AtomicBool::new(false)));
+        let listener = TcpListener::bind(&address).unwrap();
+        let stopped = Arc::new(AtomicBool::new(false));
         let balancer = Self { address, stopped: stopped.clone() };
         thread::spawn(move || {
             for (turn, client) in listener.incoming().flatten().take_while(|_| !stopped.load(Relaxed)).enumerate() {

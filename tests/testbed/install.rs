@@ -78,15 +78,16 @@ impl Plane {
 
     /// The kubeconfig of an account with only these rules. The first rule is waited for.
     pub fn tenant(&self, rules: &Value) -> String {
-        let (file, rbac) =
-            (self.folder().join("tenant"), |kind| object("rbac.authorization.k8s.io/v1", kind, "tenant"));
+        let file = self.folder().join("tenant");
+        let rbac = |kind| object("rbac.authorization.k8s.io/v1", kind, "tenant");
         write_kubeconfig(&file, &self.url, &self.folder().join("ca.crt"), &self.token_of("tenant"));
         self.create(&rbac("ClusterRole").merged(json!({"rules": rules})));
         self.create(&rbac("ClusterRoleBinding").merged(json!({
             "roleRef": {"kind": "ClusterRole", "name": "tenant"},
             "subjects": [{"kind": "ServiceAccount", "name": "tenant", "namespace": "raystamp"}],
         })));
-        let (verb, resource) = (rules[0]["verbs"][0].as_str().unwrap(), rules[0]["resources"][0].as_str().unwrap());
+        let verb = rules[0]["verbs"][0].as_str().unwrap();
+        let resource = rules[0]["resources"][0].as_str().unwrap();
         let question = ["auth", "can-i", verb, resource, "--as=system:serviceaccount:raystamp:tenant"];
         until("the tenant's rights", || self.kubectl(&question).code == 0);
         file.display().to_string()

@@ -34,10 +34,19 @@ pub fn upstream() -> Option<PathBuf> {
 pub fn sample_files() -> Vec<PathBuf> {
     let entries = |folder: PathBuf| std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let upstream = upstream().into_iter().flat_map(entries).filter(|path| path.to_string_lossy().ends_with("-samples"));
+    upstream.chain([root().join("examples")]).flat_map(|folder| files_in(&folder)).collect()
+}
+
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut files: Vec<_> =
-        upstream.chain([root().join("examples")]).flat_map(entries).filter(|path| path.is_file()).collect();
+        std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect();
     files.sort();
     files
+}
+
+/// Further manifests to try, if a folder of them was given.
+pub fn case_files() -> Vec<PathBuf> {
+    std::env::var_os("RAYSTAMP_TEST_CASES").map(|folder| files_in(folder.as_ref())).unwrap_or_default()
 }
 
 pub fn read_yaml(file: &Path) -> Vec<serde_json::Value> {

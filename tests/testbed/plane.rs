@@ -39,7 +39,8 @@ impl Deref for Plane {
 }
 
 fn etcd(folder: &Path, host: &str) -> Command {
-    let (client, peer) = (format!("http://{host}:23790"), format!("http://{host}:23800"));
+    let client = format!("http://{host}:23790");
+    let peer = format!("http://{host}:23800");
     let mut command = tool("etcd");
     command.arg("--unsafe-no-fsync").arg("--data-dir").arg(folder.join("etcd"));
     command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
@@ -83,7 +84,8 @@ impl Plane {
     pub fn with_flags(flags: &[&str]) -> Self {
         static NEXT: AtomicU8 = AtomicU8::new(0);
         let net = format!("127.{}.{}", 1 + std::process::id() % 250, NEXT.fetch_add(1, Ordering::Relaxed));
-        let (host, folder) = (format!("{net}.1"), TempDir::new().unwrap());
+        let host = format!("{net}.1");
+        let folder = TempDir::new().unwrap();
         make_certs(folder.path(), &[&host, &format!("{net}.10"), "127.0.0.1", "raystamp.raystamp.svc"]);
         let plane = Self {
             _etcd: Daemon::start(&mut etcd(folder.path(), &host)),

@@ -54,10 +54,14 @@ impl Proxy {
     pub fn start(upstream: &str, ca: &Path) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
-        let (state, dialer, upstream) = (proxy.state.clone(), Dialer::new(ca), upstream.to_owned());
+        let state = proxy.state.clone();
+        let dialer = Dialer::new(ca);
+        let upstream = upstream.to_owned();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.stopped.load(Relaxed)) {
-                let (state, dialer, upstream) = (state.clone(), dialer.clone(), upstream.clone());
+                let state = state.clone();
+                let dialer = dialer.clone();
+                let upstream = upstream.clone();
                 thread::spawn(move || state.relay(client, &dialer, &upstream));
             }
         });

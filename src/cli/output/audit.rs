@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
+use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::{
-    decide::drift::Change,
+    commands::audit::{Audit, ClusterDrift},
+    decide::keys::drift::Change,
     model::metadata::Field,
-    services::inspect::audit::{Audit, ClusterDrift},
 };
 
 pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
@@ -24,7 +24,8 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
 }
 
 fn cluster(page: &mut Page, cluster: &ClusterDrift) {
-    let (mut changes, mut troubles) = (BTreeMap::<&Change, Vec<&str>>::new(), BTreeMap::<String, Vec<&str>>::new());
+    let mut changes = BTreeMap::<&Change, Vec<&str>>::new();
+    let mut troubles = BTreeMap::<String, Vec<&str>>::new();
     for pod in &cluster.pods {
         // Markers follow from the other changes, and are shown only where there is no other.
         let is_marker = |change: &&Change| Field::BOTH.iter().any(|field| field.marker() == change.key);
@@ -40,16 +41,8 @@ fn cluster(page: &mut Page, cluster: &ClusterDrift) {
     page.gap();
     page.line(HEADING, format!("{} in {}", cluster.parent, cluster.namespace));
     let row = |(change, pods): (&&Change, &Vec<&str>)| {
-        (
-            NOTICE,
-            [
-                change.field.to_string(),
-                change.key.clone(),
-                value_cell(change.from.as_deref()),
-                value_cell(change.to.as_deref()),
-                some_of(pods),
-            ],
-        )
+        let [from, to] = [&change.from, &change.to].map(|value| value_cell(value.as_deref()));
+        (NOTICE, [change.field.to_string(), change.key.clone(), from, to, some_of(pods)])
     };
     if !changes.is_empty() {
         let heading = (PLAIN, ["FIELD", "KEY", "HAS", "SHOULD HAVE", "PODS"].map(str::to_owned));

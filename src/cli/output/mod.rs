@@ -1,22 +1,14 @@
-//! Prints a command's findings as a table, JSON or YAML.
+//! Prints a command's findings: as JSON or YAML, or as tables that are drawn on a `Page`, which escapes users' text.
 
 pub mod audit;
+pub mod page;
 pub mod pods;
+use std::io::{IsTerminal, Write};
 
-use std::{fmt::Display, io::IsTerminal};
-
-use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::model::text::{is_unprintable, printable, shortened};
-
-const VALUE_WIDTH: usize = 48;
-
-pub const PLAIN: Style = Style::new();
-pub const HEADING: Style = Style::new().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const NOTICE: Style = AnsiColor::Yellow.on_default();
-pub const BAD: Style = AnsiColor::Red.on_default();
+use self::page::Page;
+use crate::model::text::{is_unprintable, printable};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
@@ -50,7 +42,7 @@ impl OutputFlags {
                 page.text
             }
         };
-        Ok(super::print(&text)?)
+        Ok(print(&text)?)
     }
 }
 
@@ -61,53 +53,14 @@ fn escape_controls(json: &str) -> String {
     json.chars().map(escape).collect()
 }
 
-/// Everything that goes on it is escaped here, so no caller can forget.
-pub struct Page {
-    text: String,
-    colour: bool,
+pub fn complain(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "raystamp: {}", printable(&message.to_string()));
 }
 
-impl Page {
-    pub fn line(&mut self, style: Style, text: impl Display) {
-        let style = if self.colour { style } else { PLAIN };
-        self.text += &format!("{style}{}{style:#}\n", printable(&text.to_string()));
-    }
-
-    /// A blank line, except at the top.
-    pub fn gap(&mut self) {
-        if !self.text.is_empty() {
-            self.text.push('\n');
-        }
-    }
-
-    pub fn table<const N: usize>(&mut self, rows: Vec<(Style, [String; N])>) {
-        let rows: Vec<_> =
-            rows.into_iter().map(|(style, cells)| (style, cells.map(|cell| printable(&cell).into_owned()))).collect();
-        let width = |column: usize| {
-            rows.iter().filter_map(|(_, cells)| cells.get(column)).map(|cell| cell.chars().count()).max()
-        };
-        // A formatting width can't pass 65,535.
-        let widths: Vec<usize> = (0..N).map(|column| width(column).unwrap_or(0).min(400)).collect();
-        for (style, cells) in rows {
-            let line: String = cells.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
-            self.line(style, line.trim_end());
-        }
-    }
-}
-
-pub fn value_cell(value: Option<&str>) -> String {
-    match value {
-        None => "-".to_owned(),
-        Some("") => "\"\"".to_owned(),
-        Some(value) => shortened(value.to_owned(), VALUE_WIDTH),
-    }
-}
-
-/// The first few names, and a count of the rest.
-pub fn some_of(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<&str> = names.iter().take(3).map(AsRef::as_ref).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+/// Writes to standard output. A reader that has gone, as `head` does, is no error.
+pub fn print(text: &str) -> std::io::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
     }
 }

@@ -1,13 +1,13 @@
 //! The tables of `preview` and `explain`.
 
-use super::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
+use super::page::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::{
+    commands::{explain::Explanation, preview::ObjectPreview},
     decide::{
-        pending::Diagnosis,
-        report::{GangReport, KeyRow, PodReport},
+        admission::report::{GangReport, KeyRow, PodReport},
+        gang::pending::Diagnosis,
     },
     model::pod::Role,
-    services::inspect::{explain::Explanation, preview::ObjectPreview},
 };
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
@@ -55,16 +55,8 @@ fn report(page: &mut Page, title: &str, pod: &PodReport) {
             "own" => PLAIN,
             _ => NOTICE,
         };
-        (
-            style,
-            [
-                row.field.to_string(),
-                row.key.clone(),
-                value_cell(row.value.as_deref()),
-                row.state.replace('_', " "),
-                row.detail.clone(),
-            ],
-        )
+        let value = value_cell(row.value.as_deref());
+        (style, [row.field.to_string(), row.key.clone(), value, row.state.replace('_', " "), row.detail.clone()])
     };
     if !pod.keys.is_empty() {
         let heading = (PLAIN, ["FIELD", "KEY", "VALUE", "STATE", "SOURCE OR REASON"].map(str::to_owned));
@@ -85,7 +77,8 @@ fn gang(gang: &GangReport) -> String {
 fn waiting(page: &mut Page, diagnosis: &Diagnosis) {
     page.line(BAD, format!("  Pending: {}", diagnosis.cause));
     if let (Some(phase), Some(queue)) = (&diagnosis.phase, &diagnosis.queue) {
-        let (members, wanted) = (diagnosis.members, diagnosis.min_member.unwrap_or(0));
+        let members = diagnosis.members;
+        let wanted = diagnosis.min_member.unwrap_or(0);
         let state = diagnosis.queue_state.as_deref().unwrap_or("missing");
         page.line(PLAIN, format!("  group: {phase}, members {members}, minMember {wanted}; queue {queue}: {state}"));
     }

@@ -2,13 +2,16 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::Policy;
-use crate::model::{
-    metadata::Field,
-    namespace::Namespace,
-    parent::Parent,
-    pod::Role,
-    policy::{Origin, PolicyMode, Schedule},
+use super::rules::Policy;
+use crate::{
+    decide::context::Context,
+    model::{
+        metadata::Field,
+        namespace::Namespace,
+        parent::Parent,
+        pod::{Pod, Role},
+        policy::{Origin, PolicyMode, Schedule},
+    },
 };
 
 /// Every valid policy, strongest first.
@@ -25,11 +28,18 @@ pub struct PolicySet {
 
 /// What selectors look at. `None` is something that couldn't be found.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct Selectable<'a> {
     pub role: Role,
     pub group: Option<&'a str>,
     pub parent: Option<&'a Parent>,
     pub namespace: Option<&'a Namespace>,
+}
+
+impl<'a> Selectable<'a> {
+    pub fn of(pod: &'a Pod<'_>, context: &'a Context<'_>) -> Self {
+        let parent = context.chain.first().map(|parent| &**parent);
+        Self { role: context.role, group: pod.group(context.role), parent, namespace: context.namespace.as_deref() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,12 +97,12 @@ impl PolicySet {
     }
 
     /// The name of an invalid policy that may be meant to act on this pod.
-    pub fn ignored_for(&self, subject: Subject<'_>) -> Option<&str> {
+    pub fn ignored_for(&self, subject: Selectable<'_>) -> Option<&str> {
         let mut enforced = self.ignored.iter().filter(|policy| policy.mode == PolicyMode::Enforce);
         enforced.find(|policy| !matches!(policy.verdict(subject), Verdict::LeftOut(_))).map(|policy| &*policy.name)
     }
 
-    pub fn select(&self, subject: Subject<'_>) -> Selected {
+    pub fn select(&self, subject: Selectable<'_>) -> Selected {
         let mut selected = Selected::default();
         selected.enforced.unknown = self.unknown;
         let with_queue =
@@ -115,7 +125,7 @@ impl PolicySet {
 }
 
 impl Policy {
-    pub fn verdict(&self, subject: Subject<'_>) -> Verdict {
+    pub fn verdict(&self, subject: Selectable<'_>) -> Verdict {
         if self.roles.as_ref().is_some_and(|roles| !roles.contains(&subject.role)) {
             return Verdict::LeftOut("roles");
         }
@@ -128,7 +138,7 @@ impl Policy {
         }
     }
 
-    fn cluster_verdict(&self, subject: Subject<'_>) -> Verdict {
+    fn cluster_verdict(&self, subject: Selectable<'_>) -> Verdict {
         let mut verdict = Verdict::Selected;
         for (field, selector, labels) in [
             (

@@ -16,8 +16,8 @@ fn the_pod_wins_then_the_nearest_parent() {
 
 #[test]
 fn a_multi_line_value_is_copied_byte_for_byte() {
-    let (key, template) =
-        ("vault.hashicorp.com/agent-inject-template-db", "{{ with secret \"db\" }}\r\n\té~/\u{0}\n{{ end }}\n");
+    let key = "vault.hashicorp.com/agent-inject-template-db";
+    let template = "{{ with secret \"db\" }}\r\n\té~/\u{0}\n{{ end }}\n";
     assert_eq!(stamp(&[cluster(json!({key: template}))], &worker()).annotation(key), Some(template));
 }
 
@@ -72,7 +72,7 @@ fn a_forged_marker_keeps_only_what_raystamp_could_have_written() {
 fn a_new_cluster_with_an_old_name_is_not_the_parent() {
     let stamped = stamp(&[cluster(json!({"a": "1"})).with("uid", json!("new"))], &worker());
     assert!(stamped.patch.is_empty());
-    assert_eq!(stamped.gaps, [Gap::ParentNotFound { kind: "RayCluster", name: "c".into() }]);
+    assert_eq!(stamped.obstacles, [Obstacle::ParentNotFound { kind: "RayCluster", name: "c".into() }]);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn the_chain_ends_quietly_at_an_owner_that_is_unknown_gone_or_itself() {
         cluster(json!({})),
     ] {
         let stamped = stamp(&[cluster(json!({"a": "1"})).owned_by(&owner)], &worker());
-        assert_eq!((stamped.annotation("a"), stamped.gaps.len()), (Some("1"), 0));
+        assert_eq!((stamped.annotation("a"), stamped.obstacles.len()), (Some("1"), 0));
     }
 }
 
@@ -93,7 +93,7 @@ fn any_parent_label_finds_the_cluster_unless_that_is_turned_off() {
     for key in settings().parent_labels {
         let pod = json!({"metadata": {"labels": {key: "c"}}, "spec": {}});
         assert_eq!(stamp(&objects, &pod).annotation("a"), Some("1"));
-        let off = inventory(&objects, Settings { parent_labels: vec![], ..settings() });
+        let off = admitter(&objects, Settings { parent_labels: vec![], ..settings() });
         assert!(stamp_from(&off, &pod).patch.is_empty());
     }
 }
@@ -110,5 +110,5 @@ fn a_jobs_pod_inherits_only_if_a_rayjob_owns_the_job() {
     let pod = json!({"metadata": {}, "spec": {}}).owned_by(&job);
     assert_eq!(stamp(&[ray_job.clone(), job.clone().owned_by(&ray_job)], &pod).annotation("a"), Some("1"));
     let unrelated = stamp(&[ray_job, job], &pod);
-    assert!(unrelated.patch.is_empty() && unrelated.gaps.is_empty());
+    assert!(unrelated.patch.is_empty() && unrelated.obstacles.is_empty());
 }

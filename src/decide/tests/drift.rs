@@ -1,10 +1,10 @@
 use proptest::prelude::*;
 
 use super::{policy_properties::governed_world, properties::*, *};
-use crate::decide::drift::Drift;
+use crate::decide::keys::drift::Drift;
 
 fn drift(objects: &[Value], pod: &Value) -> Option<Drift> {
-    let comparison = inventory(objects, settings()).compare(&view(pod), search()).now_or_never().unwrap();
+    let comparison = finish(admitter(objects, settings()).compare(&view(pod), search()));
     comparison?.ok().map(|comparison| comparison.drift)
 }
 
@@ -72,7 +72,8 @@ proptest! {
     fn a_fresh_pod_has_no_drift_and_one_fix_settles_any_change(then in governed_world(), now in governed_world(), mut pod in any_pod()) {
         // Unlike a marker that raystamp wrote, a forged one is drift from the start.
         pod["metadata"]["annotations"].as_object_mut().into_iter().for_each(|map| map.retain(|key, _| !key.starts_with("raystamp.io/")));
-        let (then, now) = ([then.0, then.1].concat(), [now.0, now.1].concat());
+        let then = [then.0, then.1].concat();
+let now = [now.0, now.1].concat();
         let Stamped { pod: stamped, skips, .. } = stamp(&then, &pod);
         // Where not everything fits, what does depends on own values that have since been overwritten.
         let was_full = skips.iter().any(|skip| skip.ends_with("too_large"));

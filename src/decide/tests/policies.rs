@@ -1,5 +1,5 @@
 use super::*;
-use crate::{decide::blueprint::Blueprint, model::metadata::Object};
+use crate::decide::policy::selection::Selectable;
 
 fn namespace(field: &str, entries: Value) -> Value {
     object("v1", "Namespace", "ns").with(field, entries)
@@ -133,16 +133,17 @@ fn never_gives_no_volcano_keys_and_always_leaves_other_schedulers_alone() {
 #[test]
 fn no_group_is_made_while_a_policys_queue_is_undecided() {
     let queue = policy("p", json!({"namespaceSelector": {"matchLabels": {"tier": "a"}}, "volcano": {"queue": "q"}}));
-    let (inventory, pod) = (inventory(&[cluster(json!({})), queue], settings()), worker().scheduled_by("volcano"));
+    let admitter = admitter(&[cluster(json!({})), queue], settings());
+    let pod = worker().scheduled_by("volcano");
     let pod = view(&pod);
-    let mut context = inventory.context(&pod, search()).now_or_never().unwrap().unwrap();
-    assert_eq!(plan(&pod, &context, &context.policies.enforced).gang.group(), Some("podgroup-uid-c"));
+    let Admitted { mut context, policies, .. } = admit(&admitter, &pod).unwrap();
+    assert_eq!(plan(&pod, &context, &policies.enforced).gang.group(), Some("podgroup-uid-c"));
 
     // As when the Namespace can't be read.
     context.namespace = None;
-    let (policies, _) = inventory.policies.current(tokio::time::Instant::now()).now_or_never().unwrap();
-    context.policies = policies.select(context.subject(&pod));
-    let membership = plan(&pod, &context, &context.policies.enforced).gang.membership;
+    let (policies, _) = finish(admitter.inventory.policies.current(tokio::time::Instant::now()));
+    let selected = policies.select(Selectable::of(&pod, &context));
+    let membership = plan(&pod, &context, &selected.enforced).gang.membership;
     assert_eq!(membership.to_string(), "which queue a policy gives it is unknown");
 }
 
@@ -150,9 +151,8 @@ fn no_group_is_made_while_a_policys_queue_is_undecided() {
 fn an_allow_list_holds_for_the_podgroups_annotations_too() {
     let cluster = cluster(json!({"listed": "1", "other": "1"}));
     let allow_list = policy("p", json!({"inherit": false, "annotations": {"copy": [{"keys": ["listed"]}]}}));
-    let (inventory, pod) = (inventory(&[cluster.clone(), allow_list], settings()), worker());
-    let pod = view(&pod);
-    let context = inventory.context(&pod, search()).now_or_never().unwrap().unwrap();
-    let blueprint = Blueprint::new(&Object::deserialize(&cluster).unwrap(), &context.policies.enforced, &[]).unwrap();
-    assert_eq!(blueprint.manifest["metadata"]["annotations"], json!({"listed": "1"}));
+    let admitter = admitter(&[cluster, allow_list], settings());
+    let pod = worker().scheduled_by("volcano");
+    let spec = admit(&admitter, &view(&pod)).unwrap().group.unwrap();
+    assert_eq!(spec.manifest["metadata"]["annotations"], json!({"listed": "1"}));
 }

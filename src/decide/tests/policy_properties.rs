@@ -47,7 +47,7 @@ proptest! {
 
     #[test]
     fn policies_in_any_order_give_the_same_valid_pod((objects, policies) in governed_world(), pod in any_pod(), turn in 0..3usize) {
-        let stamped = assert_sound(&inventory(&[&objects[..], &policies].concat(), settings()), &pod);
+        let stamped = assert_sound(&admitter(&[&objects[..], &policies].concat(), settings()), &pod);
         let mut shuffled: Vec<_> = policies.iter().rev().cloned().collect();
         shuffled.rotate_left(turn % policies.len());
         prop_assert!(stamp(&[shuffled, objects].concat(), &pod).patch == stamped.patch);

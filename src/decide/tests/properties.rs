@@ -88,8 +88,8 @@ pub fn entries<'a>(pod: &'a Value, field: &str) -> impl Iterator<Item = (&'a Str
 }
 
 /// What must hold for any pod, whatever it is stamped from.
-pub fn assert_sound(inventory: &Inventory, pod: &Value) -> Stamped {
-    let stamped = stamp_from(inventory, pod);
+pub fn assert_sound(admitter: &Admitter, pod: &Value) -> Stamped {
+    let stamped = stamp_from(admitter, pod);
     let size: usize = entries(&stamped.pod, "annotations").map(|(key, value)| key.len() + value.len()).sum();
     assert!(size <= 256 * 1024, "{size} bytes of annotations");
     for (key, value) in entries(&stamped.pod, "labels") {
@@ -106,8 +106,8 @@ pub fn assert_sound(inventory: &Inventory, pod: &Value) -> Stamped {
         assert_eq!(pod["spec"]["schedulerName"], "default-scheduler");
         assert!(stamped.annotation("scheduling.k8s.io/group-name").is_some_and(|name| !name.is_empty()));
     }
-    assert!(stamp_from(inventory, pod).patch == stamped.patch, "the same input gave another patch");
-    assert!(stamp_from(inventory, &stamped.pod).patch.is_empty(), "a second pass changed the pod");
+    assert!(stamp_from(admitter, pod).patch == stamped.patch, "the same input gave another patch");
+    assert!(stamp_from(admitter, &stamped.pod).patch.is_empty(), "a second pass changed the pod");
     stamped
 }
 
@@ -116,7 +116,7 @@ proptest! {
 
     #[test]
     fn the_patch_applies_leaves_a_valid_pod_touches_nothing_else_and_is_idempotent(objects in world(), pod in any_pod()) {
-        let stamped = assert_sound(&inventory(&objects, settings()), &pod);
+        let stamped = assert_sound(&admitter(&objects, settings()), &pod);
         for field in ["annotations", "labels"] {
             for (key, value) in entries(&pod, field).filter(|(key, value)| !key.starts_with("raystamp.io/") && !value.is_empty()) {
                 prop_assert!(stamped.pod["metadata"][field][key] == value, "{key} was lost");

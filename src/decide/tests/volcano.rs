@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::keys::{GROUP_NAME, TASK_SPEC};
+use crate::model::names::{GROUP_NAME, TASK_SPEC};
 
 fn group(name: &str) -> Value {
     object("scheduling.volcano.sh/v1beta1", "PodGroup", name)
@@ -81,7 +81,7 @@ fn a_pod_is_moved_to_volcano_only_together_with_a_group() {
     assert!(
         stamp(&asking, &worker().with("annotations", json!({"full": "x".repeat(256 * 1024 - 10)}))).patch.is_empty()
     );
-    assert!(stamp_from(&inventory(&asking, Settings { pod_groups: false, ..settings() }), &worker()).patch.is_empty());
+    assert!(stamp_from(&admitter(&asking, Settings { pod_groups: false, ..settings() }), &worker()).patch.is_empty());
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! What the leader does. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
+//! What the leader does. The replica that holds the `lease` wakes on changes to the caches, compares, and writes groups,
+//! pods and policies' statuses. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
 
 pub mod groups;
 pub mod lease;

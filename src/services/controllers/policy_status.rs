@@ -9,13 +9,18 @@ use k8s_openapi::{
 use serde_json::json;
 use tracing::warn;
 
-use crate::model::policy::PolicyMode;
-use crate::sources::{api::Api, cache::Cache, policies::StoredPolicy, resources::POLICIES};
+use crate::{
+    model::policy::PolicyMode,
+    sources::{
+        inventory::policies::StoredPolicy,
+        kube::{api_server::ApiServer, cache::Cache, resources::POLICIES},
+    },
+};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
-pub async fn run(api: &Api, policies: &Cache<StoredPolicy>, syncing: bool) {
+pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool) {
     let mut changes = policies.changes();
     loop {
         let stored = policies.snapshot().unwrap_or_default();
@@ -25,7 +30,7 @@ pub async fn run(api: &Api, policies: &Cache<StoredPolicy>, syncing: bool) {
                 "Disabled",
                 "Running pods are not updated: the server has sync off (the chart's sync.enabled), or is in audit mode",
             ))
-        } else if asked && api.may_patch_pods().await == Ok(false) {
+        } else if asked && !api.may_patch_pods().await {
             Some((
                 "Forbidden",
                 "Running pods are not updated: raystamp has no right to patch pods (the chart's sync.enabled)",

@@ -7,15 +7,13 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use crate::{
-    decide::drift::Drift,
+    admit::pod::Admitter,
+    decide::keys::drift::Drift,
     model::{pod::Pod, policy::PolicyMode, selector::Selector},
     sources::{
-        api::Api,
-        inventory::{Inventory, Search},
-        metrics::METRICS,
-        ray_pods::RayPods,
-        registration,
-        throttle::Throttle,
+        health::metrics::METRICS,
+        inventory::{Search, ray_pods::RayPods},
+        kube::{api_server::ApiServer, registration, throttle::Throttle},
     },
 };
 
@@ -23,8 +21,8 @@ const CONCURRENCY: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 pub struct SyncController {
-    pub api: Api,
-    pub inventory: Arc<Inventory>,
+    pub api: ApiServer,
+    pub admitter: Arc<Admitter>,
     pub throttle: Throttle,
     /// The name of our webhook configuration, if the server was told it.
     pub configuration: Option<String>,
@@ -33,7 +31,7 @@ pub struct SyncController {
 impl SyncController {
     /// Runs until dropped.
     pub async fn run(&self, pods: &RayPods) {
-        let mut changes = pods.changes().and(self.inventory.changes());
+        let mut changes = pods.changes().and(self.admitter.inventory.changes());
         // By uid and resourceVersion: our watch may still show a pod as it was before our write.
         let mut tried: HashMap<(String, String), Instant> = HashMap::new();
         let version = |pod: &Pod<'_>| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
@@ -46,7 +44,7 @@ impl SyncController {
             let rest = started.elapsed() * 4;
             stale.retain(|pod| !tried.contains_key(&version(pod)));
             if !stale.is_empty()
-                && self.api.may_patch_pods().await != Ok(false)
+                && self.api.may_patch_pods().await
                 && let Some(scope) = self.scope().await
             {
                 let mends: Vec<_> = stale.iter().map(|pod| self.mend(pod, scope.as_ref())).collect();
@@ -59,7 +57,7 @@ impl SyncController {
     }
 
     fn is_wanted(&self) -> bool {
-        let stored = self.inventory.policies.stored.snapshot().unwrap_or_default();
+        let stored = self.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
         stored
             .iter()
             .flat_map(|policy| &policy.compiled)
@@ -86,13 +84,14 @@ impl SyncController {
     }
 
     async fn drift(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Drift> {
-        let comparison = self.inventory.compare(pod, search).await?.ok()?;
+        let comparison = self.admitter.compare(pod, search).await?.ok()?;
         (comparison.syncs && !comparison.drift.changes.is_empty()).then_some(comparison.drift)
     }
 
     async fn mend(&self, pod: &Pod<'_>, scope: Option<&Selector>) {
-        let (namespace, name) = (&*pod.metadata.namespace, &*pod.metadata.name);
-        if self.inventory.is_outside(scope, Search::patient(namespace)).await != Ok(false) {
+        let namespace = &*pod.metadata.namespace;
+        let name = &*pod.metadata.name;
+        if self.admitter.inventory.is_in_scope(scope, Search::patient(namespace)).await != Some(true) {
             return;
         }
         self.throttle.turn().await;

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::sources::metrics::METRICS;
+use crate::sources::health::metrics::METRICS;
 
 pub struct Roster {
     limit: usize,
@@ -94,7 +94,8 @@ mod tests {
     #[test]
     fn a_full_roster_closes_the_stalest_connection() {
         let roster = Arc::new(Roster::new(2));
-        let (busy, idle) = (roster.admit(), roster.admit());
+        let busy = roster.admit();
+        let idle = roster.admit();
         busy.touch();
         let new = roster.admit();
         assert_eq!([&busy, &idle, &new].map(|seat| seat.usage.evicted.is_cancelled()), [false, true, false]);

@@ -5,10 +5,10 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use rustls::sign::CertifiedKey;
 use tracing::{info, warn};
 
-use super::{Serving, TlsError};
+use super::serving::{Serving, TlsError};
 use crate::{
-    decide::pki::{self, PairError},
-    sources::metrics::METRICS,
+    decide::certs::pki::{self, PairError},
+    sources::health::metrics::METRICS,
 };
 
 /// Polling sees the symlink swap of a mounted Secret, which watching the file would miss.

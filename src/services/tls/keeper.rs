@@ -13,23 +13,24 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::Serving;
+use super::serving::Serving;
 use crate::{
-    decide::{
+    decide::certs::{
         pki::{self, PemPair},
         rotation::{self, Authority, Circumstances, SecretData},
     },
     model::{
-        keys,
+        names,
         registration::{Hook, Registration},
     },
     sources::{
-        api::{Api, ApiError, Query},
-        metrics::METRICS,
-        readiness::Gate,
-        resources::{MUTATING_WEBHOOKS, Resource, SECRETS, VALIDATING_WEBHOOKS},
-        throttle::Backoff,
-        watch,
+        health::{metrics::METRICS, readiness::Gate},
+        kube::{
+            api_server::{ApiError, ApiServer, Query, in_time, patch_params},
+            resources::{MUTATING_WEBHOOKS, Resource, SECRETS, VALIDATING_WEBHOOKS},
+            throttle::Backoff,
+            watch,
+        },
     },
 };
 
@@ -51,12 +52,13 @@ enum KeeperError {
 }
 
 fn failed(action: &'static str, resource: &Resource, name: &str) -> impl FnOnce(ApiError) -> KeeperError + use<> {
-    let (resource, name) = (resource.name, name.to_owned());
+    let resource = resource.name;
+    let name = name.to_owned();
     move |source| KeeperError::Api { action, resource, name, source }
 }
 
-pub struct Keeper {
-    pub api: Api,
+pub struct CertificateKeeper {
+    pub api: ApiServer,
     pub serving: Arc<Serving>,
     pub trusted: Gate,
     /// The name of the mutating webhook configuration, and of the validating one if there is one.
@@ -73,7 +75,7 @@ pub struct CaSecret {
 }
 
 #[derive(Default)]
-struct Memory {
+struct TrustHistory {
     /// Since when each CA has been in every bundle. Measured here, so clocks needn't agree.
     published_since: HashMap<CertificateDer<'static>, Instant>,
     trusted_since: Option<Instant>,
@@ -92,7 +94,7 @@ fn hooks(registrations: &Registrations) -> impl Iterator<Item = &Hook> {
     registrations.iter().flat_map(|(_, registration)| &registration.webhooks)
 }
 
-impl Keeper {
+impl CertificateKeeper {
     pub async fn run(self) {
         let changed = Notify::new();
         let mut watched = vec![
@@ -105,11 +107,12 @@ impl Keeper {
     }
 
     async fn keep(&self, changed: &Notify) {
-        let (mut memory, mut backoff) = (Memory::default(), Backoff::default());
+        let mut history = TrustHistory::default();
+        let mut backoff = Backoff::default();
         loop {
-            match self.round(&mut memory).await {
+            match self.round(&mut history).await {
                 Ok(pause) => {
-                    backoff.reset();
+                    backoff = Backoff::default();
                     let _ = timeout(pause, changed.notified()).await;
                 }
                 // Another replica got there first.
@@ -126,27 +129,24 @@ impl Keeper {
     }
 
     /// Returns how long the next round can wait if nothing changes.
-    async fn round(&self, memory: &mut Memory) -> Result<Duration, KeeperError> {
+    async fn round(&self, history: &mut TrustHistory) -> Result<Duration, KeeperError> {
         // Read before the Secret, and patched only at the version read: so a slow replica can't
         // take away a CA that it hasn't heard of.
         let mut registrations = self.registrations().await?;
         let kept = match &self.ca {
-            Some(ca) => self.keep_ca(ca, &mut registrations, memory).await,
+            Some(ca) => self.keep_ca(ca, &mut registrations, history).await,
             None => Ok(false),
         };
         let lost_race = matches!(&kept, Err(KeeperError::Api { source, .. }) if source.has_code(409));
-        let ready = !lost_race && self.judge_trust(&registrations, memory);
+        let ready = !lost_race && self.judge_trust(&registrations, history);
         Ok(if kept? || !ready { BUSY_PAUSE } else { IDLE_PAUSE })
     }
 
     async fn registrations(&self) -> Result<Registrations, KeeperError> {
         let mut found = Vec::new();
         for resource in [&MUTATING_WEBHOOKS, &VALIDATING_WEBHOOKS] {
-            match self.api.read(resource, "", &self.configuration).await.map_err(failed(
-                "read",
-                resource,
-                &self.configuration,
-            ))? {
+            let read = self.api.read(resource, "", &self.configuration).await;
+            match read.map_err(failed("read", resource, &self.configuration))? {
                 Some(registration) => found.push((resource, registration)),
                 None if found.is_empty() => {
                     return Err(KeeperError::Missing(resource.name, self.configuration.clone()));
@@ -162,10 +162,10 @@ impl Keeper {
         &self,
         ca: &CaSecret,
         registrations: &mut Registrations,
-        memory: &mut Memory,
+        history: &mut TrustHistory,
     ) -> Result<bool, KeeperError> {
-        memory.observe(registrations);
-        let authority = self.advance_secret(ca, registrations, memory).await?;
+        history.observe(registrations);
+        let authority = self.advance_secret(ca, registrations, history).await?;
         let bundle = ByteString(authority.bundle().into_bytes());
         for (resource, registration) in registrations.iter_mut() {
             if registration.webhooks.iter().all(|hook| hook.bundle() == bundle.0) {
@@ -180,8 +180,8 @@ impl Keeper {
             *registration = patched.map_err(failed("publish the CA in", resource, &self.configuration))?;
             info!(resource = resource.name, "published the CA bundle");
         }
-        memory.observe(registrations);
-        self.renew_leaf(ca, &authority.signer, registrations, memory)?;
+        history.observe(registrations);
+        self.renew_leaf(ca, &authority.signer, registrations, history, Timestamp::now().as_second())?;
         Ok(authority.is_rotating())
     }
 
@@ -189,17 +189,17 @@ impl Keeper {
         &self,
         ca: &CaSecret,
         registrations: &Registrations,
-        memory: &Memory,
+        history: &TrustHistory,
     ) -> Result<Authority, KeeperError> {
-        let secret: Option<Secret> =
-            self.api.read(&SECRETS, &ca.namespace, &ca.name).await.map_err(failed("read", &SECRETS, &ca.name))?;
+        let secrets = self.api.typed::<Secret>(&ca.namespace);
+        let secret = in_time(secrets.get_opt(&ca.name)).await.map_err(failed("read", &SECRETS, &ca.name))?;
         let secret = secret.ok_or_else(|| KeeperError::Missing(SECRETS.name, ca.name.clone()))?;
         let stored: SecretData = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect();
-        let forced = secret.metadata.annotations.is_some_and(|annotations| annotations.contains_key(keys::ROTATE));
+        let forced = secret.metadata.annotations.is_some_and(|annotations| annotations.contains_key(names::ROTATE));
         let circumstances = Circumstances {
             now: Timestamp::now().as_second(),
             published: &hooks(registrations).map(Hook::bundle).collect::<Vec<_>>().join(&b'\n'),
-            has_settled: &|next| memory.has_settled(next, ca.settle),
+            has_settled: &|next| history.has_settled(next, ca.settle),
             // A replica that starts just before the handover waits one settle time to follow it.
             retirement_seconds: (ca.settle * 3).as_secs().cast_signed(),
             forced,
@@ -212,10 +212,10 @@ impl Keeper {
                 .chain(data.keys())
                 .map(|key| (key.clone(), json!(data.get(key).cloned().map(ByteString))));
             let patch = json!({
-                "metadata": {"resourceVersion": secret.metadata.resource_version, "annotations": {keys::ROTATE: null}},
+                "metadata": {"resourceVersion": secret.metadata.resource_version, "annotations": {names::ROTATE: null}},
                 "data": values.collect::<Value>(),
             });
-            let patched = self.api.patch::<Value>(&SECRETS, &ca.namespace, &ca.name, Patch::Merge(patch)).await;
+            let patched = in_time(secrets.patch(&ca.name, &patch_params(), &Patch::Merge(patch))).await;
             patched.map_err(failed("update", &SECRETS, &ca.name))?;
             info!(rotating = authority.is_rotating(), "updated the CA Secret");
         }
@@ -227,34 +227,34 @@ impl Keeper {
         ca: &CaSecret,
         signer: &PemPair,
         registrations: &Registrations,
-        memory: &mut Memory,
+        history: &mut TrustHistory,
+        now: i64,
     ) -> Result<(), KeeperError> {
-        let now = Timestamp::now().as_second();
         let mut hosts: Vec<String> = hooks(registrations).filter_map(Hook::host).collect();
         hosts.dedup();
-        let keep = memory.issued.as_ref().is_some_and(|issued| {
-            let may_wait = || !memory.has_settled(signer, ca.settle) && self.distrust(registrations).is_none();
+        let keep = history.issued.as_ref().is_some_and(|issued| {
+            let may_wait = || !history.has_settled(signer, ca.settle) && self.distrust(registrations).is_none();
             if issued.signer == *signer { issued.hosts == hosts && !issued.leaf.is_due(now) } else { may_wait() }
         });
         if !keep {
             let leaf = pki::new_leaf(signer, &hosts, now)?;
             self.serving.replace(leaf.load()?);
             info!(hosts = hosts.join(","), "serving a new certificate");
-            memory.issued = Some(Issued { leaf, signer: signer.clone(), hosts });
+            history.issued = Some(Issued { leaf, signer: signer.clone(), hosts });
         }
         Ok(())
     }
 
     /// Sets readiness, and returns it.
-    fn judge_trust(&self, registrations: &Registrations, memory: &mut Memory) -> bool {
+    fn judge_trust(&self, registrations: &Registrations, history: &mut TrustHistory) -> bool {
         if let Some(cause) = self.distrust(registrations) {
-            if memory.trusted_since.take().is_some() {
+            if history.trusted_since.take().is_some() {
                 warn!(cause, "the API server can no longer trust this replica");
             }
             self.trusted.close(cause);
             return false;
         }
-        let ready = memory.trusted_since.get_or_insert_with(Instant::now).elapsed() >= FIRST_TRUST_DELAY;
+        let ready = history.trusted_since.get_or_insert_with(Instant::now).elapsed() >= FIRST_TRUST_DELAY;
         if ready {
             self.trusted.open();
         }
@@ -270,7 +270,7 @@ impl Keeper {
     }
 }
 
-impl Memory {
+impl TrustHistory {
     fn observe(&mut self, registrations: &Registrations) {
         let bundles: Vec<_> = hooks(registrations).map(|hook| pki::certificates(hook.bundle())).collect();
         let everywhere = |ca: &CertificateDer<'_>| bundles.iter().all(|bundle| bundle.contains(ca));
@@ -283,5 +283,36 @@ impl Memory {
     fn has_settled(&self, ca: &PemPair, settle: Duration) -> bool {
         let since = pki::certificates(ca.certificate.as_bytes()).first().and_then(|ca| self.published_since.get(ca));
         since.is_some_and(|since| since.elapsed() >= settle)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sources::kube::fake::{self, Answer};
+
+    #[tokio::test]
+    async fn the_serving_certificate_is_renewed_at_two_thirds_of_its_life_and_no_sooner() {
+        let day = |count: i64| 1_800_000_000 + count * 86_400;
+        let signer = pki::new_ca(day(0)).unwrap();
+        let hook = json!({"name": "h", "clientConfig": {"service": {"name": "s", "namespace": "n"}}});
+        let registration = serde_json::from_value(json!({"metadata": {}, "webhooks": [hook]})).unwrap();
+        let registrations = vec![(&MUTATING_WEBHOOKS, registration)];
+        let ca = CaSecret { namespace: "n".into(), name: "ca".into(), settle: Duration::ZERO };
+        let keeper = CertificateKeeper {
+            api: fake::api(|_, _| Answer::status(500)),
+            serving: Arc::default(),
+            trusted: Gate::default(),
+            configuration: String::new(),
+            ca: None,
+        };
+        let mut history = TrustHistory::default();
+        let [first, kept, renewed] = [0, 240, 245].map(|count| {
+            keeper.renew_leaf(&ca, &signer, &registrations, &mut history, day(count)).unwrap();
+            keeper.serving.current().unwrap().cert.clone()
+        });
+        assert!(first == kept);
+        let holds_next_year = |chain| pki::verify(chain, "s.n.svc", signer.certificate.as_bytes(), day(400)).is_ok();
+        assert_eq!([holds_next_year(&first), holds_next_year(&renewed)], [false, true]);
     }
 }

@@ -18,7 +18,7 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{decide::review::ParseError, sources::metrics::METRICS};
+use crate::{decide::admission::review::ParseError, sources::health::metrics::METRICS};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -100,10 +100,7 @@ impl Bodies {
         let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await {
             let data = frame.map_err(|_| Rejection::Incomplete)?.into_data().unwrap_or_default();
-            // An ordinary review arrives in one piece, and needs no copy.
-            if bytes.is_empty() && body.is_end_stream() {
-                return Ok(Held { bytes: data, _share: share });
-            }
+
             let size = bytes.len() + data.len();
             // Only a chunked body can outgrow its room.
             if size > room {

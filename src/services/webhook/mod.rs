@@ -1,4 +1,5 @@
-//! The admission endpoints: bytes in, a reply out.
+//! The admission endpoints. A `body` is read within bounds and parsed as a review. Its kind picks `pods`, `objects` or
+//! `validate`, which fills a reply; `record` adds the warnings, logs and metrics.
 
 mod body;
 mod objects;
@@ -17,78 +18,55 @@ use axum::{
 };
 use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use self::body::{Bodies, Rejection};
 use crate::{
-    decide::review::{self, Reply},
-    sources::{group_writer::GroupWriter, inventory::Inventory, metrics::METRICS},
+    admit::pod::Admitter,
+    decide::{
+        admission::review::{self, Reply},
+        context::Mode,
+    },
+    sources::health::metrics::METRICS,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum OnError {
-    /// Admit the pod with what could be derived, and warn
-    Allow,
-    /// Refuse the pod, and name the cause
-    Deny,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mode {
-    /// Change and refuse objects
-    Enforce,
-    /// Decide and record everything; change and refuse nothing
-    Audit,
-}
-
-pub struct Webhook {
-    pub inventory: Arc<Inventory>,
-    /// `None` with no cluster, where every review is a dry run.
-    pub groups: Option<Arc<GroupWriter>>,
-    pub on_error: OnError,
-    pub mode: Mode,
-}
-
-struct Shared {
-    webhook: Webhook,
+struct Webhook {
+    admitter: Arc<Admitter>,
+    mode: Mode,
     bodies: Bodies,
 }
 
-pub fn router(webhook: Webhook) -> Router {
+pub fn router(admitter: Arc<Admitter>, mode: Mode) -> Router {
     Router::new()
-        .route("/mutate", post(mutate))
-        .route("/validate", post(validate))
+        .route("/mutate", post(handle))
+        .route("/validate", post(handle))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
-        .with_state(Arc::new(Shared { webhook, bodies: Bodies::default() }))
+        .with_state(Arc::new(Webhook { admitter, mode, bodies: Bodies::default() }))
 }
 
-async fn mutate(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Rejection> {
-    let deadline = Instant::now() + lookup_time(request.uri());
-    let body = shared.bodies.read(request).await?;
-    let (webhook, started) = (&shared.webhook, Instant::now());
-    let mut scratch = Vec::new();
-    let mut review = review::parse_subject(&body.bytes, &mut scratch)?;
-    let subject = review.object.take();
-    let target = (&*review.kind.group, &*review.kind.kind, &*review.operation);
-    let (hook, reply) = match target {
-        _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
-        ("", "Pod", "CREATE") => ("pod", pods::admit(webhook, &review, subject, deadline).await),
-        ("batch", "Job", "CREATE") => ("job", objects::label_job(subject)),
-        (group, kind @ "RayCluster", "CREATE" | "UPDATE") => (
-            "cluster",
-            Box::pin(objects::label_cluster(webhook, (group, kind), &review.namespace, subject, deadline)).await,
-        ),
-        _ => ("other", Reply::default()),
-    };
-    Ok(webhook.answer(hook, &review.uid, reply, started))
-}
-
-async fn validate(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Rejection> {
-    let deadline = Instant::now() + lookup_time(request.uri());
-    let body = shared.bodies.read(request).await?;
-    let (webhook, started) = (&shared.webhook, Instant::now());
+async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, request: Request) -> Result<Response, Rejection> {
+    let deadline = Instant::now() + lookup_time(&uri);
+    let body = webhook.bodies.read(request).await?;
+    let started = Instant::now();
     let review = review::parse(&body.bytes)?;
-    let reply = validate::admit(webhook, &review, deadline).await;
-    Ok(webhook.answer("validate", &review.uid, reply, started))
+    // A pod made with generateName has no name yet, so its hook records the prefix.
+    let object_name = Some(&*review.name).filter(|name| !name.is_empty());
+    let span = tracing::warn_span!("review", uid = &*review.uid, namespace = &*review.namespace, object_name);
+    let Webhook { admitter, mode, .. } = &*webhook;
+    let answer = async {
+        let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
+            _ if uri.path() == "/validate" => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
+            _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
+            ("", "Pod", "CREATE") => ("pod", pods::admit(admitter, *mode, &review, deadline).await),
+            ("batch", "Job", "CREATE") => ("job", objects::label_job(review.object())),
+            (_, "RayCluster", "CREATE" | "UPDATE") => {
+                ("cluster", objects::label_cluster(&admitter.inventory, &review, deadline).await)
+            }
+            _ => ("other", Reply::default()),
+        };
+        webhook.answer(hook, &review.uid, reply, started)
+    };
+    Ok(answer.instrument(span).await)
 }
 
 impl Webhook {

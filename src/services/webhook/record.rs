@@ -4,21 +4,18 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use tracing::{debug, info, warn};
 
-use super::Mode;
 use crate::{
+    admit::pod::Admitted,
     decide::{
-        context::Context,
-        gang::Membership,
-        plan::{Plan, Source},
-        rehearsal::rehearse,
-        require::Shortfalls,
-        review::Reply,
+        admission::{audit_mode::try_audited, review::Reply},
+        context::Mode,
+        gang::membership::Membership,
+        keys::edit::Source,
+        plan::Plan,
+        policy::require::Shortfalls,
     },
-    model::{
-        metadata::Field,
-        pod::{DEFAULT_SCHEDULER, Pod},
-    },
-    sources::metrics::METRICS,
+    model::{metadata::Field, pod::DEFAULT_SCHEDULER},
+    sources::health::metrics::METRICS,
 };
 
 #[derive(Clone, Copy)]
@@ -29,23 +26,24 @@ pub struct Occasion<'a> {
     pub mode: Mode,
 }
 
-pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+    let Admitted { pod, context, .. } = admitted;
     let Occasion { uid, namespace, dry_run, mode } = occasion;
-    let (name, role) = (pod.metadata.display_name(), context.role.name());
-    let parent =
-        context.chain.first().map(|parent| [parent.kind.name(), "/", &parent.name].concat()).unwrap_or_default();
+    let name = pod.metadata.display_name();
+    let role = context.role.name();
+    let parent = context.chain.first().map(ToString::to_string).unwrap_or_default();
     let denied = reply.denial.is_some();
 
-    for gap in &context.gaps {
-        warn!(uid, namespace, pod = name, role, dry_run, denied, cause = gap.to_string(), "pod missed");
-        reply.warn(gap);
+    for obstacle in &context.obstacles {
+        warn!(uid, namespace, pod = name, role, dry_run, denied, cause = obstacle.to_string(), "pod missed");
+        reply.warn(obstacle);
     }
-    if let Some(gap) = context.gaps.first() {
-        METRICS.missed_pod(gap.code());
+    if let Some(obstacle) = context.obstacles.first() {
+        METRICS.missed_pod(obstacle.code());
     }
-    reply.note("missed", list(context.gaps.iter().map(ToString::to_string)));
+    reply.note("missed", list(context.obstacles.iter().map(ToString::to_string)));
 
-    if let (Membership::Without(reason), true) = (&plan.gang.membership, context.gaps.is_empty()) {
+    if let (Membership::Without(reason), true) = (&plan.gang.membership, context.obstacles.is_empty()) {
         reply.note("no-group", (*reason).to_owned());
         if pod.scheduler() == Some(DEFAULT_SCHEDULER) {
             METRICS.missed_pod("no_group");
@@ -89,23 +87,28 @@ pub fn pod(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &
 }
 
 /// Required keys that the pod lacks, and what policies in audit would have done to it.
-pub fn policies(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+    let Admitted { pod, context, policies, .. } = admitted;
     let Occasion { uid, namespace, mode, .. } = occasion;
-    let (name, mut unmet, mut audited) = (pod.metadata.display_name(), Shortfalls::default(), Shortfalls::default());
+    let name = pod.metadata.display_name();
+    let mut unmet = Shortfalls::default();
+    let mut audited = Shortfalls::default();
     let mut notes = Vec::new();
-    for rehearsal in rehearse(pod, context, plan, &mut audited) {
-        let (policy, changes) = (rehearsal.policy, rehearsal.changes.join(", "));
+    for trial in try_audited(pod, context, policies, plan, &mut audited) {
+        let policy = trial.policy;
+        let changes = trial.changes.join(", ");
         METRICS.policy_finding(policy, "would_change");
         info!(uid, namespace, pod = name, policy, changes, "an audited policy would change the pod");
-        notes.push(rehearsal.to_string());
+        notes.push(trial.to_string());
     }
     if mode == Mode::Audit {
         let sources: BTreeSet<&str> = plan.edits.iter().filter_map(|edit| edit.source.policy()).collect();
         sources.into_iter().for_each(|policy| METRICS.policy_finding(policy, "would_change"));
     }
-    unmet.add(pod, context, &context.policies.enforced, plan, None);
+    unmet.add(pod, context, &policies.enforced, &plan.edits, None);
     for shortfall in unmet.iter().chain(audited.iter()) {
-        let (policy, key) = (&shortfall.requirement.policy, &shortfall.requirement.key);
+        let policy = &shortfall.requirement.policy;
+        let key = &shortfall.requirement.key;
         METRICS.policy_finding(policy, "unmet");
         info!(uid, namespace, pod = name, policy, key, "a required key is missing");
     }
@@ -117,7 +120,7 @@ pub fn policies(occasion: Occasion<'_>, pod: &Pod<'_>, context: &Context<'_>, pl
 
 /// Turns a reply's patch or denial into a report of it.
 pub fn withhold(uid: &str, reply: &mut Reply) {
-    let patch = std::mem::take(&mut reply.patch).operations().unwrap_or_default();
+    let patch = std::mem::take(&mut reply.patch);
     let finding = match reply.denial.take() {
         Some(denial) => format!("would refuse: {denial}"),
         None if patch.is_empty() => return,
@@ -138,12 +141,5 @@ fn written_keys(operation: &json_patch::PatchOperation) -> Vec<Cow<'_, str>> {
 }
 
 fn list(items: impl Iterator<Item = impl AsRef<str>>) -> String {
-    items.fold(String::new(), |mut list, item| {
-        if list.is_empty() {
-            list.reserve(512);
-        } else {
-            list.push(',');
-        }
-        list + item.as_ref()
-    })
+    items.map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join(",")
 }

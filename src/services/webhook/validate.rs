@@ -3,41 +3,47 @@
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::{Mode, OnError, Webhook};
 use crate::{
+    admit::pod::Admitter,
     decide::{
-        review::{Reply, Request},
-        validation::Consequence,
+        admission::{
+            review::{Reply, Request},
+            validation::Consequence,
+        },
+        context::Mode,
     },
     model::{parent::ParentKind, ray_spec::RayObject},
-    sources::{inventory::Search, metrics::METRICS},
+    sources::{health::metrics::METRICS, inventory::Search},
 };
 
-pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObject<'_>>, deadline: Instant) -> Reply {
+pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
     let (Some(kind), Some(object), true) =
-        (ParentKind::of(&review.kind.group, &review.kind.kind), &review.object, is_write)
+        (ParentKind::of(&review.kind.group, &review.kind.kind), &review.object::<RayObject<'_>>(), is_write)
     else {
         return reply;
     };
     if object.metadata.is_deleting() {
         return reply;
     }
-    let (uid, namespace, name) = (&*review.uid, review.namespace_of(&object.metadata), object.metadata.display_name());
-    let checked =
-        webhook.inventory.review(kind, object, review.old_object.as_ref(), Search::until(namespace, deadline)).await;
-    if let Some(gap) = &checked.gap {
-        warn!(uid, namespace, name, cause = gap.to_string(), "cannot check what policies require");
+    let uid = &*review.uid;
+    let namespace = review.namespace_of(&object.metadata);
+    let name = object.metadata.display_name();
+    let old = review.old_object();
+    let checked = admitter.review(kind, object, old.as_ref(), Search::until(namespace, deadline)).await;
+    if let Some(obstacle) = &checked.obstacle {
+        warn!(uid, namespace, name, cause = obstacle.to_string(), "cannot check what policies require");
         // An update goes through even so, or a fault of ours would trap the object.
-        if webhook.on_error == OnError::Deny && review.old_object.is_none() {
-            reply.denial = Some(format!("raystamp {gap}"));
+        if admitter.denies && old.is_none() {
+            reply.denial = Some(format!("raystamp {obstacle}"));
         }
-        reply.warn(gap);
+        reply.warn(obstacle);
         return reply;
     }
 
-    let (mut refusals, mut audited) = (Vec::from_iter(checked.refusal.clone()), Vec::new());
+    let mut refusals = Vec::from_iter(checked.refusal.clone());
+    let mut audited = Vec::new();
     if checked.refusal.is_some() {
         warn!(uid, namespace, kind = kind.name(), name, "too large to check what policies require");
     }
@@ -45,7 +51,7 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObj
         let finding = match consequence {
             Consequence::Refused => {
                 refusals.push(shortfall.to_string());
-                if webhook.mode == Mode::Enforce { "refused" } else { "would_refuse" }
+                if mode == Mode::Enforce { "refused" } else { "would_refuse" }
             }
             Consequence::WouldRefuse => {
                 audited.push(format!("would refuse: {shortfall}"));
@@ -57,7 +63,8 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_, RayObject<'_>, RayObj
                 "unmet"
             }
         };
-        let (policy, key) = (&shortfall.requirement.policy, &shortfall.requirement.key);
+        let policy = &shortfall.requirement.policy;
+        let key = &shortfall.requirement.key;
         METRICS.policy_finding(policy, finding);
         info!(uid, namespace, kind = kind.name(), name, policy, key, finding, "a required key is missing");
     }

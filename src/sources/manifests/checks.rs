@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
-
-use super::{Manifest, ManifestError, lines};
+use super::{error::ManifestError, lines, manifest::Manifest};
 use crate::model::{
     cluster_spec::ClusterSpec,
-    metadata::{Field, Metadata},
     parent::ParentKind,
     quantity::{Quantity, QuantityError},
     syntax,
@@ -55,7 +52,8 @@ fn is_ray_kind(kind: &str) -> bool {
 impl Manifest {
     /// Unknown kinds are passed over, so a slip in one of ours has to be an error.
     pub fn check_type(&self) -> Result<(), ManifestError> {
-        let ((group, kind), api_version) = (self.group_and_kind(), self.text("apiVersion"));
+        let (group, kind) = self.group_and_kind();
+        let api_version = self.text("apiVersion");
         let is_miscased = KNOWN_KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
         let field = if kind.is_empty() || api_version.is_empty() {
             return Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"));
@@ -127,35 +125,22 @@ impl Manifest {
         Ok(())
     }
 
-    /// The checked `metadata` under this object or template.
-    pub(super) fn metadata(&self) -> Result<Metadata<'_>, ManifestError> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "a map")]
-        struct Holder<'a> {
-            #[serde(borrow)]
-            metadata: Option<Metadata<'a>>,
+    /// Adds this object, or the objects of this list.
+    pub(super) fn unpack(self, manifests: &mut Vec<Self>) -> Result<(), ManifestError> {
+        let items = self.child("items");
+        let kind = self.text("kind");
+        if self.value().is_null() {
+            Ok(())
+        } else if kind.ends_with("List") && self.value().get("items").is_some() {
+            items.typed::<Option<Vec<serde::de::IgnoredAny>>>()?;
+            items.items().try_for_each(|item| item.unpack(manifests))
+        } else if self.value().is_array() {
+            self.items().try_for_each(|item| item.unpack(manifests))
+        } else {
+            self.check_type()?;
+            self.check_keys()?;
+            manifests.push(self);
+            Ok(())
         }
-        let holder: Option<Holder<'_>> = self.typed()?;
-        let metadata = holder.and_then(|holder| holder.metadata).unwrap_or_default();
-        let place = |field: Field| self.child("metadata").child(field.plural());
-        for field in Field::BOTH {
-            let misspelt = self.child("metadata").child(&field.to_string());
-            if !misspelt.value().is_null() {
-                return Err(misspelt.error(format!("metadata has no field {field}; write {}", field.plural())));
-            }
-            for (key, value) in metadata.field(field).iter() {
-                if let Some(rule) = field.broken_rule(key, value) {
-                    return Err(place(field)
-                        .child(key)
-                        .error(format!("Kubernetes refuses the {field} {key:?}: {rule}")));
-                }
-            }
-        }
-        if metadata.annotations.bytes() > syntax::ANNOTATIONS_LIMIT {
-            return Err(
-                place(Field::Annotation).error("the annotations pass Kubernetes' limit of 256 KiB; shorten them")
-            );
-        }
-        Ok(metadata)
     }
 }

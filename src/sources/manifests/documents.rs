@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Error, UserMessageFormatter, budget::BudgetBreach};
 
-use super::{ManifestError, lines::Outlines};
+use super::{error::ManifestError, outline::Outlines};
 
 const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
@@ -37,7 +37,8 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
         return Err(ManifestError::new(file, line, "this is not UTF-8 text; save the file as UTF-8"));
     }
     // Files that were joined with cat keep their byte order marks.
-    let (file, text): (Arc<str>, Arc<str>) = (file.into(), text.replace("\n\u{feff}", "\n").into());
+    let file: Arc<str> = file.into();
+    let text: Arc<str> = text.replace("\n\u{feff}", "\n").into();
     let document = |mut value: Value, range: Range<usize>, index: usize, outlines: Arc<_>, repeats_keys: bool| {
         settle(&mut value, NESTING_LIMIT).ok_or_else(|| ManifestError::new(&file, None, too_deep()))?;
         type_items(&mut value);
@@ -51,7 +52,12 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     let values = if repeats_keys { yaml(&text, DuplicateKeyPolicy::PassThrough) } else { strict }.map_err(|error| {
         // Pasted from a web page, it looks like a space and isn't one.
         let hint = if text.contains('\u{a0}') { "; the file has a no-break space, which may be the cause" } else { "" };
-        ManifestError::new(&file, error.location().map(|location| location.line()), describe(&error) + hint)
+        ManifestError::explained(
+            &file,
+            error.location().map(|location| location.line()),
+            describe(&error) + hint,
+            error,
+        )
     })?;
     let outlines = Arc::default();
     let placed = |(index, value)| document(value, 0..text.len(), index, Arc::clone(&outlines), repeats_keys);
@@ -82,7 +88,8 @@ fn settle(value: &mut Value, levels: usize) -> Option<()> {
 /// The API server leaves the type off the items of a list such as a PodList.
 fn type_items(list: &mut Value) {
     let text = |key: &str| list.get(key).and_then(Value::as_str).unwrap_or_default().to_owned();
-    let (api_version, kind) = (text("apiVersion"), text("kind"));
+    let api_version = text("apiVersion");
+    let kind = text("kind");
     if let (Some(kind), Some(Value::Array(items))) = (kind.strip_suffix("List"), list.get_mut("items")) {
         for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|item| !item.contains_key("kind")) {
             item.extend([("kind".to_owned(), kind.into()), ("apiVersion".to_owned(), api_version.as_str().into())]);
@@ -93,7 +100,8 @@ fn type_items(list: &mut Value) {
 /// JSON values one after another, as jq prints them, are not YAML. `None` if the text isn't JSON.
 fn json_stream(text: &str) -> Option<Vec<(Value, Range<usize>)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    let (mut values, mut start) = (Vec::new(), 0);
+    let mut values = Vec::new();
+    let mut start = 0;
     while let Some(value) = stream.next() {
         values.push((value.ok()?, start..stream.byte_offset()));
         start = stream.byte_offset();

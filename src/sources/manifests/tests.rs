@@ -1,4 +1,4 @@
-use super::*;
+use super::{checks::doubts, *};
 
 const CLUSTER: &str =
     "apiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: a\n  annotations:\n    k: |\n      é\n      two\n";

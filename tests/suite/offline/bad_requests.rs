@@ -108,7 +108,9 @@ fn sized_cluster(groups: usize, keys: usize) -> Value {
 fn size_is_no_way_round_require_and_traps_nothing() {
     let owners = policy("owners", json!({"groups": ["g1"], "annotations": {"require": ["owner"]}}));
     let (server, _folder) = Server::with_objects(&[owners], &[]);
-    let (small, huge, larger) = (sized_cluster(2, 1), sized_cluster(2000, 5000), sized_cluster(2001, 5000));
+    let small = sized_cluster(2, 1);
+    let huge = sized_cluster(2000, 5000);
+    let larger = sized_cluster(2001, 5000);
     let owned = small.clone().annotation("owner", "ml");
     for (before, after, allowed, words) in [
         (&Value::Null, &huge, false, "cannot be checked"),

@@ -47,6 +47,15 @@ fn the_json_form_has_each_key_its_source_and_the_gang() {
         "gang": {
             "scheduler": "volcano", "podGroup": "podgroup-<uid>", "detail": "raystamp makes this group",
             "minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}, "queue": null,
+            "manifest": {
+                "apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup",
+                "metadata": {
+                    "name": "podgroup-<uid>", "annotations": {"a": "1"},
+                    "labels": {"app.kubernetes.io/managed-by": "raystamp", "ray.io/cluster": "c"},
+                    "ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "<uid>", "controller": true}],
+                },
+                "spec": {"minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}}, "status": {"phase": "Pending"},
+            },
         },
     });
     assert_eq!(previewed(&objects)[0]["pods"][1], expected);
@@ -161,4 +170,10 @@ fn it_has_kubectls_habits() {
         finish(Command::new("script").current_dir(root()).args(["-qec", &line, "/dev/null"])).ok().contains('\u{1b}')
     };
     assert_eq!([on_terminal(""), on_terminal("1")], [true, false]);
+}
+
+#[test]
+fn workers_on_another_scheduler_are_not_counted() {
+    let text = raystamp(&["preview", "-f", root().join("examples/volcano-split.yaml").to_str().unwrap()]).ok();
+    assert!(text.contains("minMember 3, cpu 3,"), "{text}");
 }

@@ -68,6 +68,9 @@ fn a_decision_is_recorded_by_key_and_never_by_value() {
     let log = server.daemon.log();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().any(|line| line["message"] == "stamped" && line["uid"] == response["uid"]), "{log}");
+    let span = json!({"uid": response["uid"], "namespace": "default", "object_name": "pod-"});
+    let spans = || lines.iter().filter(|line| line["message"] == "stamped").map(|line| &line["span"]);
+    assert!(spans().all(|found| found.clone().merged(span.clone()) == *found), "{log}");
     assert!(!(log + &server.admin("/metrics").text).contains("s3cret"));
 }
 

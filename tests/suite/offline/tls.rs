@@ -71,7 +71,8 @@ fn a_client_ca_admits_only_its_own_clients() {
             PrivateKey::from_pem(&read("tls.key")).unwrap(),
         )
     };
-    let (known, stranger) = (identity("known"), identity("server"));
+    let known = identity("known");
+    let stranger = identity("server");
     let server = serve(&at("server"), &["--client-ca", at("known/ca.crt").to_str().unwrap()]);
     assert_eq!(
         [Some(known), Some(stranger), None].map(|identity| answers(&server, &at("server"), identity)),

@@ -181,7 +181,8 @@ fn a_replica_is_killed_in_a_burst() {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_flood_of_unknown_parents_grows_neither_memory_nor_api_load() {
     let scene = Scene::new();
-    let (server, start) = (&scene.server, Instant::now());
+    let server = &scene.server;
+    let start = Instant::now();
     let wave = |number: usize| {
         in_parallel(900, 150, |n| {
             let response =
@@ -206,4 +207,16 @@ fn a_flood_of_unknown_parents_grows_neither_memory_nor_api_load() {
     in_parallel(100, 8, |_| plane.create(&plain_pod()));
     scene.plane.create(&plain_pod().label("ray.io/cluster", "c0"));
     until_eq("the watched pods", || server.metric("cache_objects", r#"resource="pods""#), 11.0);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_leader_that_cannot_renew_its_lease_steps_down_and_another_takes_over() {
+    let Scene { server, proxy, plane, .. } = &Scene::new();
+    until_eq("a leader", || server.metric("leader", ""), 1.0);
+    let other = plane.replica(&plane.url, &[]);
+    proxy.inject(|request| request.contains("/leases"), Fault::Status(500));
+    until("the other replica to lead", || other.metric("leader", "") == 1.0);
+    assert_eq!((server.metric("leader", ""), server.metric("cache_trusted", r#"resource="pods""#)), (0.0, 0.0));
+    assert!(server.daemon.log().contains("lost the Lease"));
 }

@@ -116,7 +116,8 @@ fn a_group_follows_its_cluster_from_first_pod_to_deletion() {
 fn an_empty_group_is_released_and_comes_back_for_a_pod_that_raced_the_release() {
     let plane = Plane::start();
     let server = plane.webhook(&["--pod-group-idle=1s"]);
-    let (cluster, kept) = (plane.create(&gang("c")), plane.create(&gang("kept")));
+    let cluster = plane.create(&gang("c"));
+    let kept = plane.create(&gang("kept"));
     plane.create(&plain_pod().owned_by(&kept));
     // Admitted, but slow to be stored.
     let admitted = server.mutate(&head(&cluster));

@@ -60,7 +60,8 @@ fn pods_made_while_the_webhook_was_down_are_found_explained_and_mended() {
         );
     }
 
-    let (proxy, file) = (plane.proxy(), plane.folder().join("proxied"));
+    let proxy = plane.proxy();
+    let file = plane.folder().join("proxied");
     write_kubeconfig(&file, &proxy.url, &plane.folder().join("ca.crt"), crate::testbed::api::ADMIN_TOKEN);
     assert!(raystamp(&["audit", "--fix", "--kubeconfig", file.to_str().unwrap()]).ok().contains("0 of 4"));
     assert_eq!(proxy.take(|request| !request.starts_with("GET")), [""; 0]);
@@ -158,10 +159,11 @@ fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
     );
     plane.enact(&synced);
     assert_eq!(plane.get(&synced)["status"]["conditions"][1]["status"], "True");
-    let (large, small) =
-        (plane.create(&cluster("large").annotation("a", "1")), plane.create(&cluster("small").namespace("team")));
+    let large = plane.create(&cluster("large").annotation("a", "1"));
+    let small = plane.create(&cluster("small").namespace("team"));
     in_parallel(500, 8, |_| plane.create(&worker(&large)));
-    let (unselected, other) = (plane.create(&head(&large)), plane.create(&worker(&small)));
+    let unselected = plane.create(&head(&large));
+    let other = plane.create(&worker(&small));
 
     let out_of_scope = plane.create(&worker(&plane.create(&cluster_in_kube_system())));
 

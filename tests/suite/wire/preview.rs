@@ -1,8 +1,8 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use crate::{
     prelude::*,
-    testbed::{read_yaml, sample_files, storable},
+    testbed::{api::RAY_KINDS, case_files, files_in, read_yaml, sample_files, storable},
 };
 
 /// Each pod that KubeRay would make, with the objects in between stored.
@@ -22,6 +22,10 @@ fn pods_of(plane: &Plane, stored: &Value) -> Vec<Value> {
             .chain(workers)
             .collect();
     }
+    if stored["kind"] == "RayCronJob" {
+        let child = object("ray.io/v1", "RayJob", &format!("{}-xxxxx", stored.name())).owned_by(stored);
+        return pods_of(plane, &plane.create(&child.spec(spec["jobTemplate"].clone())));
+    }
     let copied =
         json!({"metadata": {"labels": stored["metadata"]["labels"], "annotations": stored["metadata"]["annotations"]}});
     let child = object("ray.io/v1", "RayCluster", &format!("{}-xxxxx", stored.name())).merged(copied).owned_by(stored);
@@ -40,40 +44,57 @@ fn pods_of(plane: &Plane, stored: &Value) -> Vec<Value> {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn preview_agrees_with_what_the_api_server_stores() {
-    let plane = Plane::start();
-    let _server = plane.webhook(&["--on-error=deny"]);
+fn preview_agrees_with_what_the_api_server_stores_under_policies() {
     let spec = json!({"annotations": {"default": {"key1": "d", "example.com/d": "d"}}, "labels": {"copy": [{"keys": ["*"]}]}, "volcano": {"schedule": "Always", "queue": "default"}});
     let policies = [policy("all", spec), read_yaml(&root().join("examples/policies/protect-heads.yaml")).remove(0)];
+    assert_files_agree(&sample_files(), &policies);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn preview_agrees_with_what_the_api_server_stores_for_examples_and_cases() {
+    assert_files_agree(&[files_in(&root().join("examples")), case_files()].concat(), &[]);
+}
+
+fn assert_files_agree(files: &[PathBuf], policies: &[Value]) {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    for name in ["root", "research"] {
+        plane.create(&queue(name));
+    }
     policies.iter().for_each(|policy| plane.enact(policy));
     let policy_file = plane.folder().join("policies.json");
     std::fs::write(&policy_file, json!(policies).to_string()).unwrap();
 
     let mut compared = 0;
-    for (index, file) in sample_files().iter().enumerate() {
-        let place = plane.create(&namespace(&format!("n{index}")));
+    for (index, file) in files.iter().enumerate() {
         let output =
             raystamp(&["preview", "-o", "json", "-f", file.to_str().unwrap(), "-f", policy_file.to_str().unwrap()])
                 .ok();
         let output: Value = serde_json::from_str(&output).unwrap();
         let mut previews = output["objects"].as_array().unwrap().iter();
-        for document in read_yaml(file) {
-            let wrapped =
-                document.pointer("/spec/components/0/template").map(|inner| inner.clone().owned_by(&document));
-            let object = storable(&wrapped.unwrap_or(document)).namespace(place.name());
-            if !object["kind"].as_str().unwrap().starts_with("Ray") {
+        let documents = read_yaml(file);
+        let of_kind = |kind: &'static str| documents.iter().filter(move |document| document["kind"] == kind);
+        let place = plane.create(of_kind("Namespace").next().unwrap_or(&namespace(&format!("n{index}"))));
+        of_kind("Queue").chain(of_kind("RuntimeClass")).for_each(|object| drop(plane.create(object)));
+        of_kind("RayPodPolicy").for_each(|policy| plane.enact(policy));
+        for document in &documents {
+            let wrapped = document.pointer("/spec/components/0/template").map(|inner| inner.clone().owned_by(document));
+            let object = storable(wrapped.as_ref().unwrap_or(document)).namespace(place.name());
+            if !RAY_KINDS.contains(&object["kind"].as_str().unwrap()) {
                 continue;
             }
-            let (stored, preview) = (plane.create(&object), previews.next().unwrap());
+            let preview = previews.next().unwrap();
             let reports: Vec<_> =
                 preview["pods"].as_array().unwrap().iter().filter(|pod| pod["role"] != "cleanup").collect();
-            let pods = pods_of(&plane, &stored);
+            let pods = pods_of(&plane, &plane.create(&object));
             assert_eq!(pods.len(), reports.len(), "{file:?}");
             for (pod, report) in pods.iter().zip(reports) {
                 assert_agree(&plane, &plane.create(pod), report);
                 compared += 1;
             }
         }
+        of_kind("RayPodPolicy").for_each(|policy| plane.delete(policy));
     }
     println!("{compared} pods compared");
     assert!(compared >= 6);
@@ -103,8 +124,17 @@ fn assert_agree(plane: &Plane, pod: &Value, report: &Value) {
     assert_eq!(pod["spec"]["schedulerName"], report["gang"]["scheduler"]);
     if let Some(name) = pod.annotation_at(GROUP_NAME) {
         let group = plane.get(&pod_group(name).namespace(pod["metadata"]["namespace"].as_str().unwrap()));
-        for field in ["minMember", "queue"] {
-            assert_eq!(group["spec"][field], report["gang"][field], "{field}");
-        }
+        let predicted: Value =
+            serde_json::from_str(&report["gang"]["manifest"].to_string().replace("<uid>", uid)).unwrap();
+        assert_eq!(comparable(&group), comparable(&predicted), "{}", pod.name());
+        assert_eq!(group["spec"]["minMember"], report["gang"]["minMember"]);
     }
+}
+
+/// What raystamp decides of a PodGroup, with the real CRD's default for the queue.
+fn comparable(group: &Value) -> Value {
+    let metadata = &group["metadata"];
+    let annotations = metadata.get("annotations").cloned().unwrap_or(json!({}));
+    let spec = json!({"queue": "default"}).merged(group["spec"].clone());
+    json!([metadata["name"], metadata["labels"], annotations, metadata["ownerReferences"], spec])
 }

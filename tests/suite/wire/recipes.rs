@@ -57,10 +57,8 @@ fn cost_labels(plane: &Plane) {
 fn multus_network(plane: &Plane) {
     let key = "k8s.v1.cni.cncf.io/networks";
     let wanting = cluster("net").annotation(key, "rdma");
-    let (allowed, other) = (
-        create_in(plane, namespace("fast").label("example.com/rdma", "true"), wanting.clone()),
-        plane.create(&wanting),
-    );
+    let allowed = create_in(plane, namespace("fast").label("example.com/rdma", "true"), wanting.clone());
+    let other = plane.create(&wanting);
     let pods = [node(&allowed, "worker", "gpu-a"), head(&allowed), node(&other, "worker", "gpu-a")];
     assert_eq!(
         pods.map(|pod| plane.create(&pod)["metadata"]["annotations"][key].clone()),
@@ -78,7 +76,8 @@ fn no_mesh_for_submitters(plane: &Plane) {
 }
 
 fn protect_heads(plane: &Plane) {
-    let (key, cluster) = ("karpenter.sh/do-not-disrupt", plane.create(&cluster("heads")));
+    let key = "karpenter.sh/do-not-disrupt";
+    let cluster = plane.create(&cluster("heads"));
     assert_eq!(plane.create(&head(&cluster).annotation(key, "false")).annotation_at(key), Some("true"));
     assert_eq!(plane.create(&worker(&cluster)).annotation_at(key), None);
 }

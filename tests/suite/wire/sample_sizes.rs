@@ -29,7 +29,8 @@ fn amounts(map: &Value) -> Amounts {
 
 /// Takes a stored spec, which may lack the CRD's defaults if the CRD is not the real one.
 fn kuberays_size(spec: &Value) -> (i64, Amounts) {
-    let (mut members, mut total) = (0, Amounts::new());
+    let mut members = 0;
+    let mut total = Amounts::new();
     let mut add = |group: &Value, counted: i64, charged: i64| {
         members += counted;
         for container in group["template"]["spec"]["containers"].as_array().unwrap() {
@@ -39,9 +40,12 @@ fn kuberays_size(spec: &Value) -> (i64, Amounts) {
         }
     };
     add(&spec["headGroupSpec"], 1, 1);
-    for group in spec["workerGroupSpecs"].as_array().into_iter().flatten().filter(|group| group["suspend"] != true) {
+    // Unlike KubeRay, raystamp leaves a pod on the scheduler that it names.
+    let joins = |group: &&Value| group["suspend"] != true && group["template"]["spec"]["schedulerName"].is_null();
+    for group in spec["workerGroupSpecs"].as_array().into_iter().flatten().filter(joins) {
         let count = |field: &str, default| group[field].as_i64().unwrap_or(default);
-        let (min, hosts) = (count("minReplicas", 0), count("numOfHosts", 1));
+        let min = count("minReplicas", 0);
+        let hosts = count("numOfHosts", 1);
         let replicas = if spec["enableInTreeAutoscaling"] == true { min } else { count("replicas", 0) };
         add(group, replicas.clamp(min, count("maxReplicas", i64::MAX)) * hosts, replicas * hosts);
     }

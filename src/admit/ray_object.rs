@@ -1,0 +1,124 @@
+//! Judges a Ray object by the pods that it will have.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use super::pod::Admitter;
+use crate::{
+    decide::{
+        admission::{
+            report::PodReport,
+            validation::{Assessment, Consequence},
+        },
+        context::Obstacle,
+        policy::require::Shortfall,
+    },
+    model::{
+        expected_pods::expected_pods,
+        parent::{Parent, ParentKind},
+        ray_spec::{RayObject, RaySpec},
+    },
+    sources::{inventory::Search, pod_groups::Writes},
+};
+
+const TURN: Duration = Duration::from_millis(2);
+
+/// What `/validate` makes of a Ray object.
+pub struct Review {
+    now: Assessment,
+    before: Option<Assessment>,
+    /// Whether a Ray object that really exists owns this one, so that no person reads the answer.
+    has_ray_parent: bool,
+    /// For an object that is too large to check.
+    pub refusal: Option<String>,
+    /// On that, and on annotations that won't reach the pods.
+    pub advice: Vec<String>,
+    /// A failed look-up, which leaves the findings unreliable.
+    pub obstacle: Option<Obstacle>,
+}
+
+impl Review {
+    pub fn findings(&self) -> impl Iterator<Item = (Consequence, Shortfall<'_>)> {
+        self.now.findings(self.before.as_ref(), !self.has_ray_parent)
+    }
+}
+
+impl Admitter {
+    /// `old` is the stored object, on an update.
+    pub async fn review(
+        &self,
+        kind: ParentKind,
+        object: &RayObject<'_>,
+        old: Option<&RayObject<'_>>,
+        search: Search<'_>,
+    ) -> Review {
+        let mut obstacle = None;
+        let (now, has_ray_parent) = self.assess(kind, object, search, &mut obstacle).await;
+        let before = match old {
+            Some(old) => Some(self.assess(kind, old, search, &mut obstacle).await.0),
+            None => None,
+        };
+        let earlier = old.map(|old| &old.metadata.annotations);
+        let mut advice = if has_ray_parent { Vec::new() } else { now.held_back(earlier) };
+        let mut refusal = None;
+        match now.oversize(before.as_ref(), !has_ray_parent) {
+            Some((Consequence::Refused, message)) => refusal = Some(message),
+            oversize => advice.extend(oversize.map(|(_, message)| message)),
+        }
+        Review { now, before, has_ray_parent, refusal, advice, obstacle }
+    }
+
+    /// Stops at the first obstacle. Also says whether the object has a Ray parent.
+    async fn assess(
+        &self,
+        kind: ParentKind,
+        object: &RayObject<'_>,
+        search: Search<'_>,
+        obstacle: &mut Option<Obstacle>,
+    ) -> (Assessment, bool) {
+        let (chain, chain_obstacle) =
+            self.inventory.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
+        *obstacle = obstacle.take().or(chain_obstacle);
+        let expected_pods = expected_pods(&object.spec, &chain);
+        let mut assessment = Assessment::new(&object.metadata.annotations, &expected_pods);
+        let mut rested = Instant::now();
+        for expected in expected_pods {
+            // A large object must share its thread, and end in time even on a starved machine.
+            if rested.elapsed() > TURN {
+                tokio::task::yield_now().await;
+                rested = Instant::now();
+                if rested > search.deadline {
+                    obstacle.get_or_insert(Obstacle::ReadFailed {
+                        what: "every group".to_owned(),
+                        cause: "the time ran out".to_owned(),
+                    });
+                }
+            }
+            if obstacle.is_none()
+                && let Some((mut context, policies)) =
+                    self.inventory.context(&expected.pod, Some(&expected.chain), search).await
+            {
+                assessment.add(&expected.pod, &context, &policies);
+                *obstacle = context.obstacles.pop();
+            }
+        }
+        (assessment, chain.len() > 1)
+    }
+
+    /// A report for each pod that a Ray object will have, and what any of them would be refused for.
+    pub async fn report_expected(
+        &self,
+        parent: Parent,
+        spec: &RaySpec<'_>,
+        search: Search<'_>,
+    ) -> Vec<(PodReport, Option<Obstacle>)> {
+        let (chain, _) = self.inventory.chain(Arc::new(parent), search).await;
+        let mut reports = Vec::new();
+        for expected in expected_pods(spec, &chain) {
+            let admitted = self.admit(&expected.pod, Some(&expected.chain), search, Writes::None).await;
+            reports.extend(admitted.map(|admitted| (admitted.report(), admitted.refusal().cloned())));
+        }
+        reports
+    }
+}

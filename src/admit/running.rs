@@ -1,0 +1,56 @@
+//! Compares a running pod with what it would get now.
+
+use super::pod::Admitter;
+use crate::{
+    decide::{
+        context::Obstacle,
+        keys::drift::{Drift, unstamped},
+        policy::selection::Selectable,
+    },
+    model::pod::Pod,
+    sources::{inventory::Search, pod_groups::Writes},
+};
+
+pub struct Comparison {
+    pub parent: String,
+    pub drift: Drift,
+    /// Whether a policy wants this pod kept up to date.
+    pub syncs: bool,
+}
+
+impl Admitter {
+    /// `None` if it is not a Ray pod.
+    pub async fn compare(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Result<Comparison, Obstacle>> {
+        let bare = unstamped(pod, &self.inventory.settings);
+        let admitted = self.admit(&bare, None, search, Writes::None).await?;
+        let context = &admitted.context;
+        // After a failed look-up there is no telling, and above all nothing may be removed.
+        if let Some(obstacle) = context.failed_look_ups().last() {
+            return Some(Err(obstacle.clone()));
+        }
+        let plan = admitted.plan();
+        let mut drift = Drift::new(pod, context.settings, &plan.edits, plan.gang.move_to.is_some());
+        let no_group =
+            context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; mend that, then delete the pod"));
+        drift.cannot_mend.extend(no_group);
+        if !drift.changes.is_empty()
+            && let Some(policy) = self.ignored_policy(Selectable::of(&bare, context), search).await
+        {
+            drift.give_up(format_args!("the policy {policy} is invalid, and may be meant for this pod"));
+        }
+        Some(Ok(Comparison {
+            parent: context.chain.first().map(ToString::to_string).unwrap_or_default(),
+            drift,
+            syncs: admitted.policies.enforced.applied.iter().any(|policy| policy.sync),
+        }))
+    }
+
+    /// A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
+    async fn ignored_policy(&self, subject: Selectable<'_>, search: Search<'_>) -> Option<String> {
+        let (policies, _) = self.inventory.policies.current(search.deadline).await;
+        // Without its Namespace a pod matches more, so most pods cost no look-up.
+        policies.ignored_for(subject)?;
+        let namespace = self.inventory.namespace(search).await.ok();
+        policies.ignored_for(Selectable { namespace: namespace.as_deref(), ..subject }).map(str::to_owned)
+    }
+}

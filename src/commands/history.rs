@@ -1,0 +1,48 @@
+//! When the source of a key last changed, going by the API server's managedFields.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::live::{InspectError, Live};
+use crate::{
+    decide::keys::edit::{Edit, Source},
+    sources::kube::resources::{self, NAMESPACES, POLICIES, Resource},
+};
+
+/// Remembers what it has read. All of it is for one namespace.
+#[derive(Default)]
+pub struct History(HashMap<(&'static str, String), Value>);
+
+impl History {
+    /// Whether the value, or the policy that asks for it, may be newer than `time` (RFC 3339, UTC).
+    pub async fn changed_after(
+        &mut self,
+        live: &Live,
+        namespace: &str,
+        edit: &Edit<'_>,
+        time: &str,
+    ) -> Result<bool, InspectError> {
+        let key = format!("/fieldsV1/f:metadata/f:{}/f:{}", edit.field.plural(), edit.key.replace('/', "~1"));
+        let holder: Option<(&'static Resource, &str, &str, &str)> = match edit.source {
+            Source::Inherited(parent) | Source::FromParent { parent, .. } => {
+                Some((resources::of_parent(parent.kind), namespace, &parent.name, &key))
+            }
+            Source::FromNamespace { .. } => Some((&NAMESPACES, "", namespace, &key)),
+            _ => None,
+        };
+        let policy = edit.source.policy().map(|name| (&POLICIES, "", name, "/fieldsV1/f:spec"));
+        for (resource, namespace, name, part) in holder.into_iter().chain(policy) {
+            let place = (resource.name, name.to_owned());
+            if !self.0.contains_key(&place) {
+                self.0.insert(place.clone(), live.read(resource, namespace, name).await?);
+            }
+            let entries = self.0.get(&place).and_then(|object| object.pointer("/metadata/managedFields")?.as_array());
+            let mut writers = entries.into_iter().flatten().filter(|entry| entry.pointer(part).is_some());
+            if writers.any(|entry| entry.get("time").and_then(Value::as_str).is_some_and(|written| written > time)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,9 @@
+//! What the commands find out, for `cli` to print. `preview` runs the admission routine over files; `explain` and
+//! `audit` run it over a cluster that `live` has read once. `doctor` sends a dry-run pod through the real webhook.
+
+pub mod audit;
+pub mod doctor;
+pub mod explain;
+pub mod history;
+pub mod live;
+pub mod preview;

@@ -1,0 +1,197 @@
+//! What the webhook would do with the objects in some files.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use crate::{
+    admit::pod::Admitter,
+    decide::{
+        admission::{report::PodReport, validation::Consequence},
+        context::{Context, Obstacle},
+        keys::owner_labels,
+    },
+    model::{
+        expected_pods::UNKNOWN_UID,
+        metadata::Metadata,
+        parent::{Parent, ParentKind, is_appwrapper_kind},
+        pod::{Incoming, Link, Pod},
+        ray_spec::RayObject,
+    },
+    sources::{
+        inventory::Search,
+        manifests::{error::ManifestError, manifest::Manifest},
+        pod_groups::Writes,
+    },
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct ObjectPreview {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    /// What raystamp would add to the object itself.
+    pub labels: BTreeMap<String, String>,
+    pub pods: Vec<PodReport>,
+    pub refusals: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Previewer<'a> {
+    pub admitter: &'a Admitter,
+    pub manifests: &'a [Manifest],
+}
+
+/// An object to preview, and what was around it.
+struct Previewed {
+    manifest: Manifest,
+    /// `None` is a pod.
+    kind: Option<ParentKind>,
+    wrapper: Option<String>,
+    before: Option<Manifest>,
+}
+
+impl Previewer<'_> {
+    pub async fn run(&self) -> Result<Vec<ObjectPreview>, ManifestError> {
+        let mut previews = Vec::new();
+        for manifest in self.manifests {
+            for target in targets(manifest)? {
+                previews.push(match target.kind {
+                    Some(kind) => self.ray_object(kind, &target).await?,
+                    None => self.pod(&target.manifest).await?,
+                });
+            }
+        }
+        Ok(previews)
+    }
+
+    async fn pod(&self, manifest: &Manifest) -> Result<ObjectPreview, ManifestError> {
+        let pod = Pod { metadata: manifest.object()?.metadata, ..manifest.typed::<Incoming<'_>>()?.into_pod() };
+        let mut preview = ObjectPreview::of("Pod", &pod.metadata);
+        let search = Search::patient(&pod.metadata.namespace);
+        let Some((Context { mut chain, link, .. }, _)) = self.admitter.inventory.context(&pod, None, search).await
+        else {
+            preview.warnings.push("it is not a Ray pod, so it is left alone".to_owned());
+            return Ok(preview);
+        };
+        if let (Link::Label { .. }, Some(cluster)) = (link, chain.first_mut())
+            && cluster.uid.is_empty()
+        {
+            Arc::make_mut(cluster).uid = UNKNOWN_UID.into();
+        }
+        let chain = Some(&*chain).filter(|chain| !chain.is_empty());
+        if let Some(admitted) = self.admitter.admit(&pod, chain, search, Writes::None).await {
+            preview.add((admitted.report(), admitted.refusal().cloned()));
+        }
+        Ok(preview)
+    }
+
+    async fn ray_object(&self, kind: ParentKind, target: &Previewed) -> Result<ObjectPreview, ManifestError> {
+        let metadata = target.manifest.object()?.metadata;
+        let object: RayObject<'_> = target.manifest.typed()?;
+        let cluster_spec = target.manifest.descend(match kind {
+            ParentKind::Cluster | ParentKind::LegacyCluster => &["spec"][..],
+            ParentKind::Job => &["spec", "rayClusterSpec"],
+            ParentKind::Service => &["spec", "rayClusterConfig"],
+            ParentKind::CronJob => &["spec", "jobTemplate", "rayClusterSpec"],
+        });
+        target.manifest.check_templates()?;
+        if kind != ParentKind::LegacyCluster {
+            cluster_spec.check_cluster_spec()?;
+        }
+        let mut preview = ObjectPreview::of(kind.name(), &metadata);
+        let mut parent = Parent::new(kind, metadata.clone());
+        parent.appwrapper = target.wrapper.as_deref().map(Into::into).or(parent.appwrapper);
+        parent.spec = Some(Arc::new(cluster_spec.value().clone()));
+        if parent.uid.is_empty() {
+            parent.uid = UNKNOWN_UID.into();
+        }
+        let search = Search::patient(&metadata.namespace);
+
+        if kind.is_cluster() {
+            let (chain, _) = self.admitter.inventory.chain(Arc::new(parent.clone()), search).await;
+            let edits = owner_labels::cluster_edits(&metadata, &chain);
+            preview.labels =
+                edits.into_iter().filter_map(|edit| Some((edit.key.to_owned(), edit.value?.into_owned()))).collect();
+        }
+        for found in self.admitter.report_expected(parent, &object.spec, search).await {
+            preview.add(found);
+        }
+        let old: Option<RayObject<'_>> = target.before.as_ref().map(Manifest::typed).transpose()?;
+        let review = self.admitter.review(kind, &object, old.as_ref(), search).await;
+        for (consequence, shortfall) in review.findings() {
+            let message = shortfall.to_string();
+            match consequence {
+                Consequence::Refused => preview.refusals.push(message),
+                Consequence::WouldRefuse => preview.warnings.push(format!("audit: would refuse: {message}")),
+                Consequence::Warned => {}
+            }
+        }
+        preview.refusals.extend(review.refusal);
+        preview.warnings.extend(review.advice);
+        Ok(preview)
+    }
+}
+
+impl ObjectPreview {
+    fn of(kind: &'static str, metadata: &Metadata<'_>) -> Self {
+        Self {
+            kind,
+            namespace: metadata.namespace.to_string(),
+            name: metadata.display_name().to_owned(),
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, (report, refusal): (PodReport, Option<Obstacle>)) {
+        let refusal = refusal.map(|obstacle| format!("its pods: {obstacle}"));
+        self.refusals.extend(refusal.filter(|refusal| !self.refusals.contains(refusal)));
+        self.pods.push(report);
+    }
+}
+
+fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {
+    let target = |manifest: Manifest, (group, kind): (&str, &str), wrapper: Option<&str>, before: Option<Manifest>| {
+        let ray_kind = ParentKind::of(group, kind);
+        (ray_kind.is_some() || (group, kind) == ("", "Pod")).then(|| Previewed {
+            manifest,
+            kind: ray_kind,
+            wrapper: wrapper.map(str::to_owned),
+            before,
+        })
+    };
+    Ok(match manifest.group_and_kind() {
+        ("admission.k8s.io", "AdmissionReview") => {
+            let request = manifest.child("request");
+            let kind = request.child("kind");
+            let before = Some(request.child("oldObject")).filter(|old| !old.value().is_null());
+            let is_pod_update = kind.text("kind") == "Pod" && before.is_some();
+            let object = Some(request.child("object").in_namespace(request.text("namespace")))
+                .filter(|object| !object.value().is_null() && !is_pod_update);
+            object
+                .and_then(|object| target(object, (kind.text("group"), kind.text("kind")), None, before))
+                .into_iter()
+                .collect()
+        }
+        (group, kind) if is_appwrapper_kind(group, kind) => {
+            let wrapper = manifest.object()?.metadata;
+            let components = manifest.descend(&["spec", "components"]).items().map(|item| item.child("template"));
+            let legacy = manifest
+                .descend(&["spec", "resources", "GenericItems"])
+                .items()
+                .map(|item| item.child("generictemplate"));
+            let wrapped = |part: Manifest| {
+                target(
+                    part.clone().in_namespace(&wrapper.namespace),
+                    part.group_and_kind(),
+                    Some(wrapper.display_name()),
+                    None,
+                )
+            };
+            let parts: Vec<Manifest> = components.chain(legacy).filter(|part| !part.value().is_null()).collect();
+            parts.iter().try_for_each(Manifest::check_type)?;
+            parts.into_iter().filter_map(wrapped).collect()
+        }
+        kind => target(manifest.clone(), kind, None, None).into_iter().collect(),
+    })
+}

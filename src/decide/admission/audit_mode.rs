@@ -1,0 +1,59 @@
+//! What each policy in Audit mode would have done to a pod.
+
+use std::{collections::BTreeSet, fmt};
+
+use crate::{
+    decide::{
+        context::Context,
+        gang::membership::Membership,
+        keys::edit::Source,
+        plan::{Plan, plan},
+        policy::{require::Shortfalls, selection::Selected},
+    },
+    model::pod::Pod,
+};
+
+pub struct AuditedChange<'a> {
+    pub policy: &'a str,
+    /// The keys, or the scheduler or the queue, that would have been different. Never empty.
+    pub changes: Vec<String>,
+}
+
+impl fmt::Display for AuditedChange<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "RayPodPolicy {} would change {}", self.policy, self.changes.join(", "))
+    }
+}
+
+/// Also adds to `shortfalls` what those policies require and wouldn't get.
+pub fn try_audited<'a>(
+    pod: &Pod<'_>,
+    context: &Context<'_>,
+    selected: &'a Selected,
+    actual: &Plan<'_>,
+    shortfalls: &mut Shortfalls,
+) -> Vec<AuditedChange<'a>> {
+    let enforced = &selected.enforced;
+    let mut trials = Vec::new();
+    for policy in &selected.audited {
+        let policies = enforced.with(policy);
+        let trial = plan(pod, context, &policies);
+        shortfalls.add(pod, context, &policies, &trial.edits, Some(&policy.name));
+        let edits = actual.edits.iter().chain(trial.edits.iter()).filter(|edit| edit.source != Source::Record);
+        let touched: BTreeSet<_> = edits.map(|edit| (edit.field, edit.key)).collect();
+        let differing = touched.into_iter().filter(|&(field, key)| {
+            actual.edits.value(&pod.metadata, field, key) != trial.edits.value(&pod.metadata, field, key)
+        });
+        let mut changes: Vec<String> = differing.map(|(field, key)| format!("{field} {key}")).collect();
+        if actual.gang.move_to != trial.gang.move_to {
+            changes.push("the scheduler".to_owned());
+        }
+        if matches!(trial.gang.membership, Membership::Create(_)) && policies.queue() != enforced.queue() {
+            changes.push("the queue".to_owned());
+        }
+        if !changes.is_empty() {
+            trials.push(AuditedChange { policy: &policy.name, changes });
+        }
+    }
+    trials
+}

@@ -1,0 +1,151 @@
+//! A plan as people and scripts read it. `preview` and `explain` both print this.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::audit_mode::try_audited;
+use crate::{
+    decide::{
+        context::Context,
+        gang::group_spec::GroupSpec,
+        keys::{
+            edit::{Reason, Source},
+            held_back,
+        },
+        plan::Plan,
+        policy::{require::Shortfalls, selection::Selected},
+    },
+    model::{
+        metadata::Field,
+        names,
+        pod::{Pod, Role},
+    },
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PodReport {
+    pub role: Role,
+    pub group: Option<String>,
+    pub parents: Vec<String>,
+    pub policies: Vec<String>,
+    /// Sorted by field, then key.
+    pub keys: Vec<KeyRow>,
+    pub gang: GangReport,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct KeyRow {
+    pub field: Field,
+    pub key: String,
+    /// What the pod has. `None` if it lacks the key.
+    pub value: Option<String>,
+    /// `stamped`, `own`, or a word for why the pod lacks what was on offer.
+    pub state: &'static str,
+    /// The source, or the reason.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GangReport {
+    pub scheduler: Option<String>,
+    pub pod_group: Option<String>,
+    pub detail: String,
+    #[serde(flatten)]
+    pub size: Option<SizeReport>,
+}
+
+/// Of a group that raystamp would make.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SizeReport {
+    pub min_member: u32,
+    pub min_resources: BTreeMap<String, String>,
+    pub queue: Option<String>,
+    /// The whole PodGroup.
+    pub manifest: Value,
+}
+
+impl From<&GroupSpec> for SizeReport {
+    fn from(GroupSpec { size, queue, manifest }: &GroupSpec) -> Self {
+        Self {
+            min_member: size.members,
+            min_resources: size.spelled_resources(),
+            queue: queue.clone(),
+            manifest: manifest.clone(),
+        }
+    }
+}
+
+impl KeyRow {
+    pub fn new(field: Field, key: &str, value: Option<&str>, state: &'static str, detail: impl ToString) -> Self {
+        Self { field, key: key.to_owned(), value: value.map(str::to_owned), state, detail: detail.to_string() }
+    }
+}
+
+impl PodReport {
+    pub fn new(pod: &Pod<'_>, context: &Context<'_>, selected: &Selected, plan: &Plan<'_>) -> Self {
+        let mut report = Self {
+            role: context.role,
+            group: pod.group(context.role).map(str::to_owned),
+            parents: context.chain.iter().map(ToString::to_string).collect(),
+            policies: selected.enforced.applied.iter().map(|policy| policy.name.clone()).collect(),
+            keys: Vec::new(),
+            gang: GangReport {
+                scheduler: plan.gang.move_to.or(pod.scheduler()).map(str::to_owned),
+                pod_group: plan.gang.group().map(str::to_owned),
+                detail: plan.gang.membership.to_string(),
+                size: None,
+            },
+            warnings: context.obstacles.iter().map(ToString::to_string).collect(),
+        };
+        for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
+            report.add(KeyRow::new(edit.field, edit.key, edit.value.as_deref(), "stamped", edit.source));
+        }
+        // Volcano's keys are derived for the pod even though the cluster's copies of them are skipped.
+        for skip in plan.skips.iter().filter(|skip| {
+            !matches!(skip.reason, Reason::HeldBack(_)) || pod.metadata.field(skip.field).get(skip.key).is_none()
+        }) {
+            let value = pod.metadata.field(skip.field).get(skip.key);
+            let detail = format!("{} (offered by {})", skip.reason, skip.source);
+            report.add(KeyRow::new(skip.field, skip.key, value, skip.reason.code(), detail));
+        }
+        for field in Field::BOTH {
+            // An operator's identity labels are on every pod, and are no one's question.
+            let is_news = |key: &str| {
+                field == Field::Annotation
+                    || key == names::APPWRAPPER
+                    || held_back::installed(context.settings, field, key).is_none()
+            };
+            for (key, value) in pod.metadata.field(field).iter().filter(|(key, _)| is_news(key)) {
+                let derived = [names::GROUP_NAME, names::TASK_SPEC, names::APPWRAPPER].contains(&key)
+                    && !pod.metadata.uid.is_empty();
+                let detail = if derived { "derived when the pod was made, or its own" } else { "the pod's own" };
+                report.add(KeyRow::new(field, key, Some(value), "own", detail));
+            }
+        }
+
+        report.warnings.extend(plan.gang.passed_over(context));
+        let mut unmet = Shortfalls::default();
+        unmet.add(pod, context, &selected.enforced, &plan.edits, None);
+        report.warnings.extend(unmet.iter().map(|shortfall| shortfall.to_string()));
+        let trials = try_audited(pod, context, selected, plan, &mut Shortfalls::default());
+        report.warnings.extend(trials.iter().map(|trial| format!("audit: {trial}")));
+        report
+    }
+
+    /// Adds a row, unless its key has one.
+    pub fn add(&mut self, row: KeyRow) {
+        if let Err(place) = self.keys.binary_search_by(|other| (other.field, &other.key).cmp(&(row.field, &row.key))) {
+            self.keys.insert(place, row);
+        }
+    }
+
+    pub fn replace(&mut self, row: KeyRow) {
+        self.keys.retain(|other| (other.field, &other.key) != (row.field, &row.key));
+        self.add(row);
+    }
+}

@@ -1,0 +1,115 @@
+//! Whether a Ray object may be stored, judged by the pods that it will have.
+
+use std::collections::BTreeSet;
+
+use super::audit_mode::try_audited;
+use crate::{
+    decide::{
+        context::Context,
+        keys::held_back::{
+            self,
+            table::{Class, Rule},
+        },
+        plan::plan,
+        policy::{
+            require::{Shortfall, Shortfalls},
+            selection::Selected,
+        },
+    },
+    model::{expected_pods::ExpectedPod, metadata::Field, pairs::Pairs, pod::Pod},
+};
+
+/// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
+const WORK_LIMIT: usize = 250_000;
+
+/// What one version of an object's pods would get.
+#[derive(Debug, Default)]
+pub struct Assessment {
+    work: usize,
+    /// A policy whose `require` wasn't checked, because the work is past the limit.
+    unchecked: Option<String>,
+    pods: BTreeSet<String>,
+    enforced: Shortfalls,
+    audited: Shortfalls,
+    /// The object's annotations that are plainly meant for pods, and that no pod ends up with.
+    undelivered: Vec<(String, &'static Rule)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consequence {
+    Refused,
+    /// By a policy in Audit mode.
+    WouldRefuse,
+    /// It was so before, or refusing would only stop an operator where no person reads the reason.
+    Warned,
+}
+
+impl Assessment {
+    pub fn new(annotations: &Pairs<'_>, expected_pods: &[ExpectedPod<'_>]) -> Self {
+        let parents = expected_pods.iter().flat_map(|expected| expected.chain.iter());
+        let work = parents.map(|parent| parent.labels.iter().len() + parent.annotations.iter().len()).sum();
+        let meant_for_pods = |(key, _): (&str, &str)| {
+            let rule = held_back::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
+            Some((key.to_owned(), rule))
+        };
+        let undelivered = annotations.iter().filter(|_| work <= WORK_LIMIT).filter_map(meant_for_pods).collect();
+        Self { work, undelivered, ..Self::default() }
+    }
+
+    pub fn add(&mut self, pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) {
+        let policies = &selected.enforced;
+        if self.work > WORK_LIMIT {
+            let requiring = || policies.applied.iter().find(|policy| policy.requires_keys());
+            self.unchecked = self.unchecked.take().or_else(|| Some(requiring()?.name.clone()));
+            return;
+        }
+        let plan = plan(pod, context, policies);
+        self.pods.insert(pod.place(context.role));
+        self.enforced.add(pod, context, policies, &plan.edits, None);
+        try_audited(pod, context, selected, &plan, &mut self.audited);
+        self.undelivered.retain(|(key, _)| plan.edits.value(&pod.metadata, Field::Annotation, key).is_none());
+    }
+
+    /// Whether the object is too large to check. One that was so already only can't grow.
+    pub fn oversize(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+        let policy = self.unchecked.as_ref()?;
+        let grew = before.is_none_or(|before| self.work > before.work);
+        Some((
+            if may_refuse && grew { Consequence::Refused } else { Consequence::Warned },
+            format!(
+                "what RayPodPolicy {policy} requires cannot be checked, since the object's groups times its labels \
+                 and annotations pass {WORK_LIMIT}: use fewer of either"
+            ),
+        ))
+    }
+
+    /// `before` is the stored version, on an update.
+    pub fn findings<'a>(
+        &'a self,
+        before: Option<&'a Self>,
+        may_refuse: bool,
+    ) -> impl Iterator<Item = (Consequence, Shortfall<'a>)> {
+        // What an unchecked version lacked is unknown, so nothing counts as new.
+        let may_refuse = may_refuse && before.is_none_or(|before| before.unchecked.is_none());
+        let counts = move |shortfall: &Shortfall<'_>, earlier: fn(&Self) -> &Shortfalls| {
+            may_refuse && before.is_none_or(|before| earlier(before).is_outdone_by(shortfall, &before.pods))
+        };
+        let enforced = self.enforced.iter().map(move |shortfall| {
+            let is_refused = counts(&shortfall, |before| &before.enforced);
+            (if is_refused { Consequence::Refused } else { Consequence::Warned }, shortfall)
+        });
+        let audited = self.audited.iter().filter(move |shortfall| counts(shortfall, |before| &before.audited));
+        enforced.chain(audited.map(|shortfall| (Consequence::WouldRefuse, shortfall)))
+    }
+
+    /// Advice on each new annotation that is plainly meant for pods, and won't reach any.
+    pub fn held_back(&self, before: Option<&Pairs<'_>>) -> Vec<String> {
+        let new = self.undelivered.iter().filter(|(key, _)| before.is_none_or(|before| before.get(key).is_none()));
+        let advice = |(key, rule): &(String, &Rule)| {
+            let by_policy =
+                if rule.class == Class::ByName { ", or have a RayPodPolicy name it in annotations.copy" } else { "" };
+            format!("{key} will not reach the pods; put it in the pod templates{by_policy} ({})", rule.reason)
+        };
+        new.map(advice).collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds the rule, if any, that holds a key back from pods: the `table` is indexed once, by key, prefix and domain.
+
+pub mod table;
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use self::table::{Class, PARENT_LABEL, RULES, Rule};
+use crate::{decide::context::Settings, model::metadata::Field};
+
+#[derive(Default)]
+struct RuleIndex {
+    keys: HashMap<&'static str, &'static Rule>,
+    domains: HashMap<&'static str, &'static Rule>,
+    prefixes: Vec<(&'static str, &'static Rule)>,
+}
+
+static INDEX: LazyLock<RuleIndex> = LazyLock::new(|| {
+    let mut index = RuleIndex::default();
+    for rule in RULES {
+        for pattern in rule.keys {
+            if let Some(domain) = pattern.strip_suffix("/*") {
+                index.domains.insert(domain, rule);
+            } else if let Some(prefix) = pattern.strip_suffix('*') {
+                index.prefixes.push((prefix, rule));
+            } else {
+                index.keys.insert(pattern, rule);
+            }
+        }
+    }
+    index
+});
+
+/// The table's rule, or the one for the labels that this installation finds parents by.
+pub fn installed(settings: &Settings, field: Field, key: &str) -> Option<&'static Rule> {
+    let finds_parents = field == Field::Label && settings.parent_labels.iter().any(|label| label == key);
+    if finds_parents { Some(&PARENT_LABEL) } else { rule(field, key) }
+}
+
+/// The most specific rule for a key.
+pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
+    let index = &*INDEX;
+    let applies = |rule: &&'static Rule| field == Field::Label || !rule.labels_only;
+    let by_key = index.keys.get(key).copied().filter(applies);
+    let by_prefix = || {
+        let found = index.prefixes.iter().find(|(prefix, _)| key.starts_with(prefix));
+        found.map(|(_, rule)| *rule).filter(applies)
+    };
+    let by_domain = || domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
+    by_key.or_else(by_prefix).or_else(by_domain)
+}
+
+/// A key's domain, then each domain above that.
+pub fn domains(key: &str) -> impl Iterator<Item = &str> {
+    let domain = key.split_once('/').map(|(domain, _)| domain);
+    std::iter::successors(domain, |domain| Some(domain.split_once('.')?.1))
+}
+
+pub fn is_never(field: Field, key: &str) -> bool {
+    rule(field, key).is_some_and(|rule| rule.class == Class::Never)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::generated::assert_current;
+
+    fn class(field: Field, key: &str) -> Option<Class> {
+        rule(field, key).map(|rule| rule.class)
+    }
+
+    #[test]
+    fn a_domain_covers_its_subdomains_and_nothing_else() {
+        assert_eq!(class(Field::Annotation, "ray.io/x"), Some(Class::Never));
+        assert_eq!(class(Field::Annotation, "odh.ray.io/x"), Some(Class::Never));
+        for key in ["notray.io/x", "ray.io.example.com/x", "ray.io", "example.com/ray.io"] {
+            assert_eq!(class(Field::Annotation, key), None, "{key}");
+        }
+    }
+
+    #[test]
+    fn the_head_services_selector_is_never_a_label_but_may_be_an_annotation() {
+        assert_eq!(class(Field::Label, "app.kubernetes.io/name"), Some(Class::Never));
+        assert_eq!(class(Field::Annotation, "app.kubernetes.io/name"), Some(Class::ByName));
+    }
+
+    #[test]
+    fn the_keys_that_people_want_copied_are_ordinary() {
+        for key in [
+            "sidecar.istio.io/inject",
+            "job-name",
+            "linkerd.io/inject",
+            "vault.hashicorp.com/agent-inject",
+            "prometheus.io/scrape",
+            "cluster-autoscaler.kubernetes.io/safe-to-evict",
+            "karpenter.sh/do-not-disrupt",
+        ] {
+            assert_eq!(class(Field::Annotation, key), None, "{key}");
+        }
+    }
+
+    #[test]
+    fn no_row_hides_another() {
+        for row in RULES {
+            for pattern in row.keys {
+                assert_eq!(rule(Field::Label, &pattern.replace('*', "x")), Some(row), "{pattern}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_doc_page_is_generated_from_the_table() {
+        let mut page = String::from(
+            "# Held-back keys\n\n\
+             <!-- Generated from src/decide/keys/held_back/table.rs: UPDATE_GENERATED=1 cargo test --lib -->\n\n\
+             raystamp copies every annotation of a pod's parents except these. `example.com/*` covers that domain and its\n\
+             subdomains, so `ray.io/*` covers `odh.ray.io/x` and not `notray.io/x`. A row holds for labels and annotations\n\
+             alike unless it says otherwise. A key that the pod's own template has is never removed.\n",
+        );
+        for (class, heading) in [
+            (Class::Never, "## Never\n\nNo policy can write these."),
+            (
+                Class::ByName,
+                "## By name\n\nA policy that names the exact key writes it. No pattern with `*` reaches it.",
+            ),
+        ] {
+            page += &format!("\n{heading}\n\n| Keys | Why |\n|---|---|\n");
+            for row in RULES.iter().filter(|row| row.class == class) {
+                let keys: Vec<_> = row.keys.iter().map(|key| format!("`{key}`")).collect();
+                let scope = if row.labels_only { "as labels: " } else { "" };
+                page += &format!("| {scope}{} | {} |\n", keys.join(", "), row.reason);
+            }
+        }
+        assert_current("docs/held-back-keys.md", &page);
+    }
+}

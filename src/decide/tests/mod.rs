@@ -1,0 +1,138 @@
+//! Decisions from end to end: objects in, a patched pod out.
+
+mod annotations;
+mod appwrapper;
+mod drift;
+mod policies;
+mod policy_properties;
+mod properties;
+mod volcano;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    admission::patch,
+    context::{Obstacle, Settings},
+    plan::plan,
+};
+use crate::{
+    admit::pod::{Admitted, Admitter},
+    fuzzing::finish,
+    model::pod::{Incoming, Pod},
+    sources::{
+        inventory::{Inventory, Search},
+        manifests,
+        pod_groups::Writes,
+    },
+};
+pub use properties::seeded;
+
+struct Stamped {
+    pod: Value,
+    patch: json_patch::Patch,
+    /// Each as `key=reason`.
+    skips: Vec<String>,
+    obstacles: Vec<Obstacle>,
+}
+
+impl Stamped {
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.pod["metadata"]["annotations"][key].as_str()
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.pod["metadata"]["labels"][key].as_str()
+    }
+}
+
+fn settings() -> Settings {
+    Settings {
+        parent_labels: ["ray.io/cluster", "ray-cluster-name", "example.com/ray"].map(String::from).into(),
+        volcano_schedulers: vec!["volcano".into()],
+        pod_groups: true,
+        policies: true,
+    }
+}
+
+fn admitter(objects: &[Value], settings: Settings) -> Admitter {
+    let manifests = manifests::parse("test", json!(objects).to_string().as_bytes(), "ns").unwrap();
+    Admitter::new(None, Inventory::from_manifests(&manifests, settings).unwrap(), false)
+}
+
+fn admit<'a>(admitter: &'a Admitter, pod: &'a Pod<'a>) -> Option<Admitted<'a>> {
+    finish(admitter.admit(pod, None, search(), Writes::None))
+}
+
+fn view(pod: &Value) -> Pod<'_> {
+    Incoming::deserialize(pod).unwrap().into_pod()
+}
+
+fn search() -> Search<'static> {
+    Search::in_memory("ns")
+}
+
+fn stamp(objects: &[Value], pod: &Value) -> Stamped {
+    stamp_from(&admitter(objects, settings()), pod)
+}
+
+fn stamp_from(admitter: &Admitter, pod: &Value) -> Stamped {
+    let mut stamped = Stamped { pod: pod.clone(), patch: Default::default(), skips: vec![], obstacles: vec![] };
+    let view = view(pod);
+    if let Some(admitted) = admit(admitter, &view) {
+        let plan = admitted.plan();
+        stamped.patch = patch::for_pod(&view.metadata, &plan);
+        stamped.skips = plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code())).collect();
+        stamped.obstacles = admitted.context.obstacles.clone();
+        json_patch::patch(&mut stamped.pod, &stamped.patch).unwrap();
+    }
+    stamped
+}
+
+fn object(api_version: &str, kind: &str, name: &str) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "uid": format!("uid-{name}")}})
+}
+
+fn cluster(annotations: Value) -> Value {
+    object("ray.io/v1", "RayCluster", "c").with("annotations", annotations)
+}
+
+fn pod(node_type: &str, group: &str) -> Value {
+    let labels = json!({"ray.io/cluster": "c", "ray.io/node-type": node_type, "ray.io/group": group});
+    json!({"metadata": {"generateName": "c-", "labels": labels}, "spec": {}}).owned_by(&cluster(json!({})))
+}
+
+fn policy(name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "metadata": {"name": name}, "spec": spec})
+}
+
+fn worker() -> Value {
+    pod("worker", "g")
+}
+
+trait Build {
+    fn with(self, field: &str, value: Value) -> Value;
+    fn owned_by(self, owner: &Value) -> Value;
+    fn scheduled_by(self, scheduler: &str) -> Value;
+}
+
+impl Build for Value {
+    fn with(mut self, field: &str, value: Value) -> Value {
+        self["metadata"][field] = value;
+        self
+    }
+
+    fn owned_by(self, owner: &Value) -> Value {
+        let name = &owner["metadata"]["name"];
+        let uid = &owner["metadata"]["uid"];
+        self.with(
+            "ownerReferences",
+            json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]),
+        )
+    }
+
+    fn scheduled_by(mut self, scheduler: &str) -> Value {
+        self["spec"]["schedulerName"] = scheduler.into();
+        self
+    }
+}

@@ -1,0 +1,118 @@
+//! The pods that KubeRay will make for a Ray object: one for each role and group.
+
+use std::sync::Arc;
+
+use super::{
+    metadata::{Metadata, OwnerReference},
+    names,
+    pairs::Pairs,
+    parent::{Parent, ParentKind, RayOwner},
+    pod::{HEAD_GROUP, Pod},
+    ray_spec::{Group, PodTemplate, RaySpec},
+};
+
+/// Stands for what only the cluster will decide.
+pub const UNKNOWN_UID: &str = "<uid>";
+
+pub struct ExpectedPod<'a> {
+    pub pod: Pod<'a>,
+    /// With the objects that KubeRay will make in between.
+    pub chain: Arc<[Arc<Parent>]>,
+}
+
+/// `chain` starts with the object that has this spec.
+pub fn expected_pods<'a>(spec: &'a RaySpec<'a>, chain: &[Arc<Parent>]) -> Vec<ExpectedPod<'a>> {
+    let Some(object) = chain.first() else { return Vec::new() };
+    let below = |kind: ParentKind, spec: Option<&'a RaySpec<'a>>| {
+        let chain: Vec<_> = std::iter::once(Arc::new(child(object, kind))).chain(chain.iter().cloned()).collect();
+        spec.map(|spec| expected_pods(spec, &chain)).unwrap_or_default()
+    };
+    let shared: Arc<[Arc<Parent>]> = chain.into();
+    let expected = |pod: Pod<'a>| ExpectedPod { pod, chain: Arc::clone(&shared) };
+    match object.kind {
+        ParentKind::Cluster => cluster_pods(object, spec).into_iter().map(expected).collect(),
+        ParentKind::LegacyCluster => {
+            spec.pod_types.iter().map(|group| expected(legacy_pod(object, spec, group))).collect()
+        }
+        ParentKind::Service => below(ParentKind::Cluster, spec.ray_cluster_config.as_deref()),
+        ParentKind::CronJob => below(ParentKind::Job, spec.job_template.as_deref()),
+        ParentKind::Job => {
+            let own_cluster = spec.ray_cluster_spec.as_deref().filter(|_| spec.cluster_selector.is_empty());
+            let mut pods = below(ParentKind::Cluster, own_cluster);
+            if matches!(&*spec.submission_mode, "" | "K8sJobMode") {
+                let labels = [(names::SUBMITTER, "true"), (names::RAY_ORIGIN_KIND, "RayJob")];
+                let template = spec.submitter_pod_template.as_ref();
+                pods.push(expected(pod(template, &[], &labels, ("batch/v1", "Job"), object)));
+            }
+            pods
+        }
+    }
+}
+
+/// KubeRay copies labels and annotations down to a cluster, but not down to a RayCronJob's RayJob.
+fn child(parent: &Parent, kind: ParentKind) -> Parent {
+    let copied = |pairs: &Pairs<'static>| if kind == ParentKind::Cluster { pairs.clone() } else { Pairs::default() };
+    Parent {
+        kind,
+        name: format!("{}-xxxxx", parent.name).into(),
+        uid: UNKNOWN_UID.into(),
+        generation: 0,
+        labels: copied(&parent.labels),
+        annotations: copied(&parent.annotations),
+        owner: Some(RayOwner { kind: parent.kind, name: parent.name.clone(), uid: parent.uid.clone() }),
+        appwrapper: None,
+        spec: parent.spec.clone(),
+    }
+}
+
+fn cluster_pods<'a>(cluster: &Parent, spec: &'a RaySpec<'a>) -> Vec<Pod<'a>> {
+    let cleans_up =
+        spec.gcs_fault_tolerance_options.is_some() || cluster.annotations.get("ray.io/ft-enabled") == Some("true");
+    let head = spec.head_group_spec.iter().map(|group| (group, "head", HEAD_GROUP));
+    let workers = spec.worker_group_specs.iter().map(|group| (group, "worker", &*group.group_name));
+    let cleanup = spec.head_group_spec.iter().filter(|_| cleans_up).map(|group| (group, "redis-cleanup", HEAD_GROUP));
+    let defaults = [("app.kubernetes.io/name", "kuberay"), ("app.kubernetes.io/created-by", "kuberay-operator")];
+    let make = |(group, node_type, name): (&'a Group<'a>, &str, &str)| {
+        let identity =
+            [(names::RAY_CLUSTER, &*cluster.name), (names::RAY_NODE_TYPE, node_type), (names::RAY_GROUP, name)];
+        let labels: Vec<_> = group.labels.iter().chain(identity).collect();
+        pod(group.template.as_deref(), &defaults, &labels, ("ray.io/v1", "RayCluster"), cluster)
+    };
+    head.chain(workers).chain(cleanup).map(make).collect()
+}
+
+fn legacy_pod<'a>(cluster: &Parent, spec: &RaySpec<'_>, group: &'a Group<'a>) -> Pod<'a> {
+    let node_type = if group.group_name == spec.head_pod_type { "head" } else { "worker" };
+    let labels = [
+        (names::LEGACY_CLUSTER, &*cluster.name),
+        (names::LEGACY_NODE_TYPE, node_type),
+        (names::LEGACY_GROUP, &*group.group_name),
+    ];
+    pod(group.template.as_deref(), &[], &labels, ("cluster.ray.io/v1", "RayCluster"), cluster)
+}
+
+/// The template's labels win over `defaults`, and lose to `forced`.
+fn pod<'a>(
+    template: Option<&'a PodTemplate<'a>>,
+    defaults: &[(&str, &str)],
+    forced: &[(&str, &str)],
+    (api_version, kind): (&'static str, &'static str),
+    owner: &Parent,
+) -> Pod<'a> {
+    let own = template.into_iter().flat_map(|template| template.metadata.labels.iter());
+    let labels: Pairs<'_> = defaults.iter().copied().chain(own).chain(forced.iter().copied()).collect();
+    let owner = OwnerReference {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name: owner.name.to_string().into(),
+        uid: owner.uid.to_string().into(),
+    };
+    let metadata = Metadata {
+        labels: labels.into_owned(),
+        annotations: template.into_iter().flat_map(|template| template.metadata.annotations.iter()).collect(),
+        owner_references: vec![owner],
+        ..Metadata::default()
+    };
+    let scheduler = template.and_then(|template| template.spec.as_ref()).map(|spec| spec.scheduler_name.clone());
+    Pod { metadata, scheduler: Some(scheduler.unwrap_or_default()) }
+}

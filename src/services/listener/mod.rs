@@ -1,0 +1,141 @@
+//! Serves HTTP/1.1 within fixed bounds. Each connection takes a seat in the `roster`, shakes hands, and goes to the
+//! router. axum's own server has no timeouts for handshakes or headers, and can't shed a stale connection.
+
+mod roster;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    http::{HeaderValue, header::CONNECTION},
+};
+use futures::TryFutureExt;
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use socket2::{Domain, Socket, Type};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::{debug, warn};
+
+use self::roster::{Roster, Seat};
+use crate::sources::health::metrics::METRICS;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// hyper's header timeout also runs between requests. The API server keeps an idle connection for
+/// 90 s and doesn't retry a POST, so it must be the one that closes first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+const READ_BUFFER_LIMIT: usize = 32 * 1024;
+
+/// The two steps of stopping.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Keep serving, but send each client elsewhere for its next request.
+    pub leaving: CancellationToken,
+    /// Accept nothing more, and finish what is under way.
+    pub draining: CancellationToken,
+}
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(1024)?;
+    TcpListener::from_std(socket.into())
+}
+
+#[derive(Clone)]
+pub struct Server {
+    pub router: Router,
+    pub tls: Option<TlsAcceptor>,
+    pub connection_limit: usize,
+    pub shutdown: Shutdown,
+}
+
+impl Server {
+    /// Returns once drained.
+    pub async fn run(self, listener: TcpListener) {
+        let roster = Arc::new(Roster::new(self.connection_limit));
+        let connections = TaskTracker::new();
+        while let Some(accepted) = self.shutdown.draining.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok((stream, peer)) => {
+                    let server = self.clone();
+                    let seat = roster.admit();
+                    connections.spawn(async move { seat.until_evicted(server.greet(stream, peer, &seat)).await });
+                }
+                // Most likely out of file descriptors.
+                Err(error) => {
+                    warn!(%error, "cannot accept a connection");
+                    roster.evict_one();
+                    sleep(Duration::from_millis(20)).await;
+                }
+            }
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+    }
+
+    async fn greet(&self, stream: TcpStream, peer: SocketAddr, seat: &Seat) {
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.converse(stream, seat).await };
+        match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
+            Ok(Ok(stream)) => self.converse(stream, seat).await,
+            // A TCP probe.
+            Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {}
+            Ok(Err(error)) => {
+                METRICS.rejected_request("handshake");
+                warn!(%peer, %error, "TLS handshake failed");
+            }
+            Err(_) => METRICS.rejected_request("handshake"),
+        }
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, seat: &Seat) {
+        let router = TowerToHyperService::new(self.router.clone());
+        let Shutdown { leaving, draining } = &self.shutdown;
+        let service = service_fn(|request| {
+            seat.touch();
+            router.call(request).map_ok(|mut response| {
+                if leaving.is_cancelled() {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        });
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(READ_BUFFER_LIMIT)
+            .serve_connection(TokioIo::new(stream), service);
+        let mut connection = std::pin::pin!(connection);
+        let ended = tokio::select! {
+            biased;
+            ended = &mut connection => ended,
+            () = draining.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+            () = seat.unused_for(FIRST_REQUEST_TIMEOUT) => return METRICS.rejected_request("header_timeout"),
+        };
+        if let Err(error) = ended {
+            debug!(%error, "connection ended");
+        }
+    }
+}

@@ -1,0 +1,358 @@
+//! Where a pod's context is looked up. Its owners or labels lead to its parent and up the chain; the chain and the
+//! Namespace select its `policies`. Each comes from a cache, filled by a watch, by one list or from files.
+
+pub mod policies;
+pub mod ray_pods;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{task::JoinSet, time::Instant};
+
+use self::policies::Policies;
+use super::{
+    health::readiness::Readiness,
+    kube::{
+        api_server::{ApiError, ApiServer, Query},
+        cache::{Cache, Found, ObjectRef, Record},
+        changes::Changes,
+        resources,
+    },
+    manifests::{error::ManifestError, manifest::Manifest},
+};
+use crate::{
+    decide::{
+        context::{Context, GroupLookup, Obstacle, Settings},
+        keys::held_back,
+        policy::selection::{Selectable, Selected},
+    },
+    model::{
+        metadata::{Field, Metadata},
+        names,
+        namespace::Namespace,
+        parent::{Parent, ParentKind, RayOwner},
+        pod::{Link, Pod},
+        pod_group::PodGroup,
+        policy::PolicyMode,
+        selector::Selector,
+    },
+};
+
+/// What we keep of a Kubernetes Job.
+struct Job {
+    uid: Box<str>,
+    ray_job: Option<RayOwner>,
+}
+
+impl Record for Job {
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}
+
+impl Record for Parent {
+    fn uid(&self) -> &str {
+        &self.uid
+    }
+}
+
+impl Record for PodGroup {}
+impl Record for Namespace {}
+
+/// Where to look, and for how long.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub namespace: &'a str,
+    pub deadline: Instant,
+    /// Whether a miss may cost a read from the API server.
+    live: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn until(namespace: &'a str, deadline: Instant) -> Self {
+        Self { namespace, deadline, live: true }
+    }
+
+    /// For when no request is waiting.
+    pub fn patient(namespace: &'a str) -> Self {
+        Self::until(namespace, Instant::now() + Duration::from_secs(30))
+    }
+
+    /// What a cache lacks, or can't vouch for, counts as not there.
+    pub fn in_memory(namespace: &'a str) -> Self {
+        Self { live: false, ..Self::patient(namespace) }
+    }
+
+    pub async fn find<T: Record>(self, cache: &Cache<T>, wanted: ObjectRef<'_>) -> Found<T> {
+        if self.live { cache.find(wanted, self.deadline).await } else { Ok(cache.cached(wanted)) }
+    }
+}
+
+pub struct Inventory {
+    pub settings: Settings,
+    pub clusters: Cache<Parent>,
+    legacy_clusters: Cache<Parent>,
+    ray_jobs: Cache<Parent>,
+    ray_services: Cache<Parent>,
+    ray_cron_jobs: Cache<Parent>,
+    jobs: Cache<Job>,
+    pub groups: Cache<PodGroup>,
+    namespaces: Cache<Namespace>,
+    pub policies: Policies,
+}
+
+/// A policy on trial must not use up the time that the pod needs for its real look-ups.
+const AUDIT_PATIENCE: Duration = Duration::from_millis(300);
+
+const PARENT_KINDS: [ParentKind; 5] =
+    [ParentKind::Cluster, ParentKind::LegacyCluster, ParentKind::Job, ParentKind::Service, ParentKind::CronJob];
+
+impl Inventory {
+    pub fn new(api: Option<&ApiServer>, settings: Settings) -> Self {
+        let from_files = api.is_none();
+        let parents = |kind: ParentKind| {
+            Cache::new(api, Query::metadata(resources::of_parent(kind)), move |object| {
+                let spec = (kind == ParentKind::Cluster && from_files).then(|| Arc::new(object.spec));
+                Parent { spec, ..Parent::new(kind, without_snapshots(object.metadata)) }
+            })
+        };
+        // Older submitter Jobs lack the label, and cost a live read each.
+        let submitter_jobs = Query::metadata(&resources::JOBS).labelled(format!("{}=RayJob", names::RAY_ORIGIN_KIND));
+        Self {
+            namespaces: Cache::new(api, Query::metadata(&resources::NAMESPACES), |object| {
+                Namespace::new(without_snapshots(object.metadata))
+            }),
+            policies: Policies::new(api.filter(|_| settings.policies)),
+            settings,
+            clusters: parents(ParentKind::Cluster),
+            legacy_clusters: parents(ParentKind::LegacyCluster),
+            ray_jobs: parents(ParentKind::Job),
+            ray_services: parents(ParentKind::Service),
+            ray_cron_jobs: parents(ParentKind::CronJob),
+            jobs: Cache::new(api, submitter_jobs, |object| Job {
+                uid: (*object.metadata.uid).into(),
+                ray_job: RayOwner::of_job(&object.metadata),
+            }),
+            groups: Cache::new(api, Query::whole(&resources::POD_GROUPS), PodGroup::new),
+        }
+    }
+
+    pub fn from_manifests(manifests: &[Manifest], settings: Settings) -> Result<Self, ManifestError> {
+        let inventory = Self::new(None, settings);
+        for manifest in manifests {
+            match manifest.group_and_kind() {
+                ("batch", "Job") => inventory.jobs.insert(manifest.object()?),
+                ("scheduling.volcano.sh", "PodGroup") => inventory.groups.insert(manifest.object()?),
+                ("", "Namespace") => inventory.namespaces.insert(manifest.cluster_object()?),
+                policies::KIND if inventory.settings.policies => {
+                    inventory.policies.stored.insert(policies::from_manifest(manifest)?)
+                }
+                (group, kind) => {
+                    if let Some(kind) = ParentKind::of(group, kind) {
+                        inventory.parents(kind).insert(manifest.object()?);
+                    }
+                }
+            }
+        }
+        Ok(inventory)
+    }
+
+    /// Starts the watches.
+    pub fn follow(&self, readiness: &Readiness, tasks: &mut JoinSet<()>) {
+        for kind in PARENT_KINDS {
+            tasks.spawn(self.parents(kind).clone().follow(readiness.gate(resources::of_parent(kind).name)));
+        }
+        if self.settings.policies {
+            tasks.spawn(self.namespaces.clone().follow(readiness.gate(resources::NAMESPACES.name)));
+        }
+        tasks.spawn(self.policies.clone().follow(readiness.gate(resources::POLICIES.name)));
+        tasks.spawn(self.jobs.clone().follow(readiness.gate(resources::JOBS.name)));
+        tasks.spawn(self.groups.clone().follow(readiness.gate(resources::POD_GROUPS.name)));
+    }
+
+    /// Lists each kind once, for a command that looks at many pods. What can't be listed is read live.
+    pub async fn preload(&self, namespace: &str) {
+        for kind in PARENT_KINDS {
+            self.parents(kind).preload(namespace).await;
+        }
+        tokio::join!(
+            self.jobs.preload(namespace),
+            self.groups.preload(namespace),
+            self.namespaces.preload(""),
+            self.policies.stored.preload("")
+        );
+    }
+
+    /// Of everything that a pod's keys come from.
+    pub fn changes(&self) -> Changes {
+        let others = self.namespaces.changes().and(self.policies.stored.changes());
+        PARENT_KINDS.into_iter().fold(others, |changes, kind| changes.and(self.parents(kind).changes()))
+    }
+
+    /// Its chain and its policies. `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
+    pub async fn context<'a>(
+        &'a self,
+        pod: &'a Pod<'a>,
+        chain: Option<&[Arc<Parent>]>,
+        search: Search<'_>,
+    ) -> Option<(Context<'a>, Selected)> {
+        let mut context = Context::new(&self.settings, pod)?;
+        let (chain, obstacle) = match chain {
+            Some(chain) => (chain.to_vec(), None),
+            None => match self.parent(pod, context.link, search).await? {
+                Ok(parent) => self.chain(parent, search).await,
+                Err(obstacle) => (Vec::new(), Some(obstacle)),
+            },
+        };
+        context.chain = chain;
+        context.obstacles.extend(obstacle);
+        let policies = self.find_policies(pod, &mut context, search).await;
+        Some((context, policies))
+    }
+
+    pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<Namespace>, ApiError> {
+        // Files need not declare a namespace.
+        let bare = || Arc::new(Namespace::new(Metadata { name: search.namespace.into(), ..Metadata::default() }));
+        Ok(search.find(&self.namespaces, ObjectRef::named("", search.namespace)).await?.unwrap_or_else(bare))
+    }
+
+    async fn find_policies(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) -> Selected {
+        let (policies, error) = self.policies.current(search.deadline).await;
+        context.obstacles.extend(
+            error.map(|error| Obstacle::ReadFailed { what: "the RayPodPolicies".to_owned(), cause: error.to_string() }),
+        );
+        let mut namespace_error = None;
+        if let Some(mode) = policies.namespace_use() {
+            let deadline = if mode == PolicyMode::Audit {
+                search.deadline.min(Instant::now() + AUDIT_PATIENCE)
+            } else {
+                search.deadline
+            };
+            match self.namespace(Search { deadline, ..search }).await {
+                Ok(found) => context.namespace = Some(found),
+                Err(error) => namespace_error = Some(error),
+            }
+        }
+        let selected = policies.select(Selectable::of(pod, context));
+        let namespace_error = namespace_error.filter(|_| selected.enforced.needs_namespace());
+        context.obstacles.extend(namespace_error.map(|error| read_failed("Namespace", search.namespace, &error)));
+        selected
+    }
+
+    /// Whether the webhook's namespaceSelector surely selects the namespace, or surely doesn't.
+    pub async fn is_in_scope(&self, scope: Option<&Selector>, search: Search<'_>) -> Option<bool> {
+        let Some(scope) = scope else { return Some(true) };
+        Some(scope.matches(self.namespace(search).await.ok()?.field(Field::Label)))
+    }
+
+    pub async fn job_is_readable(&self, name: &str, uid: &str, search: Search<'_>) -> Result<(), ApiError> {
+        search.find(&self.jobs, ObjectRef { namespace: search.namespace, name, uid }).await.map(drop)
+    }
+
+    pub async fn find_group(&self, candidates: &[String], context: &mut Context<'_>, search: Search<'_>) {
+        let groups: Vec<_> =
+            candidates.iter().map(|name| (&self.groups, ObjectRef::named(search.namespace, name))).collect();
+        match first_of(&groups, search).await {
+            Ok(Some(group)) => context.group = GroupLookup::Found(group),
+            Ok(None) => {}
+            Err(error) => {
+                context.group = GroupLookup::Unavailable;
+                context
+                    .obstacles
+                    .push(Obstacle::ReadFailed { what: "its PodGroup".to_owned(), cause: error.to_string() });
+            }
+        }
+    }
+
+    /// `nearest` and the Ray objects above it, as far as they could be read.
+    pub async fn chain(&self, nearest: Arc<Parent>, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
+        let mut chain = vec![nearest];
+        while let Some(owner) = chain.last().and_then(|parent| parent.owner.as_ref()) {
+            match self.owner(owner.kind, &owner.name, &owner.uid, search).await {
+                Ok(parent) => chain.push(parent),
+                Err(obstacle) => return (chain, obstacle.is_error().then_some(obstacle)),
+            }
+        }
+        (chain, None)
+    }
+
+    /// `None` for a pod of a Job that has nothing to do with Ray.
+    async fn parent(&self, pod: &Pod<'_>, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Obstacle>> {
+        let namespace = search.namespace;
+        Some(match link {
+            Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
+            Link::Label { key, name } => {
+                let wanted = ObjectRef::named(namespace, name);
+                let current = (&self.clusters, wanted);
+                let legacy = (&self.legacy_clusters, wanted);
+                let places = match key {
+                    names::RAY_CLUSTER => &[current][..],
+                    names::LEGACY_CLUSTER => &[legacy, current],
+                    _ => &[current, legacy],
+                };
+                required(first_of(places, search).await, ParentKind::Cluster.name(), name)
+            }
+            Link::Job { name, uid } => {
+                match required(search.find(&self.jobs, ObjectRef { namespace, name, uid }).await, "Job", name) {
+                    Ok(job) => {
+                        let ray_job = job.ray_job.as_ref()?;
+                        self.owner(ray_job.kind, &ray_job.name, &ray_job.uid, search).await
+                    }
+                    Err(obstacle) if pod.claims_to_be_submitter() => Err(obstacle),
+                    Err(_) => return None,
+                }
+            }
+        })
+    }
+
+    async fn owner(
+        &self,
+        kind: ParentKind,
+        name: &str,
+        uid: &str,
+        search: Search<'_>,
+    ) -> Result<Arc<Parent>, Obstacle> {
+        let wanted = ObjectRef { namespace: search.namespace, name, uid };
+        required(search.find(self.parents(kind), wanted).await, kind.name(), name)
+    }
+
+    fn parents(&self, kind: ParentKind) -> &Cache<Parent> {
+        match kind {
+            ParentKind::Cluster => &self.clusters,
+            ParentKind::LegacyCluster => &self.legacy_clusters,
+            ParentKind::Job => &self.ray_jobs,
+            ParentKind::Service => &self.ray_services,
+            ParentKind::CronJob => &self.ray_cron_jobs,
+        }
+    }
+}
+
+/// Snapshots such as last-applied-configuration are most of a parent's bytes, and are never copied.
+fn without_snapshots(mut metadata: Metadata<'_>) -> Metadata<'_> {
+    metadata.annotations.blank(|key| key != names::GROUP_NAME && held_back::is_never(Field::Annotation, key));
+    metadata
+}
+
+/// The first that exists. Memory is tried for all before the API server is asked for any, or every
+/// pod would pay a read for each better candidate that will never exist.
+async fn first_of<T: Record>(places: &[(&Cache<T>, ObjectRef<'_>)], search: Search<'_>) -> Found<T> {
+    let in_memory = |(cache, wanted): &(&Cache<T>, ObjectRef<'_>)| cache.cached(*wanted);
+    if let Some(record) = places.iter().find_map(in_memory) {
+        return Ok(Some(record));
+    }
+    for (cache, wanted) in places {
+        if let Some(record) = search.find(cache, *wanted).await? {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
+}
+
+fn required<T>(found: Found<T>, kind: &'static str, name: &str) -> Result<Arc<T>, Obstacle> {
+    found
+        .map_err(|error| read_failed(kind, name, &error))?
+        .ok_or_else(|| Obstacle::ParentNotFound { kind, name: name.to_owned() })
+}
+
+fn read_failed(kind: &str, name: &str, error: &ApiError) -> Obstacle {
+    Obstacle::ReadFailed { what: format!("{kind}/{name}"), cause: error.to_string() }
+}

@@ -1,0 +1,54 @@
+//! The metadata of live Ray pods. Only the leader holds it; other pods never leave the API server.
+
+use std::sync::Arc;
+
+use crate::{
+    decide::context::Settings,
+    model::pod::Pod,
+    sources::{
+        health::readiness::Gate,
+        kube::{
+            api_server::{ApiServer, Query},
+            cache::{Cache, Record},
+            changes::Changes,
+            resources::PODS,
+        },
+    },
+};
+
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+impl Record for Pod<'static> {}
+
+pub struct RayPods(Vec<Cache<Pod<'static>>>);
+
+impl RayPods {
+    /// A selector can't say "or", so each label has its own watch, which leaves out the earlier ones' pods.
+    pub fn new(api: &ApiServer, settings: &Settings) -> Self {
+        let labels: Vec<&str> = settings.watched_labels().collect();
+        let cache = |(index, label): (usize, &&str)| {
+            let earlier: String = labels.iter().take(index).map(|earlier| format!(",!{earlier}")).collect();
+            let query = Query {
+                fields: Some(UNFINISHED.to_owned()),
+                ..Query::metadata(&PODS).labelled(format!("{label}{earlier}"))
+            };
+            Cache::new(Some(api), query, |object| Pod { metadata: object.metadata.into_owned(), scheduler: None })
+        };
+        Self(labels.iter().enumerate().map(cache).collect())
+    }
+
+    /// Runs until dropped.
+    pub async fn follow(&self) {
+        futures::future::join_all(self.0.iter().map(|cache| cache.clone().follow(Gate::default()))).await;
+    }
+
+    /// The pods that aren't being deleted. `None` while any watch is broken.
+    pub fn snapshot(&self) -> Option<Vec<Arc<Pod<'static>>>> {
+        let pods: Vec<_> = self.0.iter().map(Cache::snapshot).collect::<Option<_>>()?;
+        Some(pods.into_iter().flatten().filter(|pod| !pod.metadata.is_deleting()).collect())
+    }
+
+    pub fn changes(&self) -> Changes {
+        self.0.iter().map(Cache::changes).fold(Changes::default(), Changes::and)
+    }
+}

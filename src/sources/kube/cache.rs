@@ -1,0 +1,322 @@
+//! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
+//! say when it is stale, and keeps whole objects.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::TryFutureExt;
+use parking_lot::RwLock;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::watch::Sender,
+    time::{Instant, timeout_at},
+};
+use tracing::{info, warn};
+
+use super::{
+    api_server::{ApiError, ApiServer, Query},
+    changes::Changes,
+    index::{Health, Index, Records},
+    shared_calls::SharedCalls,
+    throttle::Throttle,
+    watch::{self, Event},
+};
+use crate::{
+    model::metadata::Object,
+    sources::health::{metrics::METRICS, readiness::Gate},
+};
+
+/// What a cache keeps of an object.
+pub trait Record: Send + Sync + 'static {
+    /// Empty for a kind that nothing refers to by uid.
+    fn uid(&self) -> &str {
+        ""
+    }
+}
+
+/// The object to find.
+#[derive(Clone, Copy)]
+pub struct ObjectRef<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    /// Empty to take whichever object has the name.
+    pub uid: &'a str,
+}
+
+impl<'a> ObjectRef<'a> {
+    pub fn named(namespace: &'a str, name: &'a str) -> Self {
+        Self { namespace, name, uid: "" }
+    }
+
+    fn key(self) -> String {
+        [self.namespace, "/", self.name].concat()
+    }
+
+    /// An object from a file may have no uid.
+    fn accepts(self, record: &impl Record) -> bool {
+        self.uid.is_empty() || record.uid().is_empty() || self.uid == record.uid()
+    }
+}
+
+pub type Found<T> = Result<Option<Arc<T>>, ApiError>;
+
+pub struct Cache<T>(Arc<Inner<T>>);
+
+impl<T> Clone for Cache<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+struct Inner<T> {
+    query: Query,
+    api: Option<ApiServer>,
+    keep: Box<dyn Fn(Object<'_>) -> T + Send + Sync>,
+    index: RwLock<Index<T>>,
+    /// Counts changes.
+    changed: Sender<u64>,
+    /// Each result comes with the time at which its read was sent.
+    reads: SharedCalls<(Instant, Found<T>)>,
+    throttle: Throttle,
+}
+
+impl<T: Record> Cache<T> {
+    /// Without an API it holds what `insert` gives it. With one it reads live until `follow` runs.
+    pub fn new(api: Option<&ApiServer>, query: Query, keep: impl Fn(Object<'_>) -> T + Send + Sync + 'static) -> Self {
+        let health = if api.is_some() { Health::Untrusted } else { Health::Complete };
+        Self(Arc::new(Inner {
+            query,
+            api: api.cloned(),
+            keep: Box::new(keep),
+            index: RwLock::new(Index::new(health, HashMap::new())),
+            changed: Sender::new(0),
+            reads: SharedCalls::default(),
+            throttle: Throttle::default(),
+        }))
+    }
+
+    pub fn insert(&self, object: Object<'_>) {
+        let (key, record) = self.entry(object);
+        self.0.index.write().objects.insert(key, record);
+        self.announce();
+    }
+
+    /// The object, if memory has it and can be believed.
+    pub fn cached(&self, wanted: ObjectRef<'_>) -> Option<Arc<T>> {
+        self.0.index.read().get(&wanted.key()).filter(|record| wanted.accepts(&***record)).cloned()
+    }
+
+    pub async fn find(&self, wanted: ObjectRef<'_>, deadline: Instant) -> Found<T> {
+        if let Some(record) = self.cached(wanted) {
+            return Ok(Some(record));
+        }
+        let complete = self.0.index.read().health == Health::Complete;
+        match &self.0.api {
+            Some(api) if !complete => {
+                timeout_at(deadline, self.find_live(api, wanted)).await.unwrap_or(Err(ApiError::Timeout))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn find_live(&self, api: &ApiServer, wanted: ObjectRef<'_>) -> Found<T> {
+        let read = async {
+            let asked = Instant::now();
+            loop {
+                let read = self.clone().read(api.clone(), wanted.namespace.to_owned(), wanted.name.to_owned());
+                let (sent, found) = self.0.reads.join(&wanted.key(), read).await;
+                let found = found?.filter(|record| wanted.accepts(&**record));
+                // "Not there" from a read that was sent before we asked may predate the object.
+                if found.is_some() || sent >= asked {
+                    return Ok(found);
+                }
+            }
+        };
+        // The watch may win the race, above all when a flood of misses has filled the throttle.
+        let delivered = async {
+            let mut changes = self.0.changed.subscribe();
+            loop {
+                if let Some(record) = self.cached(wanted) {
+                    return record;
+                }
+                let _ = changes.changed().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            record = delivered => Ok(Some(record)),
+            found = read => found,
+        }
+    }
+
+    async fn read(self, api: ApiServer, namespace: String, name: String) -> (Instant, Found<T>) {
+        self.0.throttle.turn().await;
+        let sent = Instant::now();
+        let found = self.learn(ObjectRef::named(&namespace, &name), api.get(&self.0.query, &namespace, &name)).await;
+        let result = found.as_ref().map_or("error", |found| if found.is_some() { "found" } else { "not_found" });
+        METRICS.live_read(self.0.query.resource.name, result);
+        (sent, found)
+    }
+
+    /// Runs a write of ours, and answers with its result until the watch catches up.
+    pub async fn remember(
+        &self,
+        wanted: ObjectRef<'_>,
+        write: impl Future<Output = Result<Box<RawValue>, ApiError>>,
+    ) -> Found<T> {
+        self.learn(wanted, write.map_ok(|json| Some(json.get().to_owned()))).await
+    }
+
+    async fn learn(
+        &self,
+        wanted: ObjectRef<'_>,
+        request: impl Future<Output = Result<Option<String>, ApiError>>,
+    ) -> Found<T> {
+        self.0.index.write().begin_read(wanted.key());
+        let Some(json) = request.await? else { return Ok(None) };
+        let record = Arc::new((self.0.keep)(serde_json::from_str(&json)?));
+        self.0.index.write().finish_read(&wanted.key(), &record);
+        Ok(Some(record))
+    }
+
+    /// Every object, or `None` if memory can't be believed.
+    pub fn snapshot(&self) -> Option<Vec<Arc<T>>> {
+        self.0.index.read().all()
+    }
+
+    /// A number that moves with each change, or `None` if memory can't be believed.
+    pub fn version(&self) -> Option<u64> {
+        let version = *self.0.changed.borrow();
+        self.0.index.read().is_trusted().then_some(version)
+    }
+
+    /// Every object in `namespace`, or in all if that is empty, from the API server.
+    pub async fn list_live(&self, namespace: &str) -> Result<Records<T>, ApiError> {
+        let mut objects = HashMap::new();
+        let Some(api) = &self.0.api else { return Ok(objects) };
+        let query = Query { labels: None, ..self.0.query.clone().within(namespace) };
+        let listed = api
+            .list(&query, |json| serde_json::from_str(json).map(|object| objects.extend([self.entry(object)])))
+            .await;
+        let error = listed.err().filter(|error| !error.is_not_served());
+        METRICS.live_read(query.resource.name, if error.is_some() { "error" } else { "found" });
+        error.map_or(Ok(objects), Err)
+    }
+
+    /// Answers from one list from now on, if the list succeeds.
+    pub async fn preload(&self, namespace: &str) {
+        if let Ok(objects) = self.list_live(namespace).await {
+            *self.0.index.write() = Index::new(Health::Complete, objects);
+            self.announce();
+        }
+    }
+
+    pub fn changes(&self) -> Changes {
+        Changes(vec![self.0.changed.subscribe()])
+    }
+
+    /// Keeps the cache current until dropped. `loaded` opens at the first whole answer, and stays open.
+    pub async fn follow(self, loaded: Gate) {
+        let Some(api) = &self.0.api else { return loaded.open() };
+        let resource = self.0.query.resource.name;
+        let status = METRICS.cache(resource, self.0.query.labels.as_deref());
+        let mut listed = HashMap::new();
+        let mut said = "";
+        watch::follow(api, &self.0.query, |event| {
+            match &event {
+                Event::Synced if said != "watching" => {
+                    said = "watching";
+                    info!(resource, objects = listed.len(), "watching");
+                }
+                Event::Absent if said != "absent" => {
+                    said = "absent";
+                    info!(resource, "not installed; will keep looking for it");
+                }
+                Event::Broken(error) => {
+                    said = "broken";
+                    warn!(resource, %error, "the watch is broken; reading live until it is back");
+                    loaded.explain(error);
+                }
+                _ => {}
+            }
+            self.apply(event, &mut listed);
+            let index = self.0.index.read();
+            status.report(index.is_trusted(), index.objects.len());
+            if index.is_trusted() {
+                loaded.open();
+            }
+        })
+        .await;
+    }
+
+    /// `listed` holds a list in progress.
+    fn apply(&self, event: Event<'_>, listed: &mut Records<T>) {
+        let watching = Health::Watching(Instant::now());
+        let index = || self.0.index.write();
+        match event {
+            Event::Listing => return listed.clear(),
+            Event::Listed(object) => return listed.extend([self.entry(object)]),
+            Event::Heard => return index().health = watching,
+            Event::Synced => *index() = Index::new(watching, std::mem::take(listed)),
+            Event::Absent => *index() = Index::new(Health::Absent, HashMap::new()),
+            // Dropped now, so that the next list doesn't double our memory.
+            Event::Broken(_) => *index() = Index::new(Health::Untrusted, HashMap::new()),
+            Event::Applied(object) => {
+                let (key, record) = self.entry(object);
+                index().apply(key, Some(record));
+            }
+            Event::Deleted(object) => index().apply(key_of(&object), None),
+        }
+        self.announce();
+    }
+
+    fn announce(&self) {
+        self.0.changed.send_modify(|version| *version += 1);
+    }
+
+    fn entry(&self, object: Object<'_>) -> (String, Arc<T>) {
+        (key_of(&object), Arc::new((self.0.keep)(object)))
+    }
+}
+
+fn key_of(object: &Object<'_>) -> String {
+    ObjectRef::named(&object.metadata.namespace, &object.metadata.name).key()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        sync::atomic::{AtomicUsize, Ordering::Relaxed},
+        time::Duration,
+    };
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        model::parent::{Parent, ParentKind},
+        sources::kube::{
+            fake::{self, Answer},
+            resources::RAY_CLUSTERS,
+        },
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn misses_share_one_read_and_only_a_watched_cache_keeps_its_result() {
+        static READS: AtomicUsize = AtomicUsize::new(0);
+        let api = fake::api(|_, _| {
+            READS.fetch_add(1, Relaxed);
+            Answer::ok(json!({"metadata": {"name": "c", "uid": "u"}})).lasting(1)
+        });
+        let cache = Cache::new(Some(&api), Query::metadata(&RAY_CLUSTERS), |object| {
+            Parent::new(ParentKind::Cluster, object.metadata)
+        });
+        let find = async |uid| {
+            let deadline = Instant::now() + Duration::from_secs(5);
+            cache.find(ObjectRef { namespace: "n", name: "c", uid }, deadline).await.unwrap().is_some()
+        };
+        assert_eq!((tokio::join!(find("u"), find("u")), READS.load(Relaxed)), ((true, true), 1));
+        cache.apply(Event::Synced, &mut Records::new());
+        assert_eq!((find("u").await, find("u").await, READS.load(Relaxed)), (true, true, 2));
+        assert_eq!((find("another").await, READS.load(Relaxed)), (false, 3));
+    }
+}

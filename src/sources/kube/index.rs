@@ -1,0 +1,111 @@
+//! What a cache knows, and whether that can be believed. It is fed by plain calls, and makes no request.
+
+use std::{collections::HashMap, sync::Arc};
+
+use tokio::time::Instant;
+
+use super::watch::SILENCE;
+
+/// By `namespace/name`.
+pub type Records<T> = HashMap<String, Arc<T>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    /// There are no other objects: they came from files, or from one list.
+    Complete,
+    /// Last heard from at this time.
+    Watching(Instant),
+    Absent,
+    Untrusted,
+}
+
+pub struct Index<T> {
+    pub health: Health,
+    pub objects: Records<T>,
+    /// Live reads that the watch hasn't caught up with. `None` is a read under way. Any event for
+    /// the key removes its entry, so an old read can never cover a newer event.
+    ahead: HashMap<String, (Instant, Option<Arc<T>>)>,
+}
+
+impl<T> Index<T> {
+    pub fn new(health: Health, objects: Records<T>) -> Self {
+        Self { health, objects, ahead: HashMap::new() }
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        match self.health {
+            Health::Complete | Health::Absent => true,
+            Health::Watching(heard) => heard.elapsed() < SILENCE,
+            Health::Untrusted => false,
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Arc<T>> {
+        let ahead = self.ahead.get(key).filter(|(sent, _)| sent.elapsed() < SILENCE);
+        ahead.and_then(|(_, record)| record.as_ref()).or_else(|| self.objects.get(key)).filter(|_| self.is_trusted())
+    }
+
+    pub fn all(&self) -> Option<Vec<Arc<T>>> {
+        let keys = self.objects.keys().chain(self.ahead.keys().filter(|key| !self.objects.contains_key(*key)));
+        self.is_trusted().then(|| keys.filter_map(|key| self.get(key)).cloned().collect())
+    }
+
+    /// An event of the watch. `None` deletes.
+    pub fn apply(&mut self, key: String, record: Option<Arc<T>>) {
+        self.health = Health::Watching(Instant::now());
+        self.ahead.remove(&key);
+        match record {
+            Some(record) => self.objects.insert(key, record),
+            None => self.objects.remove(&key),
+        };
+    }
+
+    pub fn begin_read(&mut self, key: String) {
+        self.ahead.retain(|_, (sent, _)| sent.elapsed() < SILENCE);
+        self.ahead.insert(key, (Instant::now(), None));
+    }
+
+    pub fn finish_read(&mut self, key: &str, record: &Arc<T>) {
+        // With no watch, nothing would report a change to it.
+        if let (Health::Watching(_), Some(entry)) = (self.health, self.ahead.get_mut(key)) {
+            entry.1 = Some(Arc::clone(record));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watched() -> Index<u8> {
+        Index::new(Health::Watching(Instant::now()), [("a".to_owned(), Arc::new(1))].into())
+    }
+
+    #[test]
+    fn a_live_read_answers_until_the_watch_speaks() {
+        let mut index = watched();
+        index.begin_read("a".into());
+        index.finish_read("a", &Arc::new(2));
+        assert_eq!(index.all(), Some(vec![Arc::new(2)]));
+        index.apply("a".into(), None);
+        assert_eq!(index.get("a"), None);
+    }
+
+    #[test]
+    fn a_slow_read_never_covers_a_newer_event() {
+        let mut index = watched();
+        index.begin_read("a".into());
+        index.apply("a".into(), Some(Arc::new(3)));
+        index.finish_read("a", &Arc::new(2));
+        assert_eq!(index.get("a"), Some(&Arc::new(3)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nothing_is_believed_while_the_watch_is_silent() {
+        let mut index = watched();
+        tokio::time::advance(SILENCE).await;
+        assert_eq!((index.get("a"), index.all()), (None, None));
+        index.apply("b".into(), None);
+        assert_eq!(index.get("a"), Some(&Arc::new(1)));
+    }
+}

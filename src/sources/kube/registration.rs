@@ -1,0 +1,22 @@
+//! Finds raystamp's own webhook configuration.
+
+use super::{
+    api_server::{ApiError, ApiServer, Query},
+    resources::MUTATING_WEBHOOKS,
+};
+use crate::model::{registration::Registration, selector::Selector};
+
+/// By `name`, or else whichever has our webhook for pods.
+pub async fn find(api: &ApiServer, name: Option<&str>) -> Result<Option<Registration>, ApiError> {
+    if let Some(name) = name {
+        return api.read(&MUTATING_WEBHOOKS, "", name).await;
+    }
+    let all: Vec<Registration> = api.list_all(&Query::whole(&MUTATING_WEBHOOKS)).await?;
+    Ok(all.into_iter().find(|registration| registration.webhooks.iter().any(|hook| hook.name == "pods.raystamp.io")))
+}
+
+/// The namespaces whose pods the API server sends us. `None` if raystamp isn't registered.
+pub async fn scope(api: &ApiServer, name: Option<&str>) -> Result<Option<Selector>, ApiError> {
+    let hooks = find(api, name).await?.into_iter().flat_map(|registration| registration.webhooks);
+    Ok(hooks.map(|hook| hook.namespace_selector).next())
+}
