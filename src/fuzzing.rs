@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     commands::preview::Previewer,
     decide::{
         admission::{
@@ -21,7 +21,7 @@ use crate::{
     sources::{
         inventory::{Inventory, Search},
         manifests::{self, checks},
-        pod_groups::Writes,
+        pod_groups::writer::Writes,
     },
 };
 

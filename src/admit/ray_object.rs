@@ -1,25 +1,29 @@
 //! Judges a Ray object by the pods that it will have.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::pod::Admitter;
+use super::{
+    admitter::Admitter,
+    pod::{Admitted, Foreseen},
+};
 use crate::{
     decide::{
         admission::{
             report::PodReport,
             validation::{Assessment, Consequence},
         },
-        context::Obstacle,
+        context::{GroupLookup, Obstacle},
         policy::require::Shortfall,
     },
     model::{
-        expected_pods::expected_pods,
+        cluster_spec::ClusterSpec,
+        expected_pods::{UNKNOWN_UID, expected_pods},
         parent::{Parent, ParentKind},
         ray_spec::{RayObject, RaySpec},
     },
-    sources::{inventory::Search, pod_groups::Writes},
+    sources::{inventory::Search, pod_groups::writer::Writes},
 };
 
 const TURN: Duration = Duration::from_millis(2);
@@ -89,10 +93,7 @@ impl Admitter {
                 tokio::task::yield_now().await;
                 rested = Instant::now();
                 if rested > search.deadline {
-                    obstacle.get_or_insert(Obstacle::ReadFailed {
-                        what: "every group".to_owned(),
-                        cause: "the time ran out".to_owned(),
-                    });
+                    obstacle.get_or_insert(Obstacle::read_failed("every group", &"the time ran out"));
                 }
             }
             if obstacle.is_none()
@@ -113,12 +114,61 @@ impl Admitter {
         spec: &RaySpec<'_>,
         search: Search<'_>,
     ) -> Vec<(PodReport, Option<Obstacle>)> {
-        let (chain, _) = self.inventory.chain(Arc::new(parent), search).await;
         let mut reports = Vec::new();
-        for expected in expected_pods(spec, &chain) {
-            let admitted = self.admit(&expected.pod, Some(&expected.chain), search, Writes::None).await;
-            reports.extend(admitted.map(|admitted| (admitted.report(), admitted.refusal().cloned())));
-        }
+        let mut described = false;
+        self.try_pods(parent, spec, search, |admitted| {
+            let has_gang = admitted.group.is_some() || !admitted.warnings.is_empty();
+            reports.push((admitted.report(!described), admitted.refusal().cloned()));
+            described |= has_gang;
+        })
+        .await;
         reports
+    }
+
+    /// What the person who applies a Ray object should know of its gang.
+    pub async fn gang_advice(&self, kind: ParentKind, object: &RayObject<'_>, search: Search<'_>) -> BTreeSet<String> {
+        let mut advice = BTreeSet::new();
+        self.try_pods(Parent::new(kind, object.metadata.clone()), &object.spec, search, |admitted| {
+            let no_group =
+                admitted.context.obstacles.iter().filter(|obstacle| matches!(obstacle, Obstacle::NoGroup { .. }));
+            let outcome = match admitted.context.group {
+                _ if admitted.refusal().is_some() => "will be refused",
+                GroupLookup::NoVolcano => "will get no gang",
+                _ => "will wait",
+            };
+            advice.extend(no_group.map(|obstacle| format!("its pods {outcome}: {obstacle}")));
+            advice.extend(admitted.warnings.iter().cloned().chain(admitted.queue_difference()));
+            // A plan for each of many groups is too dear where nothing speaks of gangs.
+            if admitted.policies.enforced.speaks_of_gangs() || !admitted.context.has_kai {
+                let plan = admitted.plan();
+                advice.extend(admitted.unapplied(&plan).map(|unapplied| unapplied.to_string()));
+                advice.extend(
+                    (!admitted.context.has_kai).then(|| format!("its pods will get no gang: {}", plan.gang.membership)),
+                );
+            }
+        })
+        .await;
+        advice
+    }
+
+    /// Admits each pod that a Ray object will have, with no writes.
+    async fn try_pods(
+        &self,
+        mut parent: Parent,
+        spec: &RaySpec<'_>,
+        search: Search<'_>,
+        mut visit: impl FnMut(&Admitted<'_>),
+    ) {
+        parent.spec = (parent.kind == ParentKind::Cluster).then(|| Arc::new(ClusterSpec::expected(spec, false)));
+        if parent.uid.is_empty() {
+            parent.uid = UNKNOWN_UID.into();
+        }
+        let (chain, _) = self.inventory.chain(Arc::new(parent), search).await;
+        let group = tokio::sync::OnceCell::new();
+        for expected in expected_pods(spec, &chain) {
+            tokio::task::consume_budget().await;
+            let foreseen = Foreseen { chain: &expected.chain, group: &group };
+            self.admit(&expected.pod, Some(foreseen), search, Writes::None).await.iter().for_each(&mut visit);
+        }
     }
 }

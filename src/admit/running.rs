@@ -1,14 +1,14 @@
 //! Compares a running pod with what it would get now.
 
-use super::pod::Admitter;
+use super::admitter::Admitter;
 use crate::{
     decide::{
         context::Obstacle,
         keys::drift::{Drift, unstamped},
         policy::selection::Selectable,
     },
-    model::pod::Pod,
-    sources::{inventory::Search, pod_groups::Writes},
+    model::{names, pod::Pod, policy::Scheduler},
+    sources::{inventory::Search, pod_groups::writer::Writes},
 };
 
 pub struct Comparison {
@@ -29,10 +29,17 @@ impl Admitter {
             return Some(Err(obstacle.clone()));
         }
         let plan = admitted.plan();
-        let mut drift = Drift::new(pod, context.settings, &plan.edits, plan.gang.move_to.is_some());
-        let no_group =
-            context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; mend that, then delete the pod"));
-        drift.cannot_mend.extend(no_group);
+        let mut drift = Drift::new(
+            pod,
+            context.settings,
+            &plan.edits,
+            plan.gang.move_to.and(plan.gang.scheduler).map(Scheduler::name),
+        );
+        let waits = pod.metadata.annotations.filled(names::GROUP_NAME).is_some();
+        let advice = if waits { "it is made once that is mended" } else { "mend that, then delete the pod" };
+        drift.cannot_mend.extend(context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}")));
+        let unapplied = admitted.unapplied(&plan).map(|unapplied| format!("the gang: {unapplied}"));
+        drift.cannot_mend.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
         if !drift.changes.is_empty()
             && let Some(policy) = self.ignored_policy(Selectable::of(&bare, context), search).await
         {

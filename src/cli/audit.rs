@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     flags::{ClusterFlags, DecisionFlags, object_name},
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     commands::{audit::Audit, live::Live},
-    model::metadata::Object,
+    model::metadata::{Object, part},
     sources::{
         inventory::policies,
         manifests::{self, manifest::Manifest},
@@ -98,7 +98,11 @@ pub async fn run(args: AuditArgs) -> anyhow::Result<ExitCode> {
 fn trial_policies(manifests: &[Manifest]) -> anyhow::Result<Vec<Object<'_>>> {
     let files = manifests.iter().filter(|manifest| manifest.group_and_kind() == policies::KIND);
     let mut trials = files.map(policies::from_manifest).collect::<Result<Vec<_>, _>>()?;
-    trials.iter_mut().for_each(|policy| json_patch::merge(&mut policy.spec, &json!({"mode": "Enforce"})));
+    for policy in &mut trials {
+        let mut spec: Value = part(&policy.spec)?;
+        json_patch::merge(&mut spec, &json!({"mode": "Enforce"}));
+        policy.spec = serde_json::value::to_raw_value(&spec)?;
+    }
     Ok(trials)
 }
 

@@ -32,6 +32,9 @@ pub async fn run(args: DoctorArgs) -> anyhow::Result<ExitCode> {
             let version = printable(&echo.version);
             let mode = if echo.enforcing { "" } else { ", in audit mode" };
             output::print(&format!("ok: a Ray pod in {namespace} reaches raystamp {version}{mode}\n"))?;
+            echo.warnings
+                .iter()
+                .try_for_each(|warning| output::print(&format!("warning: {}\n", printable(warning))))?;
             Ok(ExitCode::SUCCESS)
         }
         Err(problems) => {

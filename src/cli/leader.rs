@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::flags::{duration, object_name};
 use crate::{
-    admit::pod::Admitter,
-    services::controllers::{groups::GroupController, lease::Election, policy_status, sync::SyncController},
+    admit::admitter::Admitter,
+    services::controllers::{groups, lease::Election, policy_status, sync::SyncController},
     sources::{
         inventory::ray_pods::RayPods,
         kube::{api_server::ApiServer, throttle::Throttle},
@@ -43,26 +43,25 @@ impl Leader {
     pub async fn run(self, stop: CancellationToken) {
         let Self { flags, api, namespace, configuration, admitter, enforcing } = self;
         let settings = &admitter.inventory.settings;
-        let groups = (enforcing && settings.pod_groups)
-            .then(|| GroupController { admitter: Arc::clone(&admitter), idle_limit: flags.pod_group_idle });
+        let tends_groups = enforcing && settings.pod_groups;
         let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController {
             api: api.clone(),
             admitter: Arc::clone(&admitter),
             throttle: Throttle::default(),
             configuration,
         });
-        if groups.is_none() && !settings.policies {
+        if !tends_groups && !settings.policies {
             return;
         }
         let work = || async {
             let pods = RayPods::new(&api, settings);
             tokio::join!(
-                OptionFuture::from((groups.is_some() || sync.is_some()).then(|| pods.follow())),
-                OptionFuture::from(groups.as_ref().map(|groups| groups.run(&pods))),
+                OptionFuture::from((tends_groups || sync.is_some()).then(|| pods.follow())),
+                OptionFuture::from(tends_groups.then(|| groups::run(&admitter, &pods, flags.pod_group_idle))),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
                 policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some()),
             );
         };
-        Election::new(&api, &namespace, flags.lease).run(stop, work).await;
+        Election::new(&api, &namespace, flags.lease.clone()).run(stop, work).await;
     }
 }

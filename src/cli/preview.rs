@@ -9,7 +9,7 @@ use super::{
     output::{self, OutputFlags, pods},
 };
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     commands::preview::Previewer,
     decide::context::OnError,
     sources::{

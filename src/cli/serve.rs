@@ -24,7 +24,7 @@ use super::{
     output, trial,
 };
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     decide::context::{Mode, OnError},
     services::{
         admin,

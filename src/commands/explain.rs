@@ -1,6 +1,6 @@
 //! Where each key of a live pod came from, why one is missing, and why the pod waits.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,7 +40,7 @@ use crate::{
             api_server::{ApiError, Query},
             resources::{LEGACY_CLUSTERS, POD_GROUPS, PODS, QUEUES, RAY_CLUSTERS},
         },
-        pod_groups::Writes,
+        pod_groups::writer::Writes,
     },
 };
 
@@ -99,10 +99,7 @@ impl<'a> Explainer<'a> {
         if explanations.is_empty() {
             let cluster = RayObject::deserialize(&object)
                 .map_err(|error| InspectError::Read(format!("RayCluster {name}"), ApiError::from(error)))?;
-            let parent = Parent {
-                spec: object.get("spec").cloned().map(Arc::new),
-                ..Parent::new(kind, cluster.metadata.clone())
-            };
+            let parent = Parent::new(kind, cluster.metadata.clone());
             let reports =
                 self.live.admitter.report_expected(parent, &cluster.spec, Search::patient(self.namespace)).await;
             explanations.extend(reports.into_iter().map(|(report, _)| Explanation {
@@ -112,6 +109,15 @@ impl<'a> Explainer<'a> {
             }));
         }
         explanations.sort_by(|a, b| (a.report.role, &a.report.group).cmp(&(b.report.role, &b.report.group)));
+        // The group is one for all of them.
+        let described = explanations
+            .iter_mut()
+            .map(|explanation| &mut explanation.report.gang)
+            .filter(|gang| !gang.fields.is_empty());
+        for gang in described.skip(1) {
+            gang.fields.clear();
+            gang.manifest = Value::Null;
+        }
         Ok(explanations)
     }
 
@@ -153,7 +159,7 @@ impl<'a> Explainer<'a> {
             return Err(InspectError::LookUp(obstacle.clone()));
         }
         let plan = admitted.plan();
-        let mut report = admitted.report();
+        let mut report = admitted.report(true);
         for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
             let actual = pod.metadata.field(edit.field).get(edit.key);
             if actual != edit.value.as_deref() {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     decide::context::{Obstacle, Settings},
     model::{
         pod::{Incoming, Link, Pod},

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::Serialize;
 
 use crate::{
-    admit::pod::Admitter,
+    admit::{admitter::Admitter, pod::Foreseen},
     decide::{
         admission::{report::PodReport, validation::Consequence},
         context::{Context, Obstacle},
@@ -21,7 +21,7 @@ use crate::{
     sources::{
         inventory::Search,
         manifests::{error::ManifestError, manifest::Manifest},
-        pod_groups::Writes,
+        pod_groups::writer::Writes,
     },
 };
 
@@ -79,9 +79,10 @@ impl Previewer<'_> {
         {
             Arc::make_mut(cluster).uid = UNKNOWN_UID.into();
         }
-        let chain = Some(&*chain).filter(|chain| !chain.is_empty());
-        if let Some(admitted) = self.admitter.admit(&pod, chain, search, Writes::None).await {
-            preview.add((admitted.report(), admitted.refusal().cloned()));
+        let group = tokio::sync::OnceCell::new();
+        let foreseen = (!chain.is_empty()).then_some(Foreseen { chain: &chain, group: &group });
+        if let Some(admitted) = self.admitter.admit(&pod, foreseen, search, Writes::None).await {
+            preview.add((admitted.report(true), admitted.refusal().cloned()));
         }
         Ok(preview)
     }
@@ -102,10 +103,7 @@ impl Previewer<'_> {
         let mut preview = ObjectPreview::of(kind.name(), &metadata);
         let mut parent = Parent::new(kind, metadata.clone());
         parent.appwrapper = target.wrapper.as_deref().map(Into::into).or(parent.appwrapper);
-        parent.spec = Some(Arc::new(cluster_spec.value().clone()));
-        if parent.uid.is_empty() {
-            parent.uid = UNKNOWN_UID.into();
-        }
+
         let search = Search::patient(&metadata.namespace);
 
         if kind.is_cluster() {

@@ -6,8 +6,9 @@ use crate::model::{
     names,
     namespace::Namespace,
     parent::Parent,
-    pod::{Link, Pod, Role},
+    pod::{Link, Pod},
     pod_group::PodGroup,
+    role::Role,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -56,6 +57,8 @@ pub struct Context<'a> {
     pub namespace: Option<Arc<Namespace>>,
 
     pub group: GroupLookup,
+    /// Looked up only for a pod that asks for KAI.
+    pub has_kai: bool,
     pub obstacles: Vec<Obstacle>,
 }
 
@@ -71,14 +74,9 @@ impl<'a> Context<'a> {
             namespace: None,
 
             group: GroupLookup::None,
+            has_kai: true,
             obstacles: Vec::new(),
         })
-    }
-
-    /// Records that the group which the plan counted on can't be made.
-    pub fn lose_group(&mut self, cause: impl ToString) {
-        self.group = GroupLookup::Unavailable;
-        self.obstacles.push(Obstacle::NoGroup { cause: cause.to_string() });
     }
 
     pub fn failed_look_ups(&self) -> impl Iterator<Item = &Obstacle> {
@@ -95,8 +93,9 @@ impl<'a> Context<'a> {
 pub enum GroupLookup {
     None,
     Found(Arc<PodGroup>),
-    /// There may be one, but it can't be used; a obstacle has the cause.
+    /// It can't be read or made now; an obstacle has the cause.
     Unavailable,
+    NoVolcano,
 }
 
 /// Why a pod gets less than it should.
@@ -108,6 +107,10 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
+    pub fn read_failed(what: impl fmt::Display, cause: &impl fmt::Display) -> Self {
+        Self::ReadFailed { what: what.to_string(), cause: cause.to_string() }
+    }
+
     pub fn code(&self) -> &'static str {
         match self {
             Self::ParentNotFound { .. } => "parent_not_found",

@@ -3,7 +3,8 @@
 use super::{
     context::Context,
     gang::{
-        membership::Gang,
+        kai,
+        membership::{Gang, Membership},
         scheduler::{self, Choice},
         volcano,
     },
@@ -14,7 +15,7 @@ use super::{
     },
     policy::{precedence, selection::Selection},
 };
-use crate::model::pod::Pod;
+use crate::model::{metadata::Field, names, pod::Pod, policy::Scheduler};
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -26,10 +27,16 @@ pub struct Plan<'a> {
 pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Selection) -> Plan<'a> {
     let mut skips = Vec::new();
     let mut wanted = precedence::choose(pod, context, policies, &mut skips);
-    let (mut gang, mut gang_edits) = match scheduler::choose(pod, context, policies) {
+    let (mut gang, mut gang_edits) = match scheduler::for_pod(pod, context, policies) {
         Choice::Neither(reason) => (Gang::outside(reason), Vec::new()),
-        Choice::Volcano { move_to } => volcano::place(pod, context, policies, move_to),
+        Choice::Gang(Scheduler::Volcano, move_to) => volcano::place(pod, context, policies, move_to),
+        Choice::Gang(Scheduler::Kai, move_to) => kai::place(pod, context, policies, move_to),
     };
+    // KAI's queue is the one gang key that a policy may also write as a plain label. Only `kai.queue` beats that.
+    if matches!(gang.membership, Membership::Kai(_)) && policies.queue(Scheduler::Kai).is_some() {
+        wanted.retain(|edit| (edit.field, edit.key) != (Field::Label, names::KAI_QUEUE));
+    }
+    gang_edits.retain(|edit| !wanted.iter().any(|other| (other.field, other.key) == (edit.field, edit.key)));
     wanted.extend(owner_labels::wrapper_label(&pod.metadata, &context.chain));
 
     // An edit that shrinks a value makes room, so go round until nothing more fits. Otherwise a
@@ -46,7 +53,7 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
         }
     }
     if !gang_edits.is_empty() {
-        gang = Gang::without("the Volcano keys don't fit in the pod's annotations");
+        gang = Gang::without(gang.scheduler, "the Volcano keys don't fit in the pod's annotations");
     }
     skips.extend(gang_edits.iter().chain(&wanted).map(|edit| edit.skipped(Reason::TooLarge)));
     Plan { edits: budget.into_edits(), skips, gang }

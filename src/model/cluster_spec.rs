@@ -1,71 +1,137 @@
-//! The fields of a RayCluster's spec that decide how many pods it has, and what they ask for.
+//! What a gang needs to know of a RayCluster's spec: how many pods each template gives, and what they ask for.
 
-use std::collections::BTreeMap;
+use super::{
+    metadata::{Field, Object, part},
+    names::{self, DEFAULT_SCHEDULER},
+    pairs::Pairs,
+    ray_spec::{Group, RaySpec},
+    requests::{AmountError, PodSpec, Resources, cpu_and_memory, effective_request, request},
+    role::{HEAD_GROUP, Role},
+};
 
-use serde::Deserialize;
-use serde_json::Value;
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SizeError {
+    #[error("the worker group {0} has a negative minReplicas, maxReplicas or numOfHosts")]
+    Negative(String),
+    #[error("it has more than {} pods", i32::MAX)]
+    TooManyPods,
+    #[error("its spec.{0} has the wrong type")]
+    Unreadable(String),
+    #[error(transparent)]
+    Amount(#[from] AmountError),
+}
 
-use super::metadata::null_as_default;
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a RayCluster spec")]
+#[derive(Debug, PartialEq, Eq)]
 pub struct ClusterSpec {
-    pub suspend: Option<bool>,
-    pub managed_by: Option<String>,
-    pub enable_in_tree_autoscaling: Option<bool>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub head_group_spec: RayGroupSpec,
-    #[serde(deserialize_with = "null_as_default")]
-    pub worker_group_specs: Vec<RayGroupSpec>,
+    pub api_version: Box<str>,
+    pub generation: i64,
+    /// Why the cluster has no use for a group now.
+    pub at_rest: Option<&'static str>,
+    /// The head's first.
+    pub templates: Result<Vec<Template>, SizeError>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a group spec")]
-pub struct RayGroupSpec {
-    pub group_name: String,
-    pub replicas: Option<i64>,
-    pub min_replicas: Option<i64>,
-    pub max_replicas: Option<i64>,
-    pub num_of_hosts: Option<i64>,
-    pub suspend: Option<bool>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub template: Template,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, expecting = "a pod template")]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Template {
-    #[serde(deserialize_with = "null_as_default")]
-    pub spec: PodSpec,
+    pub role: Role,
+    pub group: Box<str>,
+    /// How many pods the cluster can't start without.
+    pub pods: u32,
+    /// How many its `minReplicas` alone stands for.
+    pub fewest: u32,
+    /// How many KubeRay makes now, which under autoscaling may be more than `pods`.
+    pub made: u32,
+    pub hosts: u32,
+    pub requests: Resources,
+    pub scheduler: Box<str>,
+    pub priority_class: Box<str>,
+    /// Empty if the template has the overhead itself.
+    pub runtime_class: Box<str>,
+    /// Only the keys that schedulers read.
+    pub labels: Pairs<'static>,
+    pub annotations: Pairs<'static>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a pod spec")]
-pub struct PodSpec {
-    pub scheduler_name: Option<String>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub containers: Vec<Container>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub init_containers: Vec<Container>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub resources: Requirements,
-    #[serde(deserialize_with = "null_as_default")]
-    pub overhead: BTreeMap<String, Value>,
+impl ClusterSpec {
+    /// Of a RayCluster that the API server has.
+    pub fn stored(cluster: &Object<'_>) -> Self {
+        let spec = part::<RaySpec<'_>>(&cluster.spec).map_err(|error| SizeError::Unreadable(error.path().to_string()));
+        let is_suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
+        let deleting = cluster.metadata.is_deleting().then_some("the cluster is being deleted");
+        Self {
+            api_version: (*cluster.api_version).into(),
+            generation: cluster.metadata.generation,
+            at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
+            templates: spec.and_then(|spec| templates(&spec, false)),
+        }
+    }
+
+    /// Of a cluster once it runs, even if it is suspended now. A RayJob in SidecarMode adds its submitter to the head.
+    pub fn expected(spec: &RaySpec<'_>, with_submitter: bool) -> Self {
+        Self {
+            api_version: "ray.io/v1".into(),
+            generation: 0,
+            at_rest: None,
+            templates: templates(spec, with_submitter),
+        }
+    }
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a container")]
-pub struct Container {
-    pub restart_policy: Option<String>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub resources: Requirements,
+fn templates(spec: &RaySpec<'_>, with_submitter: bool) -> Result<Vec<Template>, SizeError> {
+    let autoscaled = spec.enable_in_tree_autoscaling == Some(true);
+    let mut added = Vec::from_iter(with_submitter.then(|| cpu_and_memory("500m", "200Mi")));
+    if autoscaled {
+        let own = spec.autoscaler_options.as_ref().and_then(|options| options.resources.as_ref());
+        added.push(own.map(request).transpose()?.unwrap_or_else(|| cpu_and_memory("500m", "512Mi")));
+    }
+    let head = head_template(spec.head_group_spec.as_ref().unwrap_or(&Group::default()), &added);
+    std::iter::once(head)
+        .chain(spec.worker_group_specs.iter().map(|group| worker_template(group, autoscaled)))
+        .collect()
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, expecting = "requests and limits")]
-pub struct Requirements {
-    #[serde(deserialize_with = "null_as_default")]
-    pub requests: BTreeMap<String, Value>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub limits: BTreeMap<String, Value>,
+fn head_template(group: &Group<'_>, added: &[Resources]) -> Result<Template, SizeError> {
+    let template = group.template.as_deref();
+    let no_spec = PodSpec::default();
+    let pod = template.and_then(|template| template.spec.as_ref()).unwrap_or(&no_spec);
+    let keys = |field: Field, over: &Pairs<'_>| {
+        let own = template.into_iter().flat_map(|template| template.metadata.field(field).iter());
+        let is_read = |key: &str| key.contains("volcano.sh/") || key == names::GROUP_NAME;
+        own.chain(over.iter()).filter(|(key, _)| is_read(key)).collect::<Pairs<'_>>().into_owned()
+    };
+    Ok(Template {
+        role: Role::Head,
+        group: HEAD_GROUP.into(),
+        pods: 1,
+        fewest: 1,
+        made: 1,
+        hosts: 1,
+        requests: effective_request(pod, added)?,
+        scheduler: if pod.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &pod.scheduler_name }.into(),
+        priority_class: (*pod.priority_class_name).into(),
+        runtime_class: if pod.overhead.is_empty() { &pod.runtime_class_name } else { "" }.into(),
+        labels: keys(Field::Label, &group.labels),
+        annotations: keys(Field::Annotation, &Pairs::default()),
+    })
+}
+
+fn worker_template(group: &Group<'_>, autoscaled: bool) -> Result<Template, SizeError> {
+    let min = group.min_replicas.unwrap_or(0);
+    let max = if group.suspend == Some(true) { 0 } else { group.max_replicas.unwrap_or(i64::MAX) };
+    let hosts = group.num_of_hosts.unwrap_or(1);
+    if min < 0 || max < 0 || hosts < 0 {
+        return Err(SizeError::Negative(group.group_name.to_string()));
+    }
+    // No KubeRay goes past maxReplicas, even for a minReplicas above it.
+    let pods = |replicas: i64| u32::try_from(replicas.max(min).min(max).saturating_mul(hosts)).unwrap_or(u32::MAX);
+    let made = pods(group.replicas.unwrap_or(0));
+    Ok(Template {
+        role: Role::Worker,
+        group: (*group.group_name).into(),
+        pods: if autoscaled { pods(min) } else { made },
+        fewest: pods(min),
+        made,
+        hosts: hosts.try_into().unwrap_or(u32::MAX),
+        ..head_template(group, &[])?
+    })
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::{
+    cluster_spec::ClusterSpec,
     metadata::{Metadata, OwnerReference},
     names,
     pairs::Pairs,
-    parent::{Parent, ParentKind, RayOwner},
-    pod::{HEAD_GROUP, Pod},
+    parent::{CopiedKeys, Parent, ParentKind, RayOwner},
+    pod::Pod,
     ray_spec::{Group, PodTemplate, RaySpec},
+    role::HEAD_GROUP,
 };
 
 /// Stands for what only the cluster will decide.
@@ -23,9 +25,12 @@ pub struct ExpectedPod<'a> {
 /// `chain` starts with the object that has this spec.
 pub fn expected_pods<'a>(spec: &'a RaySpec<'a>, chain: &[Arc<Parent>]) -> Vec<ExpectedPod<'a>> {
     let Some(object) = chain.first() else { return Vec::new() };
-    let below = |kind: ParentKind, spec: Option<&'a RaySpec<'a>>| {
-        let chain: Vec<_> = std::iter::once(Arc::new(child(object, kind))).chain(chain.iter().cloned()).collect();
-        spec.map(|spec| expected_pods(spec, &chain)).unwrap_or_default()
+    let below = |kind: ParentKind, inner: Option<&'a RaySpec<'a>>| {
+        let Some(inner) = inner else { return Vec::new() };
+        let cluster = (kind == ParentKind::Cluster)
+            .then(|| ClusterSpec::expected(inner, &*spec.submission_mode == "SidecarMode"));
+        let child = Parent { spec: cluster.map(Arc::new), ..child(object, kind) };
+        expected_pods(inner, &[&[Arc::new(child)], chain].concat())
     };
     let shared: Arc<[Arc<Parent>]> = chain.into();
     let expected = |pod: Pod<'a>| ExpectedPod { pod, chain: Arc::clone(&shared) };
@@ -51,6 +56,7 @@ pub fn expected_pods<'a>(spec: &'a RaySpec<'a>, chain: &[Arc<Parent>]) -> Vec<Ex
 
 /// KubeRay copies labels and annotations down to a cluster, but not down to a RayCronJob's RayJob.
 fn child(parent: &Parent, kind: ParentKind) -> Parent {
+    let all = |pairs: &Pairs<'_>| vec![true; pairs.iter().len()].into();
     let copied = |pairs: &Pairs<'static>| if kind == ParentKind::Cluster { pairs.clone() } else { Pairs::default() };
     Parent {
         kind,
@@ -61,7 +67,8 @@ fn child(parent: &Parent, kind: ParentKind) -> Parent {
         annotations: copied(&parent.annotations),
         owner: Some(RayOwner { kind: parent.kind, name: parent.name.clone(), uid: parent.uid.clone() }),
         appwrapper: None,
-        spec: parent.spec.clone(),
+        spec: None,
+        copied: Some(Box::new(CopiedKeys { labels: all(&parent.labels), annotations: all(&parent.annotations) })),
     }
 }
 
@@ -75,7 +82,8 @@ fn cluster_pods<'a>(cluster: &Parent, spec: &'a RaySpec<'a>) -> Vec<Pod<'a>> {
     let make = |(group, node_type, name): (&'a Group<'a>, &str, &str)| {
         let identity =
             [(names::RAY_CLUSTER, &*cluster.name), (names::RAY_NODE_TYPE, node_type), (names::RAY_GROUP, name)];
-        let labels: Vec<_> = group.labels.iter().chain(identity).collect();
+        let replica = (group.num_of_hosts > Some(1)).then_some((names::RAY_REPLICA, "xxxxx"));
+        let labels: Vec<_> = group.labels.iter().chain(identity).chain(replica).collect();
         pod(group.template.as_deref(), &defaults, &labels, ("ray.io/v1", "RayCluster"), cluster)
     };
     head.chain(workers).chain(cleanup).map(make).collect()
@@ -113,6 +121,12 @@ fn pod<'a>(
         owner_references: vec![owner],
         ..Metadata::default()
     };
-    let scheduler = template.and_then(|template| template.spec.as_ref()).map(|spec| spec.scheduler_name.clone());
-    Pod { metadata, scheduler: Some(scheduler.unwrap_or_default()) }
+    let spec = template.and_then(|template| template.spec.as_ref());
+    let priority_class = spec.map(|spec| spec.priority_class_name.clone()).unwrap_or_default();
+    Pod {
+        metadata,
+        scheduler: Some(spec.map(|spec| spec.scheduler_name.clone()).unwrap_or_default()),
+        priority_class,
+        is_placed: false,
+    }
 }

@@ -1,11 +1,11 @@
 //! The part of `metadata` that raystamp reads. Everything else is skipped unparsed.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-use super::{names, pairs::Pairs, syntax, text::Text};
+use super::{managed_fields::FieldOwner, names, pairs::Pairs, syntax, text::Text};
 
 /// Any API object. Metadata-only responses leave `spec` and `status` null.
 #[derive(Debug, Default, Deserialize)]
@@ -14,11 +14,26 @@ pub struct Object<'a> {
     pub api_version: Text<'a>,
     #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata<'a>,
-    pub spec: Value,
-    pub status: Value,
+    pub spec: Box<RawValue>,
+    pub status: Box<RawValue>,
+    /// A RuntimeClass has this in place of a spec.
+    pub overhead: Option<Overhead>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Overhead {
+    pub pod_fixed: BTreeMap<String, Value>,
+}
+
+/// Reads the `spec` or the `status` of an object. The error has the path of the field.
+pub fn part<'a, T: Deserialize<'a> + Default>(
+    json: &'a RawValue,
+) -> Result<T, serde_path_to_error::Error<serde_json::Error>> {
+    serde_path_to_error::deserialize(json).map(Option::unwrap_or_default)
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a map", bound(deserialize = "'de: 'a"))]
 pub struct Metadata<'a> {
     pub name: Text<'a>,
@@ -34,6 +49,9 @@ pub struct Metadata<'a> {
     pub annotations: Pairs<'a>,
     #[serde(deserialize_with = "null_as_default")]
     pub owner_references: Vec<OwnerReference<'a>>,
+    /// Never kept in a cache.
+    #[serde(deserialize_with = "null_as_default")]
+    pub managed_fields: Vec<FieldOwner<'a>>,
 }
 
 impl<'a> Metadata<'a> {
@@ -66,6 +84,7 @@ impl<'a> Metadata<'a> {
             labels: self.labels.into_owned(),
             annotations: self.annotations.into_owned(),
             owner_references,
+            managed_fields: Vec::new(),
         }
     }
 
@@ -75,7 +94,7 @@ impl<'a> Metadata<'a> {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an owner reference", bound(deserialize = "'de: 'a"))]
 pub struct OwnerReference<'a> {
     pub api_version: Text<'a>,

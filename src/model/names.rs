@@ -1,10 +1,16 @@
-//! Label and annotation keys that raystamp reads or writes.
+//! Scheduler names, and the label and annotation keys that raystamp reads or writes.
+
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+pub const KAI_SCHEDULER: &str = "kai-scheduler";
 
 pub const RAY_CLUSTER: &str = "ray.io/cluster";
 pub const RAY_GROUP: &str = "ray.io/group";
 pub const RAY_NODE_TYPE: &str = "ray.io/node-type";
 /// On a submitter's Job from KubeRay 1.1, and on its pod from 1.7.
 pub const RAY_ORIGIN_KIND: &str = "ray.io/originated-from-crd";
+
+/// Shared by the hosts of one multi-host replica, from KubeRay 1.6.
+pub const RAY_REPLICA: &str = "ray.io/worker-group-replica-name";
 
 pub const LEGACY_CLUSTER: &str = "ray-cluster-name";
 pub const LEGACY_GROUP: &str = "ray-user-node-type";
@@ -13,13 +19,24 @@ pub const LEGACY_NODE_TYPE: &str = "ray-node-type";
 pub const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
 pub const TASK_SPEC: &str = "volcano.sh/task-spec";
 
-// What KubeRay reads on a cluster for its own PodGroups, and Volcano's annotation for a queue.
+// Labels that KubeRay reads on a cluster for its own PodGroups.
 pub const SCHEDULER_NAME: &str = "ray.io/scheduler-name";
 pub const PRIORITY_CLASS: &str = "ray.io/priority-class-name";
 pub const QUEUE_LABEL: &str = "volcano.sh/queue-name";
 pub const TOPOLOGY_MODE: &str = "volcano.sh/network-topology-mode";
 pub const TOPOLOGY_TIER: &str = "volcano.sh/network-topology-highest-tier-allowed";
+
+// What Volcano reads on a pod or its owner for the PodGroups that it makes. The topology's mode has the key above.
 pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
+pub const MIN_MEMBER: &str = "scheduling.volcano.sh/group-min-member";
+pub const TOPOLOGY_TIER_ANNOTATION: &str = "volcano.sh/network-topology-highest-tier";
+pub const PREEMPTABLE: &str = "volcano.sh/preemptable";
+pub const COOLDOWN: &str = "volcano.sh/cooldown-time";
+pub const REVOCABLE_ZONE: &str = "volcano.sh/revocable-zone";
+pub const MIN_AVAILABLE: &str = "volcano.sh/jdb-min-available";
+pub const MAX_UNAVAILABLE: &str = "volcano.sh/jdb-max-unavailable";
+
+pub const KAI_QUEUE: &str = "kai.scheduler/queue";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 

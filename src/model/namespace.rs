@@ -6,7 +6,7 @@ use crate::model::pairs::Pairs;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Namespace {
     pub name: Box<str>,
     labels: Pairs<'static>,

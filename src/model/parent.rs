@@ -2,9 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use serde_json::Value;
-
 use super::{
+    cluster_spec::ClusterSpec,
+    managed_fields::written_by_operator,
     metadata::{Field, Metadata, OwnerReference},
     pairs::Pairs,
 };
@@ -59,11 +59,13 @@ pub struct RayOwner {
 }
 
 impl RayOwner {
+    pub fn of(owner: &OwnerReference<'_>) -> Option<Self> {
+        let kind = ParentKind::of(owner.group(), &owner.kind)?;
+        Some(Self { kind, name: (*owner.name).into(), uid: (*owner.uid).into() })
+    }
+
     pub fn find(metadata: &Metadata<'_>, wanted: impl Fn(ParentKind) -> bool) -> Option<Self> {
-        metadata.owner_references.iter().find_map(|owner| {
-            let kind = ParentKind::of(owner.group(), &owner.kind).filter(|kind| wanted(*kind))?;
-            Some(Self { kind, name: (*owner.name).into(), uid: (*owner.uid).into() })
-        })
+        metadata.owner_references.iter().filter_map(Self::of).find(|owner| wanted(owner.kind))
     }
 
     /// The RayJob that owns a Kubernetes Job, which makes that Job's pods submitters.
@@ -84,18 +86,40 @@ pub struct Parent {
     /// The name of the AppWrapper that owns this object directly.
     pub appwrapper: Option<Box<str>>,
     /// Its cluster's spec, where that can't be read from the API server: in a file, or yet to be made.
-    pub spec: Option<Arc<Value>>,
+    pub spec: Option<Arc<ClusterSpec>>,
+    /// The keys that KubeRay copied down from the object above, which go stale.
+    pub copied: Option<Box<CopiedKeys>>,
+}
+
+/// For each entry of each map, in order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CopiedKeys {
+    pub labels: Box<[bool]>,
+    pub annotations: Box<[bool]>,
+}
+
+impl CopiedKeys {
+    fn of(cluster: &Metadata<'_>) -> Self {
+        let flags = |field: Field| {
+            let copied =
+                written_by_operator(&cluster.managed_fields, |keys| field.pick(&keys.annotations, &keys.labels));
+            cluster.field(field).iter().map(|(key, _)| copied.contains(key)).collect()
+        };
+        Self { labels: flags(Field::Label), annotations: flags(Field::Annotation) }
+    }
 }
 
 impl Parent {
     pub fn new(kind: ParentKind, metadata: Metadata<'_>) -> Self {
         let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper(owner));
+        let owner = RayOwner::find(&metadata, |owner| kind.may_be_owned_by(owner));
         Self {
             kind,
+            copied: (kind == ParentKind::Cluster && owner.is_some()).then(|| Box::new(CopiedKeys::of(&metadata))),
             name: metadata.display_name().into(),
             uid: (*metadata.uid).into(),
             generation: metadata.generation,
-            owner: RayOwner::find(&metadata, |owner| kind.may_be_owned_by(owner)),
+            owner,
             appwrapper: appwrapper.map(|owner| (*owner.name).into()),
             labels: metadata.labels.into_owned(),
             annotations: metadata.annotations.into_owned(),

@@ -1,19 +1,23 @@
 //! A pod, and what its own fields say of its place in a Ray cluster.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use super::{metadata::Metadata, names, parent::ParentKind, text::Text};
+use super::{
+    metadata::Metadata,
+    names::{self, DEFAULT_SCHEDULER},
+    parent::ParentKind,
+    role::{HEAD_GROUP, Role},
+    text::Text,
+};
 
-pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
-/// KubeRay's group name for the head.
-pub const HEAD_GROUP: &str = "headgroup";
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod<'a> {
     pub metadata: Metadata<'a>,
     /// `None` when the spec wasn't seen.
     pub scheduler: Option<Text<'a>>,
+    pub priority_class: Text<'a>,
+    /// Whether it has a node.
+    pub is_placed: bool,
 }
 
 /// What `/mutate` reads of a Pod, a Job or a RayCluster.
@@ -28,37 +32,21 @@ pub struct Incoming<'a> {
 #[serde(default, rename_all = "camelCase", expecting = "a spec", bound(deserialize = "'de: 'a"))]
 pub struct IncomingSpec<'a> {
     pub scheduler_name: Text<'a>,
+    pub priority_class_name: Text<'a>,
+    pub node_name: Text<'a>,
     pub template: Option<Box<Incoming<'a>>>,
 }
 
 impl<'a> Incoming<'a> {
     pub fn into_pod(self) -> Pod<'a> {
-        Pod { metadata: self.metadata.unwrap_or_default(), scheduler: self.spec.map(|spec| spec.scheduler_name) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Head,
-    Worker,
-    Cleanup,
-    Submitter,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Head => "head",
-            Self::Worker => "worker",
-            Self::Cleanup => "cleanup",
-            Self::Submitter => "submitter",
+        let metadata = self.metadata.unwrap_or_default();
+        let Some(spec) = self.spec else { return Pod { metadata, ..Pod::default() } };
+        Pod {
+            metadata,
+            is_placed: !spec.node_name.is_empty(),
+            scheduler: Some(spec.scheduler_name),
+            priority_class: spec.priority_class_name,
         }
-    }
-
-    /// Whether the pod is a Ray node, and so belongs in a gang.
-    pub fn is_node(self) -> bool {
-        matches!(self, Self::Head | Self::Worker)
     }
 }
 
@@ -92,7 +80,12 @@ impl<'a> Link<'a> {
 
 impl Pod<'_> {
     pub fn into_owned(self) -> Pod<'static> {
-        Pod { metadata: self.metadata.into_owned(), scheduler: self.scheduler.map(Text::into_owned) }
+        Pod {
+            metadata: self.metadata.into_owned(),
+            scheduler: self.scheduler.map(Text::into_owned),
+            priority_class: self.priority_class.into_owned(),
+            is_placed: self.is_placed,
+        }
     }
 
     pub fn link<'a>(&'a self, parent_labels: &'a [String]) -> Option<Link<'a>> {

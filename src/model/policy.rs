@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    pod::Role,
+    role::Role,
     schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, legal_keys},
     selector::Selector,
 };
@@ -52,8 +52,10 @@ pub struct RayPodPolicySpec {
     pub annotations: Option<KeyRules<AnnotationValue>>,
     /// What to do with labels. None is copied unless a policy says so.
     pub labels: Option<KeyRules<LabelValue>>,
-    /// Gang scheduling for heads and workers.
-    pub volcano: Option<VolcanoRules>,
+    /// Gang scheduling by Volcano, for heads and workers.
+    pub volcano: Option<SchedulerRules>,
+    /// Gang scheduling by KAI, for heads and workers. If policies say Always for both schedulers, the stronger one wins.
+    pub kai: Option<SchedulerRules>,
     /// True makes the running pods that the policy selects follow later changes to parents, Namespaces and policies.
     #[serde(default)]
     pub sync: bool,
@@ -109,10 +111,10 @@ pub enum Origin {
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map with schedule or queue")]
-pub struct VolcanoRules {
-    /// Auto follows the pod and its cluster. Always moves pods off the default scheduler. Never gives no Volcano keys and no group.
+pub struct SchedulerRules {
+    /// Auto follows the pod and its cluster. Always moves pods off the default scheduler. Never gives none of this scheduler's keys and no group.
     pub schedule: Option<Schedule>,
-    /// The queue for PodGroups that raystamp makes. It wins over the cluster's.
+    /// The gang's queue. It wins over the cluster's.
     pub queue: Option<ObjectName>,
 }
 
@@ -121,6 +123,25 @@ pub enum Schedule {
     Auto,
     Always,
     Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheduler {
+    Volcano,
+    Kai,
+}
+
+impl Scheduler {
+    pub fn pick<T>(self, for_volcano: T, for_kai: T) -> T {
+        match self {
+            Self::Volcano => for_volcano,
+            Self::Kai => for_kai,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.pick("Volcano", "KAI")
+    }
 }
 
 /// What raystamp makes of the policy.

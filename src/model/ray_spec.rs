@@ -5,6 +5,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     metadata::{Metadata, null_as_default},
     pairs::Pairs,
+    requests::{PodSpec, Requirements},
     text::Text,
 };
 
@@ -25,6 +26,9 @@ pub struct RaySpec<'a> {
     pub head_group_spec: Option<Group<'a>>,
     #[serde(deserialize_with = "null_as_default")]
     pub worker_group_specs: Vec<Group<'a>>,
+    pub suspend: Option<bool>,
+    pub enable_in_tree_autoscaling: Option<bool>,
+    pub autoscaler_options: Option<AutoscalerOptions>,
     pub gcs_fault_tolerance_options: Option<IgnoredAny>,
     // Ray 1.x's RayCluster
     pub head_pod_type: Text<'a>,
@@ -46,6 +50,11 @@ pub struct RaySpec<'a> {
 pub struct Group<'a> {
     #[serde(alias = "name")]
     pub group_name: Text<'a>,
+    pub replicas: Option<i64>,
+    pub min_replicas: Option<i64>,
+    pub max_replicas: Option<i64>,
+    pub num_of_hosts: Option<i64>,
+    pub suspend: Option<bool>,
     /// KubeRay puts these on the group's pods, over the template's.
     pub labels: Pairs<'a>,
     #[serde(alias = "podConfig")]
@@ -57,11 +66,11 @@ pub struct Group<'a> {
 pub struct PodTemplate<'a> {
     #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata<'a>,
-    pub spec: Option<Scheduling<'a>>,
+    pub spec: Option<PodSpec<'a>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a pod spec", bound(deserialize = "'de: 'a"))]
-pub struct Scheduling<'a> {
-    pub scheduler_name: Text<'a>,
+#[serde(default, expecting = "autoscaler options")]
+pub struct AutoscalerOptions {
+    pub resources: Option<Requirements>,
 }

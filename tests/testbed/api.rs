@@ -114,6 +114,16 @@ impl Api {
         self.call("DELETE", &path(object), &Value::Null).ok();
     }
 
+    pub fn set_status(&self, object: &Value, status: Value) {
+        self.call("PATCH", &format!("{}/status", path(object)), &json!({"status": status})).ok();
+    }
+
+    /// As a scheduler does.
+    pub fn bind(&self, pod: &Value) {
+        let binding = object("v1", "Binding", pod.name()).merged(json!({"target": {"name": "n"}}));
+        self.call("POST", &format!("{}/binding", path(pod)), &binding).ok();
+    }
+
     pub fn kubectl(&self, args: &[&str]) -> Finished {
         finish(
             tool("kubectl")
@@ -148,7 +158,9 @@ impl Api {
 pub fn crd(api_version: &str, kind: &str) -> Value {
     let (group, version) = api_version.split_once('/').unwrap();
     let plural = plural(kind);
-    if let Some(folder) = upstream().filter(|_| group != "cluster.ray.io" && version != "v1alpha1") {
+    if let Some(folder) = upstream().filter(|_| {
+        !["cluster.ray.io", "scheduling.run.ai", "kueue.x-k8s.io"].contains(&group) && version != "v1alpha1"
+    }) {
         let text = std::fs::read_to_string(folder.join(format!("crds/{group}_{plural}.yaml"))).unwrap();
         return serde_saphyr::from_str(&text).unwrap();
     }

@@ -86,6 +86,10 @@ pub fn pod_of(job: &Value) -> Value {
     pod
 }
 
+pub fn placed(pod: Value) -> Value {
+    pod.spec(json!({"nodeName": "n"}))
+}
+
 pub trait Object: Sized {
     fn merged(self, patch: Value) -> Self;
     fn name(&self) -> &str;

@@ -201,6 +201,30 @@ spec:
                   allow-list.
                 nullable: true
                 type: boolean
+              kai:
+                description: >-
+                  Gang scheduling by KAI, for heads and workers. If policies say Always for both
+                  schedulers, the stronger one wins.
+                nullable: true
+                properties:
+                  queue:
+                    description: The gang's queue. It wins over the cluster's.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  schedule:
+                    description: >-
+                      Auto follows the pod and its cluster. Always moves pods off the default
+                      scheduler. Never gives none of this scheduler's keys and no group.
+                    enum:
+                    - Auto
+                    - Always
+                    - Never
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               labels:
                 description: What to do with labels. None is copied unless a policy says so.
                 nullable: true
@@ -378,11 +402,11 @@ spec:
                   parents, Namespaces and policies.
                 type: boolean
               volcano:
-                description: Gang scheduling for heads and workers.
+                description: Gang scheduling by Volcano, for heads and workers.
                 nullable: true
                 properties:
                   queue:
-                    description: The queue for PodGroups that raystamp makes. It wins over the cluster's.
+                    description: The gang's queue. It wins over the cluster's.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -390,7 +414,7 @@ spec:
                   schedule:
                     description: >-
                       Auto follows the pod and its cluster. Always moves pods off the default
-                      scheduler. Never gives no Volcano keys and no group.
+                      scheduler. Never gives none of this scheduler's keys and no group.
                     enum:
                     - Auto
                     - Always

@@ -28,27 +28,38 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [create, patch, delete]
-  # No group is made in a queue that is closed or missing.
+  # No group is made in a queue that is closed, missing or has children.
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
-    verbs: [get]
+    verbs: [get, list, watch]
+  # A RuntimeClass's overhead counts towards a group's minResources.
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
   # Who is in each group, and who lives outside it.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
-  # Tells a cluster's owner what became of its group.
+  {{- end }}
+  # Whether KAI is installed, and has the queue that a pod is sent to.
+  - apiGroups: [scheduling.run.ai]
+    resources: [queues]
+    verbs: [get, list, watch]
+  {{- if $leads }}
+  # Tells a cluster's owner what became of its group, or of a policy.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
-  {{- end }}
-  {{- if .Values.policies.enabled }}
-  # Policies, and the Namespaces that they select and copy from.
-  - apiGroups: [raystamp.io]
-    resources: [raypodpolicies]
-    verbs: [list, watch]
+  # Policies select and copy from Namespaces, and one may name a queue.
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  {{- end }}
+  {{- if .Values.policies.enabled }}
+  # Policies.
+  - apiGroups: [raystamp.io]
+    resources: [raypodpolicies]
+    verbs: [list, watch]
   # Says on each policy whether it is valid.
   - apiGroups: [raystamp.io]
     resources: [raypodpolicies/status]

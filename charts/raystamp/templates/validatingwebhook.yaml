@@ -1,11 +1,12 @@
-{{- if .Values.policies.enabled -}}
+{{- if or .Values.policies.enabled .Values.podGroups.enabled -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: require.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
-    failurePolicy: {{ include "raystamp.failurePolicy" . }}
+    {{- /* With no policies it only warns about gangs. */}}
+    failurePolicy: {{ ternary (include "raystamp.failurePolicy" .) "Ignore" .Values.policies.enabled }}
     sideEffects: None
     rules:
       - apiGroups: [ray.io, cluster.ray.io]

@@ -5,9 +5,9 @@ use crate::{
     commands::{explain::Explanation, preview::ObjectPreview},
     decide::{
         admission::report::{GangReport, KeyRow, PodReport},
-        gang::pending::Diagnosis,
+        gang::{group_settings::SourcedField, pending::Diagnosis},
     },
-    model::pod::Role,
+    model::{names::KAI_SCHEDULER, role::Role, text::shortened},
 };
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
@@ -49,6 +49,14 @@ fn report(page: &mut Page, title: &str, pod: &PodReport) {
         page.line(PLAIN, format!("  {label}: {}", names.join(", ")));
     }
     page.line(PLAIN, format!("  gang: {}", gang(&pod.gang)));
+    if !pod.gang.fields.is_empty() {
+        let heading = ["PODGROUP FIELD", "VALUE", "SOURCE"].map(str::to_owned);
+        let row =
+            |field: &SourcedField| [field.field.clone(), shortened(field.value.clone(), 100), field.source.clone()];
+        page.table(
+            std::iter::once(heading).chain(pod.gang.fields.iter().map(row)).map(|cells| (PLAIN, cells)).collect(),
+        );
+    }
     let row = |row: &KeyRow| {
         let style = match row.state {
             "stamped" => GOOD,
@@ -66,6 +74,13 @@ fn report(page: &mut Page, title: &str, pod: &PodReport) {
 }
 
 fn gang(gang: &GangReport) -> String {
+    if gang.scheduler.as_deref() == Some(KAI_SCHEDULER) && gang.pod_group.is_none() {
+        return format!(
+            "on {KAI_SCHEDULER}: {}; queue {}",
+            gang.detail,
+            gang.kai_queue.as_deref().unwrap_or("of KAI's choice")
+        );
+    }
     let Some(group) = &gang.pod_group else { return format!("none: {}", gang.detail) };
     let size = gang.size.as_ref().map(|size| {
         let resources: String = size.min_resources.iter().map(|(name, amount)| format!(", {name} {amount}")).collect();

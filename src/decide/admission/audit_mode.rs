@@ -5,12 +5,14 @@ use std::{collections::BTreeSet, fmt};
 use crate::{
     decide::{
         context::Context,
-        gang::membership::Membership,
         keys::edit::Source,
         plan::{Plan, plan},
-        policy::{require::Shortfalls, selection::Selected},
+        policy::{
+            require::Shortfalls,
+            selection::{Selected, Selection},
+        },
     },
-    model::pod::Pod,
+    model::{pod::Pod, policy::Scheduler},
 };
 
 pub struct AuditedChange<'a> {
@@ -48,7 +50,8 @@ pub fn try_audited<'a>(
         if actual.gang.move_to != trial.gang.move_to {
             changes.push("the scheduler".to_owned());
         }
-        if matches!(trial.gang.membership, Membership::Create(_)) && policies.queue() != enforced.queue() {
+        let queue = |policies: &Selection| policies.queue(Scheduler::Volcano).map(|(queue, _)| queue.to_owned());
+        if trial.gang.group().is_some() && queue(&policies) != queue(enforced) {
             changes.push("the queue".to_owned());
         }
         if !changes.is_empty() {

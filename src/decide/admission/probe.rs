@@ -14,6 +14,9 @@ pub struct Echo {
     pub enforcing: bool,
     /// Why the webhook could not look up the pod's parent.
     pub problem: Option<String>,
+    /// On policies that can't work as they are written.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 /// Ray pods to try in turn, at the `restricted` Pod Security level. A quota may want the first one's resources,

@@ -9,7 +9,7 @@ use super::audit_mode::try_audited;
 use crate::{
     decide::{
         context::Context,
-        gang::group_spec::GroupSpec,
+        gang::{group_settings::SourcedField, group_spec::GroupSpec, membership::Membership},
         keys::{
             edit::{Reason, Source},
             held_back,
@@ -17,11 +17,7 @@ use crate::{
         plan::Plan,
         policy::{require::Shortfalls, selection::Selected},
     },
-    model::{
-        metadata::Field,
-        names,
-        pod::{Pod, Role},
-    },
+    model::{metadata::Field, names, pod::Pod, pod_group::GroupFields, requests, role::Role},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -56,26 +52,36 @@ pub struct GangReport {
     pub detail: String,
     #[serde(flatten)]
     pub size: Option<SizeReport>,
+    /// The queue that KAI will use, where a policy or a label gives one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kai_queue: Option<String>,
+    /// Each field of raystamp's group with its source, and the whole PodGroup. Of an object's pods, only the first has them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<SourcedField>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub manifest: Value,
 }
 
-/// Of a group that raystamp would make.
+/// Of a group that raystamp makes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SizeReport {
     pub min_member: u32,
     pub min_resources: BTreeMap<String, String>,
     pub queue: Option<String>,
-    /// The whole PodGroup.
-    pub manifest: Value,
 }
 
-impl From<&GroupSpec> for SizeReport {
-    fn from(GroupSpec { size, queue, manifest }: &GroupSpec) -> Self {
-        Self {
+impl GangReport {
+    pub fn describe(&mut self, group: &GroupSpec, whole: bool) {
+        let GroupFields { size, queue, .. } = &group.fields;
+        self.size = Some(SizeReport {
             min_member: size.members,
-            min_resources: size.spelled_resources(),
+            min_resources: requests::spelled(&size.resources),
             queue: queue.clone(),
-            manifest: manifest.clone(),
+        });
+        if whole {
+            self.fields = group.sources.clone();
+            self.manifest = group.manifest.clone();
         }
     }
 }
@@ -98,7 +104,12 @@ impl PodReport {
                 scheduler: plan.gang.move_to.or(pod.scheduler()).map(str::to_owned),
                 pod_group: plan.gang.group().map(str::to_owned),
                 detail: plan.gang.membership.to_string(),
-                size: None,
+                kai_queue: if let Membership::Kai(queue) = plan.gang.membership {
+                    queue.map(str::to_owned)
+                } else {
+                    None
+                },
+                ..GangReport::default()
             },
             warnings: context.obstacles.iter().map(ToString::to_string).collect(),
         };
@@ -129,6 +140,9 @@ impl PodReport {
         }
 
         report.warnings.extend(plan.gang.passed_over(context));
+        report
+            .warnings
+            .extend(plan.gang.unapplied(pod, context, &selected.enforced).map(|unapplied| unapplied.to_string()));
         let mut unmet = Shortfalls::default();
         unmet.add(pod, context, &selected.enforced, &plan.edits, None);
         report.warnings.extend(unmet.iter().map(|shortfall| shortfall.to_string()));

@@ -1,250 +1,214 @@
-//! How many pods a cluster's gang must wait for, and what they ask for together.
+//! How many pods a cluster's gang must wait for, of which tasks, and what they ask for together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use serde_json::Value;
-
+use super::volcano::task_of;
 use crate::model::{
-    cluster_spec::{ClusterSpec, PodSpec, RayGroupSpec, Requirements},
-    pod::{DEFAULT_SCHEDULER, Role},
-    pod_group::{GangSize, Resources},
-    quantity::{Quantity, QuantityError},
+    cluster_spec::{SizeError, Template},
+    names,
+    pod::Pod,
+    pod_group::{GangSize, MatchLabels, SubGroup},
+    quantity::Quantity,
+    requests::{Resources, combine},
+    role::{HEAD_GROUP, Role},
 };
 
 /// `minMember` is an int32.
 const MEMBER_LIMIT: u32 = i32::MAX.unsigned_abs();
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SizeError {
-    #[error("the worker group {0} has a negative minReplicas, maxReplicas or numOfHosts")]
-    Negative(String),
-    #[error("it has more than {MEMBER_LIMIT} pods")]
-    TooManyPods,
-    #[error("its {0} {1}")]
-    Quantity(String, QuantityError),
-}
-
-/// The head first, then each worker group.
-#[derive(Clone, Debug)]
-pub struct PodCounts(Vec<Batch>);
-
-#[derive(Clone, Debug)]
-struct Batch {
-    role: Role,
-    group: String,
-    pods: u32,
-    each: Resources,
-}
-
-/// A pod of the cluster that is not in the gang, and never will be.
-#[derive(Clone, Copy, Debug)]
-pub struct Outsider<'a> {
+/// A pod of the cluster that exists, or is being admitted.
+#[derive(Clone, Copy)]
+pub struct Peer<'a> {
+    pub pod: &'a Pod<'a>,
     pub role: Role,
-    pub group: Option<&'a str>,
+    /// A pod outside the gang never joins it later.
+    pub is_member: bool,
+    pub task: Option<&'a str>,
 }
 
-impl PodCounts {
-    /// `schedulers` are the names that mean Volcano. A pod on any other but the default one never joins.
-    pub fn of(spec: &ClusterSpec, schedulers: &[String]) -> Result<Self, SizeError> {
-        let batch = |role: Role, group: &RayGroupSpec, pods: u32| {
-            let scheduler = group.template.spec.scheduler_name.as_deref().unwrap_or_default();
-            let joins = matches!(scheduler, "" | DEFAULT_SCHEDULER) || schedulers.iter().any(|name| name == scheduler);
-            let pods = if joins { pods } else { 0 };
-            Ok(Batch { role, group: group.group_name.clone(), pods, each: effective_request(&group.template.spec)? })
+/// The pods of one template.
+pub struct Batch<'a> {
+    pub template: &'a Template,
+    /// What each asks for, its RuntimeClass's overhead included.
+    each: Resources,
+    task: &'a str,
+    /// How many will join.
+    pods: u32,
+    /// How many of those the gang can't start without.
+    required: u32,
+    seen: Seen,
+}
+
+/// Of the batch's pods that exist.
+#[derive(Default)]
+struct Seen {
+    on_task: u32,
+    /// Members that missed the webhook, or were given another task.
+    off_task: u32,
+    placed: u32,
+    /// Some pod is outside the gang, or lacks the labels by which a sub-group would find it.
+    is_scattered: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(template: &'a Template, overhead: Option<&Resources>) -> Result<Self, SizeError> {
+        let mut each = template.requests.clone();
+        overhead.into_iter().try_for_each(|overhead| combine(&mut each, overhead, Quantity::plus))?;
+        let task = template.annotations.filled(names::TASK_SPEC).unwrap_or(task_of(template.role, &template.group));
+        Ok(Self { template, each, task, pods: template.pods, required: 0, seen: Seen::default() })
+    }
+
+    fn is_multi_host(&self) -> bool {
+        self.template.hosts > 1
+    }
+}
+
+/// For a gang that has started, and whose other pods have waited in vain: ask only for what is placed, so that each
+/// pod which fits can start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OnlyPlaced {
+    /// Without them, only the minimum keeps a multi-host replica whole.
+    pub has_sub_groups: bool,
+}
+
+/// `batches` are those that join. `min_member` is a smaller size that the user asked for.
+pub fn size(
+    mut batches: Vec<Batch<'_>>,
+    all: &[Template],
+    peers: &[Peer<'_>],
+    min_member: Option<u32>,
+    only_placed: Option<OnlyPlaced>,
+) -> Result<GangSize, SizeError> {
+    let mut nameless = observe(&mut batches, all, peers);
+    if let Some(OnlyPlaced { has_sub_groups }) = only_placed {
+        for batch in batches
+            .iter_mut()
+            .filter(|batch| batch.template.role == Role::Worker && (has_sub_groups || !batch.is_multi_host()))
+        {
+            batch.pods = batch.pods.min(batch.seen.placed - batch.seen.placed % batch.template.hosts.max(1));
+        }
+    }
+    let everyone = total(batches.iter().map(|batch| batch.pods))?;
+    let members = min_member.map_or(everyone, |asked| asked.min(everyone));
+    // Volcano ignores every task's minimum if their sum is above minMember.
+    let own_minimum = |batch: &Batch<'_>| batch.pods.min(batch.template.fewest);
+    let minimums_fit = total(batches.iter().map(own_minimum))? <= members;
+    for batch in &mut batches {
+        batch.required = match batch.template.role {
+            _ if members == everyone => batch.pods,
+            Role::Worker if !minimums_fit => 0,
+            _ => own_minimum(batch),
         };
-        let autoscaled = spec.enable_in_tree_autoscaling == Some(true);
-        let workers =
-            spec.worker_group_specs.iter().map(|group| batch(Role::Worker, group, pod_count(group, autoscaled)?));
-        std::iter::once(batch(Role::Head, &spec.head_group_spec, 1)).chain(workers).collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn size(&self, outsiders: &[Outsider<'_>]) -> Result<GangSize, SizeError> {
-        let mut waiting: Vec<(&Batch, u32)> = self.0.iter().map(|batch| (batch, batch.pods)).collect();
-        for outsider in outsiders {
-            // A worker of no known group could stand for any, and too small a gang beats a stuck one.
-            let known = self.0.iter().any(|batch| batch.role == Role::Worker && Some(&*batch.group) == outsider.group);
-            let replaces = |batch: &Batch| {
-                batch.role == outsider.role
-                    && (batch.role == Role::Head || !known || Some(&*batch.group) == outsider.group)
-            };
-            if let Some((_, pods)) = waiting.iter_mut().find(|(batch, pods)| *pods > 0 && replaces(batch)) {
-                *pods -= 1;
+    let has_started = peers.iter().any(|peer| peer.is_member && peer.pod.is_placed);
+    let sub_groups = if nameless == 0 { sub_groups(&batches, has_started) } else { Vec::new() };
+    let mut tasks = BTreeMap::<String, u32>::new();
+    // Workers first, since a pod that doesn't say what it is will seldom be the head.
+    for batch in batches.iter().rev() {
+        let lacking = batch.required.saturating_sub(batch.seen.on_task);
+        let elsewhere = lacking.min(batch.seen.off_task);
+        let stood_in = (lacking - elsewhere).min(nameless);
+        nameless -= stood_in;
+        *tasks.entry(batch.task.to_owned()).or_default() += batch.required - elsewhere - stood_in;
+    }
+    tasks.retain(|_, minimum| *minimum > 0);
+    Ok(GangSize { members: members.max(1), resources: resources(&batches, members)?, tasks, sub_groups })
+}
+
+pub fn total(mut counts: impl Iterator<Item = u32>) -> Result<u32, SizeError> {
+    counts.try_fold(0, u32::checked_add).filter(|sum| *sum <= MEMBER_LIMIT).ok_or(SizeError::TooManyPods)
+}
+
+/// Notes each pod on its batch. Returns how many members don't say which group they are of.
+fn observe(batches: &mut [Batch<'_>], all: &[Template], peers: &[Peer<'_>]) -> u32 {
+    let places: HashMap<(Role, &str), usize> = batches
+        .iter()
+        .enumerate()
+        .map(|(index, batch)| ((batch.template.role, &*batch.template.group), index))
+        .collect();
+    let mut nameless = 0;
+    // Workers outside the gang that name no group may be those of templates that were never counted.
+    let mut uncounted: u64 = all.iter().map(|template| u64::from(template.pods)).sum::<u64>()
+        - batches.iter().map(|batch| u64::from(batch.pods)).sum::<u64>();
+    for peer in peers {
+        let group = if peer.role == Role::Head { Some(HEAD_GROUP) } else { peer.pod.group(peer.role) };
+        let batch = match group {
+            Some(group) => places.get(&(peer.role, group)).and_then(|index| batches.get_mut(*index)),
+            None if peer.is_member => {
+                nameless += 1;
+                None
             }
-        }
-        let mut size = GangSize::default();
-        for (batch, pods) in waiting.into_iter().filter(|(_, pods)| *pods > 0) {
-            size.members =
-                size.members.checked_add(pods).filter(|sum| *sum <= MEMBER_LIMIT).ok_or(SizeError::TooManyPods)?;
-            combine(&mut size.resources, &batch.each, |total, each| total.plus(each.times(pods)?))?;
-        }
-        size.members = size.members.max(1);
-        Ok(size)
-    }
-}
-
-fn pod_count(group: &RayGroupSpec, autoscaled: bool) -> Result<u32, SizeError> {
-    if group.suspend == Some(true) {
-        return Ok(0);
-    }
-    let min = group.min_replicas.unwrap_or(0);
-    let max = group.max_replicas.unwrap_or(i64::MAX);
-    let hosts = group.num_of_hosts.unwrap_or(1);
-    if min < 0 || max < 0 || hosts < 0 {
-        return Err(SizeError::Negative(group.group_name.clone()));
-    }
-    let replicas = match group.replicas {
-        Some(replicas) if !autoscaled && replicas >= min => replicas.min(max),
-        _ => min,
-    };
-    replicas.checked_mul(hosts).and_then(|pods| pods.try_into().ok()).ok_or(SizeError::TooManyPods)
-}
-
-/// What the scheduler reserves for a pod: the larger of its running containers together and of each
-/// init container beside the sidecars started before it.
-fn effective_request(pod: &PodSpec) -> Result<Resources, SizeError> {
-    let larger = |first: Quantity, second: Quantity| Ok(first.max(second));
-    let mut total = Resources::new();
-    let mut starting = Resources::new();
-    for container in &pod.init_containers {
-        let mut step = request(&container.resources)?;
-        combine(&mut step, &total, Quantity::plus)?;
-        if container.restart_policy.as_deref() == Some("Always") {
-            total = step;
+            None if uncounted > 0 => {
+                uncounted -= 1;
+                None
+            }
+            // It could stand for any worker, and too small a gang beats a stuck one.
+            None => batches.iter_mut().find(|batch| batch.template.role == Role::Worker && batch.pods > 0),
+        };
+        let Some(batch) = batch else { continue };
+        if peer.is_member {
+            *(if peer.task == Some(batch.task) { &mut batch.seen.on_task } else { &mut batch.seen.off_task }) += 1;
+            batch.seen.placed += u32::from(peer.pod.is_placed);
         } else {
-            combine(&mut starting, &step, larger)?;
+            batch.pods = batch.pods.saturating_sub(1);
         }
+        let labels = [names::RAY_NODE_TYPE, names::RAY_GROUP, sub_group_key(batch)];
+        batch.seen.is_scattered |=
+            !peer.is_member || labels.iter().any(|key| peer.pod.metadata.labels.filled(key).is_none());
     }
-    for container in &pod.containers {
-        combine(&mut total, &request(&container.resources)?, Quantity::plus)?;
-    }
-    combine(&mut total, &starting, larger)?;
-    // A pod-level request replaces the containers'. A pod-level limit stands in where they have none, and for huge pages.
-    let mut whole_pod = parse(&pod.resources.limits)?;
-    total.retain(|name, _| !(name.starts_with("hugepages-") && whole_pod.contains_key(name)));
-    whole_pod.extend(total);
-    whole_pod.extend(parse(&pod.resources.requests)?);
-    combine(&mut whole_pod, &parse(&pod.overhead)?, Quantity::plus)?;
-    Ok(whole_pod)
+    nameless
 }
 
-fn request(requirements: &Requirements) -> Result<Resources, SizeError> {
-    let mut resources = parse(&requirements.limits)?;
-    resources.extend(parse(&requirements.requests)?);
-    Ok(resources)
+fn sub_group_key(batch: &Batch<'_>) -> &'static str {
+    if batch.is_multi_host() { names::RAY_REPLICA } else { names::RAY_GROUP }
 }
 
-/// As the API server stores them on a pod.
-fn parse(amounts: &BTreeMap<String, Value>) -> Result<Resources, SizeError> {
-    let entry = |(name, amount): (&String, &Value)| {
-        let amount = Quantity::from_json(amount).map_err(|error| SizeError::Quantity(name.clone(), error))?;
-        Ok((name.clone(), amount.in_whole_thousandths()))
+/// One for the replicas of each multi-host group. Also, while a gang with spare pods hasn't started, one for each other
+/// batch: Volcano places required sub-groups first, and would else let the spare pods take the room of required ones.
+fn sub_groups(batches: &[Batch<'_>], has_started: bool) -> Vec<SubGroup> {
+    let has_spare = batches.iter().any(|batch| batch.template.made > batch.required);
+    let has_single_hosts = batches
+        .iter()
+        .any(|batch| batch.template.role == Role::Worker && !batch.is_multi_host() && batch.template.made > 0);
+    let orders = has_spare && has_single_hosts && !has_started;
+    let multi_host = batches.iter().filter(|batch| batch.is_multi_host());
+    let others = batches.iter().filter(|batch| orders && !batch.is_multi_host() && batch.required > 0);
+    let sub_group = |batch: &Batch<'_>| {
+        let Template { role, group, hosts, .. } = batch.template;
+        let size = if batch.is_multi_host() { *hosts } else { batch.required };
+        let labels = [(names::RAY_NODE_TYPE, role.name()), (names::RAY_GROUP, group)];
+        SubGroup {
+            name: task_of(*role, group).to_owned(),
+            label_selector: MatchLabels {
+                match_labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+            },
+            match_label_keys: vec![sub_group_key(batch).to_owned()],
+            sub_group_size: size,
+            min_sub_groups: batch.required / size,
+        }
     };
-    amounts.iter().filter(|(_, amount)| !amount.is_null()).map(entry).collect()
+    multi_host.chain(others).filter(|batch| !batch.seen.is_scattered).map(sub_group).collect()
 }
 
-fn combine(
-    into: &mut Resources,
-    other: &Resources,
-    operation: impl Fn(Quantity, Quantity) -> Result<Quantity, QuantityError>,
-) -> Result<(), SizeError> {
-    for (name, amount) in other {
-        let entry = into.entry(name.clone()).or_default();
-        *entry = operation(*entry, *amount).map_err(|error| SizeError::Quantity(name.clone(), error))?;
+/// What the required pods ask for, and for each resource the least that any others up to `members` could.
+fn resources(batches: &[Batch<'_>], members: u32) -> Result<Resources, SizeError> {
+    let mut sum = Resources::new();
+    for batch in batches.iter().filter(|batch| batch.required > 0) {
+        combine(&mut sum, &batch.each, |sum, each| sum.plus(each.times(batch.required)?))?;
     }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn template(cpu: Value) -> Value {
-        json!({"spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]}})
-    }
-
-    fn size_of(spec: Value, outsiders: &[Outsider]) -> Result<(u32, String), SizeError> {
-        let size = PodCounts::of(&serde_json::from_value(spec).unwrap(), &[])?.size(outsiders)?;
-        Ok((size.members, size.spelled_resources().remove("cpu").unwrap_or_default()))
-    }
-
-    fn with_group(mut group: Value, autoscaled: bool) -> Result<(u32, String), SizeError> {
-        json_patch::merge(&mut group, &json!({"groupName": "g", "template": template(json!("100m"))}));
-        size_of(
-            json!({"enableInTreeAutoscaling": autoscaled, "headGroupSpec": {"template": template(json!(1))}, "workerGroupSpecs": [group]}),
-            &[],
-        )
-    }
-
-    #[test]
-    fn replicas_are_clamped_then_multiplied_by_hosts() {
-        for (group, autoscaled, members, cpu) in [
-            (json!({"replicas": 2, "numOfHosts": 4}), false, 9, "1800m"),
-            (json!({"replicas": 9, "maxReplicas": 3}), false, 4, "1300m"),
-            (json!({"minReplicas": 2}), false, 3, "1200m"),
-            (json!({"replicas": -5}), false, 1, "1"),
-            (json!({}), false, 1, "1"),
-            (json!({"replicas": 9, "minReplicas": 2, "numOfHosts": 2}), true, 5, "1400m"),
-            (json!({"replicas": 9, "minReplicas": 2, "suspend": true}), true, 1, "1"),
-        ] {
-            assert_eq!(with_group(group.clone(), autoscaled), Ok((members, cpu.into())), "{group}");
+    let mut optional: Vec<&Batch<'_>> = batches.iter().filter(|batch| batch.pods > batch.required).collect();
+    let others = members - total(batches.iter().map(|batch| batch.required))?;
+    let names: BTreeSet<&String> = optional.iter().flat_map(|batch| batch.each.keys()).collect();
+    for name in names.into_iter().filter(|_| others > 0) {
+        optional.sort_by_key(|batch| batch.each.get(name));
+        let mut left = others;
+        for batch in &optional {
+            let count = left.min(batch.pods - batch.required);
+            left -= count;
+            let amount = batch.each.get(name).filter(|_| count > 0).map(|amount| (name.clone(), *amount));
+            combine(&mut sum, &Resources::from_iter(amount), |sum, each| sum.plus(each.times(count)?))?;
         }
     }
-
-    #[test]
-    fn impossible_counts_and_amounts_are_reported() {
-        assert_eq!(with_group(json!({"numOfHosts": -1}), false), Err(SizeError::Negative("g".into())));
-        assert_eq!(with_group(json!({"replicas": i32::MAX}), false), Err(SizeError::TooManyPods));
-        assert_eq!(
-            with_group(json!({"replicas": i64::MAX, "numOfHosts": i64::MAX}), false),
-            Err(SizeError::TooManyPods)
-        );
-        let huge = json!({"workerGroupSpecs": [{"replicas": 10, "template": template(json!("1E"))}]});
-        assert_eq!(size_of(huge, &[]), Err(SizeError::Quantity("cpu".into(), QuantityError::TooLarge)));
-    }
-
-    #[test]
-    fn a_pod_asks_for_its_effective_request() {
-        let container = |field: &str, cpu: u32| json!({"resources": {field: {"cpu": cpu}}});
-        let sidecar = json!({"restartPolicy": "Always", "resources": {"requests": {"cpu": 1}, "limits": {"cpu": 50}}});
-        for (more, cpu) in [
-            (json!({}), "5"),
-            (json!({"initContainers": [container("requests", 4)]}), "5"),
-            (json!({"initContainers": [sidecar]}), "6"),
-            (json!({"initContainers": [container("limits", 8), sidecar]}), "8"),
-            (json!({"initContainers": [sidecar, container("limits", 8)]}), "9"),
-            (json!({"resources": {"limits": {"cpu": 20}}}), "5"),
-            (json!({"resources": {"requests": {"cpu": 7}}, "overhead": {"cpu": "250m"}}), "7250m"),
-        ] {
-            let mut spec = json!({"containers": [container("requests", 2), container("limits", 3)]});
-            json_patch::merge(&mut spec, &more);
-            assert_eq!(
-                size_of(json!({"headGroupSpec": {"template": {"spec": spec}}}), &[]),
-                Ok((1, cpu.into())),
-                "{more}"
-            );
-        }
-    }
-
-    #[test]
-    fn amounts_are_taken_as_the_api_server_stores_them() {
-        let pages = |amount| json!({"limits": {"hugepages-2Mi": amount}});
-        let resources = json!({"requests": {"cpu": "100u", "nvidia.com/gpu": null}, "limits": pages("10Mi")["limits"]});
-        let pod = json!({"resources": pages("100Mi"), "containers": [{"resources": resources}]});
-        let spec = json!({"workerGroupSpecs": [{"replicas": 10, "template": {"spec": pod}}]});
-        let size = PodCounts::of(&serde_json::from_value(spec).unwrap(), &[]).unwrap().size(&[]).unwrap();
-        assert_eq!(json!(size.spelled_resources()), json!({"cpu": "10m", "hugepages-2Mi": "1000Mi"}));
-    }
-
-    #[test]
-    fn an_outsider_is_taken_off_its_own_group_down_to_one() {
-        let group = |name, cpu| json!({"groupName": name, "replicas": 2, "template": template(json!(cpu))});
-        let spec = json!({"headGroupSpec": {"template": template(json!(1))}, "workerGroupSpecs": [group("a", 10), group("b", 100)]});
-        let head = Outsider { role: Role::Head, group: None };
-        let worker = |group| Outsider { role: Role::Worker, group };
-        assert_eq!(size_of(spec.clone(), &[head, worker(Some("b"))]), Ok((3, "120".into())));
-        assert_eq!(size_of(spec.clone(), &[worker(Some("a")); 5]), Ok((3, "201".into())));
-        assert_eq!(size_of(spec, &[&[head][..], &[worker(None); 9]].concat()), Ok((1, "".into())));
-    }
+    Ok(sum)
 }

@@ -1,54 +1,120 @@
-//! What becomes of one of our groups as its cluster changes.
+//! What becomes of one of our groups as its cluster and its pods change.
 
-use super::{
-    group_size::{Outsider, PodCounts},
-    group_spec::NoGroup,
-};
-use crate::model::pod_group::GangSize;
+use std::time::Duration;
+
+use crate::model::pod_group::GroupFields;
+
+/// How long a started gang's other pods wait as a whole, before each that fits may start.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// How far a group's members have got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Progress {
+    pub placed: usize,
+    pub waiting: usize,
+}
+
+impl Progress {
+    pub fn is_partial(self) -> bool {
+        self.placed > 0 && self.waiting > 0
+    }
+}
+
+/// What was last asked of the API server for a group. An older CRD drops fields, and another webhook may pick another
+/// queue; asking again would never end.
+#[derive(Default)]
+pub struct Asked {
+    pub fields: Option<GroupFields>,
+    pub queue: Option<String>,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum Upkeep {
     Keep,
-    Resize(GangSize),
-    /// For this reason.
-    Release(String),
+    Update(Box<GroupFields>),
+    /// Deletes it and makes it anew, so that Volcano lets it into the new queue like any other group.
+    Requeue,
 }
 
-/// `is_idle` is whether the group has had no member for longer than it may.
+/// `is_stalled` is whether `wanted` asks only for the pods that are placed.
 pub fn upkeep(
-    size: &GangSize,
-    counts: Result<PodCounts, NoGroup>,
-    outsiders: &[Outsider<'_>],
-    is_idle: bool,
-) -> Result<Upkeep, NoGroup> {
-    match counts {
-        _ if is_idle => Ok(Upkeep::Release("it has no member".to_owned())),
-        Err(cause) if cause.is_at_rest() => Ok(Upkeep::Release(cause.to_string())),
-        counts => {
-            let wanted = counts?.size(outsiders)?;
-            Ok(if wanted == *size { Upkeep::Keep } else { Upkeep::Resize(wanted) })
-        }
+    stored: &GroupFields,
+    wanted: &GroupFields,
+    progress: Progress,
+    is_stalled: bool,
+    asked: &Asked,
+) -> Upkeep {
+    let has_started = progress.placed > 0;
+    // With no member there is no telling what the pods say of themselves.
+    let follows_settings = !has_started && progress.waiting > 0;
+    if follows_settings
+        && stored.queue_name() != wanted.queue_name()
+        && asked.queue.as_deref() != Some(wanted.queue_name())
+    {
+        return Upkeep::Requeue;
+    }
+    let settings = if follows_settings { wanted } else { stored };
+    let holds_size = progress.is_partial() && !is_stalled && wanted.size.members > stored.size.members;
+    let size = if holds_size { &stored.size } else { &wanted.size };
+    let target = GroupFields { size: size.clone(), queue: stored.queue.clone(), ..settings.clone() };
+
+    let mut kept = target.clone();
+    kept.size.sub_groups.retain(|_| !stored.size.sub_groups.is_empty());
+    kept.size.tasks.retain(|_, _| !stored.size.tasks.is_empty());
+    kept.topology = kept.topology.filter(|_| stored.topology.is_some());
+    if target == *stored || (kept == *stored && asked.fields.as_ref() == Some(&target)) {
+        Upkeep::Keep
+    } else {
+        Upkeep::Update(Box::new(target))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::model::pod::Role;
+    use crate::model::pod_group::{GangSize, SubGroup};
+
+    const WAITING: Progress = Progress { placed: 0, waiting: 3 };
+    const RUNNING: Progress = Progress { placed: 3, waiting: 0 };
+    const PARTIAL: Progress = Progress { placed: 3, waiting: 2 };
+
+    fn group(members: u32, queue: &str, priority: &str) -> GroupFields {
+        let size = GangSize { members, ..GangSize::default() };
+        GroupFields { size, queue: Some(queue.into()), priority_class: Some(priority.into()), ..GroupFields::default() }
+    }
+
+    fn update(fields: GroupFields) -> Upkeep {
+        Upkeep::Update(Box::new(fields))
+    }
 
     #[test]
-    fn a_group_is_resized_or_released_only_for_a_reason() {
-        let spec = serde_json::from_value(json!({"workerGroupSpecs": [{"groupName": "a", "replicas": 2}]})).unwrap();
-        let counts = || Ok(PodCounts::of(&spec, &[]).unwrap());
-        let size = |members| GangSize { members, ..GangSize::default() };
-        let outsider = [Outsider { role: Role::Worker, group: Some("a") }];
-        assert_eq!(upkeep(&size(3), counts(), &[], false), Ok(Upkeep::Keep));
-        assert_eq!(upkeep(&size(1), counts(), &[], false), Ok(Upkeep::Resize(size(3))));
-        assert_eq!(upkeep(&size(3), counts(), &outsider, false), Ok(Upkeep::Resize(size(2))));
-        assert!(matches!(upkeep(&size(3), counts(), &[], true), Ok(Upkeep::Release(_))));
-        assert!(matches!(upkeep(&size(3), Err(NoGroup::Suspended), &[], false), Ok(Upkeep::Release(_))));
-        assert!(upkeep(&size(3), Err(NoGroup::Unreadable("x".into())), &[], false).is_err());
+    fn a_waiting_group_follows_everything_and_a_started_one_only_its_size() {
+        for (wanted, progress, expected) in [
+            (group(3, "a", "low"), WAITING, Upkeep::Keep),
+            (group(5, "a", "high"), WAITING, update(group(5, "a", "high"))),
+            (group(3, "b", "low"), WAITING, Upkeep::Requeue),
+            (group(3, "b", "high"), RUNNING, Upkeep::Keep),
+            (group(5, "b", "high"), RUNNING, update(group(5, "a", "low"))),
+            (group(5, "b", "high"), Progress::default(), update(group(5, "a", "low"))),
+            (group(5, "a", "low"), PARTIAL, Upkeep::Keep),
+            (group(2, "a", "low"), PARTIAL, update(group(2, "a", "low"))),
+        ] {
+            assert_eq!(
+                upkeep(&group(3, "a", "low"), &wanted, progress, false, &Asked::default()),
+                expected,
+                "{progress:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn what_the_api_server_does_not_keep_is_asked_for_once() {
+        let mut wanted = group(3, "a", "low");
+        wanted.size.sub_groups.push(SubGroup::default());
+        let asked = Asked { fields: Some(wanted.clone()), queue: Some("b".into()) };
+        assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, false, &Asked::default()), update(wanted.clone()));
+        assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, false, &asked), Upkeep::Keep);
+        assert_eq!(upkeep(&group(9, "a", "low"), &wanted, WAITING, false, &asked), update(wanted));
+        assert_eq!(upkeep(&group(3, "a", "low"), &group(3, "b", "low"), WAITING, false, &asked), Upkeep::Keep);
     }
 }

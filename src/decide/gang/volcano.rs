@@ -2,47 +2,52 @@
 
 use std::borrow::Cow;
 
-use super::{
-    membership::{Gang, Membership},
-    scheduler::{self, Choice},
-};
+use super::membership::{Gang, Membership};
 use crate::{
     decide::{
-        context::{Context, GroupLookup},
+        context::{Context, GroupLookup, Obstacle},
         keys::edit::{Edit, Source},
         policy::selection::Selection,
     },
     model::{
+        expected_pods::UNKNOWN_UID,
         metadata::Field,
         names,
         parent::ParentKind,
-        pod::{HEAD_GROUP, Link, Pod, Role},
-        pod_group::{self, Manager},
+        pod::{Link, Pod},
+        pod_group::{self, GroupOwner, Manager, PodGroup},
+        policy::Scheduler,
+        role::{HEAD_GROUP, Role},
     },
 };
 
 /// The name of the group that raystamp would make for this pod's cluster, or why it makes none.
-fn our_group(context: &Context<'_>) -> Result<String, &'static str> {
-    match context.cluster() {
-        None => Err("its cluster was not found"),
-        Some(_) if !context.settings.pod_groups => Err("its cluster has no PodGroup, and --pod-groups is off"),
+pub fn our_group(context: &Context<'_>) -> Result<String, &'static str> {
+    let owner_uid = match context.link {
+        Link::Owner { kind: ParentKind::Cluster, uid, .. } if !uid.is_empty() => Some(uid),
+        _ => None,
+    };
+    let is_unread = context.failed_look_ups().any(Obstacle::is_error);
+    let uid = match context.cluster() {
+        None => owner_uid.filter(|_| is_unread).ok_or("its cluster was not found"),
         Some(cluster) if cluster.kind == ParentKind::LegacyCluster => {
             Err("Ray 1.x starts workers only once the head runs")
         }
         // A cluster from a file may have no uid.
-        Some(cluster) if cluster.uid.is_empty() => match context.link {
-            Link::Owner { uid, .. } if !uid.is_empty() => Ok(pod_group::name_for(uid)),
-            _ => Err("its cluster has no uid to name a PodGroup by"),
-        },
-        Some(cluster) => Ok(pod_group::name_for(&cluster.uid)),
-    }
+        Some(cluster) if cluster.uid.is_empty() => owner_uid.ok_or("its cluster has no uid to name a PodGroup by"),
+        Some(cluster) => Ok(&*cluster.uid),
+    }?;
+    context
+        .settings
+        .pod_groups
+        .then(|| pod_group::name_for(uid))
+        .ok_or("its cluster has no PodGroup, and --pod-groups is off")
 }
 
-/// The PodGroups to look for, best first. Empty when the plan won't need one.
-pub fn candidates(pod: &Pod<'_>, context: &Context<'_>, policies: &Selection) -> Vec<String> {
-    let Choice::Volcano { move_to } = scheduler::choose(pod, context, policies) else { return Vec::new() };
+/// The PodGroups to look for, best first.
+pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
     if let Some(own) = pod.metadata.annotations.filled(names::GROUP_NAME) {
-        return move_to.map(|_| own.to_owned()).into_iter().collect();
+        return vec![own.to_owned()];
     }
     let cluster = context.cluster();
     let named = cluster.and_then(|cluster| cluster.annotations.filled(names::GROUP_NAME));
@@ -52,6 +57,28 @@ pub fn candidates(pod: &Pod<'_>, context: &Context<'_>, policies: &Selection) ->
     named.map(str::to_owned).into_iter().chain(kuberay_groups).chain(our_group(context)).collect()
 }
 
+/// Whether a candidate that exists is one for this pod. KubeRay gives the same name to the groups of a RayJob and of a
+/// RayCluster that share a name, and to those of an object and of its successor.
+pub fn may_join(pod: &Pod<'_>, context: &Context<'_>, group: &PodGroup) -> bool {
+    let mut holders =
+        std::iter::once(&pod.metadata.annotations).chain(context.cluster().map(|cluster| &cluster.annotations));
+    let is_named = holders.any(|annotations| annotations.get(names::GROUP_NAME) == Some(&group.name));
+    let is_of_chain = |owner: &GroupOwner| {
+        let GroupOwner::Ray(owner) = owner else { return false };
+        // Objects from files may have no uid.
+        let is = |kind: ParentKind, name: &str, uid: &str| {
+            kind == owner.kind && *name == *owner.name && (*uid == *owner.uid || matches!(uid, "" | UNKNOWN_UID))
+        };
+        matches!(context.link, Link::Owner { kind, name, uid } if is(kind, name, uid))
+            || context
+                .chain
+                .iter()
+                .any(|parent| is(parent.kind, &parent.name, &parent.uid) || parent.owner.as_ref() == Some(owner))
+    };
+    !group.is_deleting
+        && (is_named || our_group(context).as_deref() == Ok(&group.name) || group.owners.iter().all(is_of_chain))
+}
+
 /// The pod's place, and the edits that give it that place. They stand or fall together.
 pub fn place<'a>(
     pod: &'a Pod<'a>,
@@ -59,35 +86,43 @@ pub fn place<'a>(
     policies: &Selection,
     move_to: Option<&'a str>,
 ) -> (Gang<'a>, Vec<Edit<'a>>) {
-    let own = pod.metadata.annotations.filled(names::GROUP_NAME);
+    let named = pod.metadata.annotations.filled(names::GROUP_NAME);
     let ours = our_group(context);
     let is_ours = |name: &str| ours.as_deref() == Ok(name);
+    // A pod that already names our group is our own output.
+    let own = named.filter(|name| !is_ours(name));
+    // No group is made, or put in a queue, on a guess.
+    let is_guess = context.failed_look_ups().any(Obstacle::is_error) || !policies.knows_queue(Scheduler::Volcano);
     let membership = match (own, &context.group) {
-        (Some(name), lookup) if move_to.is_none() || matches!(lookup, GroupLookup::Found(_)) => Membership::Own(name),
-        (_, GroupLookup::Unavailable) => Membership::Without("its PodGroup is unavailable"),
-        (Some(_), _) => Membership::Without("the PodGroup that it names does not exist in its namespace"),
-        (None, GroupLookup::Found(group)) if group.manager == Manager::Nobody && is_ours(&group.name) => {
-            Membership::Adopt(&group.name)
+        (Some(name), _) if move_to.is_none() => Membership::Own(name),
+        (_, GroupLookup::NoVolcano) => Membership::Without("Volcano is not installed"),
+        (Some(name), GroupLookup::Found(_) | GroupLookup::Unavailable) => Membership::Own(name),
+        (Some(_), GroupLookup::None) => {
+            Membership::Without("the PodGroup that it names does not exist in its namespace")
         }
-        (None, GroupLookup::Found(group)) => Membership::Join(&group.name),
-        // A group keeps its queue for good, so it isn't made on a guess.
-        (None, GroupLookup::None) if ours.is_ok() && !policies.knows_queue() => {
-            Membership::Without("which queue a policy gives it is unknown")
+        (None, GroupLookup::Found(group)) => {
+            let is_free = matches!(group.manager, Manager::Nobody(_)) && !group.has_started && !pod.is_placed;
+            if is_free && is_ours(&group.name) && !is_guess {
+                Membership::Adopt(&group.name)
+            } else {
+                Membership::Join(&group.name)
+            }
         }
-        (None, GroupLookup::None) => ours.clone().map_or_else(Membership::Without, Membership::Create),
+        (None, GroupLookup::None) if !is_guess => ours.clone().map_or_else(Membership::Without, Membership::Create),
+        (None, _) => ours.clone().map_or_else(Membership::Without, Membership::Wait),
     };
-    let gang = Gang { membership, move_to };
+    let gang = Gang { scheduler: Some(Scheduler::Volcano), membership, move_to };
     if gang.group().is_none() && move_to.is_some() {
         return (Gang { move_to: None, ..gang }, Vec::new());
     }
 
-    let edit = |key: &'static str, value: Cow<'a, str>| Edit::new(Field::Annotation, key, value, Source::Volcano);
+    let edit = |key: &'static str, value: Cow<'a, str>| Edit::new(Field::Annotation, key, value, Source::Gang);
     let mut edits = Vec::new();
-    if let (None, Some(name)) = (own, gang.group()) {
+    if let (None, Some(name)) = (named, gang.group()) {
         edits.push(edit(names::GROUP_NAME, name.to_owned().into()));
     }
     if pod.metadata.annotations.filled(names::TASK_SPEC).is_none() {
-        edits.extend(task_spec(pod, context.role).map(|task| edit(names::TASK_SPEC, task.into())));
+        edits.extend(pod.group(context.role).map(|group| edit(names::TASK_SPEC, task_of(context.role, group).into())));
     }
     // The controller watches pods by label, and would release a group whose members it can't see.
     let mut watched = context.settings.watched_labels();
@@ -97,11 +132,7 @@ pub fn place<'a>(
     (gang, edits)
 }
 
-/// Volcano applies one pod's placement failure to every pod of the same task, so a shared wrong
-/// value is worse than none.
-fn task_spec<'a>(pod: &'a Pod<'_>, role: Role) -> Option<&'a str> {
-    match pod.group(role)? {
-        HEAD_GROUP if role == Role::Worker => Some("headgroup-worker"),
-        group => Some(group),
-    }
+/// Volcano applies one pod's placement failure to every pod of the same task, so a shared wrong value is worse than none.
+pub fn task_of(role: Role, group: &str) -> &str {
+    if role == Role::Worker && group == HEAD_GROUP { "headgroup-worker" } else { group }
 }

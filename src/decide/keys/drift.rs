@@ -21,7 +21,6 @@ use crate::{
     },
 };
 
-const WRONG_SCHEDULER: &str = "the scheduler: it should be Volcano, and can't be changed; delete the pod";
 const NO_GROUP: &str = "the group: a pod joins its gang before it is scheduled, or never; delete the pod";
 /// Domains whose keys injectors and network plugins read once, as the pod is created.
 const READ_AT_CREATION: [&str; 8] = [
@@ -70,22 +69,30 @@ pub fn unstamped<'a>(pod: &'a Pod<'a>, settings: &Settings) -> Pod<'a> {
         owner_references: pod.metadata.owner_references.clone(),
         ..Metadata::default()
     };
-    Pod { metadata, scheduler: pod.scheduler.clone() }
+    Pod {
+        metadata,
+        scheduler: pod.scheduler.clone(),
+        priority_class: pod.priority_class.clone(),
+        is_placed: pod.is_placed,
+    }
 }
 
 impl Drift {
-    /// `edits` are for the pod's `unstamped` form, and `moves` is whether that would get another scheduler.
-    pub fn new(pod: &Pod<'_>, settings: &Settings, edits: &Edits<'_>, moves: bool) -> Self {
+    /// `edits` are for the pod's `unstamped` form, and `move_to` is the kind of scheduler that it would be moved to.
+    pub fn new(pod: &Pod<'_>, settings: &Settings, edits: &Edits<'_>, move_to: Option<&str>) -> Self {
         let pod = &pod.metadata;
         let mut drift = Self::default();
         let lacks_group = edits.get(Field::Annotation, names::GROUP_NAME).is_some();
-        if moves {
-            drift.cannot_mend.push(WRONG_SCHEDULER.to_owned());
+        let moves = move_to.is_some();
+        if let Some(scheduler) = move_to {
+            drift
+                .cannot_mend
+                .push(format!("the scheduler: it should be {scheduler}, and can't be changed; delete the pod"));
         } else if lacks_group {
             drift.cannot_mend.push(NO_GROUP.to_owned());
         }
         let is_mendable = |key: &str| match key {
-            names::GROUP_NAME | names::ANNOTATIONS_MARKER | names::LABELS_MARKER => false,
+            names::GROUP_NAME | names::KAI_QUEUE | names::ANNOTATIONS_MARKER | names::LABELS_MARKER => false,
             names::TASK_SPEC => !moves,
             names::GANG_MEMBER => !lacks_group && !moves,
             _ => true,

@@ -64,7 +64,7 @@ pub enum Source<'a> {
     Default {
         policy: &'a str,
     },
-    Volcano,
+    Gang,
     AppWrapper,
     /// raystamp's own bookkeeping.
     Record,
@@ -83,7 +83,7 @@ impl<'a> Source<'a> {
 
     /// Whether a key from here goes into the pod's marker, to be kept up to date later.
     pub fn is_tracked(self) -> bool {
-        !matches!(self, Self::Volcano | Self::AppWrapper | Self::Record)
+        !matches!(self, Self::Gang | Self::AppWrapper | Self::Record)
     }
 }
 
@@ -95,7 +95,7 @@ impl fmt::Display for Source<'_> {
             Self::FromNamespace { policy, namespace } => write!(formatter, "Namespace/{namespace}, by policy {policy}"),
             Self::Set { policy } => write!(formatter, "policy {policy}"),
             Self::Default { policy } => write!(formatter, "the default of policy {policy}"),
-            Self::Volcano => formatter.write_str("its place in the gang"),
+            Self::Gang => formatter.write_str("its place in the gang"),
             Self::AppWrapper => formatter.write_str("its AppWrapper"),
             Self::Record => formatter.write_str("raystamp"),
         }

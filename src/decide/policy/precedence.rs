@@ -9,7 +9,7 @@ use crate::{
             held_back::{self, table::Class},
         },
     },
-    model::{metadata::Field, pod::Pod, policy::Origin},
+    model::{chain, metadata::Field, pod::Pod, policy::Origin},
 };
 
 /// Strongest first.
@@ -78,8 +78,7 @@ pub fn way_in(field: Field, key: &str, context: &Context<'_>, policies: &Selecti
 }
 
 fn offers<'a>(field: Field, context: &'a Context<'_>, policies: &'a Selection) -> Vec<Offer<'a>> {
-    let on_chain =
-        || context.chain.iter().flat_map(move |parent| parent.field(field).iter().map(move |entry| (&**parent, entry)));
+    let on_chain = || chain::entries(&context.chain, field).map(|(parent, key, value)| (parent, (key, value)));
     let mut offers = Vec::new();
     if field == Field::Annotation {
         offers.extend(on_chain().map(|(parent, (key, value))| Offer {

@@ -7,8 +7,8 @@ use crate::{
     decide::keys::held_back::{self, table::Class},
     model::{
         metadata::Field,
-        pod::Role,
-        policy::{KeyRules, Origin, PolicyMode, RayPodPolicySpec, Schedule},
+        policy::{KeyRules, Origin, PolicyMode, RayPodPolicySpec, Schedule, Scheduler, SchedulerRules},
+        role::Role,
         schema::Pattern,
         selector::Selector,
         syntax,
@@ -29,8 +29,8 @@ pub struct Policy {
     pub(super) inherit: Option<bool>,
     pub(super) annotations: Rules,
     pub(super) labels: Rules,
-    pub(super) schedule: Option<Schedule>,
-    pub(super) queue: Option<String>,
+    volcano: SchedulerRules,
+    kai: SchedulerRules,
 }
 
 #[derive(Debug, Default)]
@@ -77,9 +77,17 @@ impl Policy {
             }
         }
         let volcano = spec.volcano.unwrap_or_default();
-        let queue = volcano.queue.map(|queue| queue.0);
-        if queue.as_deref().is_some_and(|queue| !syntax::is_object_name(queue)) {
+        let kai = spec.kai.unwrap_or_default();
+        if volcano.queue.as_ref().is_some_and(|queue| !syntax::is_object_name(&queue.0)) {
             return Err(invalid(&["volcano", "queue"], "this cannot be the name of a Queue"));
+        } else if kai
+            .queue
+            .as_ref()
+            .is_some_and(|queue| !syntax::is_object_name(&queue.0) || !syntax::is_label_value(&queue.0))
+        {
+            return Err(invalid(&["kai", "queue"], "this cannot be the name of a Queue; a pod's label must hold it"));
+        } else if volcano.schedule == Some(Schedule::Always) && kai.schedule == Some(Schedule::Always) {
+            return Err(invalid(&["kai", "schedule"], "a pod has one scheduler; say Always for Volcano or for KAI"));
         }
         Ok(Self {
             name: name.to_owned(),
@@ -93,20 +101,28 @@ impl Policy {
             inherit: spec.inherit,
             annotations: Rules::compile(Field::Annotation, spec.annotations)?,
             labels: Rules::compile(Field::Label, spec.labels)?,
-            schedule: volcano.schedule,
-            queue,
+            volcano,
+            kai,
         })
     }
 
     /// Of an invalid policy, only which pods it may be meant for: all of them, if its selectors are the fault.
     pub fn reach(name: &str, spec: RayPodPolicySpec) -> Option<Self> {
         let everything = RayPodPolicySpec { mode: spec.mode, ..RayPodPolicySpec::default() };
-        let selectors = RayPodPolicySpec { annotations: None, labels: None, volcano: None, ..spec };
+        let selectors = RayPodPolicySpec { annotations: None, labels: None, volcano: None, kai: None, ..spec };
         Self::compile(name, selectors).or_else(|_| Self::compile(name, everything)).ok()
     }
 
     pub fn rules(&self, field: Field) -> &Rules {
         field.pick(&self.annotations, &self.labels)
+    }
+
+    pub fn schedule(&self, scheduler: Scheduler) -> Option<Schedule> {
+        scheduler.pick(&self.volcano, &self.kai).schedule
+    }
+
+    pub fn queue(&self, scheduler: Scheduler) -> Option<&str> {
+        scheduler.pick(&self.volcano, &self.kai).queue.as_ref().map(AsRef::as_ref)
     }
 
     pub fn requires_keys(&self) -> bool {

@@ -9,8 +9,9 @@ use crate::{
         metadata::Field,
         namespace::Namespace,
         parent::Parent,
-        pod::{Pod, Role},
-        policy::{Origin, PolicyMode, Schedule},
+        pod::Pod,
+        policy::{Origin, PolicyMode, Schedule, Scheduler},
+        role::Role,
     },
 };
 
@@ -58,9 +59,9 @@ pub struct Selection {
     /// These give nothing, but still withhold: a key that is missing can be added later, and one
     /// that has leaked can't be taken back.
     undecided: Vec<Arc<Policy>>,
-    /// The strongest policy with a queue for the pod's cluster, and whether it surely applies. A gang has
-    /// one queue, so `roles` and `groups` don't count, or the first pod to arrive would decide.
-    queue: Option<(Arc<Policy>, Verdict)>,
+    /// The policies with a queue for the pod's cluster, each with whether it surely applies. A gang has one queue, so
+    /// `roles` and `groups` don't count, or the first pod to arrive would decide.
+    queues: Vec<(Arc<Policy>, Verdict)>,
     unknown: bool,
 }
 
@@ -68,6 +69,8 @@ pub struct Selection {
 pub struct Selected {
     pub enforced: Selection,
     pub audited: Vec<Arc<Policy>>,
+    /// What they were selected from, for a look at the other pods of the gang.
+    pub all: Arc<PolicySet>,
 }
 
 fn strength(policy: &Policy) -> (Reverse<i32>, &str) {
@@ -92,6 +95,10 @@ impl PolicySet {
         Self { unknown: true, ..Self::default() }
     }
 
+    pub fn enforced(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.policies.iter().filter(|policy| policy.mode == PolicyMode::Enforce)
+    }
+
     pub fn namespace_use(&self) -> Option<PolicyMode> {
         self.namespace_use
     }
@@ -102,15 +109,14 @@ impl PolicySet {
         enforced.find(|policy| !matches!(policy.verdict(subject), Verdict::LeftOut(_))).map(|policy| &*policy.name)
     }
 
-    pub fn select(&self, subject: Selectable<'_>) -> Selected {
-        let mut selected = Selected::default();
-        selected.enforced.unknown = self.unknown;
-        let with_queue =
-            self.policies.iter().filter(|policy| policy.queue.is_some() && policy.mode == PolicyMode::Enforce);
-        let mut verdicts = with_queue.map(|policy| (policy, policy.cluster_verdict(subject)));
-        selected.enforced.queue = verdicts
-            .find(|(_, verdict)| !matches!(verdict, Verdict::LeftOut(_)))
+    pub fn select(self: &Arc<Self>, subject: Selectable<'_>) -> Selected {
+        let with_queue = self.enforced().filter(|policy| policy.has_queue());
+        let verdicts = with_queue.map(|policy| (policy, policy.cluster_verdict(subject)));
+        let queues = verdicts
+            .filter(|(_, verdict)| !matches!(verdict, Verdict::LeftOut(_)))
             .map(|(policy, verdict)| (Arc::clone(policy), verdict));
+        let enforced = Selection { queues: queues.collect(), unknown: self.unknown, ..Selection::default() };
+        let mut selected = Selected { enforced, audited: Vec::new(), all: Arc::clone(self) };
         for policy in &self.policies {
             let list = match (policy.verdict(subject), policy.mode) {
                 (Verdict::Selected, PolicyMode::Enforce) => &mut selected.enforced.applied,
@@ -125,6 +131,10 @@ impl PolicySet {
 }
 
 impl Policy {
+    fn has_queue(&self) -> bool {
+        self.queue(Scheduler::Volcano).or(self.queue(Scheduler::Kai)).is_some()
+    }
+
     pub fn verdict(&self, subject: Selectable<'_>) -> Verdict {
         if self.roles.as_ref().is_some_and(|roles| !roles.contains(&subject.role)) {
             return Verdict::LeftOut("roles");
@@ -165,14 +175,16 @@ impl Selection {
         let mut selection = self.clone();
         selection.applied.push(Arc::clone(policy));
         selection.applied.sort_by(|a, b| strength(a).cmp(&strength(b)));
-        if policy.queue.is_some() && self.queue.as_ref().is_none_or(|(holder, _)| strength(policy) < strength(holder)) {
-            selection.queue = Some((Arc::clone(policy), Verdict::Selected));
+        if policy.has_queue() {
+            selection.queues.push((Arc::clone(policy), Verdict::Selected));
+            selection.queues.sort_by(|a, b| strength(&a.0).cmp(&strength(&b.0)));
         }
         selection
     }
 
     pub fn needs_namespace(&self) -> bool {
-        !self.knows_queue() || self.withholding().any(Policy::needs_namespace)
+        self.queues.iter().any(|(_, verdict)| *verdict == Verdict::Undecided)
+            || self.withholding().any(Policy::needs_namespace)
     }
 
     /// The name of the policy that turns off the built-in copy.
@@ -194,16 +206,40 @@ impl Selection {
         is_offered && self.excluded_by(Field::Annotation, key).is_none()
     }
 
-    pub fn schedule(&self) -> Schedule {
-        self.applied.iter().find_map(|policy| policy.schedule).unwrap_or(Schedule::Auto)
+    /// What the strongest policy that speaks of this scheduler says, and that policy's place in `applied`.
+    fn schedule_of(&self, scheduler: Scheduler) -> Option<(usize, Schedule)> {
+        self.applied.iter().enumerate().find_map(|(rank, policy)| Some((rank, policy.schedule(scheduler)?)))
     }
 
-    pub fn queue(&self) -> Option<&str> {
-        self.queue.as_ref()?.0.queue.as_deref()
+    pub fn speaks_of_gangs(&self) -> bool {
+        !self.queues.is_empty() || self.forced().is_some()
     }
 
-    pub fn knows_queue(&self) -> bool {
-        !self.unknown && self.queue.as_ref().is_none_or(|(_, verdict)| *verdict == Verdict::Selected)
+    pub fn forbids(&self, scheduler: Scheduler) -> bool {
+        matches!(self.schedule_of(scheduler), Some((_, Schedule::Never)))
+    }
+
+    /// The scheduler that a policy says `Always` for, and that policy's name.
+    pub fn forced(&self) -> Option<(Scheduler, &str)> {
+        let rank = |scheduler: Scheduler| {
+            self.schedule_of(scheduler)
+                .filter(|(_, schedule)| *schedule == Schedule::Always)
+                .map(|(rank, _)| (rank, scheduler))
+        };
+        let (rank, scheduler) =
+            [Scheduler::Volcano, Scheduler::Kai].into_iter().filter_map(rank).min_by_key(|(rank, _)| *rank)?;
+        Some((scheduler, &self.applied.get(rank)?.name))
+    }
+
+    /// The queue, and the name of the policy that gives it.
+    pub fn queue(&self, scheduler: Scheduler) -> Option<(&str, &str)> {
+        let mut sure = self.queues.iter().filter(|(_, verdict)| *verdict == Verdict::Selected);
+        sure.find_map(|(policy, _)| Some((policy.queue(scheduler)?, policy.name.as_str())))
+    }
+
+    pub fn knows_queue(&self, scheduler: Scheduler) -> bool {
+        let strongest = self.queues.iter().find(|(policy, _)| policy.queue(scheduler).is_some());
+        !self.unknown && strongest.is_none_or(|(_, verdict)| *verdict == Verdict::Selected)
     }
 
     fn withholding(&self) -> impl Iterator<Item = &Policy> {

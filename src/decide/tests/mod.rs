@@ -3,6 +3,10 @@
 mod annotations;
 mod appwrapper;
 mod drift;
+mod gang_properties;
+mod gang_settings;
+mod gang_size;
+mod kai;
 mod policies;
 mod policy_properties;
 mod properties;
@@ -17,13 +21,13 @@ use super::{
     plan::plan,
 };
 use crate::{
-    admit::pod::{Admitted, Admitter},
+    admit::{admitter::Admitter, pod::Admitted},
     fuzzing::finish,
     model::pod::{Incoming, Pod},
     sources::{
         inventory::{Inventory, Search},
         manifests,
-        pod_groups::Writes,
+        pod_groups::writer::Writes,
     },
 };
 pub use properties::seeded;
@@ -89,6 +93,27 @@ fn stamp_from(admitter: &Admitter, pod: &Value) -> Stamped {
     stamped
 }
 
+/// The PodGroup that admitting this pod would make, or null, and every warning.
+fn group_for(objects: &[Value], pod: &Value) -> (Value, Vec<String>) {
+    let admitter = admitter(objects, settings());
+    let report = admit(&admitter, &view(pod)).unwrap().report(true);
+    (report.gang.manifest, report.warnings)
+}
+
+/// A cluster that asks for Volcano, with a head of one CPU and these worker groups.
+fn gang(groups: Value) -> Value {
+    let spec = json!({"headGroupSpec": {"template": template(json!(1))}, "workerGroupSpecs": groups});
+    cluster(json!({})).with("labels", json!({"ray.io/scheduler-name": "volcano"})).merged(json!({"spec": spec}))
+}
+
+fn template(cpu: Value) -> Value {
+    json!({"spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]}})
+}
+
+fn head() -> Value {
+    pod("head", "headgroup")
+}
+
 fn object(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "uid": format!("uid-{name}")}})
 }
@@ -111,12 +136,18 @@ fn worker() -> Value {
 }
 
 trait Build {
+    fn merged(self, patch: Value) -> Value;
     fn with(self, field: &str, value: Value) -> Value;
     fn owned_by(self, owner: &Value) -> Value;
     fn scheduled_by(self, scheduler: &str) -> Value;
 }
 
 impl Build for Value {
+    fn merged(mut self, patch: Value) -> Value {
+        json_patch::merge(&mut self, &patch);
+        self
+    }
+
     fn with(mut self, field: &str, value: Value) -> Value {
         self["metadata"][field] = value;
         self

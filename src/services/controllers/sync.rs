@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     decide::keys::drift::Drift,
     model::{pod::Pod, policy::PolicyMode, selector::Selector},
     sources::{

@@ -22,7 +22,7 @@ use tracing::Instrument;
 
 use self::body::{Bodies, Rejection};
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     decide::{
         admission::review::{self, Reply},
         context::Mode,

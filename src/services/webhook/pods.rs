@@ -6,22 +6,18 @@ use tracing::warn;
 
 use super::record;
 use crate::{
-    admit::pod::Admitter,
+    admit::{admitter::Admitter, pod::Admitted},
     decide::{
         admission::{
             patch,
             probe::{self, Echo},
             review::{Reply, Request},
         },
-        context::{Context, Mode},
+        context::Mode,
         keys::edit::{Edit, Source},
     },
-    model::{
-        metadata::Field,
-        names,
-        pod::{Incoming, Pod},
-    },
-    sources::{health::metrics::METRICS, inventory::Search, pod_groups::Writes},
+    model::{metadata::Field, names, pod::Incoming},
+    sources::{health::metrics::METRICS, inventory::Search, pod_groups::writer::Writes},
 };
 
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
@@ -43,7 +39,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         return reply;
     };
     if dry_run && pod.metadata.annotations.get(names::PROBE).is_some() {
-        return echo(mode, &pod, &admitted.context);
+        return echo(admitter, mode, &admitted, Search::until(namespace, deadline)).await;
     }
     let plan = admitted.plan();
     match admitted.refusal() {
@@ -52,18 +48,21 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     }
     let occasion = record::Occasion { uid: &review.uid, namespace, dry_run, mode };
     record::pod(occasion, &admitted, &plan, &mut reply);
+    record::gang(occasion, &admitter.writer.events, &admitted, &plan, &mut reply);
     record::policies(occasion, &admitted, &plan, &mut reply);
     reply
 }
 
 /// Answers `raystamp doctor`.
-fn echo(mode: Mode, pod: &Pod<'_>, context: &Context<'_>) -> Reply {
+async fn echo(admitter: &Admitter, mode: Mode, admitted: &Admitted<'_>, search: Search<'_>) -> Reply {
+    let Admitted { pod, context, policies, .. } = admitted;
     let mut reply = Reply::default();
     reply.is_echo = true;
     let echo = Echo {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         enforcing: mode == Mode::Enforce,
         problem: context.obstacles.iter().find(|obstacle| obstacle.is_error()).map(ToString::to_string),
+        warnings: admitter.check_schedulers(&policies.all, search).await,
     };
     if pod.metadata.annotations.get(names::PROBE) == Some(probe::QUESTION) {
         let edit = Edit::new(Field::Annotation, names::PROBE, json!(echo).to_string(), Source::Record);

@@ -14,8 +14,8 @@ use crate::{
         plan::Plan,
         policy::require::Shortfalls,
     },
-    model::{metadata::Field, pod::DEFAULT_SCHEDULER},
-    sources::health::metrics::METRICS,
+    model::{metadata::Field, names::DEFAULT_SCHEDULER, policy::Scheduler},
+    sources::{health::metrics::METRICS, kube::events::Events},
 };
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,9 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
         warn!(uid, namespace, pod = name, role, dry_run, denied, cause = obstacle.to_string(), "pod missed");
         reply.warn(obstacle);
     }
-    if let Some(obstacle) = context.obstacles.first() {
+    // A pod that waits comes again if a later webhook changes it.
+    let is_repeat = matches!(plan.gang.membership, Membership::Wait(_)) && reply.patch.is_empty() && !denied;
+    if let Some(obstacle) = context.obstacles.first().filter(|_| !is_repeat) {
         METRICS.missed_pod(obstacle.code());
     }
     reply.note("missed", list(context.obstacles.iter().map(ToString::to_string)));
@@ -47,8 +49,9 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
         reply.note("no-group", (*reason).to_owned());
         if pod.scheduler() == Some(DEFAULT_SCHEDULER) {
             METRICS.missed_pod("no_group");
-            warn!(uid, namespace, pod = name, reason, "pod not moved to Volcano");
-            reply.warn(format_args!("not moved to Volcano: {reason}"));
+            let scheduler = plan.gang.scheduler.map_or("its gang", Scheduler::name);
+            warn!(uid, namespace, pod = name, reason, "pod not moved to {scheduler}");
+            reply.warn(format_args!("not moved to {scheduler}: {reason}"));
         }
     }
 
@@ -84,6 +87,28 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
         reply.note("group", group.to_owned());
     }
     reply.note("parent", parent);
+}
+
+/// Settings that the gang doesn't get. The pod's creator is an operator, so each is an event too.
+pub fn gang(occasion: Occasion<'_>, events: &Events, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+    let Occasion { uid, namespace, dry_run, mode } = occasion;
+    let unapplied =
+        admitted.unapplied(plan).inspect(|unapplied| METRICS.policy_finding(&unapplied.policy, "not_applied"));
+    let ignored = admitted.warnings.iter().map(|warning| ("GangSettingIgnored", warning.clone()));
+    for (reason, message) in ignored.chain(unapplied.map(|unapplied| ("PolicyNotApplied", unapplied.to_string()))) {
+        reply.warn(&message);
+        if !dry_run
+            && (mode == Mode::Audit || events.warning(namespace, &admitted.context.chain, reason, message.clone()))
+        {
+            warn!(
+                uid,
+                namespace,
+                pod = admitted.pod.metadata.display_name(),
+                cause = message,
+                "the gang lacks a setting"
+            );
+        }
+    }
 }
 
 /// Required keys that the pod lacks, and what policies in audit would have done to it.

@@ -1,10 +1,12 @@
-//! Checks `require` on a Ray object, where the person who applied it reads the answer.
+//! Checks `require` and the gang of a Ray object, where the person who applied it reads the answer.
 
-use tokio::time::Instant;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
 use crate::{
-    admit::pod::Admitter,
+    admit::admitter::Admitter,
     decide::{
         admission::{
             review::{Reply, Request},
@@ -15,6 +17,8 @@ use crate::{
     model::{parent::ParentKind, ray_spec::RayObject},
     sources::{health::metrics::METRICS, inventory::Search},
 };
+
+const ADVICE_TIME: Duration = Duration::from_secs(1);
 
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
@@ -72,5 +76,11 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; "));
 
     checked.advice.iter().for_each(|advice| reply.warn(advice));
+    if reply.denial.is_none() {
+        // Advice is never worth a late answer.
+        let deadline = deadline.min(Instant::now() + ADVICE_TIME);
+        let advice = timeout_at(deadline, admitter.gang_advice(kind, object, Search::until(namespace, deadline))).await;
+        advice.into_iter().flatten().for_each(|advice| reply.warn(advice));
+    }
     reply
 }

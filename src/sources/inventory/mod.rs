@@ -10,7 +10,7 @@ use tokio::{task::JoinSet, time::Instant};
 
 use self::policies::Policies;
 use super::{
-    health::readiness::Readiness,
+    health::readiness::{Gate, Readiness},
     kube::{
         api_server::{ApiError, ApiServer, Query},
         cache::{Cache, Found, ObjectRef, Record},
@@ -22,10 +22,12 @@ use super::{
 use crate::{
     decide::{
         context::{Context, GroupLookup, Obstacle, Settings},
+        gang::volcano,
         keys::held_back,
         policy::selection::{Selectable, Selected},
     },
     model::{
+        cluster_spec::ClusterSpec,
         metadata::{Field, Metadata},
         names,
         namespace::Namespace,
@@ -33,11 +35,13 @@ use crate::{
         pod::{Link, Pod},
         pod_group::PodGroup,
         policy::PolicyMode,
+        queue::{Queue, RuntimeClass},
         selector::Selector,
     },
 };
 
 /// What we keep of a Kubernetes Job.
+#[derive(PartialEq)]
 struct Job {
     uid: Box<str>,
     ray_job: Option<RayOwner>,
@@ -57,6 +61,8 @@ impl Record for Parent {
 
 impl Record for PodGroup {}
 impl Record for Namespace {}
+impl Record for Queue {}
+impl Record for RuntimeClass {}
 
 /// Where to look, and for how long.
 #[derive(Clone, Copy)]
@@ -77,9 +83,13 @@ impl<'a> Search<'a> {
         Self::until(namespace, Instant::now() + Duration::from_secs(30))
     }
 
+    pub fn without_reads(self) -> Self {
+        Self { live: false, ..self }
+    }
+
     /// What a cache lacks, or can't vouch for, counts as not there.
     pub fn in_memory(namespace: &'a str) -> Self {
-        Self { live: false, ..Self::patient(namespace) }
+        Self::patient(namespace).without_reads()
     }
 
     pub async fn find<T: Record>(self, cache: &Cache<T>, wanted: ObjectRef<'_>) -> Found<T> {
@@ -89,6 +99,7 @@ impl<'a> Search<'a> {
 
 pub struct Inventory {
     pub settings: Settings,
+    pub is_from_files: bool,
     pub clusters: Cache<Parent>,
     legacy_clusters: Cache<Parent>,
     ray_jobs: Cache<Parent>,
@@ -96,14 +107,17 @@ pub struct Inventory {
     ray_cron_jobs: Cache<Parent>,
     jobs: Cache<Job>,
     pub groups: Cache<PodGroup>,
-    namespaces: Cache<Namespace>,
+    pub queues: Cache<Queue>,
+    pub kai_queues: Cache<Queue>,
+    pub runtime_classes: Cache<RuntimeClass>,
+    pub namespaces: Cache<Namespace>,
     pub policies: Policies,
 }
 
 /// A policy on trial must not use up the time that the pod needs for its real look-ups.
 const AUDIT_PATIENCE: Duration = Duration::from_millis(300);
 
-const PARENT_KINDS: [ParentKind; 5] =
+pub const PARENT_KINDS: [ParentKind; 5] =
     [ParentKind::Cluster, ParentKind::LegacyCluster, ParentKind::Job, ParentKind::Service, ParentKind::CronJob];
 
 impl Inventory {
@@ -111,7 +125,8 @@ impl Inventory {
         let from_files = api.is_none();
         let parents = |kind: ParentKind| {
             Cache::new(api, Query::metadata(resources::of_parent(kind)), move |object| {
-                let spec = (kind == ParentKind::Cluster && from_files).then(|| Arc::new(object.spec));
+                let spec = (kind == ParentKind::Cluster && from_files)
+                    .then(|| Arc::new(ClusterSpec { at_rest: None, ..ClusterSpec::stored(&object) }));
                 Parent { spec, ..Parent::new(kind, without_snapshots(object.metadata)) }
             })
         };
@@ -123,6 +138,7 @@ impl Inventory {
             }),
             policies: Policies::new(api.filter(|_| settings.policies)),
             settings,
+            is_from_files: from_files,
             clusters: parents(ParentKind::Cluster),
             legacy_clusters: parents(ParentKind::LegacyCluster),
             ray_jobs: parents(ParentKind::Job),
@@ -133,6 +149,9 @@ impl Inventory {
                 ray_job: RayOwner::of_job(&object.metadata),
             }),
             groups: Cache::new(api, Query::whole(&resources::POD_GROUPS), PodGroup::new),
+            queues: Cache::new(api, Query::whole(&resources::QUEUES), Queue::new),
+            kai_queues: Cache::new(api, Query::whole(&resources::KAI_QUEUES), Queue::new),
+            runtime_classes: Cache::new(api, Query::whole(&resources::RUNTIME_CLASSES), RuntimeClass::new),
         }
     }
 
@@ -142,6 +161,9 @@ impl Inventory {
             match manifest.group_and_kind() {
                 ("batch", "Job") => inventory.jobs.insert(manifest.object()?),
                 ("scheduling.volcano.sh", "PodGroup") => inventory.groups.insert(manifest.object()?),
+                ("scheduling.volcano.sh", "Queue") => inventory.queues.insert(manifest.cluster_object()?),
+                ("scheduling.run.ai", "Queue") => inventory.kai_queues.insert(manifest.cluster_object()?),
+                ("node.k8s.io", "RuntimeClass") => inventory.runtime_classes.insert(manifest.cluster_object()?),
                 ("", "Namespace") => inventory.namespaces.insert(manifest.cluster_object()?),
                 policies::KIND if inventory.settings.policies => {
                     inventory.policies.stored.insert(policies::from_manifest(manifest)?)
@@ -163,7 +185,15 @@ impl Inventory {
         }
         if self.settings.policies {
             tasks.spawn(self.namespaces.clone().follow(readiness.gate(resources::NAMESPACES.name)));
+        } else if self.settings.pod_groups {
+            tasks.spawn(self.namespaces.clone().follow(Gate::default()));
         }
+        // These hold no gate: under a role of the user's own that lacks them, raystamp goes on without.
+        if self.settings.pod_groups {
+            tasks.spawn(self.queues.clone().follow(Gate::default()));
+            tasks.spawn(self.runtime_classes.clone().follow(Gate::default()));
+        }
+        tasks.spawn(self.kai_queues.clone().follow(Gate::default()));
         tasks.spawn(self.policies.clone().follow(readiness.gate(resources::POLICIES.name)));
         tasks.spawn(self.jobs.clone().follow(readiness.gate(resources::JOBS.name)));
         tasks.spawn(self.groups.clone().follow(readiness.gate(resources::POD_GROUPS.name)));
@@ -178,6 +208,9 @@ impl Inventory {
             self.jobs.preload(namespace),
             self.groups.preload(namespace),
             self.namespaces.preload(""),
+            self.queues.preload(""),
+            self.kai_queues.preload(""),
+            self.runtime_classes.preload(""),
             self.policies.stored.preload("")
         );
     }
@@ -217,9 +250,7 @@ impl Inventory {
 
     async fn find_policies(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) -> Selected {
         let (policies, error) = self.policies.current(search.deadline).await;
-        context.obstacles.extend(
-            error.map(|error| Obstacle::ReadFailed { what: "the RayPodPolicies".to_owned(), cause: error.to_string() }),
-        );
+        context.obstacles.extend(error.map(|error| Obstacle::read_failed("the RayPodPolicies", &error)));
         let mut namespace_error = None;
         if let Some(mode) = policies.namespace_use() {
             let deadline = if mode == PolicyMode::Audit {
@@ -248,17 +279,16 @@ impl Inventory {
         search.find(&self.jobs, ObjectRef { namespace: search.namespace, name, uid }).await.map(drop)
     }
 
-    pub async fn find_group(&self, candidates: &[String], context: &mut Context<'_>, search: Search<'_>) {
+    pub async fn find_group(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) {
+        let candidates = volcano::candidates(pod, context);
         let groups: Vec<_> =
             candidates.iter().map(|name| (&self.groups, ObjectRef::named(search.namespace, name))).collect();
-        match first_of(&groups, search).await {
+        match first_of(&groups, search, |group| volcano::may_join(pod, context, group)).await {
             Ok(Some(group)) => context.group = GroupLookup::Found(group),
             Ok(None) => {}
             Err(error) => {
                 context.group = GroupLookup::Unavailable;
-                context
-                    .obstacles
-                    .push(Obstacle::ReadFailed { what: "its PodGroup".to_owned(), cause: error.to_string() });
+                context.obstacles.push(Obstacle::read_failed("its PodGroup", &error));
             }
         }
     }
@@ -289,7 +319,7 @@ impl Inventory {
                     names::LEGACY_CLUSTER => &[legacy, current],
                     _ => &[current, legacy],
                 };
-                required(first_of(places, search).await, ParentKind::Cluster.name(), name)
+                required(first_of(places, search, |_| true).await, ParentKind::Cluster.name(), name)
             }
             Link::Job { name, uid } => {
                 match required(search.find(&self.jobs, ObjectRef { namespace, name, uid }).await, "Job", name) {
@@ -315,7 +345,7 @@ impl Inventory {
         required(search.find(self.parents(kind), wanted).await, kind.name(), name)
     }
 
-    fn parents(&self, kind: ParentKind) -> &Cache<Parent> {
+    pub fn parents(&self, kind: ParentKind) -> &Cache<Parent> {
         match kind {
             ParentKind::Cluster => &self.clusters,
             ParentKind::LegacyCluster => &self.legacy_clusters,
@@ -332,15 +362,19 @@ fn without_snapshots(mut metadata: Metadata<'_>) -> Metadata<'_> {
     metadata
 }
 
-/// The first that exists. Memory is tried for all before the API server is asked for any, or every
+/// The first that exists and fits. Memory is tried for all before the API server is asked for any, or every
 /// pod would pay a read for each better candidate that will never exist.
-async fn first_of<T: Record>(places: &[(&Cache<T>, ObjectRef<'_>)], search: Search<'_>) -> Found<T> {
-    let in_memory = |(cache, wanted): &(&Cache<T>, ObjectRef<'_>)| cache.cached(*wanted);
+async fn first_of<T: Record>(
+    places: &[(&Cache<T>, ObjectRef<'_>)],
+    search: Search<'_>,
+    fits: impl Fn(&T) -> bool,
+) -> Found<T> {
+    let in_memory = |(cache, wanted): &(&Cache<T>, ObjectRef<'_>)| cache.cached(*wanted).filter(|record| fits(record));
     if let Some(record) = places.iter().find_map(in_memory) {
         return Ok(Some(record));
     }
     for (cache, wanted) in places {
-        if let Some(record) = search.find(cache, *wanted).await? {
+        if let Some(record) = search.find(cache, *wanted).await?.filter(|record| fits(record)) {
             return Ok(Some(record));
         }
     }
@@ -354,5 +388,5 @@ fn required<T>(found: Found<T>, kind: &'static str, name: &str) -> Result<Arc<T>
 }
 
 fn read_failed(kind: &str, name: &str, error: &ApiError) -> Obstacle {
-    Obstacle::ReadFailed { what: format!("{kind}/{name}"), cause: error.to_string() }
+    Obstacle::read_failed(format_args!("{kind}/{name}"), error)
 }

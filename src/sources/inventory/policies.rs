@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::{
     decide::policy::{rules::Policy, selection::PolicySet},
     model::{
-        metadata::Object,
+        metadata::{Object, part},
         policy::{RayPodPolicySpec, RayPodPolicyStatus},
     },
     sources::{
@@ -41,11 +41,16 @@ pub struct StoredPolicy {
 
 impl Record for StoredPolicy {}
 
+impl PartialEq for StoredPolicy {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.uid, self.generation, &self.status) == (&other.uid, other.generation, &other.status)
+    }
+}
+
 impl StoredPolicy {
     fn new(object: Object<'_>) -> Self {
         let Object { metadata, spec, status, .. } = object;
-        let spec: Result<Option<RayPodPolicySpec>, _> = serde_path_to_error::deserialize(spec);
-        let spec = spec.map(Option::unwrap_or_default).map_err(|error| format!("spec.{error}"));
+        let spec = part::<RayPodPolicySpec>(&spec).map_err(|error| format!("spec.{error}"));
         let compile = |spec| Policy::compile(&metadata.name, spec).map_err(|invalid| invalid.to_string());
         let compiled = spec.clone().and_then(compile).map(Arc::new);
         let reach = compiled.is_err().then(|| Policy::reach(&metadata.name, spec.unwrap_or_default())).flatten();
@@ -53,7 +58,7 @@ impl StoredPolicy {
             name: (*metadata.name).into(),
             uid: (*metadata.uid).into(),
             generation: metadata.generation,
-            status: serde_json::from_value(status).unwrap_or_default(),
+            status: part(&status).unwrap_or_default(),
             compiled,
             reach: reach.map(Arc::new),
         }

@@ -1,16 +1,19 @@
-//! The metadata of live Ray pods. Only the leader holds it; other pods never leave the API server.
+//! The metadata of live Ray pods, and whether each has a node. Only the leader holds it; other pods never leave the API server.
 
 use std::sync::Arc;
 
 use crate::{
     decide::context::Settings,
-    model::pod::Pod,
+    model::{
+        metadata::{Object, part},
+        pod::{Incoming, Pod},
+    },
     sources::{
         health::readiness::Gate,
         kube::{
             api_server::{ApiServer, Query},
             cache::{Cache, Record},
-            changes::Changes,
+            changes::{Changes, Journal},
             resources::PODS,
         },
     },
@@ -19,6 +22,12 @@ use crate::{
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 impl Record for Pod<'static> {}
+
+/// The scheduler is left out, so that `sync` leaves a pod's gang alone.
+fn keep(object: Object<'_>) -> Pod<'static> {
+    let pod = Incoming { metadata: Some(object.metadata), spec: part(&object.spec).ok() }.into_pod();
+    Pod { scheduler: None, ..pod.into_owned() }
+}
 
 pub struct RayPods(Vec<Cache<Pod<'static>>>);
 
@@ -30,9 +39,9 @@ impl RayPods {
             let earlier: String = labels.iter().take(index).map(|earlier| format!(",!{earlier}")).collect();
             let query = Query {
                 fields: Some(UNFINISHED.to_owned()),
-                ..Query::metadata(&PODS).labelled(format!("{label}{earlier}"))
+                ..Query::whole(&PODS).labelled(format!("{label}{earlier}"))
             };
-            Cache::new(Some(api), query, |object| Pod { metadata: object.metadata.into_owned(), scheduler: None })
+            Cache::new(Some(api), query, keep)
         };
         Self(labels.iter().enumerate().map(cache).collect())
     }
@@ -46,6 +55,14 @@ impl RayPods {
     pub fn snapshot(&self) -> Option<Vec<Arc<Pod<'static>>>> {
         let pods: Vec<_> = self.0.iter().map(Cache::snapshot).collect::<Option<_>>()?;
         Some(pods.into_iter().flatten().filter(|pod| !pod.metadata.is_deleting()).collect())
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.0.iter().all(|cache| cache.version().is_some())
+    }
+
+    pub fn journals(&self) -> Vec<Arc<Journal<Pod<'static>>>> {
+        self.0.iter().map(Cache::journal).collect()
     }
 
     pub fn changes(&self) -> Changes {

@@ -222,10 +222,17 @@ impl ApiServer {
         }
     }
 
-    /// False only if the cluster surely lacks this resource.
-    pub async fn serves(&self, resource: &Resource, namespace: &str) -> bool {
-        let answer = self.send(resource, namespace, |requests| requests.get("default", &GetParams::default())).await;
-        !matches!(answer, Err(ApiError::NotServed))
+    /// Whether discovery, which every account may read, lists this resource.
+    pub async fn serves(&self, resource: &Resource) -> Result<bool, ApiError> {
+        let Some((plural, group)) = resource.name.split_once('.') else { return Ok(true) };
+        for version in resource.versions {
+            match in_time(self.client.list_api_group_resources(&format!("{group}/{version}"))).await {
+                Ok(list) if list.resources.iter().any(|served| served.name == plural) => return Ok(true),
+                Ok(_) | Err(ApiError::NotServed) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(false)
     }
 
     /// The JSON of one object, or `None` if it or its whole kind is absent.

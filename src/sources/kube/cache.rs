@@ -1,10 +1,13 @@
 //! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
 //! say when it is stale, and keeps whole objects.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use futures::TryFutureExt;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
 use tokio::{
     sync::watch::Sender,
@@ -14,11 +17,11 @@ use tracing::{info, warn};
 
 use super::{
     api_server::{ApiError, ApiServer, Query},
-    changes::Changes,
+    changes::{Changes, Journal, Replacement},
     index::{Health, Index, Records},
     shared_calls::SharedCalls,
     throttle::Throttle,
-    watch::{self, Event},
+    watch::{self, Event, SILENCE},
 };
 use crate::{
     model::metadata::Object,
@@ -26,7 +29,7 @@ use crate::{
 };
 
 /// What a cache keeps of an object.
-pub trait Record: Send + Sync + 'static {
+pub trait Record: PartialEq + Send + Sync + 'static {
     /// Empty for a kind that nothing refers to by uid.
     fn uid(&self) -> &str {
         ""
@@ -77,6 +80,8 @@ struct Inner<T> {
     /// Each result comes with the time at which its read was sent.
     reads: SharedCalls<(Instant, Found<T>)>,
     throttle: Throttle,
+    journals: Mutex<Vec<Weak<Journal<T>>>>,
+    probes: SharedCalls<Option<bool>>,
 }
 
 impl<T: Record> Cache<T> {
@@ -91,6 +96,8 @@ impl<T: Record> Cache<T> {
             changed: Sender::new(0),
             reads: SharedCalls::default(),
             throttle: Throttle::default(),
+            journals: Mutex::default(),
+            probes: SharedCalls::default(),
         }))
     }
 
@@ -109,7 +116,7 @@ impl<T: Record> Cache<T> {
         if let Some(record) = self.cached(wanted) {
             return Ok(Some(record));
         }
-        let complete = self.0.index.read().health == Health::Complete;
+        let complete = matches!(self.0.index.read().health, Health::Complete | Health::NotInstalled);
         match &self.0.api {
             Some(api) if !complete => {
                 timeout_at(deadline, self.find_live(api, wanted)).await.unwrap_or(Err(ApiError::Timeout))
@@ -157,6 +164,13 @@ impl<T: Record> Cache<T> {
         (sent, found)
     }
 
+    /// Asks the API server, whatever memory says.
+    pub async fn read_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
+        let Some(api) = self.0.api.clone() else { return Ok(self.cached(wanted)) };
+        let (_, found) = self.clone().read(api, wanted.namespace.to_owned(), wanted.name.to_owned()).await;
+        Ok(found?.filter(|record| wanted.accepts(&**record)))
+    }
+
     /// Runs a write of ours, and answers with its result until the watch catches up.
     pub async fn remember(
         &self,
@@ -172,15 +186,22 @@ impl<T: Record> Cache<T> {
         request: impl Future<Output = Result<Option<String>, ApiError>>,
     ) -> Found<T> {
         self.0.index.write().begin_read(wanted.key());
-        let Some(json) = request.await? else { return Ok(None) };
-        let record = Arc::new((self.0.keep)(serde_json::from_str(&json)?));
-        self.0.index.write().finish_read(&wanted.key(), &record);
-        Ok(Some(record))
+        let json = request.await?;
+        let record =
+            json.map(|json| serde_json::from_str(&json).map(|object| Arc::new((self.0.keep)(object)))).transpose()?;
+        self.0.index.write().finish_read(&wanted.key(), record.clone());
+        Ok(record)
     }
 
     /// Every object, or `None` if memory can't be believed.
     pub fn snapshot(&self) -> Option<Vec<Arc<T>>> {
         self.0.index.read().all()
+    }
+
+    /// The same without live reads, so that each has come through the journal.
+    pub fn watched(&self) -> Option<Vec<Arc<T>>> {
+        let index = self.0.index.read();
+        index.is_trusted().then(|| index.objects.values().cloned().collect())
     }
 
     /// A number that moves with each change, or `None` if memory can't be believed.
@@ -205,13 +226,48 @@ impl<T: Record> Cache<T> {
     /// Answers from one list from now on, if the list succeeds.
     pub async fn preload(&self, namespace: &str) {
         if let Ok(objects) = self.list_live(namespace).await {
-            *self.0.index.write() = Index::new(Health::Complete, objects);
+            let is_served = !objects.is_empty() || self.is_served(Instant::now() + SILENCE).await;
+            *self.0.index.write() =
+                Index::new(if is_served { Health::Complete } else { Health::NotInstalled }, objects);
             self.announce();
         }
     }
 
     pub fn changes(&self) -> Changes {
         Changes(vec![self.0.changed.subscribe()])
+    }
+
+    /// For a controller that looks only at what has changed. It is written for as long as it is held.
+    pub fn journal(&self) -> Arc<Journal<T>> {
+        let journal = Arc::default();
+        self.0.journals.lock().push(Arc::downgrade(&journal));
+        journal
+    }
+
+    /// Whether the cluster has this kind of object. If that can't be told now, it is what was last seen, or else yes.
+    pub async fn is_served(&self, deadline: Instant) -> bool {
+        let health = self.0.index.read().health;
+        let Some(api) = self.0.api.clone().filter(|_| matches!(health, Health::Absent | Health::Untrusted)) else {
+            return health != Health::NotInstalled;
+        };
+        let cache = self.clone();
+        let probe = self.0.probes.join("", async move {
+            cache.0.throttle.turn().await;
+            api.serves(cache.0.query.resource).await.ok()
+        });
+        timeout_at(deadline, probe).await.ok().flatten().unwrap_or(health != Health::Absent)
+    }
+
+    /// Every object, from the API server if memory can't be believed.
+    pub async fn all(&self, deadline: Instant) -> Result<Vec<Arc<T>>, ApiError> {
+        if let Some(objects) = self.snapshot() {
+            return Ok(objects);
+        }
+        let list = async {
+            self.0.throttle.turn().await;
+            self.list_live("").await
+        };
+        Ok(timeout_at(deadline, list).await.map_err(|_| ApiError::Timeout)??.into_values().collect())
     }
 
     /// Keeps the cache current until dropped. `loaded` opens at the first whole answer, and stays open.
@@ -252,20 +308,42 @@ impl<T: Record> Cache<T> {
     fn apply(&self, event: Event<'_>, listed: &mut Records<T>) {
         let watching = Health::Watching(Instant::now());
         let index = || self.0.index.write();
+        let restart = |health: Health, objects: Records<T>| {
+            let was_absent = std::mem::replace(&mut *index(), Index::new(health, objects)).health == Health::Absent;
+            if !(was_absent && health == Health::Absent) {
+                self.record(None);
+            }
+        };
+        let replace = |key: String, record: Option<Arc<T>>| {
+            // Most events change nothing that we keep, such as a cluster's status.
+            let kept = self.0.index.read().objects.get(&key).filter(|kept| Some(*kept) == record.as_ref()).cloned();
+            let is_news = kept.is_none();
+            let old = index().apply(key, kept.or_else(|| record.clone()));
+            if is_news {
+                self.record(Some([old, record]));
+            }
+        };
         match event {
-            Event::Listing => return listed.clear(),
-            Event::Listed(object) => return listed.extend([self.entry(object)]),
-            Event::Heard => return index().health = watching,
-            Event::Synced => *index() = Index::new(watching, std::mem::take(listed)),
-            Event::Absent => *index() = Index::new(Health::Absent, HashMap::new()),
+            Event::Listing => listed.clear(),
+            Event::Listed(object) => listed.extend([self.entry(object)]),
+            Event::Heard => index().health = watching,
+            Event::Synced => restart(watching, std::mem::take(listed)),
+            Event::Absent => restart(Health::Absent, HashMap::new()),
             // Dropped now, so that the next list doesn't double our memory.
-            Event::Broken(_) => *index() = Index::new(Health::Untrusted, HashMap::new()),
+            Event::Broken(_) => restart(Health::Untrusted, HashMap::new()),
             Event::Applied(object) => {
                 let (key, record) = self.entry(object);
-                index().apply(key, Some(record));
+                replace(key, Some(record));
             }
-            Event::Deleted(object) => index().apply(key_of(&object), None),
+            Event::Deleted(object) => replace(key_of(&object), None),
         }
+    }
+
+    fn record(&self, change: Option<Replacement<T>>) {
+        self.0
+            .journals
+            .lock()
+            .retain(|journal| journal.upgrade().inspect(|journal| journal.note(change.clone())).is_some());
         self.announce();
     }
 

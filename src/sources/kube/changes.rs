@@ -1,11 +1,13 @@
-//! Wakes a controller when any of several caches changes.
+//! Wakes a controller when any of several caches changes, and tells it what has.
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use std::time::Duration;
-use tokio::sync::watch::Receiver;
-use tokio::time::sleep;
-use tokio::time::timeout;
+use std::{sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch::Receiver,
+    time::{sleep, timeout},
+};
 
 /// Lets a burst of changes become one pass.
 const GATHER: Duration = Duration::from_millis(200);
@@ -26,5 +28,36 @@ impl Changes {
         drop(waits);
         sleep(GATHER).await;
         self.0.iter_mut().for_each(Receiver::mark_unchanged);
+    }
+}
+
+/// A journal that has grown to this is replaced by a look at everything.
+const JOURNAL_LIMIT: usize = 10_000;
+
+/// What has changed in a cache since its reader last asked.
+pub struct Journal<T>(Mutex<Option<Vec<Replacement<T>>>>);
+
+/// An object before and after. `None` is one that wasn't there.
+pub type Replacement<T> = [Option<Arc<T>>; 2];
+
+impl<T> Default for Journal<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> Journal<T> {
+    /// `None` says that anything may have changed.
+    pub fn note(&self, change: Option<Replacement<T>>) {
+        let mut changes = self.0.lock();
+        match (changes.as_mut(), change) {
+            (Some(changes), Some(change)) if changes.len() < JOURNAL_LIMIT => changes.push(change),
+            _ => *changes = None,
+        }
+    }
+
+    /// `None` if anything may have changed, as on the first call.
+    pub fn take(&self) -> Option<Vec<Replacement<T>>> {
+        self.0.lock().replace(Vec::new())
     }
 }

@@ -1,17 +1,17 @@
-//! Kubernetes Events on a RayCluster, where its owner will look. kube's recorder writes each repeat; this drops them.
+//! Kubernetes Events on Ray objects, where their owners will look. kube's recorder writes each repeat; this drops them.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::warn;
 
 use super::{api_server::ApiServer, resources::EVENTS};
 use crate::model::{
-    parent::Parent,
+    parent::{Parent, ParentKind},
     text::{printable, shortened},
 };
 
@@ -25,30 +25,39 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(api: Option<ApiServer>) -> Self {
-        Self { api, warned: Mutex::default() }
+    pub fn new(api: Option<&ApiServer>) -> Self {
+        Self { api: api.cloned(), warned: Mutex::default() }
     }
 
-    pub fn normal(&self, namespace: &str, cluster: &Parent, reason: &'static str, message: String) {
-        self.send(namespace, cluster, "Normal", reason, &message);
+    pub fn normal(&self, namespace: &str, object: &Parent, reason: &'static str, message: &str) {
+        self.send(reference(namespace, object), "Normal", reason, message);
     }
 
-    pub fn warning(&self, namespace: &str, cluster: &Parent, reason: &'static str, message: String) {
+    /// On the nearest object of a chain, and on the top one, which is what a person applied. False for a repeat.
+    pub fn warning(&self, namespace: &str, chain: &[Arc<Parent>], reason: &'static str, message: String) -> bool {
+        let Some((nearest, above)) = chain.split_first() else { return true };
         let mut warned = self.warned.lock();
         warned.retain(|_, at| at.elapsed() < REPEAT_AFTER);
-        let key = (cluster.uid.clone(), message);
-        if !warned.contains_key(&key) && warned.len() < REMEMBERED_LIMIT {
-            self.send(namespace, cluster, "Warning", reason, &key.1);
+        let key = (nearest.uid.clone(), message);
+        let is_new = !warned.contains_key(&key) && warned.len() < REMEMBERED_LIMIT;
+        if is_new {
+            for object in std::iter::once(nearest).chain(above.last()) {
+                self.send(reference(namespace, object), "Warning", reason, &key.1);
+            }
             warned.insert(key, Instant::now());
         }
+        is_new
     }
 
     /// In the background, so that no pod waits for it.
-    fn send(&self, namespace: &str, cluster: &Parent, severity: &str, reason: &'static str, message: &str) {
+    pub fn send(&self, object: Value, severity: &str, reason: &'static str, message: &str) {
+        let Some(api) = self.api.clone() else { return };
+        // Events on cluster-scoped objects go in `default`.
+        let namespace = object.get("namespace").and_then(Value::as_str).unwrap_or("default").to_owned();
         let now = format!("{:.0}", Timestamp::now());
         let event = json!({
             "metadata": {"generateName": "raystamp-"},
-            "involvedObject": {"apiVersion": "ray.io/v1", "kind": "RayCluster", "namespace": namespace, "name": cluster.name, "uid": cluster.uid},
+            "involvedObject": object,
             "type": severity,
             "reason": reason,
             "message": shortened(printable(message).into_owned(), 1024),
@@ -57,12 +66,15 @@ impl Events {
             "lastTimestamp": now,
             "count": 1,
         });
-        let Some(api) = self.api.clone() else { return };
-        let namespace = namespace.to_owned();
         tokio::spawn(async move {
             if let Err(error) = api.create::<IgnoredAny>(&EVENTS, &namespace, &event, false).await {
                 warn!(namespace, reason, %error, "cannot record an event");
             }
         });
     }
+}
+
+fn reference(namespace: &str, object: &Parent) -> Value {
+    let api_version = if object.kind == ParentKind::LegacyCluster { "cluster.ray.io/v1" } else { "ray.io/v1" };
+    json!({"apiVersion": api_version, "kind": object.kind.name(), "namespace": namespace, "name": object.name, "uid": object.uid})
 }

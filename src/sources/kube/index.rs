@@ -13,6 +13,8 @@ pub type Records<T> = HashMap<String, Arc<T>>;
 pub enum Health {
     /// There are no other objects: they came from files, or from one list.
     Complete,
+    /// That list found no such kind.
+    NotInstalled,
     /// Last heard from at this time.
     Watching(Instant),
     Absent,
@@ -22,9 +24,14 @@ pub enum Health {
 pub struct Index<T> {
     pub health: Health,
     pub objects: Records<T>,
-    /// Live reads that the watch hasn't caught up with. `None` is a read under way. Any event for
-    /// the key removes its entry, so an old read can never cover a newer event.
-    ahead: HashMap<String, (Instant, Option<Arc<T>>)>,
+    /// Live reads that the watch hasn't caught up with. Any event for the key
+    /// removes its entry, so an old read can never cover a newer event.
+    ahead: HashMap<String, (Instant, LiveRead<T>)>,
+}
+
+enum LiveRead<T> {
+    UnderWay,
+    Done(Option<Arc<T>>),
 }
 
 impl<T> Index<T> {
@@ -34,15 +41,18 @@ impl<T> Index<T> {
 
     pub fn is_trusted(&self) -> bool {
         match self.health {
-            Health::Complete | Health::Absent => true,
+            Health::Complete | Health::NotInstalled | Health::Absent => true,
             Health::Watching(heard) => heard.elapsed() < SILENCE,
             Health::Untrusted => false,
         }
     }
 
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
-        let ahead = self.ahead.get(key).filter(|(sent, _)| sent.elapsed() < SILENCE);
-        ahead.and_then(|(_, record)| record.as_ref()).or_else(|| self.objects.get(key)).filter(|_| self.is_trusted())
+        let record = match self.ahead.get(key) {
+            Some((sent, LiveRead::Done(record))) if sent.elapsed() < SILENCE => record.as_ref(),
+            _ => self.objects.get(key),
+        };
+        record.filter(|_| self.is_trusted())
     }
 
     pub fn all(&self) -> Option<Vec<Arc<T>>> {
@@ -50,25 +60,25 @@ impl<T> Index<T> {
         self.is_trusted().then(|| keys.filter_map(|key| self.get(key)).cloned().collect())
     }
 
-    /// An event of the watch. `None` deletes.
-    pub fn apply(&mut self, key: String, record: Option<Arc<T>>) {
+    /// An event of the watch. `None` deletes. Returns what was there.
+    pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Option<Arc<T>> {
         self.health = Health::Watching(Instant::now());
         self.ahead.remove(&key);
         match record {
             Some(record) => self.objects.insert(key, record),
             None => self.objects.remove(&key),
-        };
+        }
     }
 
     pub fn begin_read(&mut self, key: String) {
         self.ahead.retain(|_, (sent, _)| sent.elapsed() < SILENCE);
-        self.ahead.insert(key, (Instant::now(), None));
+        self.ahead.insert(key, (Instant::now(), LiveRead::UnderWay));
     }
 
-    pub fn finish_read(&mut self, key: &str, record: &Arc<T>) {
+    pub fn finish_read(&mut self, key: &str, record: Option<Arc<T>>) {
         // With no watch, nothing would report a change to it.
         if let (Health::Watching(_), Some(entry)) = (self.health, self.ahead.get_mut(key)) {
-            entry.1 = Some(Arc::clone(record));
+            entry.1 = LiveRead::Done(record);
         }
     }
 }
@@ -85,7 +95,7 @@ mod tests {
     fn a_live_read_answers_until_the_watch_speaks() {
         let mut index = watched();
         index.begin_read("a".into());
-        index.finish_read("a", &Arc::new(2));
+        index.finish_read("a", Some(Arc::new(2)));
         assert_eq!(index.all(), Some(vec![Arc::new(2)]));
         index.apply("a".into(), None);
         assert_eq!(index.get("a"), None);
@@ -96,7 +106,7 @@ mod tests {
         let mut index = watched();
         index.begin_read("a".into());
         index.apply("a".into(), Some(Arc::new(3)));
-        index.finish_read("a", &Arc::new(2));
+        index.finish_read("a", Some(Arc::new(2)));
         assert_eq!(index.get("a"), Some(&Arc::new(3)));
     }
 

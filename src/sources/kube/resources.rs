@@ -33,6 +33,8 @@ pub const JOBS: Resource = Resource { name: "jobs.batch", versions: V1 };
 pub const POD_GROUPS: Resource = Resource { name: "podgroups.scheduling.volcano.sh", versions: &["v1beta1"] };
 
 pub const QUEUES: Resource = Resource { name: "queues.scheduling.volcano.sh", versions: &["v1beta1"] };
+pub const KAI_QUEUES: Resource = Resource { name: "queues.scheduling.run.ai", versions: &["v2"] };
+pub const RUNTIME_CLASSES: Resource = Resource { name: "runtimeclasses.node.k8s.io", versions: V1 };
 pub const EVENTS: Resource = Resource { name: "events", versions: V1 };
 
 pub const POLICIES: Resource = Resource { name: "raypodpolicies.raystamp.io", versions: &["v1alpha1"] };

@@ -27,6 +27,11 @@ impl Default for Throttle {
 }
 
 impl Throttle {
+    pub async fn paced<T>(&self, request: impl Future<Output = T>) -> T {
+        self.turn().await;
+        request.await
+    }
+
     pub async fn turn(&self) {
         let mut full_at = self.full_at.lock().await;
         if let Some(turn) = full_at.checked_sub(BURST).filter(|turn| *turn > Instant::now()) {

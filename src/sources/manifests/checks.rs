@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use super::{error::ManifestError, lines, manifest::Manifest};
 use crate::model::{
-    cluster_spec::ClusterSpec,
     parent::ParentKind,
     quantity::{Quantity, QuantityError},
     syntax,
@@ -89,7 +88,6 @@ impl Manifest {
 
     /// For the spec of a RayCluster, wherever it stands. One that is only a pod's parent may have none.
     pub fn check_cluster_spec(&self) -> Result<(), ManifestError> {
-        self.typed::<Option<ClusterSpec>>()?;
         if self.keys().next().is_some() && self.child("headGroupSpec").value().is_null() {
             return Err(self.error(format!("{} has no headGroupSpec; check its spelling", self.field_path())));
         }

@@ -80,8 +80,9 @@ impl Manifest {
         Ok(Object {
             api_version: self.text("apiVersion").into(),
             metadata,
-            spec: self.child("spec").value().clone(),
-            status: Value::Null,
+            spec: serde_json::value::to_raw_value(self.child("spec").value()).map_err(|error| self.error(error))?,
+            overhead: self.child("overhead").value().is_object().then(|| self.child("overhead").typed()).transpose()?,
+            status: serde_json::value::to_raw_value(self.child("status").value()).map_err(|error| self.error(error))?,
         })
     }
 

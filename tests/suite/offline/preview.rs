@@ -47,15 +47,7 @@ fn the_json_form_has_each_key_its_source_and_the_gang() {
         "gang": {
             "scheduler": "volcano", "podGroup": "podgroup-<uid>", "detail": "raystamp makes this group",
             "minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}, "queue": null,
-            "manifest": {
-                "apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup",
-                "metadata": {
-                    "name": "podgroup-<uid>", "annotations": {"a": "1"},
-                    "labels": {"app.kubernetes.io/managed-by": "raystamp", "ray.io/cluster": "c"},
-                    "ownerReferences": [{"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "<uid>", "controller": true}],
-                },
-                "spec": {"minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}}, "status": {"phase": "Pending"},
-            },
+
         },
     });
     assert_eq!(previewed(&objects)[0]["pods"][1], expected);
@@ -93,7 +85,7 @@ fn the_exit_code_tells_a_refusal_from_bad_input() {
     preview(&[cluster("c").annotation("owner", "ml"), owners.clone()], &[]).ok();
     assert!(preview(&[cluster("c"), owners.spec(json!({"mode": "Audit"}))], &[]).ok().contains("would refuse"));
 
-    let unfit = [gang("c").label("volcano.sh/network-topology-mode", "firm")];
+    let unfit = [gang("c").label("volcano.sh/queue-name", "root")];
     assert_eq!([&[][..], &["--on-error=deny"]].map(|flags| preview(&unfit, flags).code), [0, 1]);
 
     for (field, value, fix) in [("annotations", json!(true), "quotes"), ("labels", json!("a b"), "a label value is")] {
@@ -176,4 +168,30 @@ fn it_has_kubectls_habits() {
 fn workers_on_another_scheduler_are_not_counted() {
     let text = raystamp(&["preview", "-f", root().join("examples/volcano-split.yaml").to_str().unwrap()]).ok();
     assert!(text.contains("minMember 3, cpu 3,"), "{text}");
+}
+
+#[test]
+fn every_field_of_the_group_is_shown_once_with_its_source() {
+    let labels = json!({"ray.io/priority-class-name": "high", "volcano.sh/network-topology-mode": "hard"});
+    let job = ray_job("j")
+        .label("ray.io/scheduler-name", "volcano")
+        .annotation("a", "1")
+        .merged(json!({"metadata": {"labels": labels}}));
+    let objects = [
+        job.spec(json!({"submissionMode": "SidecarMode"})),
+        namespace("default").annotation("scheduling.volcano.sh/queue-name", "lab"),
+    ];
+    let text = preview(&objects, &[]).ok();
+    let rows: Vec<String> = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    for row in [
+        "queue lab the annotation scheduling.volcano.sh/queue-name of Namespace/default",
+        "priorityClassName high the label ray.io/priority-class-name of RayJob/j",
+        "networkTopology hard the label volcano.sh/network-topology-mode of RayJob/j",
+        "minTaskMember a 2, headgroup 1 the replicas",
+        "minResources cpu 3500m, memory 3272Mi those pods' requests",
+        "annotation a 1 RayJob/j",
+    ] {
+        assert_eq!(rows.iter().filter(|line| line.starts_with(row)).count(), 1, "{row} in {text}");
+    }
+    assert_eq!(previewed(&objects)[0]["pods"][0]["gang"]["manifest"]["spec"]["priorityClassName"], "high");
 }

@@ -1,16 +1,16 @@
 use std::{thread, time::Duration};
 
-use crate::{prelude::*, testbed::api::path};
+use crate::prelude::*;
 
-fn await_members(plane: &Plane, cluster: &Value, members: Option<u64>) {
+pub fn await_members(plane: &Plane, cluster: &Value, members: Option<u64>) {
     until_eq("the group's size", || plane.get(&group_of(cluster))["spec"]["minMember"].as_u64(), members);
 }
 
-fn scale(plane: &Plane, cluster: &Value, replicas: u32) {
+pub fn scale(plane: &Plane, cluster: &Value, replicas: u32) {
     plane.patch(cluster, json!({"spec": cluster_spec(&[("a", replicas)])})).ok();
 }
 
-fn await_event(plane: &Plane, cluster: &Value, reason: &str, words: &str) {
+pub fn await_event(plane: &Plane, cluster: &Value, reason: &str, words: &str) {
     until(words, || {
         plane.list(&object("v1", "Event", "")).iter().any(|event| {
             event["involvedObject"]["uid"] == cluster["metadata"]["uid"]
@@ -20,7 +20,7 @@ fn await_event(plane: &Plane, cluster: &Value, reason: &str, words: &str) {
     });
 }
 
-fn is_group_write(request: &str) -> bool {
+pub fn is_group_write(request: &str) -> bool {
     request.contains("/podgroups") && !request.starts_with("GET") && !request.contains("dryRun")
 }
 
@@ -76,6 +76,7 @@ fn a_group_follows_its_cluster_from_first_pod_to_deletion() {
     let made = plane.get(&group);
     let spec = json!({
         "minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}, "queue": "research",
+        "minTaskMember": {"headgroup": 1, "a": 2},
         "priorityClassName": "high", "networkTopology": {"mode": "soft", "highestTierAllowed": 2},
     });
     assert_eq!((&made["spec"], &made["metadata"]["annotations"]), (&spec, &json!({"a": "1"})));
@@ -162,59 +163,6 @@ fn volcanos_own_group_is_adopted_and_no_one_elses_is_written() {
     for (_, group) in theirs {
         assert_eq!(plane.get(&group), group);
     }
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_group_that_cannot_be_made_is_never_named() {
-    let plane = Plane::bare();
-    plane.install_crds(&[("ray.io/v1", "RayCluster")]);
-    let allowing = plane.webhook(&[]);
-    let denying = plane.replica(&plane.url, &["--on-error=deny"]);
-    let fails = |cluster: Value, cause: &str| {
-        let cluster = plane.create(&cluster);
-        let answer = plane.try_create(&head(&cluster));
-        assert!(answer.warns(cause), "{:?}", answer.warnings);
-        assert_eq!(
-            (answer.ok().annotation_at(GROUP_NAME), &answer.ok()["spec"]["schedulerName"]),
-            (None, &json!("default-scheduler"))
-        );
-        assert_eq!(
-            plane.create(&head(&cluster).on_volcano())["metadata"]["annotations"],
-            json!({TASK_SPEC: "headgroup"})
-        );
-        await_event(&plane, &cluster, "PodGroupFailed", cause);
-        let refusal = denying.review("/mutate", &review_of(&head(&cluster)));
-        assert!(
-            refusal["allowed"] == false && refusal["status"]["message"].as_str().unwrap().contains(cause),
-            "{refusal}"
-        );
-    };
-    fails(gang("early").label("volcano.sh/queue-name", "any"), "Volcano is not installed");
-
-    plane.install_crds(&["PodGroup", "Queue"].map(|kind| ("scheduling.volcano.sh/v1beta1", kind)));
-    fails(gang("missing").label("volcano.sh/queue-name", "typo"), "the queue typo does not exist");
-    let closed = plane.create(&queue("closed"));
-    plane.call("PATCH", &format!("{}/status", path(&closed)), &json!({"status": {"state": "Closed"}})).ok();
-    fails(gang("closed").label("volcano.sh/queue-name", "closed"), "the queue closed is Closed");
-    fails(gang("topology").label("volcano.sh/network-topology-mode", "firm"), "must be hard or soft");
-    let mut huge = gang("huge");
-    huge["spec"]["workerGroupSpecs"][0]["numOfHosts"] = i32::MAX.into();
-    fails(huge, "more than 2147483647 pods");
-
-    let role = plane.get(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "raystamp"));
-    let rules: Vec<_> = role["rules"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|rule| rule["verbs"] != json!(["create", "patch", "delete"]))
-        .collect();
-    plane.patch(&role, json!({"rules": rules})).ok();
-    let rehearsal = head(&plane.create(&gang("rehearsal")));
-    until("the right to go", || plane.dry_run(&rehearsal).warns("403"));
-    fails(gang("forbidden"), "403");
-    assert_eq!(plane.list(&pod_group("")), [Value::Null; 0]);
-    assert_eq!(allowing.metric("pod_group_failures_total", "queue"), 4.0);
 }
 
 #[test]

@@ -2,7 +2,10 @@
 
 mod certificates;
 mod faults;
+mod gang_queues;
+mod gang_upkeep;
 mod gangs;
+mod kai;
 mod look_ups;
 mod mending;
 mod monitoring;

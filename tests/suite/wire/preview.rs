@@ -16,7 +16,8 @@ fn pods_of(plane: &Plane, stored: &Value) -> Vec<Value> {
     if stored["kind"] == "RayCluster" {
         let workers = spec["workerGroupSpecs"].as_array().into_iter().flatten();
         let workers = workers.map(|group| {
-            from_template(node(stored, "worker", group["groupName"].as_str().unwrap()), &group["template"])
+            let worker = node(stored, "worker", group["groupName"].as_str().unwrap());
+            from_template(worker.label("ray.io/worker-group-replica-name", "r"), &group["template"])
         });
         return std::iter::once(from_template(head(stored), &spec["headGroupSpec"]["template"]))
             .chain(workers)
@@ -29,10 +30,12 @@ fn pods_of(plane: &Plane, stored: &Value) -> Vec<Value> {
     let copied =
         json!({"metadata": {"labels": stored["metadata"]["labels"], "annotations": stored["metadata"]["annotations"]}});
     let child = object("ray.io/v1", "RayCluster", &format!("{}-xxxxx", stored.name())).merged(copied).owned_by(stored);
-    let mut pods = pods_of(
-        plane,
-        &plane.create(&child.spec(spec.get("rayClusterSpec").unwrap_or(&spec["rayClusterConfig"]).clone())),
-    );
+    let mut cluster_spec = spec.get("rayClusterSpec").unwrap_or(&spec["rayClusterConfig"]).clone();
+    if spec["submissionMode"] == "SidecarMode" {
+        let submitter = json!({"name": "submitter", "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}}});
+        cluster_spec["headGroupSpec"]["template"]["spec"]["containers"].as_array_mut().unwrap().push(submitter);
+    }
+    let mut pods = pods_of(plane, &plane.create(&child.spec(cluster_spec)));
     if stored["kind"] == "RayJob" && spec["submissionMode"].as_str().is_none_or(|mode| mode == "K8sJobMode") {
         pods.push(from_template(
             pod_of(&plane.create(&job(stored.name()).owned_by(stored))),
@@ -76,7 +79,8 @@ fn assert_files_agree(files: &[PathBuf], policies: &[Value]) {
         let documents = read_yaml(file);
         let of_kind = |kind: &'static str| documents.iter().filter(move |document| document["kind"] == kind);
         let place = plane.create(of_kind("Namespace").next().unwrap_or(&namespace(&format!("n{index}"))));
-        of_kind("Queue").chain(of_kind("RuntimeClass")).for_each(|object| drop(plane.create(object)));
+        let volcanos = of_kind("Queue").filter(|queue| queue["apiVersion"] == "scheduling.volcano.sh/v1beta1");
+        volcanos.chain(of_kind("RuntimeClass")).for_each(|object| drop(plane.create(object)));
         of_kind("RayPodPolicy").for_each(|policy| plane.enact(policy));
         for document in &documents {
             let wrapped = document.pointer("/spec/components/0/template").map(|inner| inner.clone().owned_by(document));
@@ -124,9 +128,10 @@ fn assert_agree(plane: &Plane, pod: &Value, report: &Value) {
     assert_eq!(pod["spec"]["schedulerName"], report["gang"]["scheduler"]);
     if let Some(name) = pod.annotation_at(GROUP_NAME) {
         let group = plane.get(&pod_group(name).namespace(pod["metadata"]["namespace"].as_str().unwrap()));
-        let predicted: Value =
-            serde_json::from_str(&report["gang"]["manifest"].to_string().replace("<uid>", uid)).unwrap();
-        assert_eq!(comparable(&group), comparable(&predicted), "{}", pod.name());
+        if let Some(manifest) = report["gang"].get("manifest") {
+            let predicted: Value = serde_json::from_str(&manifest.to_string().replace("<uid>", uid)).unwrap();
+            assert_eq!(comparable(&group), comparable(&predicted), "{}", pod.name());
+        }
         assert_eq!(group["spec"]["minMember"], report["gang"]["minMember"]);
     }
 }

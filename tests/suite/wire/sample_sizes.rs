@@ -49,6 +49,12 @@ fn kuberays_size(spec: &Value) -> (i64, Amounts) {
         let replicas = if spec["enableInTreeAutoscaling"] == true { min } else { count("replicas", 0) };
         add(group, replicas.clamp(min, count("maxReplicas", i64::MAX)) * hosts, replicas * hosts);
     }
+    // KubeRay adds this container to the head, and leaves it out of its own groups.
+    if spec["enableInTreeAutoscaling"] == true {
+        let usual = json!({"requests": {"cpu": "500m", "memory": "512Mi"}});
+        let resources = spec["autoscalerOptions"].get("resources").unwrap_or(&usual);
+        add(&json!({"template": {"spec": {"containers": [{"resources": resources}]}}}), 0, 1);
+    }
     (members, total)
 }
 

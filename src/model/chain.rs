@@ -1,0 +1,23 @@
+//! Reads keys from a chain: a pod's parent and the Ray objects above it, nearest first.
+
+use std::sync::Arc;
+
+use super::{metadata::Field, parent::Parent};
+
+/// Every entry, nearest object first. A key that KubeRay copied down is left to the object above, while that exists.
+pub fn entries(chain: &[Arc<Parent>], field: Field) -> impl Iterator<Item = (&Parent, &str, &str)> {
+    chain.iter().enumerate().flat_map(move |(level, parent)| {
+        let copied = parent.copied.as_deref().filter(|_| level + 1 < chain.len());
+        let is_copy = move |index: usize| {
+            copied.and_then(|keys| field.pick(&keys.annotations, &keys.labels).get(index)) == Some(&true)
+        };
+        let own = parent.field(field).iter().enumerate().filter(move |(index, _)| !is_copy(*index));
+        own.map(move |(_, (key, value))| (&**parent, key, value))
+    })
+}
+
+/// The value that wins for `key`, unless it is empty, and the object that has it.
+pub fn find<'a>(chain: &'a [Arc<Parent>], field: Field, key: &str) -> Option<(&'a str, &'a Parent)> {
+    let (parent, _, value) = entries(chain, field).find(|(_, other, _)| *other == key)?;
+    (!value.is_empty()).then_some((value, parent))
+}

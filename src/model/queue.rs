@@ -1,0 +1,70 @@
+//! A queue of Volcano or of KAI, and a RuntimeClass: the cluster-wide objects that a gang depends on.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{
+    metadata::{Object, part},
+    requests::{self, Resources},
+};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Queue {
+    pub name: Box<str>,
+    pub parent: Option<String>,
+    /// Volcano's. `None` until its controller has seen the queue.
+    pub state: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct QueueFields {
+    #[serde(alias = "parentQueue")]
+    parent: Option<String>,
+    state: Option<String>,
+}
+
+impl Queue {
+    pub fn new(object: Object<'_>) -> Self {
+        let [spec, status] = [&object.spec, &object.status].map(|json| part::<QueueFields>(json).unwrap_or_default());
+        Self { name: (*object.metadata.name).into(), parent: spec.parent, state: status.state }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct RuntimeClass {
+    pub overhead: Resources,
+}
+
+impl RuntimeClass {
+    pub fn new(object: Object<'_>) -> Self {
+        Self { overhead: object.overhead.map(|overhead| requests::lenient(&overhead.pod_fixed)).unwrap_or_default() }
+    }
+}
+
+/// Why a queue can't take a group.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum QueueFault {
+    // The text may be anything, so it is not quoted.
+    #[error("what is given as its queue cannot be the name of a Queue")]
+    Misnamed,
+    #[error("the queue {0} does not exist")]
+    Missing(String),
+    #[error("the queue {0} is {1}")]
+    NotOpen(String, String),
+    /// Under Volcano's capacity plugin, one such group stops all scheduling.
+    #[error("the queue {0} is not a leaf, and only a queue with no children takes groups")]
+    NotLeaf(String),
+}
+
+impl QueueFault {
+    /// `queue` is the one called `name`, if it is known, and `others` are all that are known.
+    pub fn of(name: &str, queue: Option<&Queue>, others: &[Arc<Queue>]) -> Option<Self> {
+        if name == "root" || others.iter().any(|other| other.parent.as_deref() == Some(name)) {
+            return Some(Self::NotLeaf(name.to_owned()));
+        }
+        let state = queue?.state.as_ref().filter(|state| !matches!(state.as_str(), "" | "Open"))?;
+        Some(Self::NotOpen(name.to_owned(), state.clone()))
+    }
+}

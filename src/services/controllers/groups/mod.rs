@@ -1,0 +1,109 @@
+//! Keeps our PodGroups true. The caches' journals say which clusters a change concerns, and `members` finds their pods
+//! and groups; each of those clusters is then put right by `reconcile`, which says when it wants another look.
+
+mod members;
+mod reconcile;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    time::Duration,
+};
+
+use futures::StreamExt;
+use tokio::time::Instant;
+
+use self::{
+    members::{Members, Place, Touched},
+    reconcile::{GangState, Look, Reconciler},
+};
+use crate::{admit::admitter::Admitter, model::parent::ParentKind, sources::inventory::ray_pods::RayPods};
+
+const CONCURRENCY: usize = 8;
+/// Of clusters that only a look at everything brought up. More would keep those with news waiting.
+const BACKLOG_BATCH: usize = 64;
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+/// The clusters that want a look.
+#[derive(Default)]
+struct Agenda {
+    changed: BTreeSet<Place>,
+    backlog: BTreeSet<Place>,
+    due: BTreeSet<(Instant, Place)>,
+}
+
+impl Agenda {
+    fn next_batch(&mut self) -> BTreeSet<Place> {
+        let mut batch = std::mem::take(&mut self.changed);
+        while self.due.first().is_some_and(|(time, _)| *time <= Instant::now()) {
+            batch.extend(self.due.pop_first().map(|(_, place)| place));
+        }
+        batch.extend(std::iter::from_fn(|| self.backlog.pop_first()).take(BACKLOG_BATCH));
+        batch
+    }
+
+    fn sleep_time(&self) -> Duration {
+        let until_due =
+            self.due.first().map_or(LONGEST_SLEEP, |(time, _)| time.saturating_duration_since(Instant::now()));
+        if self.backlog.is_empty() { until_due } else { Duration::ZERO }
+    }
+}
+
+/// Runs until dropped. `idle_limit` is how long a group may have no member.
+pub async fn run(admitter: &Admitter, pods: &RayPods, idle_limit: Duration) {
+    let inventory = &admitter.inventory;
+    let gang_sources =
+        inventory.groups.changes().and(inventory.queues.changes()).and(inventory.runtime_classes.changes());
+    let mut changes = pods.changes().and(inventory.changes()).and(gang_sources);
+    let mut members = Members::new(inventory, pods);
+    let clusters = inventory.clusters.journal();
+    let above =
+        [ParentKind::Job, ParentKind::Service, ParentKind::CronJob].map(|kind| inventory.parents(kind).journal());
+    let namespaces = inventory.namespaces.journal();
+    let shared_version =
+        || [inventory.policies.stored.version(), inventory.queues.version(), inventory.runtime_classes.version()];
+    let mut seen_version = shared_version();
+    let mut agenda = Agenda::default();
+    let mut states: BTreeMap<Place, GangState> = BTreeMap::new();
+    loop {
+        let Some(touched) = members.catch_up() else {
+            changes.next(LONGEST_SLEEP).await;
+            continue;
+        };
+        let mut is_wholesale = std::mem::replace(&mut seen_version, shared_version()) != seen_version;
+        match touched {
+            Touched::Some(places) => agenda.changed.extend(places),
+            Touched::All => agenda.backlog.extend(members.clusters()),
+        }
+        // The journal has no namespaces, so what is above a cluster is found by uid.
+        let mut uids = HashSet::new();
+        for journal in above.iter().chain([&clusters]) {
+            let replaced = journal.take();
+            is_wholesale |= replaced.is_none();
+            uids.extend(replaced.into_iter().flatten().flatten().flatten().map(|parent| parent.uid.clone()));
+        }
+        agenda.changed.extend(uids.iter().flat_map(|uid| members.below(uid)));
+        let renamed = namespaces.take();
+        is_wholesale |= renamed.is_none();
+        for namespace in renamed.into_iter().flatten().flatten().flatten() {
+            let gangs = states.range((namespace.name.clone(), Box::from(""))..).map(|(place, _)| place);
+            agenda.backlog.extend(gangs.take_while(|place| place.0 == namespace.name).cloned());
+        }
+        if is_wholesale {
+            agenda.backlog.extend(states.keys().cloned());
+        }
+
+        let reconciler = Reconciler { admitter, members: &members, idle_limit };
+        let looks: Vec<_> = agenda
+            .next_batch()
+            .into_iter()
+            .map(|place| reconciler.look_at(states.remove(&place).unwrap_or_default(), place))
+            .collect();
+        let looked: Vec<_> = futures::stream::iter(looks).buffer_unordered(CONCURRENCY).collect().await;
+        for Look { place, state, chain, again } in looked {
+            members.set_chain(&place, chain);
+            agenda.due.extend(again.map(|time| (time, place.clone())));
+            states.extend(state.map(|state| (place, state)));
+        }
+        changes.next(agenda.sleep_time()).await;
+    }
+}

@@ -1,0 +1,237 @@
+//! Puts one cluster's group right: makes, updates, moves or releases it.
+//!
+//! Admission may name a group just as it is released here. That pod then shows up naming a group that is gone, and the
+//! next look makes it again.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use super::members::{Members, Place};
+use crate::{
+    admit::{admitter::Admitter, group::GangRequest},
+    decide::gang::{
+        group_size::{OnlyPlaced, Peer},
+        upkeep::{Asked, PATIENCE, Progress, Upkeep, upkeep},
+    },
+    model::{
+        cluster_spec::ClusterSpec,
+        names,
+        parent::{Parent, ParentKind},
+        pod::{Link, Pod},
+        pod_group::{self, Manager, PodGroup},
+        policy::Scheduler,
+        queue::QueueFault,
+    },
+    sources::{
+        inventory::Search,
+        kube::{api_server::ApiError, cache::ObjectRef},
+        pod_groups::{error::GroupError, writer::Writes},
+    },
+};
+
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// For the pod whose admission made the group to be stored.
+const FIRST_POD_TIME: Duration = Duration::from_secs(2);
+
+/// What is carried from one look at a cluster's gang to the next.
+#[derive(Default)]
+pub struct GangState {
+    cluster_uid: Box<str>,
+    spec: Option<Arc<ClusterSpec>>,
+    /// Since when it has been so.
+    progress: Option<(Progress, Instant)>,
+    asked: Asked,
+    /// Only the API server's faults hold back the next try: a mended queue is followed at once.
+    retry_at: Option<Instant>,
+}
+
+pub struct Look {
+    pub place: Place,
+    /// `None` if the cluster has no gang of ours.
+    pub state: Option<GangState>,
+    /// The uids of the objects whose changes concern it.
+    pub chain: Vec<Box<str>>,
+    pub again: Option<Instant>,
+}
+
+pub struct Reconciler<'a> {
+    pub admitter: &'a Admitter,
+    pub members: &'a Members<'a>,
+    pub idle_limit: Duration,
+}
+
+impl Reconciler<'_> {
+    pub async fn look_at(&self, mut state: GangState, place: Place) -> Look {
+        let mut chain = Vec::new();
+        let outcome = match state.retry_at.filter(|time| *time > Instant::now()) {
+            Some(time) => Ok(Some(time)),
+            None => self.reconcile(&place, &mut state, &mut chain).await,
+        };
+        let again = outcome.unwrap_or_else(|error| {
+            self.admitter.writer.report_failure(&place.0, &chain, &error);
+            let time = Instant::now() + RETRY_AFTER;
+            state.retry_at = matches!(error, GroupError::Api(_)).then_some(time);
+            // The watches tell of a change to a queue or a spec, unless one of them is broken.
+            Some(if state.retry_at.is_some() { time } else { Instant::now() + RETRY_AFTER * 6 })
+        });
+        let has_gang = !chain.is_empty() || again.is_some();
+        Look {
+            place,
+            state: has_gang.then_some(state),
+            chain: chain.iter().map(|parent| parent.uid.clone()).collect(),
+            again,
+        }
+    }
+
+    /// Fills `chain` if the cluster has a gang of ours. Returns when to look again, if nothing changes before.
+    async fn reconcile(
+        &self,
+        place: &Place,
+        state: &mut GangState,
+        chain: &mut Vec<Arc<Parent>>,
+    ) -> Result<Option<Instant>, GroupError> {
+        let inventory = &self.admitter.inventory;
+        let search = Search::patient(&place.0);
+        self.release_orphans(place).await?;
+        let names_ours = |pod: &Pod<'_>| {
+            pod.metadata.annotations.get(names::GROUP_NAME).is_some_and(|name| name.starts_with("podgroup-"))
+        };
+        if self.members.groups(place).next().is_none() && !self.members.pods(place).any(names_ours) {
+            return Ok(None);
+        }
+        let Some(cluster) = search.find(&inventory.clusters, ObjectRef::named(&place.0, &place.1)).await? else {
+            return Ok(None);
+        };
+        if state.cluster_uid != cluster.uid {
+            *state = GangState { cluster_uid: cluster.uid.clone(), ..GangState::default() };
+        }
+        let name = pod_group::name_for(&cluster.uid);
+        let peers = self.peers(place, &cluster, &name);
+        let group = inventory.groups.cached(ObjectRef::named(&place.0, &name));
+        let is_wanted = match group.as_ref().map(|group| &group.manager) {
+            Some(Manager::Us(_)) => true,
+            None => peers.iter().any(|peer| peer.is_member),
+            // Admission adopts these. Only a pod that it stamped, and couldn't adopt for, brings one here.
+            Some(Manager::Nobody(_)) => {
+                peers.iter().any(|peer| peer.is_member && peer.task.is_some()) && progress_of(&peers).placed == 0
+            }
+            Some(Manager::Other) => false,
+        };
+        // One that is being deleted is made again when it has gone.
+        if !is_wanted || group.as_ref().is_some_and(|group| group.is_deleting) {
+            return Ok(None);
+        }
+        let (whole, obstacle) = inventory.chain(Arc::clone(&cluster), search).await;
+        *chain = whole;
+        let (policies, error) = inventory.policies.current(search.deadline).await;
+        if obstacle.is_some() || error.is_some() {
+            return Ok(Some(Instant::now() + RETRY_AFTER));
+        }
+        let spec = self.admitter.specs.get(&cluster, state.spec.take(), search).await?;
+        state.spec = Some(Arc::clone(&spec));
+        let request = GangRequest { chain, spec: &spec, policies: &policies, peers: &peers, only_placed: None };
+        match group {
+            Some(group) if matches!(group.manager, Manager::Us(_)) => self.tend(&cluster, &group, request, state).await,
+            _ if spec.at_rest.is_some() => Ok(None),
+            _ if !inventory.groups.is_served(search.deadline).await => Ok(None),
+            existing => {
+                let wanted = self.admitter.draw_up(request, search).await?;
+                self.admitter.establish(&cluster, &wanted, existing, search, Writes::Real).await?;
+                state.asked =
+                    Asked { fields: Some(wanted.fields.clone()), queue: Some(wanted.fields.queue_name().to_owned()) };
+                Ok(None)
+            }
+        }
+    }
+
+    async fn tend(
+        &self,
+        cluster: &Arc<Parent>,
+        group: &PodGroup,
+        request: GangRequest<'_>,
+        state: &mut GangState,
+    ) -> Result<Option<Instant>, GroupError> {
+        let Admitter { inventory, writer, .. } = self.admitter;
+        let search = Search::patient(&group.namespace);
+        let progress = progress_of(request.peers);
+        // Only a change in what is placed is progress; a new waiting pod must not put off the others for ever.
+        let is_same = |(earlier, _): &(Progress, Instant)| {
+            earlier.placed == progress.placed && (earlier.waiting == 0) == (progress.waiting == 0)
+        };
+        let since = state.progress.filter(is_same).map_or_else(Instant::now, |(_, since)| since);
+        state.progress = Some((progress, since));
+        let is_empty = progress == Progress::default();
+        if let Some(why) =
+            request.spec.at_rest.or((is_empty && since.elapsed() >= self.idle_limit).then_some("it has no member"))
+        {
+            state.progress = None;
+            return Ok(writer.release(Some(cluster), group, why).await.map(|()| None)?);
+        } else if is_empty && since.elapsed() < FIRST_POD_TIME {
+            return Ok(Some(since + FIRST_POD_TIME.min(self.idle_limit)));
+        }
+
+        let is_stalled = progress.is_partial() && since.elapsed() >= PATIENCE;
+        let only_placed = is_stalled.then_some(OnlyPlaced { has_sub_groups: !group.fields.size.sub_groups.is_empty() });
+        let chain = request.chain;
+        let wanted = self.admitter.draw_up(GangRequest { only_placed, ..request }, search).await?;
+        for warning in &wanted.warnings {
+            writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
+        }
+        let stored_queue = inventory.check_queue(Scheduler::Volcano, group.fields.queue_name(), search);
+        let stops_volcano =
+            progress.placed == 0 && matches!(stored_queue.await, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
+        match upkeep(&group.fields, &wanted.fields, progress, is_stalled, &state.asked) {
+            step if stops_volcano || step == Upkeep::Requeue => {
+                if !writer.has_placed_pod(group).await? {
+                    let why = if stops_volcano { "its queue has children" } else { "its queue has changed" };
+                    // The next look makes it anew, once the new queue can take it.
+                    writer.release(Some(cluster), group, why).await?;
+                }
+            }
+            Upkeep::Update(fields) => {
+                writer.update(cluster, group, &fields).await?;
+                state.asked.fields = Some(*fields);
+            }
+            Upkeep::Keep | Upkeep::Requeue => {}
+        }
+        Ok(if is_empty {
+            Some(since + self.idle_limit)
+        } else {
+            (progress.is_partial() && !is_stalled).then(|| since + PATIENCE)
+        })
+    }
+
+    /// Groups whose cluster is gone. Only the API server's own word proves that.
+    async fn release_orphans(&self, place: &Place) -> Result<(), ApiError> {
+        let clusters = &self.admitter.inventory.clusters;
+        for group in self.members.groups(place).filter(|group| !group.is_deleting) {
+            let Manager::Us(owner) = &group.manager else { continue };
+            let owner = ObjectRef { namespace: &place.0, name: &owner.name, uid: &owner.uid };
+            if clusters.cached(owner).is_none() && clusters.read_live(owner).await?.is_none() {
+                self.admitter.writer.release(None, group, "its cluster is gone").await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The cluster's heads and workers.
+    fn peers(&self, place: &Place, cluster: &Parent, group: &str) -> Vec<Peer<'_>> {
+        let peer = |pod| {
+            let link = Pod::link(pod, &self.admitter.inventory.settings.parent_labels)?;
+            let of_another =
+                matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::Cluster || *uid != *cluster.uid);
+            let annotations = &pod.metadata.annotations;
+            let task = annotations.filled(names::TASK_SPEC).or(pod.metadata.labels.filled(names::TASK_SPEC));
+            let peer =
+                Peer { pod, role: pod.role(link), is_member: annotations.get(names::GROUP_NAME) == Some(group), task };
+            (peer.role.is_node() && !of_another).then_some(peer)
+        };
+        self.members.pods(place).filter_map(peer).collect()
+    }
+}
+
+fn progress_of(peers: &[Peer<'_>]) -> Progress {
+    let count = |is_placed: bool| peers.iter().filter(|peer| peer.is_member && peer.pod.is_placed == is_placed).count();
+    Progress { placed: count(true), waiting: count(false) }
+}

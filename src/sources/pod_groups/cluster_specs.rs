@@ -1,0 +1,80 @@
+//! Reads clusters' specs, which the caches don't hold, once for each generation.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::time::timeout_at;
+
+use super::error::{CLUSTER_GONE, GroupError};
+use crate::{
+    model::{cluster_spec::ClusterSpec, metadata::Object, parent::Parent},
+    sources::{
+        inventory::Search,
+        kube::{
+            api_server::{ApiError, ApiServer, Query},
+            resources::RAY_CLUSTERS,
+            shared_calls::SharedCalls,
+            throttle::Throttle,
+        },
+    },
+};
+
+/// Of all the specs that are remembered.
+const TEMPLATE_LIMIT: usize = 4096;
+
+type SpecRead = Result<Arc<ClusterSpec>, GroupError>;
+
+#[derive(Default)]
+struct Recent {
+    /// By uid.
+    specs: HashMap<Box<str>, Arc<ClusterSpec>>,
+    templates: usize,
+}
+
+pub struct ClusterSpecs {
+    api: Option<ApiServer>,
+    recent: Mutex<Recent>,
+    reads: SharedCalls<SpecRead>,
+    throttle: Arc<Throttle>,
+}
+
+impl ClusterSpecs {
+    pub fn new(api: Option<&ApiServer>) -> Self {
+        Self { api: api.cloned(), recent: Mutex::default(), reads: SharedCalls::default(), throttle: Arc::default() }
+    }
+
+    /// `known` is a spec that the caller has kept.
+    pub async fn get(&self, cluster: &Parent, known: Option<Arc<ClusterSpec>>, search: Search<'_>) -> SpecRead {
+        let remembered = known.or_else(|| self.recent.lock().specs.get(&cluster.uid).cloned());
+        if let Some(spec) = cluster.spec.clone().or(remembered.filter(|spec| spec.generation >= cluster.generation)) {
+            return Ok(spec);
+        }
+        let api = self.api.clone().ok_or(CLUSTER_GONE)?;
+        let read = read(
+            api,
+            Arc::clone(&self.throttle),
+            search.namespace.to_owned(),
+            cluster.name.clone(),
+            cluster.uid.clone(),
+        );
+        let spec =
+            timeout_at(search.deadline, self.reads.join(&cluster.uid, read)).await.map_err(|_| ApiError::Timeout)??;
+
+        let Recent { specs, templates } = &mut *self.recent.lock();
+        let added = spec.templates.as_ref().map_or(1, Vec::len);
+        if *templates + added > TEMPLATE_LIMIT {
+            specs.clear();
+            *templates = 0;
+        }
+        *templates += added;
+        specs.insert(cluster.uid.clone(), Arc::clone(&spec));
+        Ok(spec)
+    }
+}
+
+async fn read(api: ApiServer, throttle: Arc<Throttle>, namespace: String, name: Box<str>, uid: Box<str>) -> SpecRead {
+    throttle.turn().await;
+    let json = api.get(&Query::whole(&RAY_CLUSTERS), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
+    let cluster: Object<'_> = serde_json::from_str(&json).map_err(ApiError::from)?;
+    if *cluster.metadata.uid == *uid { Ok(Arc::new(ClusterSpec::stored(&cluster))) } else { Err(CLUSTER_GONE) }
+}

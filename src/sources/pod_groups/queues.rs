@@ -1,0 +1,40 @@
+//! Whether a queue can take a group. Volcano's own webhook checks less, and may be off.
+
+use super::error::GroupError;
+use crate::{
+    model::{pod_group::DEFAULT_QUEUE, policy::Scheduler, queue::QueueFault, syntax},
+    sources::{
+        inventory::{Inventory, Search},
+        kube::{api_server::ApiError, cache::ObjectRef},
+    },
+};
+
+impl Inventory {
+    /// What this account may not read is taken to be sound, and so is a queue that files don't hold.
+    pub async fn check_queue(&self, scheduler: Scheduler, name: &str, search: Search<'_>) -> Result<(), GroupError> {
+        if !syntax::is_object_name(name) {
+            return Err(QueueFault::Misnamed.into());
+        }
+        let queues = scheduler.pick(&self.queues, &self.kai_queues);
+        let Some(found) = unless_forbidden(search.find(queues, ObjectRef::named("", name)).await)? else {
+            return QueueFault::of(name, None, &[]).map_or(Ok(()), |fault| Err(fault.into()));
+        };
+        let others = unless_forbidden(queues.all(search.deadline).await)?.unwrap_or_default();
+        if let Some(fault) = QueueFault::of(name, found.as_deref(), &others) {
+            return Err(fault.into());
+        }
+        // Volcano makes `default` itself.
+        let must_exist = !self.is_from_files && (scheduler, name) != (Scheduler::Volcano, DEFAULT_QUEUE);
+        if found.is_none() && must_exist && queues.is_served(search.deadline).await {
+            return Err(QueueFault::Missing(name.to_owned()).into());
+        }
+        Ok(())
+    }
+}
+
+pub fn unless_forbidden<T>(read: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match read {
+        Err(error) if error.has_code(403) => Ok(None),
+        read => read.map(Some),
+    }
+}

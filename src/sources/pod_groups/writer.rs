@@ -1,0 +1,198 @@
+//! Every write to a PodGroup, each with its event and metric. Admission and the controller share it.
+
+use std::sync::Arc;
+
+use kube::api::Patch;
+use serde_json::{Value, json, value::RawValue};
+use tokio::time::timeout_at;
+use tracing::{info, warn};
+
+use super::error::GroupError;
+use crate::{
+    decide::gang::group_spec::GroupSpec,
+    model::{
+        metadata::Object,
+        names,
+        parent::Parent,
+        pod_group::{self, GroupFields, PodGroup},
+    },
+    sources::{
+        health::metrics::METRICS,
+        inventory::{Search, ray_pods::UNFINISHED},
+        kube::{
+            api_server::{ApiError, ApiServer, Query},
+            cache::{Cache, Found, ObjectRef},
+            events::Events,
+            resources::{POD_GROUPS, PODS},
+            shared_calls::SharedCalls,
+            throttle::Throttle,
+        },
+    },
+};
+
+/// The only way in which the callers of admission differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writes {
+    Real,
+    /// The API server checks each write, and stores nothing.
+    DryRun,
+    None,
+}
+
+pub struct GroupWriter {
+    /// `None` with no cluster, where nothing is written.
+    api: Option<ApiServer>,
+    groups: Cache<PodGroup>,
+    pub events: Events,
+    creates: SharedCalls<Result<Option<Arc<PodGroup>>, GroupError>>,
+    throttle: Throttle,
+}
+
+impl GroupWriter {
+    pub fn new(api: Option<&ApiServer>, groups: Cache<PodGroup>) -> Self {
+        Self {
+            api: api.cloned(),
+            groups,
+            events: Events::new(api),
+            creates: SharedCalls::default(),
+            throttle: Throttle::default(),
+        }
+    }
+
+    /// One write for a whole burst of pods. Returns the group, if another replica or Volcano was quicker.
+    pub async fn create(
+        self: &Arc<Self>,
+        cluster: &Arc<Parent>,
+        spec: &Arc<GroupSpec>,
+        search: Search<'_>,
+        writes: Writes,
+    ) -> Result<Option<Arc<PodGroup>>, GroupError> {
+        let Some(api) = self.api.clone().filter(|_| writes != Writes::None) else { return Ok(None) };
+        let key = format!("{}/{writes:?}", cluster.uid);
+        let writer = Arc::clone(self);
+        let cluster = Arc::clone(cluster);
+        let spec = Arc::clone(spec);
+        let namespace = search.namespace.to_owned();
+        let create = async move {
+            let name = pod_group::name_for(&cluster.uid);
+            let group = ObjectRef::named(&namespace, &name);
+            let post = || api.create::<Box<RawValue>>(&POD_GROUPS, &namespace, &spec.manifest, writes != Writes::Real);
+            let created = match writer.groups.cached(group) {
+                Some(existing) => return Ok(Some(existing)),
+                None if writes == Writes::DryRun => writer.throttle.paced(post()).await.map(drop),
+                None => {
+                    let created = writer.throttle.paced(writer.groups.remember(group, post())).await;
+                    created.map(|_| writer.report(&namespace, &cluster, "created", "PodGroupCreated", &spec.fields))
+                }
+            };
+            match created {
+                Err(error) if error.has_code(409) => Ok(Some(writer.groups.read_live(group).await?.ok_or(error)?)),
+                created => Ok(created.map(|()| None)?),
+            }
+        };
+        match timeout_at(search.deadline, self.creates.join(&key, create)).await.map_err(|_| ApiError::Timeout)?? {
+            Some(existing) if existing.is_deleting => Err(GroupError::Terminating),
+            existing => Ok(existing),
+        }
+    }
+
+    /// Asks the API server, since Volcano's word and our watch both come late.
+    pub async fn has_placed_pod(&self, group: &PodGroup) -> Result<bool, ApiError> {
+        let query = Query {
+            fields: Some(format!("spec.nodeName!=,{UNFINISHED}")),
+            ..Query::metadata(&PODS).within(&group.namespace)
+        };
+        let mut found = false;
+        let look = |json: &str| {
+            let pod: Object<'_> = serde_json::from_str(json)?;
+            found |=
+                !pod.metadata.is_deleting() && pod.metadata.annotations.get(names::GROUP_NAME) == Some(&group.name);
+            Ok(())
+        };
+        self.throttle.paced(self.api()?.list(&query, look)).await?;
+        Ok(found)
+    }
+
+    /// Takes over a group that Volcano made, in the queue that it has.
+    pub async fn adopt(&self, cluster: &Parent, group: &PodGroup, spec: &GroupSpec) -> Result<(), ApiError> {
+        let mut patch = spec.fields.patch_from(&group.fields);
+        for map in ["/metadata/labels", "/metadata/annotations"] {
+            if let (Some(Value::Object(keys)), Some(Value::Object(ours))) =
+                (patch.pointer_mut(map), spec.manifest.pointer(map))
+            {
+                keys.extend(ours.clone());
+            }
+        }
+        self.patch(group, patch).await?;
+        self.report(&group.namespace, cluster, "adopted", "PodGroupAdopted", &spec.fields);
+        Ok(())
+    }
+
+    pub async fn update(&self, cluster: &Parent, group: &PodGroup, fields: &GroupFields) -> Result<(), ApiError> {
+        match self.patch(group, fields.patch_from(&group.fields)).await? {
+            Some(stored) if stored.fields.size != group.fields.size => {
+                self.report(&group.namespace, cluster, "resized", "PodGroupResized", fields)
+            }
+            Some(stored) if stored.fields != group.fields => {
+                self.report(&group.namespace, cluster, "updated", "PodGroupUpdated", fields)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub async fn release(&self, cluster: Option<&Parent>, group: &PodGroup, why: &str) -> Result<(), ApiError> {
+        if self.api()?.delete(&POD_GROUPS, &group.namespace, &group.name, &group.uid).await? {
+            METRICS.pod_group_write("released");
+            info!(namespace = &*group.namespace, group = &*group.name, why, "released a PodGroup");
+            let message = format!("Deleted the PodGroup {}: {why}", group.name);
+            cluster.inspect(|cluster| self.events.normal(&group.namespace, cluster, "PodGroupReleased", &message));
+        }
+        // A finalizer may keep it, and it must not be taken for a live group until the watch catches up.
+        self.groups.read_live(ObjectRef::named(&group.namespace, &group.name)).await.map(drop)
+    }
+
+    pub fn report_failure(&self, namespace: &str, chain: &[Arc<Parent>], error: &GroupError) {
+        METRICS.pod_group_failure(error.code());
+        if self.events.warning(
+            namespace,
+            chain,
+            "PodGroupFailed",
+            format!("Cannot make or update the PodGroup: {error}"),
+        ) {
+            let cluster = chain.first().map(|cluster| &*cluster.name);
+            warn!(namespace, cluster, error = error.to_string(), "cannot make or update the PodGroup");
+        }
+    }
+
+    fn api(&self) -> Result<&ApiServer, ApiError> {
+        self.api.as_ref().ok_or(ApiError::NotServed)
+    }
+
+    /// Volcano rewrites a group's status all the time, so the precondition is the uid, not the version.
+    async fn patch(&self, group: &PodGroup, mut patch: Value) -> Found<PodGroup> {
+        json_patch::merge(&mut patch, &json!({"metadata": {"uid": group.uid}}));
+        let write = self.api()?.patch::<Box<RawValue>>(&POD_GROUPS, &group.namespace, &group.name, Patch::Merge(patch));
+        self.throttle.paced(self.groups.remember(ObjectRef::named(&group.namespace, &group.name), write)).await
+    }
+
+    fn report(
+        &self,
+        namespace: &str,
+        cluster: &Parent,
+        action: &'static str,
+        reason: &'static str,
+        fields: &GroupFields,
+    ) {
+        let group = pod_group::name_for(&cluster.uid);
+        let members = fields.size.members;
+        METRICS.pod_group_write(action);
+        info!(namespace, cluster = &*cluster.name, group, members, "{action} a PodGroup");
+        self.events.normal(
+            namespace,
+            cluster,
+            reason,
+            &format!("The PodGroup {group} was {action}, with minMember {members}"),
+        );
+    }
+}
