@@ -185,11 +185,12 @@ impl<T: Record> Cache<T> {
         wanted: ObjectRef<'_>,
         request: impl Future<Output = Result<Option<String>, ApiError>>,
     ) -> Found<T> {
-        self.0.index.write().begin_read(wanted.key());
+        let sent = Instant::now();
+        self.0.index.write().begin_read(wanted.key(), sent);
         let json = request.await?;
         let record =
             json.map(|json| serde_json::from_str(&json).map(|object| Arc::new((self.0.keep)(object)))).transpose()?;
-        self.0.index.write().finish_read(&wanted.key(), record.clone());
+        self.0.index.write().finish_read(&wanted.key(), sent, record.clone());
         Ok(record)
     }
 

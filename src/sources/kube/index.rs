@@ -70,15 +70,18 @@ impl<T> Index<T> {
         }
     }
 
-    pub fn begin_read(&mut self, key: String) {
+    pub fn begin_read(&mut self, key: String, sent: Instant) {
         self.ahead.retain(|_, (sent, _)| sent.elapsed() < SILENCE);
-        self.ahead.insert(key, (Instant::now(), LiveRead::UnderWay));
+        self.ahead.insert(key, (sent, LiveRead::UnderWay));
     }
 
-    pub fn finish_read(&mut self, key: &str, record: Option<Arc<T>>) {
+    pub fn finish_read(&mut self, key: &str, sent: Instant, record: Option<Arc<T>>) {
         // With no watch, nothing would report a change to it.
-        if let (Health::Watching(_), Some(entry)) = (self.health, self.ahead.get_mut(key)) {
-            entry.1 = LiveRead::Done(record);
+        if let (Health::Watching(_), Some((latest, read))) = (self.health, self.ahead.get_mut(key)) {
+            // "Not there" must not cover what a read or a write beside it has found.
+            if record.is_some() || (*latest == sent && matches!(read, LiveRead::UnderWay)) {
+                *read = LiveRead::Done(record);
+            }
         }
     }
 }
@@ -94,8 +97,9 @@ mod tests {
     #[test]
     fn a_live_read_answers_until_the_watch_speaks() {
         let mut index = watched();
-        index.begin_read("a".into());
-        index.finish_read("a", Some(Arc::new(2)));
+        let sent = Instant::now();
+        index.begin_read("a".into(), sent);
+        index.finish_read("a", sent, Some(Arc::new(2)));
         assert_eq!(index.all(), Some(vec![Arc::new(2)]));
         index.apply("a".into(), None);
         assert_eq!(index.get("a"), None);
@@ -104,9 +108,10 @@ mod tests {
     #[test]
     fn a_slow_read_never_covers_a_newer_event() {
         let mut index = watched();
-        index.begin_read("a".into());
+        let sent = Instant::now();
+        index.begin_read("a".into(), sent);
         index.apply("a".into(), Some(Arc::new(3)));
-        index.finish_read("a", Some(Arc::new(2)));
+        index.finish_read("a", sent, Some(Arc::new(2)));
         assert_eq!(index.get("a"), Some(&Arc::new(3)));
     }
 

@@ -12,11 +12,14 @@ pub fn scale(plane: &Plane, cluster: &Value, replicas: u32) {
 
 pub fn await_event(plane: &Plane, cluster: &Value, reason: &str, words: &str) {
     until(words, || {
-        plane.list(&object("v1", "Event", "")).iter().any(|event| {
-            event["involvedObject"]["uid"] == cluster["metadata"]["uid"]
-                && event["reason"] == reason
-                && event["message"].as_str().unwrap().contains(words)
-        })
+        plane
+            .list(&object("v1", "Event", "").namespace(cluster["metadata"]["namespace"].as_str().unwrap_or("default")))
+            .iter()
+            .any(|event| {
+                event["involvedObject"]["uid"] == cluster["metadata"]["uid"]
+                    && event["reason"] == reason
+                    && event["message"].as_str().unwrap().contains(words)
+            })
     });
 }
 

@@ -253,15 +253,19 @@ fn a_group_that_cannot_be_made_is_given_as_the_cause() {
     let plane = Plane::bare();
     plane.install_crds(&[("ray.io/v1", "RayCluster")]);
     let pod = plane.create(&worker(&plane.create(&gang("c").label("volcano.sh/queue-name", "typo"))));
-    let both_say = |cause: &str| {
+    let both_say = |cause: &str, new_pod_would_wait: bool| {
         for args in [&["audit"][..], &["explain", pod.name()]] {
             let said = plane.raystamp(args).stdout;
-            assert!(said.contains(cause) && !said.contains("a new pod would"), "{said}");
+            assert!(
+                said.contains(cause)
+                    && said.contains("that a new pod would") == (new_pod_would_wait && args[0] == "explain"),
+                "{said}"
+            );
         }
     };
-    both_say("Volcano is not installed");
+    both_say("Volcano is not installed", false);
     plane.install_crds(&["PodGroup", "Queue"].map(|kind| ("scheduling.volcano.sh/v1beta1", kind)));
-    both_say("the queue typo does not exist");
+    both_say("the queue typo does not exist", true);
     plane.create(&queue("typo"));
     assert!(plane.raystamp(&["audit"]).stdout.contains("the scheduler: it should be Volcano"));
 }
