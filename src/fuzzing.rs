@@ -15,11 +15,10 @@ use crate::{
             review::{self, Reply},
         },
         context::Settings,
-        policy::glob::Globs,
     },
-    model::{parent::ParentKind, pod::Incoming, quantity::Quantity},
+    model::{glob::Globs, parent::ParentKind, pod::Incoming, quantity::Quantity},
     sources::{
-        inventory::{Inventory, Search},
+        inventory::{Inventory, search::Search},
         manifests::{self, checks},
         pod_groups::writer::Writes,
     },
@@ -40,6 +39,7 @@ fn settings() -> Settings {
         volcano_schedulers: vec!["volcano".into()],
         pod_groups: true,
         policies: true,
+        record_creator: true,
     }
 }
 
@@ -84,19 +84,19 @@ pub fn quantity(bytes: &[u8]) {
     }
 }
 
-/// The first line is a pattern and the rest a key. Matching agrees with a plain left-to-right search.
+/// The first line is a pattern and the rest a key. Matching agrees with trying every way to spend each wildcard.
 pub fn glob(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let Some((pattern, key)) = text.split_once('\n') else { return };
-    let Ok(globs) = Globs::new([pattern]) else { return };
-    let expected = match pattern.split('*').collect::<Vec<_>>().as_slice() {
-        [first, middle @ .., last] => {
-            let between = key.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-            between.and_then(|rest| middle.iter().try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
-        }
-        _ => pattern == key,
-    };
-    assert_eq!(globs.matches(key), expected);
+    // The lengths of the key's prefixes that the pattern so far matches.
+    let mut reached = std::collections::BTreeSet::from([0]);
+    for byte in pattern.bytes() {
+        reached = match reached.first() {
+            Some(&shortest) if byte == b'*' => (shortest..=key.len()).collect(),
+            _ => reached.iter().filter(|&&at| key.as_bytes().get(at) == Some(&byte)).map(|at| at + 1).collect(),
+        };
+    }
+    assert_eq!(Globs::from_iter([pattern]).matches(key), reached.contains(&key.len()));
 }
 
 /// A file is previewed, or is refused with an error.

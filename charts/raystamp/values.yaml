@@ -19,6 +19,8 @@ parentByLabel: true
 parentLabels: []
 # The schedulerNames that mean Volcano.
 volcanoSchedulers: [volcano]
+# Put the requesting user's name in the annotation raystamp.io/creator of each new Ray object, for the fact Creator.
+recordCreator: false
 
 podGroups:
   # Make a PodGroup for a cluster whose Volcano pods have none, and keep it true.

@@ -1,4 +1,4 @@
-# Cost labels that tenants can't forge: the Namespace's values win over the pod's own.
+# Cost labels that tenants can't forge: only the Namespace gives them.
 apiVersion: raystamp.io/v1alpha1
 kind: RayPodPolicy
 metadata:
@@ -8,4 +8,4 @@ spec:
     copy:
       - keys: [example.com/cost-center, example.com/team]
         from: Namespace
-        overwrite: true
+        exclusive: true

@@ -1,4 +1,5 @@
-# A sidecar keeps a submitter's Job from finishing. Istio reads the label, and older versions the annotation.
+# For a namespace where Istio injects every pod: a sidecar keeps a submitter's Job from finishing.
+# Istio reads the label, and older versions the annotation.
 apiVersion: raystamp.io/v1alpha1
 kind: RayPodPolicy
 metadata:

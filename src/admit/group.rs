@@ -12,7 +12,7 @@ use crate::{
             group_size::{OnlyPlaced, Peer},
             group_spec::{GangFacts, GroupSpec},
         },
-        policy::selection::PolicySet,
+        policy::{rules::Policy, selection::PolicySet},
     },
     model::{
         cluster_spec::ClusterSpec,
@@ -22,7 +22,7 @@ use crate::{
         syntax,
     },
     sources::{
-        inventory::Search,
+        inventory::search::Search,
         kube::cache::ObjectRef,
         pod_groups::{error::GroupError, queues::unless_forbidden, writer::Writes},
     },
@@ -80,9 +80,11 @@ impl Admitter {
         Ok(Arc::new(group))
     }
 
-    /// A line for each enforced policy whose scheduler or queue is not there for it.
-    pub async fn check_schedulers(&self, policies: &PolicySet, search: Search<'_>) -> Vec<String> {
-        let mut warnings = Vec::new();
+    /// A line for each policy that has a fault, or whose scheduler or queue is not there for it.
+    pub async fn check_policies(&self, policies: &PolicySet, search: Search<'_>) -> Vec<String> {
+        let complaint =
+            |policy: &Arc<Policy>| Some(format!("RayPodPolicy {} is invalid: {}", policy.name, policy.complaint()?));
+        let mut warnings: Vec<String> = policies.faulty().filter_map(complaint).collect();
         let (has_volcano, has_kai) = tokio::join!(
             self.inventory.groups.is_served(search.deadline),
             self.inventory.kai_queues.is_served(search.deadline)

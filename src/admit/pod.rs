@@ -1,6 +1,5 @@
 //! Admits one pod, really or as a trial.
 
-use crate::decide::plan::plan;
 use std::sync::Arc;
 
 use tokio::{sync::OnceCell, time::timeout_at};
@@ -17,7 +16,7 @@ use crate::{
             scheduler::{self, Choice},
             volcano,
         },
-        plan::Plan,
+        plan::{Plan, plan},
         policy::selection::Selected,
     },
     model::{
@@ -30,7 +29,7 @@ use crate::{
         role::Role,
     },
     sources::{
-        inventory::Search,
+        inventory::search::Search,
         kube::api_server::ApiError,
         pod_groups::{error::GroupError, writer::Writes},
     },

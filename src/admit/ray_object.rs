@@ -22,8 +22,9 @@ use crate::{
         expected_pods::{UNKNOWN_UID, expected_pods},
         parent::{Parent, ParentKind},
         ray_spec::{RayObject, RaySpec},
+        switches::Switches,
     },
-    sources::{inventory::Search, pod_groups::writer::Writes},
+    sources::{inventory::search::Search, pod_groups::writer::Writes},
 };
 
 const TURN: Duration = Duration::from_millis(2);
@@ -65,6 +66,8 @@ impl Admitter {
         };
         let earlier = old.map(|old| &old.metadata.annotations);
         let mut advice = if has_ray_parent { Vec::new() } else { now.held_back(earlier) };
+        let switches = Switches::of(&[Arc::new(Parent::new(kind, object.metadata.clone()))]);
+        advice.extend(switches.warnings.into_iter().filter(|_| !has_ray_parent));
         let mut refusal = None;
         match now.oversize(before.as_ref(), !has_ray_parent) {
             Some((Consequence::Refused, message)) => refusal = Some(message),

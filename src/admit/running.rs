@@ -8,7 +8,7 @@ use crate::{
         policy::selection::Selectable,
     },
     model::{names, pod::Pod, policy::Scheduler},
-    sources::{inventory::Search, pod_groups::writer::Writes},
+    sources::{inventory::search::Search, pod_groups::writer::Writes},
 };
 
 pub struct Comparison {
@@ -40,24 +40,20 @@ impl Admitter {
         drift.cannot_mend.extend(context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}")));
         let unapplied = admitted.unapplied(&plan).map(|unapplied| format!("the gang: {unapplied}"));
         drift.cannot_mend.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
+        // A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
         if !drift.changes.is_empty()
-            && let Some(policy) = self.ignored_policy(Selectable::of(&bare, context), search).await
+            && let Some(policy) = admitted
+                .policies
+                .all
+                .faulty_for(Selectable::of(&bare, context))
+                .find(|policy| drift.removes_keys() || policy.faults.in_selection().is_some())
         {
-            drift.give_up(format_args!("the policy {policy} is invalid, and may be meant for this pod"));
+            drift.give_up(format_args!("the policy {} is invalid, and may be meant for this pod", policy.name));
         }
         Some(Ok(Comparison {
             parent: context.chain.first().map(ToString::to_string).unwrap_or_default(),
             drift,
             syncs: admitted.policies.enforced.applied.iter().any(|policy| policy.sync),
         }))
-    }
-
-    /// A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
-    async fn ignored_policy(&self, subject: Selectable<'_>, search: Search<'_>) -> Option<String> {
-        let (policies, _) = self.inventory.policies.current(search.deadline).await;
-        // Without its Namespace a pod matches more, so most pods cost no look-up.
-        policies.ignored_for(subject)?;
-        let namespace = self.inventory.namespace(search).await.ok();
-        policies.ignored_for(Selectable { namespace: namespace.as_deref(), ..subject }).map(str::to_owned)
     }
 }

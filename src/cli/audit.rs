@@ -15,7 +15,10 @@ use super::{
 };
 use crate::{
     commands::{audit::Audit, live::Live},
-    model::metadata::{Object, part},
+    model::{
+        metadata::{Object, part},
+        policy::POLICY_KIND,
+    },
     sources::{
         inventory::policies,
         manifests::{self, manifest::Manifest},
@@ -96,7 +99,7 @@ pub async fn run(args: AuditArgs) -> anyhow::Result<ExitCode> {
 
 /// A policy in Audit mode would show nothing, and seeing its effect is the point.
 fn trial_policies(manifests: &[Manifest]) -> anyhow::Result<Vec<Object<'_>>> {
-    let files = manifests.iter().filter(|manifest| manifest.group_and_kind() == policies::KIND);
+    let files = manifests.iter().filter(|manifest| manifest.group_and_kind() == POLICY_KIND);
     let mut trials = files.map(policies::from_manifest).collect::<Result<Vec<_>, _>>()?;
     for policy in &mut trials {
         let mut spec: Value = part(&policy.spec)?;

@@ -46,6 +46,9 @@ pub struct DecisionFlags {
     /// Follow RayPodPolicies
     #[arg(long, env = "RAYSTAMP_POLICIES", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     policies: bool,
+    /// Record who creates each Ray object, for the fact Creator
+    #[arg(long, env = "RAYSTAMP_RECORD_CREATOR", value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    record_creator: bool,
 }
 
 impl DecisionFlags {
@@ -57,6 +60,7 @@ impl DecisionFlags {
             volcano_schedulers: self.volcano_scheduler.clone(),
             pod_groups: self.pod_groups,
             policies: self.policies,
+            record_creator: self.record_creator,
         }
     }
 }

@@ -9,7 +9,7 @@ use super::live::{InspectError, Live, pod_of};
 use crate::{
     decide::keys::drift::Drift,
     model::pod::Pod,
-    sources::{inventory::Search, kube::resources::PODS},
+    sources::{inventory::search::Search, kube::resources::PODS},
 };
 
 /// A kubelet's status update between our read and our write is a conflict.

@@ -35,7 +35,7 @@ use crate::{
         ray_spec::RayObject,
     },
     sources::{
-        inventory::Search,
+        inventory::search::Search,
         kube::{
             api_server::{ApiError, Query},
             resources::{LEGACY_CLUSTERS, POD_GROUPS, PODS, QUEUES, RAY_CLUSTERS},
@@ -189,8 +189,10 @@ impl<'a> Explainer<'a> {
     }
 
     async fn why_not(&mut self, pod: &Pod<'_>, edit: &Edit<'_>) -> Result<(&'static str, String), InspectError> {
-        let wanted =
-            format!("a new pod would get {:?} from {}", edit.value.as_deref().unwrap_or_default(), edit.source);
+        let wanted = match &edit.value {
+            Some(value) => format!("a new pod would get {value:?} from {}", edit.source),
+            None => format!("a new pod would lose it to {}", edit.source),
+        };
         let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.get(field.marker()).is_some());
         Ok(if self.live.is_out_of_scope(self.namespace).await {
             ("webhook_not_called", "the webhook's namespaceSelector leaves out this namespace".to_owned())
@@ -213,13 +215,10 @@ impl<'a> Explainer<'a> {
         let mut stored = self.live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
         stored.sort_by(|a, b| a.name.cmp(&b.name));
         for entry in stored {
-            let policy = match &entry.compiled {
-                Ok(policy) => policy,
-                Err(cause) => {
-                    report.warnings.push(format!("the policy {} is invalid and ignored: {cause}", entry.name));
-                    continue;
-                }
-            };
+            let policy = &entry.compiled;
+            report
+                .warnings
+                .extend(policy.complaint().map(|cause| format!("the policy {} is invalid: {cause}", policy.name)));
             let detail = match (policy.verdict(Selectable::of(bare, context)), policy.mode) {
                 (Verdict::Selected, PolicyMode::Enforce) => continue,
                 (Verdict::Selected, PolicyMode::Audit) => format!("policy {} is in Audit mode", policy.name),
@@ -229,8 +228,10 @@ impl<'a> Explainer<'a> {
                 }
             };
             let policies = policies.enforced.with(policy);
-            for edit in
-                plan(bare, context, &policies).edits.iter().filter(|edit| edit.source.policy() == Some(&policy.name))
+            for edit in plan(bare, context, &policies)
+                .edits
+                .iter()
+                .filter(|edit| edit.source.policy() == Some(&policy.name) && edit.value.is_some())
             {
                 report.add(KeyRow::new(edit.field, edit.key, None, "not_selected", &detail));
             }

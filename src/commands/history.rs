@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::live::{InspectError, Live};
 use crate::{
-    decide::keys::edit::{Edit, Source},
-    sources::kube::resources::{self, NAMESPACES, POLICIES, Resource},
+    decide::keys::edit::{Edit, Holder, Source},
+    sources::kube::resources::{self, APPWRAPPERS, NAMESPACES, POLICIES, Resource},
 };
 
 /// Remembers what it has read. All of it is for one namespace.
@@ -23,12 +23,17 @@ impl History {
         edit: &Edit<'_>,
         time: &str,
     ) -> Result<bool, InspectError> {
-        let key = format!("/fieldsV1/f:metadata/f:{}/f:{}", edit.field.plural(), edit.key.replace('/', "~1"));
+        let (field, key) = match edit.source {
+            Source::Copied { original: Some(original), .. } => original,
+            _ => (edit.field, edit.key),
+        };
+        let key = format!("/fieldsV1/f:metadata/f:{}/f:{}", field.plural(), key.replace('/', "~1"));
         let holder: Option<(&'static Resource, &str, &str, &str)> = match edit.source {
-            Source::Inherited(parent) | Source::FromParent { parent, .. } => {
+            Source::Inherited(parent) | Source::Copied { holder: Holder::Parent(parent), .. } => {
                 Some((resources::of_parent(parent.kind), namespace, &parent.name, &key))
             }
-            Source::FromNamespace { .. } => Some((&NAMESPACES, "", namespace, &key)),
+            Source::Copied { holder: Holder::Namespace(name), .. } => Some((&NAMESPACES, "", name, &key)),
+            Source::Copied { holder: Holder::AppWrapper(name), .. } => Some((&APPWRAPPERS, namespace, name, &key)),
             _ => None,
         };
         let policy = edit.source.policy().map(|name| (&POLICIES, "", name, "/fieldsV1/f:spec"));

@@ -11,7 +11,7 @@ use crate::{
         selector::Selector,
     },
     sources::{
-        inventory::{Inventory, Search, ray_pods::UNFINISHED},
+        inventory::{Inventory, ray_pods::UNFINISHED, search::Search},
         kube::{
             api_server::{ApiError, ApiServer, Query},
             registration,

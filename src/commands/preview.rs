@@ -9,21 +9,23 @@ use crate::{
     decide::{
         admission::{report::PodReport, validation::Consequence},
         context::{Context, Obstacle},
-        keys::owner_labels,
+        keys::{creator::assume_creator, owner_labels},
     },
     model::{
         expected_pods::UNKNOWN_UID,
-        metadata::Metadata,
+        metadata::{Metadata, OwnerReference},
         parent::{Parent, ParentKind, is_appwrapper_kind},
         pod::{Incoming, Link, Pod},
         ray_spec::RayObject,
     },
     sources::{
-        inventory::Search,
+        inventory::search::Search,
         manifests::{error::ManifestError, manifest::Manifest},
         pod_groups::writer::Writes,
     },
 };
+
+const UNKNOWN_CREATOR: &str = "whoever-applies-it";
 
 #[derive(Debug, Default, Serialize)]
 pub struct ObjectPreview {
@@ -88,8 +90,18 @@ impl Previewer<'_> {
     }
 
     async fn ray_object(&self, kind: ParentKind, target: &Previewed) -> Result<ObjectPreview, ManifestError> {
-        let metadata = target.manifest.object()?.metadata;
-        let object: RayObject<'_> = target.manifest.typed()?;
+        let mut metadata = target.manifest.object()?.metadata;
+        let mut object: RayObject<'_> = target.manifest.typed()?;
+        if self.admitter.inventory.settings.record_creator && metadata.uid.is_empty() {
+            assume_creator(&mut metadata, UNKNOWN_CREATOR);
+            assume_creator(&mut object.metadata, UNKNOWN_CREATOR);
+        }
+        object.metadata.owner_references.extend(target.wrapper.as_deref().map(|name| OwnerReference {
+            api_version: "workload.codeflare.dev/v1beta2".into(),
+            kind: "AppWrapper".into(),
+            name: name.into(),
+            uid: UNKNOWN_UID.into(),
+        }));
         let cluster_spec = target.manifest.descend(match kind {
             ParentKind::Cluster | ParentKind::LegacyCluster => &["spec"][..],
             ParentKind::Job => &["spec", "rayClusterSpec"],

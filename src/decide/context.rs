@@ -3,12 +3,14 @@
 use std::{fmt, sync::Arc};
 
 use crate::model::{
+    appwrapper::AppWrapper,
     names,
     namespace::Namespace,
     parent::Parent,
     pod::{Link, Pod},
     pod_group::PodGroup,
     role::Role,
+    switches::Switches,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -36,6 +38,7 @@ pub struct Settings {
     pub volcano_schedulers: Vec<String>,
     pub pod_groups: bool,
     pub policies: bool,
+    pub record_creator: bool,
 }
 
 impl Settings {
@@ -55,6 +58,9 @@ pub struct Context<'a> {
     pub chain: Vec<Arc<Parent>>,
     /// Looked up only if a policy needs it.
     pub namespace: Option<Arc<Namespace>>,
+    /// The same.
+    pub appwrapper: Option<Arc<AppWrapper>>,
+    pub switches: Switches,
 
     pub group: GroupLookup,
     /// Looked up only for a pod that asks for KAI.
@@ -63,20 +69,25 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    /// With nothing looked up yet. `None` if the pod points at no parent.
-    pub fn new(settings: &'a Settings, pod: &'a Pod<'a>) -> Option<Self> {
-        let link = pod.link(&settings.parent_labels)?;
-        Some(Self {
+    /// With nothing but the chain looked up yet.
+    pub fn new(settings: &'a Settings, pod: &Pod<'_>, link: Link<'a>, chain: Vec<Arc<Parent>>) -> Self {
+        Self {
             settings,
             link,
             role: pod.role(link),
-            chain: Vec::new(),
+            switches: Switches::of(&chain),
+            chain,
             namespace: None,
-
+            appwrapper: None,
             group: GroupLookup::None,
             has_kai: true,
             obstacles: Vec::new(),
-        })
+        }
+    }
+
+    /// Whether it only has labels like a Ray pod's, as other tools' pods do.
+    pub fn is_lookalike(&self) -> bool {
+        matches!(self.link, Link::Label { .. }) && matches!(*self.obstacles, [Obstacle::ParentNotFound { .. }, ..])
     }
 
     pub fn failed_look_ups(&self) -> impl Iterator<Item = &Obstacle> {

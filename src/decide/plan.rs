@@ -9,7 +9,8 @@ use super::{
         volcano,
     },
     keys::{
-        edit::{Edits, Reason, Skip},
+        edit::{Edit, Edits, Reason, Skip},
+        held_back,
         markers::AnnotationBudget,
         owner_labels,
     },
@@ -39,11 +40,34 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
     gang_edits.retain(|edit| !wanted.iter().any(|other| (other.field, other.key) == (edit.field, edit.key)));
     wanted.extend(owner_labels::wrapper_label(&pod.metadata, &context.chain));
 
-    // An edit that shrinks a value makes room, so go round until nothing more fits. Otherwise a
-    // second pass over our own output could still find something to add.
+    // What a policy forces gets its room first.
+    wanted.sort_by_key(|edit| !edit.is_forced);
     let mut budget = AnnotationBudget::new(&pod.metadata, &skips);
+    fit(&mut budget, &mut gang_edits, &mut wanted);
+    // A pod that is full of annotations must not keep its own value that way.
+    for edit in wanted.extract_if(.., |edit| edit.is_forced) {
+        if edit.field == Field::Label {
+            budget.take_unlisted(edit);
+            continue;
+        }
+        skips.push(edit.skipped(Reason::TooLarge));
+        if pod.metadata.annotations.get(edit.key).is_some() && held_back::rule(edit.field, edit.key).is_none() {
+            budget.take(&[Edit { value: None, ..edit }]);
+        }
+    }
+    fit(&mut budget, &mut gang_edits, &mut wanted);
+    if !gang_edits.is_empty() {
+        gang = Gang::without(gang.scheduler, "the Volcano keys don't fit in the pod's annotations");
+    }
+    skips.extend(gang_edits.iter().chain(&wanted).map(|edit| edit.skipped(Reason::TooLarge)));
+    Plan { edits: budget.into_edits(), skips, gang }
+}
+
+/// Leaves in the lists what doesn't fit. An edit that shrinks a value makes room, so this goes round until nothing
+/// more fits. Otherwise a second pass over our own output could still find something to add.
+fn fit<'a>(budget: &mut AnnotationBudget<'a>, gang_edits: &mut Vec<Edit<'a>>, wanted: &mut Vec<Edit<'a>>) {
     loop {
-        if budget.take(&gang_edits) {
+        if budget.take(gang_edits) {
             gang_edits.clear();
         }
         let waiting = wanted.len();
@@ -52,9 +76,4 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
             break;
         }
     }
-    if !gang_edits.is_empty() {
-        gang = Gang::without(gang.scheduler, "the Volcano keys don't fit in the pod's annotations");
-    }
-    skips.extend(gang_edits.iter().chain(&wanted).map(|edit| edit.skipped(Reason::TooLarge)));
-    Plan { edits: budget.into_edits(), skips, gang }
 }

@@ -21,3 +21,8 @@ pub fn find<'a>(chain: &'a [Arc<Parent>], field: Field, key: &str) -> Option<(&'
     let (parent, _, value) = entries(chain, field).find(|(_, other, _)| *other == key)?;
     (!value.is_empty()).then_some((value, parent))
 }
+
+/// The name of the AppWrapper that owns the chain.
+pub fn appwrapper(chain: &[Arc<Parent>]) -> Option<&str> {
+    chain.iter().find_map(|parent| parent.appwrapper.as_deref())
+}

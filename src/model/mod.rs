@@ -1,9 +1,11 @@
 //! Vocabulary. JSON from a review, a watch or a file is read into these types, which name only the fields that raystamp
 //! uses; the caches keep them and `decide` reads them. Kubernetes' naming rules and our own CRD are here too.
 
+pub mod appwrapper;
 pub mod chain;
 pub mod cluster_spec;
 pub mod expected_pods;
+pub mod glob;
 pub mod managed_fields;
 pub mod metadata;
 pub mod names;
@@ -21,5 +23,6 @@ pub mod requests;
 pub mod role;
 pub mod schema;
 pub mod selector;
+pub mod switches;
 pub mod syntax;
 pub mod text;

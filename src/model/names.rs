@@ -46,6 +46,10 @@ pub const SUBMITTER: &str = "raystamp.io/submitter";
 pub const GANG_MEMBER: &str = "raystamp.io/gang-member";
 pub const ANNOTATIONS_MARKER: &str = "raystamp.io/annotations";
 pub const LABELS_MARKER: &str = "raystamp.io/labels";
+/// On a Ray object: who made it, and its owner's two switches.
+pub const CREATOR: &str = "raystamp.io/creator";
+pub const EXCLUDE: &str = "raystamp.io/exclude";
+pub const COPY_LABELS: &str = "raystamp.io/copy-labels";
 /// On the dry-run pod of `raystamp doctor`.
 pub const PROBE: &str = "raystamp.io/probe";
 /// On the CA Secret, asks for a new CA.

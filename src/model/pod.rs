@@ -88,20 +88,24 @@ impl Pod<'_> {
         }
     }
 
-    pub fn link<'a>(&'a self, parent_labels: &'a [String]) -> Option<Link<'a>> {
+    /// In the order to try them. A submitter's Job comes before its labels, which its template can set to anything.
+    pub fn links<'a>(&'a self, parent_labels: &'a [String]) -> impl Iterator<Item = Link<'a>> {
         let owners = || self.metadata.owner_references.iter();
         let by_owner = owners().find_map(|owner| {
             let kind = ParentKind::of(owner.group(), &owner.kind).filter(|kind| kind.is_cluster())?;
             Some(Link::Owner { kind, name: &owner.name, uid: &owner.uid })
         });
-        let by_label = || {
-            parent_labels.iter().find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }))
-        };
-        let by_job = || {
-            let job = owners().find(|owner| owner.group() == "batch" && &*owner.kind == "Job")?;
-            Some(Link::Job { name: &job.name, uid: &job.uid })
-        };
-        by_owner.or_else(by_label).or_else(by_job)
+        let by_label =
+            parent_labels.iter().find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }));
+        let job = owners().find(|owner| owner.group() == "batch" && &*owner.kind == "Job");
+        let by_job = job.map(|job| Link::Job { name: &job.name, uid: &job.uid });
+        let links =
+            if self.claims_to_be_submitter() { [by_owner, by_job, by_label] } else { [by_owner, by_label, by_job] };
+        links.into_iter().flatten()
+    }
+
+    pub fn link<'a>(&'a self, parent_labels: &'a [String]) -> Option<Link<'a>> {
+        self.links(parent_labels).next()
     }
 
     pub fn role(&self, link: Link<'_>) -> Role {

@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     role::Role,
-    schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, legal_keys},
+    schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, ValuePattern, legal_keys},
     selector::Selector,
 };
+
+/// The API group and the kind.
+pub const POLICY_KIND: (&str, &str) = ("raystamp.io", "RayPodPolicy");
 
 /// Which Ray pods the policy selects, and what they get. Every field is optional.
 #[derive(Clone, Debug, Default, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -69,11 +72,14 @@ pub enum PolicyMode {
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a map with copy, exclude, set, default or require")]
+#[serde(deny_unknown_fields, expecting = "a map with copy, derive, exclude, set, default, require or allow")]
 pub struct KeyRules<V> {
     /// Keys to copy onto the pod.
     #[schemars(length(max = 64))]
     pub copy: Option<Vec<CopyRule>>,
+    /// Keys whose value is a fact about the workload, or that of another key.
+    #[schemars(length(max = 64))]
+    pub derive: Option<Vec<DeriveRule>>,
     /// Keys that nothing copies, whatever any policy says. * matches any run of characters.
     #[schemars(length(max = 256))]
     pub exclude: Option<Vec<Pattern>>,
@@ -86,27 +92,75 @@ pub struct KeyRules<V> {
     /// Keys that each selected pod must end up with, not empty. A Ray object whose pods would lack one is refused.
     #[schemars(length(max = 256))]
     pub require: Option<Vec<Key>>,
+    /// The values that a key may end up with, where * matches any run of characters. Checked as require is.
+    #[schemars(extend("maxProperties" = 256, "x-kubernetes-validations" = legal_keys()))]
+    pub allow: Option<BTreeMap<String, AllowedValues>>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a map with keys, from and overwrite")]
+#[serde(deny_unknown_fields, expecting = "a map with keys, from, overwrite and exclusive")]
 pub struct CopyRule {
     /// * matches any run of characters, / included. A held-back key is copied only if it is named exactly.
     #[schemars(length(min = 1, max = 256))]
     pub keys: Vec<Pattern>,
-    /// Parent, or Namespace, which tenants cannot edit.
+    /// Parent; Namespace, which tenants cannot edit; or AppWrapper, the one that owns the workload.
     #[serde(default)]
     pub from: Origin,
     /// Whether the copy wins over the pod's own value.
     #[serde(default)]
     pub overwrite: bool,
+    /// True lets this source alone give the key. Where it has none, the pod's own value is removed; a default still applies.
+    pub exclusive: Option<bool>,
 }
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a map with key, and one of fact, annotation and label")]
+pub struct DeriveRule {
+    /// The key to write on the pod. A label's value is made legal: other characters become _, and a long one is cut and hashed.
+    pub key: Key,
+    /// WorkloadName, WorkloadKind, ClusterName or Creator. It always wins; while it is unknown, the pod has no such key.
+    pub fact: Option<Fact>,
+    /// The annotation to take the value from.
+    pub annotation: Option<Key>,
+    /// The label to take the value from.
+    pub label: Option<Key>,
+    /// Where that annotation or label is, as in copy. Default: Parent.
+    pub from: Option<Origin>,
+    /// As in copy.
+    pub overwrite: Option<bool>,
+    /// As in copy.
+    pub exclusive: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Fact {
+    WorkloadName,
+    WorkloadKind,
+    ClusterName,
+    Creator,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct AllowedValues(#[schemars(length(min = 1, max = 256))] pub Vec<ValuePattern>);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Origin {
     #[default]
     Parent,
     Namespace,
+    AppWrapper,
+}
+
+impl Origin {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Parent => "the Ray object",
+            Self::Namespace => "the Namespace",
+            Self::AppWrapper => "the AppWrapper",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -147,7 +201,7 @@ impl Scheduler {
 /// What raystamp makes of the policy.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct RayPodPolicyStatus {
-    /// Ready is False, with the reason, while the policy is invalid and so ignored. Syncing says whether sync works.
+    /// Ready is False, with the reason, while the policy has a faulty entry, which is ignored. Syncing says whether sync works.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

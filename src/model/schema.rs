@@ -37,6 +37,7 @@ macro_rules! string {
 
 string!(Key, extend("pattern" = key_pattern(), "maxLength" = 317));
 string!(Pattern, extend("pattern" = "^[-A-Za-z0-9_./*]+$", "maxLength" = 317));
+string!(ValuePattern, extend("maxLength" = 1024));
 string!(LabelValue, extend("pattern" = format!("^({NAME})?$"), "maxLength" = 63));
 string!(AnnotationValue, extend("maxLength" = syntax::ANNOTATIONS_LIMIT));
 string!(ObjectName, extend("pattern" = format!("^{SUBDOMAIN}$"), "maxLength" = 253));

@@ -41,3 +41,10 @@ groups:
         annotations:
           summary: PodGroups can't be made or updated ({{ $labels.reason }})
           description: Run kubectl get events -A --field-selector reason=PodGroupFailed.
+      - alert: RaystampInvalidPolicy
+        expr: max(raystamp_invalid_policies) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A RayPodPolicy has a faulty entry, which is ignored
+          description: Run kubectl get raypodpolicies -o wide.

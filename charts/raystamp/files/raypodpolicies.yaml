@@ -45,16 +45,46 @@ spec:
                 description: What to do with annotations.
                 nullable: true
                 properties:
+                  allow:
+                    additionalProperties:
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    description: >-
+                      The values that a key may end up with, where * matches any run of characters.
+                      Checked as require is.
+                    maxProperties: 256
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a key is an optional DNS prefix and a slash, then up to 63 letters, digits,
+                        '-', '_' or '.', with a letter or digit at each end
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                   copy:
                     description: Keys to copy onto the pod.
                     items:
                       properties:
+                        exclusive:
+                          description: >-
+                            True lets this source alone give the key. Where it has none, the pod's own
+                            value is removed; a default still applies.
+                          nullable: true
+                          type: boolean
                         from:
                           default: Parent
-                          description: Parent, or Namespace, which tenants cannot edit.
+                          description: >-
+                            Parent; Namespace, which tenants cannot edit; or AppWrapper, the one that owns
+                            the workload.
                           enum:
                           - Parent
                           - Namespace
+                          - AppWrapper
                           type: string
                         keys:
                           description: "* matches any run of characters, / included. A held-back key is copied only if it is named exactly."
@@ -90,6 +120,65 @@ spec:
                       rule: >-
                         self.all(key,
                         key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  derive:
+                    description: Keys whose value is a fact about the workload, or that of another key.
+                    items:
+                      properties:
+                        annotation:
+                          description: The annotation to take the value from.
+                          maxLength: 317
+                          nullable: true
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        exclusive:
+                          description: As in copy.
+                          nullable: true
+                          type: boolean
+                        fact:
+                          description: >-
+                            WorkloadName, WorkloadKind, ClusterName or Creator. It always wins; while it is
+                            unknown, the pod has no such key.
+                          enum:
+                          - WorkloadName
+                          - WorkloadKind
+                          - ClusterName
+                          - Creator
+                          - null
+                          nullable: true
+                          type: string
+                        from:
+                          description: "Where that annotation or label is, as in copy. Default: Parent."
+                          enum:
+                          - Parent
+                          - Namespace
+                          - AppWrapper
+                          - null
+                          nullable: true
+                          type: string
+                        key:
+                          description: "The key to write on the pod. A label's value is made legal: other characters become _, and a long one is cut and hashed."
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        label:
+                          description: The label to take the value from.
+                          maxLength: 317
+                          nullable: true
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        overwrite:
+                          description: As in copy.
+                          nullable: true
+                          type: boolean
+                      required:
+                      - key
+                      type: object
+                    maxItems: 64
+                    nullable: true
+                    type: array
                   exclude:
                     description: >-
                       Keys that nothing copies, whatever any policy says. * matches any run of
@@ -229,16 +318,46 @@ spec:
                 description: What to do with labels. None is copied unless a policy says so.
                 nullable: true
                 properties:
+                  allow:
+                    additionalProperties:
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    description: >-
+                      The values that a key may end up with, where * matches any run of characters.
+                      Checked as require is.
+                    maxProperties: 256
+                    nullable: true
+                    type: object
+                    x-kubernetes-validations:
+                    - message: >-
+                        a key is an optional DNS prefix and a slash, then up to 63 letters, digits,
+                        '-', '_' or '.', with a letter or digit at each end
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                   copy:
                     description: Keys to copy onto the pod.
                     items:
                       properties:
+                        exclusive:
+                          description: >-
+                            True lets this source alone give the key. Where it has none, the pod's own
+                            value is removed; a default still applies.
+                          nullable: true
+                          type: boolean
                         from:
                           default: Parent
-                          description: Parent, or Namespace, which tenants cannot edit.
+                          description: >-
+                            Parent; Namespace, which tenants cannot edit; or AppWrapper, the one that owns
+                            the workload.
                           enum:
                           - Parent
                           - Namespace
+                          - AppWrapper
                           type: string
                         keys:
                           description: "* matches any run of characters, / included. A held-back key is copied only if it is named exactly."
@@ -275,6 +394,65 @@ spec:
                       rule: >-
                         self.all(key,
                         key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                  derive:
+                    description: Keys whose value is a fact about the workload, or that of another key.
+                    items:
+                      properties:
+                        annotation:
+                          description: The annotation to take the value from.
+                          maxLength: 317
+                          nullable: true
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        exclusive:
+                          description: As in copy.
+                          nullable: true
+                          type: boolean
+                        fact:
+                          description: >-
+                            WorkloadName, WorkloadKind, ClusterName or Creator. It always wins; while it is
+                            unknown, the pod has no such key.
+                          enum:
+                          - WorkloadName
+                          - WorkloadKind
+                          - ClusterName
+                          - Creator
+                          - null
+                          nullable: true
+                          type: string
+                        from:
+                          description: "Where that annotation or label is, as in copy. Default: Parent."
+                          enum:
+                          - Parent
+                          - Namespace
+                          - AppWrapper
+                          - null
+                          nullable: true
+                          type: string
+                        key:
+                          description: "The key to write on the pod. A label's value is made legal: other characters become _, and a long one is cut and hashed."
+                          maxLength: 317
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        label:
+                          description: The label to take the value from.
+                          maxLength: 317
+                          nullable: true
+                          pattern: >-
+                            ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        overwrite:
+                          description: As in copy.
+                          nullable: true
+                          type: boolean
+                      required:
+                      - key
+                      type: object
+                    maxItems: 64
+                    nullable: true
+                    type: array
                   exclude:
                     description: >-
                       Keys that nothing copies, whatever any policy says. * matches any run of
@@ -431,8 +609,8 @@ spec:
               conditions:
                 default: []
                 description: >-
-                  Ready is False, with the reason, while the policy is invalid and so ignored.
-                  Syncing says whether sync works.
+                  Ready is False, with the reason, while the policy has a faulty entry, which is
+                  ignored. Syncing says whether sync works.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

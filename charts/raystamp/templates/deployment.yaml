@@ -79,6 +79,9 @@ spec:
             - --pod-groups={{ .Values.podGroups.enabled }}
             - --pod-group-idle={{ .Values.podGroups.idleSeconds }}s
             - --policies={{ .Values.policies.enabled }}
+            {{- if .Values.recordCreator }}
+            - --record-creator=true
+            {{- end }}
             - --sync={{ .Values.sync.enabled }}
             - --lease={{ include "raystamp.fullname" . }}
             - --log-level={{ .Values.log.level }}

@@ -58,3 +58,19 @@ webhooks:
     matchConditions:
       - name: has-an-owner
         expression: has(object.metadata.ownerReferences)
+  {{- if .Values.recordCreator }}
+  - name: creators.raystamp.io
+    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
+    failurePolicy: {{ include "raystamp.failurePolicy" . }}
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    # Any other update, such as scaling or finalizing, never waits for raystamp.
+    matchConditions:
+      - name: is-new-or-changes-its-creator
+        expression: >-
+          oldObject == null ||
+          [[object.metadata, oldObject.metadata].map(m,
+          has(m.annotations) && 'raystamp.io/creator' in m.annotations ? m.annotations['raystamp.io/creator'] : '')].exists(both, both[0] != both[1])
+  {{- end }}

@@ -60,6 +60,10 @@ rules:
   - apiGroups: [raystamp.io]
     resources: [raypodpolicies]
     verbs: [list, watch]
+  # A policy may copy from the AppWrapper that owns a workload.
+  - apiGroups: [workload.codeflare.dev, mcad.ibm.com]
+    resources: [appwrappers]
+    verbs: [get, list, watch]
   # Says on each policy whether it is valid.
   - apiGroups: [raystamp.io]
     resources: [raypodpolicies/status]

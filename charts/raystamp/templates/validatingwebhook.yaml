@@ -23,4 +23,13 @@ webhooks:
           oldObject == null || ['labels', 'annotations'].exists(map,
           (map in object.metadata ? object.metadata[map] : {}) != (map in oldObject.metadata ? oldObject.metadata[map] : {})) ||
           (has(object.spec) ? object.spec : {}) != (has(oldObject.spec) ? oldObject.spec : {})
+  {{- if .Values.policies.enabled }}
+  - name: policies.raystamp.io
+    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
+    # A policy can be installed with raystamp, and mended while it is down.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [raystamp.io], apiVersions: ["*"], resources: [raypodpolicies], operations: [CREATE, UPDATE], scope: Cluster}
+  {{- end }}
 {{- end }}

@@ -7,10 +7,7 @@ use crate::{
         context::Context,
         keys::edit::Source,
         plan::{Plan, plan},
-        policy::{
-            require::Shortfalls,
-            selection::{Selected, Selection},
-        },
+        policy::{require::Shortfalls, selection::Selected},
     },
     model::{pod::Pod, policy::Scheduler},
 };
@@ -50,8 +47,10 @@ pub fn try_audited<'a>(
         if actual.gang.move_to != trial.gang.move_to {
             changes.push("the scheduler".to_owned());
         }
-        let queue = |policies: &Selection| policies.queue(Scheduler::Volcano).map(|(queue, _)| queue.to_owned());
-        if trial.gang.group().is_some() && queue(&policies) != queue(enforced) {
+        let is_requeued = |scheduler: Scheduler| {
+            policies.queue(scheduler).map(|(queue, _)| queue) != enforced.queue(scheduler).map(|(queue, _)| queue)
+        };
+        if trial.gang.group().is_some() && is_requeued(Scheduler::Volcano) {
             changes.push("the queue".to_owned());
         }
         if !changes.is_empty() {

@@ -38,7 +38,7 @@ pub struct KeyRow {
     pub key: String,
     /// What the pod has. `None` if it lacks the key.
     pub value: Option<String>,
-    /// `stamped`, `own`, or a word for why the pod lacks what was on offer.
+    /// `stamped`, `own`, `removed`, or a word for why the pod lacks what was on offer.
     pub state: &'static str,
     /// The source, or the reason.
     pub detail: String,
@@ -114,7 +114,8 @@ impl PodReport {
             warnings: context.obstacles.iter().map(ToString::to_string).collect(),
         };
         for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
-            report.add(KeyRow::new(edit.field, edit.key, edit.value.as_deref(), "stamped", edit.source));
+            let state = if edit.value.is_some() { "stamped" } else { "removed" };
+            report.add(KeyRow::new(edit.field, edit.key, edit.value.as_deref(), state, edit.source));
         }
         // Volcano's keys are derived for the pod even though the cluster's copies of them are skipped.
         for skip in plan.skips.iter().filter(|skip| {
@@ -139,7 +140,7 @@ impl PodReport {
             }
         }
 
-        report.warnings.extend(plan.gang.passed_over(context));
+        report.warnings.extend(context.switches.warnings.iter().cloned().chain(plan.gang.passed_over(context)));
         report
             .warnings
             .extend(plan.gang.unapplied(pod, context, &selected.enforced).map(|unapplied| unapplied.to_string()));

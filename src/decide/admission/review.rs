@@ -56,6 +56,7 @@ pub struct Request<'a> {
     pub name: Text<'a>,
     pub operation: Text<'a>,
     pub dry_run: Option<bool>,
+    pub user_info: Option<UserInfo<'a>>,
     object: Option<&'a RawValue>,
     old_object: Option<&'a RawValue>,
 }
@@ -70,6 +71,10 @@ impl<'a> Request<'a> {
         serde_json::from_str(self.old_object?.get()).ok()
     }
 
+    pub fn user(&self) -> &str {
+        self.user_info.as_ref().map_or("", |user| &user.username)
+    }
+
     pub fn namespace_of<'s>(&'s self, object: &'s Metadata<'_>) -> &'s str {
         [&*self.namespace, &*object.namespace].into_iter().find(|name| !name.is_empty()).unwrap_or("default")
     }
@@ -80,6 +85,12 @@ impl<'a> Request<'a> {
 pub struct Kind<'a> {
     pub group: Text<'a>,
     pub kind: Text<'a>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct UserInfo<'a> {
+    username: Text<'a>,
 }
 
 pub fn parse(body: &[u8]) -> Result<Request<'_>, ParseError> {

@@ -59,7 +59,7 @@ impl Assessment {
     pub fn add(&mut self, pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) {
         let policies = &selected.enforced;
         if self.work > WORK_LIMIT {
-            let requiring = || policies.applied.iter().find(|policy| policy.requires_keys());
+            let requiring = || policies.applied.iter().find(|policy| policy.checks_keys());
             self.unchecked = self.unchecked.take().or_else(|| Some(requiring()?.name.clone()));
             return;
         }

@@ -16,6 +16,7 @@ use crate::{
         parent::Parent,
         pod_group::{GroupFields, Topology, VOLCANO_KEYS},
         policy::Scheduler,
+        switches::Switches,
     },
 };
 
@@ -144,7 +145,7 @@ impl<'a> SettingsReader<'a> {
         let is_let_through = if field == Field::Label {
             self.policies.excluded_by(field, key).is_none()
         } else {
-            self.policies.lets_through(key)
+            self.policies.lets_through(key, &Switches::of(self.chain))
         };
         self.readable(on_pods, rule, legal)
             .or_else(|| self.readable(self.on_chain(field, key).filter(|_| is_let_through), rule, legal))

@@ -31,6 +31,7 @@ use crate::{
         queue::RuntimeClass,
         requests,
         role::{HEAD_GROUP, Role},
+        switches::Switches,
         syntax,
     },
 };
@@ -183,13 +184,14 @@ impl GangFacts<'_> {
     fn outline(&self, reader: &mut SettingsReader<'_>) -> Value {
         let Some(cluster) = self.chain.first() else { return Value::Null };
         let mut annotations = BTreeMap::new();
+        let switches = Switches::of(self.chain);
         let mut bytes = 0;
         for (parent, key, value) in chain::entries(self.chain, Field::Annotation) {
             let is_ordinary = held_back::rule(Field::Annotation, key).is_none()
                 && !VOLCANO_KEYS.contains(&key)
                 && ![names::TOPOLOGY_MODE, names::TOPOLOGY_TIER_ANNOTATION].contains(&key);
             let fits = bytes + key.len() + value.len() <= COPIED_BYTES_LIMIT;
-            if is_ordinary && fits && reader.policies.lets_through(key) && !annotations.contains_key(key) {
+            if is_ordinary && fits && reader.policies.lets_through(key, &switches) && !annotations.contains_key(key) {
                 bytes += key.len() + value.len();
                 annotations.insert(key, value);
                 reader.record(&format!("annotation {key}"), Some((value, parent.to_string())));

@@ -98,10 +98,11 @@ impl Drift {
             _ => true,
         };
         for field in Field::BOTH {
-            let wanted = || edits.iter().filter(|edit| edit.field == field && is_mendable(edit.key));
-            wanted().for_each(|edit| drift.note(pod, field, edit.key, edit.value.as_deref()));
+            let wanted = edits.iter().filter(|edit| edit.field == field && is_mendable(edit.key));
+            wanted.for_each(|edit| drift.note(pod, field, edit.key, edit.value.as_deref()));
+            let marker = edits.get(Field::Annotation, field.marker()).and_then(|edit| edit.value.as_deref());
             let mut listed: BTreeSet<&str> =
-                wanted().filter(|edit| edit.source.is_tracked()).map(|edit| edit.key).collect();
+                marker.into_iter().flat_map(|list| list.split(',')).filter(|key| is_mendable(key)).collect();
             for key in written(pod, field, settings).into_iter().filter(|key| edits.get(field, key).is_none()) {
                 // The marker is the tenant's to edit, so it is no licence to remove such a key.
                 if held_back::rule(field, key).is_some() {
@@ -121,6 +122,10 @@ impl Drift {
             drift.give_up("the pod's annotations would pass 256 KiB");
         }
         drift
+    }
+
+    pub fn removes_keys(&self) -> bool {
+        self.changes.iter().any(|change| change.to.is_none())
     }
 
     pub fn give_up(&mut self, cause: impl Display) {

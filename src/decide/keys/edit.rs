@@ -5,7 +5,9 @@ use std::{borrow::Cow, fmt};
 use super::held_back::table::{Class, Rule};
 use crate::model::{
     metadata::{Field, Metadata},
+    names,
     parent::Parent,
+    policy::{Fact, Origin},
 };
 
 /// Sorted by field, then key.
@@ -34,11 +36,17 @@ pub struct Edit<'a> {
     /// `None` removes the key.
     pub value: Option<Cow<'a, str>>,
     pub source: Source<'a>,
+    /// Whether a policy wants this over the pod's own value.
+    pub is_forced: bool,
 }
 
 impl<'a> Edit<'a> {
     pub fn new(field: Field, key: &'a str, value: impl Into<Cow<'a, str>>, source: Source<'a>) -> Self {
-        Self { field, key, value: Some(value.into()), source }
+        Self::of(field, key, Some(value.into()), source)
+    }
+
+    pub fn of(field: Field, key: &'a str, value: Option<Cow<'a, str>>, source: Source<'a>) -> Self {
+        Self { field, key, value, source, is_forced: false }
     }
 
     pub fn skipped(&self, reason: Reason<'a>) -> Skip<'a> {
@@ -50,13 +58,20 @@ impl<'a> Edit<'a> {
 pub enum Source<'a> {
     /// The built-in copy.
     Inherited(&'a Parent),
-    FromParent {
+    Copied {
         policy: &'a str,
-        parent: &'a Parent,
+        holder: Holder<'a>,
+        /// The key that was read, if it is another.
+        original: Option<(Field, &'a str)>,
     },
-    FromNamespace {
+    /// A policy's one source for the key has no value.
+    Exclusive {
         policy: &'a str,
-        namespace: &'a str,
+        origin: Origin,
+    },
+    Fact {
+        policy: &'a str,
+        fact: Fact,
     },
     Set {
         policy: &'a str,
@@ -70,11 +85,30 @@ pub enum Source<'a> {
     Record,
 }
 
+/// An object that a policy copies from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder<'a> {
+    Parent(&'a Parent),
+    Namespace(&'a str),
+    AppWrapper(&'a str),
+}
+
+impl fmt::Display for Holder<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Parent(parent) => write!(formatter, "{parent}"),
+            Self::Namespace(name) => write!(formatter, "Namespace/{name}"),
+            Self::AppWrapper(name) => write!(formatter, "AppWrapper/{name}"),
+        }
+    }
+}
+
 impl<'a> Source<'a> {
     pub fn policy(self) -> Option<&'a str> {
         match self {
-            Self::FromParent { policy, .. }
-            | Self::FromNamespace { policy, .. }
+            Self::Copied { policy, .. }
+            | Self::Exclusive { policy, .. }
+            | Self::Fact { policy, .. }
             | Self::Set { policy }
             | Self::Default { policy } => Some(policy),
             _ => None,
@@ -91,8 +125,14 @@ impl fmt::Display for Source<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Inherited(parent) => write!(formatter, "{parent}"),
-            Self::FromParent { policy, parent } => write!(formatter, "{parent}, by policy {policy}"),
-            Self::FromNamespace { policy, namespace } => write!(formatter, "Namespace/{namespace}, by policy {policy}"),
+            Self::Copied { policy, holder, original: None } => write!(formatter, "{holder}, by policy {policy}"),
+            Self::Copied { policy, holder, original: Some((field, key)) } => {
+                write!(formatter, "the {field} {key} of {holder}, by policy {policy}")
+            }
+            Self::Exclusive { policy, origin } => {
+                write!(formatter, "policy {policy}, which takes it only from {}", origin.noun())
+            }
+            Self::Fact { policy, fact } => write!(formatter, "the fact {fact:?}, by policy {policy}"),
             Self::Set { policy } => write!(formatter, "policy {policy}"),
             Self::Default { policy } => write!(formatter, "the default of policy {policy}"),
             Self::Gang => formatter.write_str("its place in the gang"),
@@ -116,6 +156,10 @@ pub enum Reason<'a> {
     /// By this policy.
     Excluded(&'a str),
     NotInherited(&'a str),
+    /// By the chain's own `raystamp.io/exclude`.
+    SwitchedOff,
+    /// This policy takes the key from one other source, or from a fact that is unknown.
+    Reserved(&'a str),
     OwnValue,
     TooLarge,
     Illegal(&'static str),
@@ -126,7 +170,8 @@ impl Reason<'_> {
         match self {
             Self::HeldBack(rule) if rule.class == Class::Never => "never",
             Self::HeldBack(_) => "by_name",
-            Self::Excluded(_) => "excluded",
+            Self::Excluded(_) | Self::SwitchedOff => "excluded",
+            Self::Reserved(_) => "exclusive",
             Self::NotInherited(_) => "not_inherited",
             Self::OwnValue => "own_value",
             Self::TooLarge => "too_large",
@@ -151,6 +196,10 @@ impl fmt::Display for Reason<'_> {
             }
             Self::Excluded(policy) => write!(formatter, "excluded by policy {policy}"),
             Self::NotInherited(policy) => write!(formatter, "policy {policy} turns inheritance off"),
+            Self::SwitchedOff => write!(formatter, "excluded by the annotation {}", names::EXCLUDE),
+            Self::Reserved(policy) => {
+                write!(formatter, "policy {policy} takes it only from another source, which has no value")
+            }
             Self::OwnValue => formatter.write_str("the pod has its own value"),
             Self::TooLarge => formatter.write_str("the pod's annotations would pass 256 KiB"),
             Self::Illegal(rule) => write!(formatter, "illegal: {rule}"),

@@ -55,7 +55,7 @@ impl<'a> AnnotationBudget<'a> {
 
     /// Takes all of these edits if they fit, or none. At most one of them is listed in a marker.
     pub fn take(&mut self, edits: &[Edit<'a>]) -> bool {
-        let tracked = edits.iter().find(|edit| edit.source.is_tracked());
+        let tracked = edits.iter().find(|edit| edit.source.is_tracked() && edit.value.is_some());
         let listing = tracked.map_or(0, |edit| self.cost_of_listing(edit.field, edit.key));
         let size = edits.iter().fold(self.size + listing, |size, edit| self.size_with(size, edit));
         if size > ANNOTATIONS_LIMIT.max(self.size) {
@@ -66,7 +66,19 @@ impl<'a> AnnotationBudget<'a> {
         if let Some(edit) = tracked {
             self.listed(edit.field).insert(edit.key);
         }
+        edits.iter().filter(|edit| edit.value.is_none()).for_each(|edit| self.unlist(edit.field, edit.key));
         true
+    }
+
+    /// For a label that must be written even though its marker has no room to list it.
+    pub fn take_unlisted(&mut self, edit: Edit<'a>) {
+        self.edits.push(edit);
+    }
+
+    fn unlist(&mut self, field: Field, key: &str) {
+        if self.listed(field).remove(key) {
+            self.size = self.size.saturating_sub(self.cost_of_listing(field, key));
+        }
     }
 
     pub fn into_edits(mut self) -> Edits<'a> {
@@ -74,12 +86,7 @@ impl<'a> AnnotationBudget<'a> {
             let keys: Vec<&str> = Vec::from_iter(std::mem::take(self.listed(field)));
             let list = (!keys.is_empty()).then(|| keys.join(","));
             if list.as_deref() != self.pod.annotations.get(field.marker()) {
-                self.edits.push(Edit {
-                    field: Field::Annotation,
-                    key: field.marker(),
-                    value: list.map(Into::into),
-                    source: Source::Record,
-                });
+                self.edits.push(Edit::of(Field::Annotation, field.marker(), list.map(Into::into), Source::Record));
             }
         }
         self.edits.sort_unstable_by_key(|edit| (edit.field, edit.key));

@@ -1,7 +1,10 @@
-//! RayPodPolicies. A stored policy is compiled into `rules` once. For each pod, `selection` picks the policies that
-//! apply, `precedence` picks one value for each key from all that offer one, and `require` checks the result.
+//! RayPodPolicies. A stored policy is compiled once, into `rules` and `key_rules`, less its `faults`. For each pod,
+//! `selection` picks the policies that apply, `offers` gathers the values that they and the chain have for it,
+//! `precedence` picks one for each key, and `require` checks the result.
 
-pub mod glob;
+pub mod faults;
+pub mod key_rules;
+pub mod offers;
 pub mod precedence;
 pub mod require;
 pub mod rules;

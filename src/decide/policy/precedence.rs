@@ -1,6 +1,9 @@
 //! Picks one value for each key that something offers to a pod.
 
-use super::selection::Selection;
+use super::{
+    offers::{Offer, Rank, gather},
+    selection::Selection,
+};
 use crate::{
     decide::{
         context::Context,
@@ -9,128 +12,155 @@ use crate::{
             held_back::{self, table::Class},
         },
     },
-    model::{chain, metadata::Field, pod::Pod, policy::Origin},
+    model::{
+        chain,
+        metadata::Field,
+        pod::Pod,
+        policy::{Fact, Origin},
+    },
 };
 
-/// Strongest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    Set,
-    Overwrite,
-    OwnValue,
-    Parent,
-    Namespace,
-    Default,
-}
-
-struct Offer<'a> {
-    key: &'a str,
-    value: &'a str,
-    rank: Rank,
-    source: Source<'a>,
-    /// Whether a policy names this very key.
-    by_name: bool,
-}
-
 pub fn choose<'a>(
-    pod: &Pod<'_>,
+    pod: &'a Pod<'_>,
     context: &'a Context<'_>,
     policies: &'a Selection,
     skips: &mut Vec<Skip<'a>>,
 ) -> Vec<Edit<'a>> {
     let mut edits = Vec::new();
     for field in Field::BOTH {
-        let mut offers = offers(field, context, policies);
-        // Stable, so that within a rank the stronger policy and the nearer parent come first.
+        let contest = Contest { field, pod, context, policies };
+        let mut offers = gather(field, context, policies);
         offers.sort_by_key(|offer| (offer.key, offer.rank));
-        for rivals in offers.chunk_by(|a, b| a.key == b.key) {
-            let edit = |offer: &Offer<'a>| Edit::new(field, offer.key, offer.value, offer.source);
-            let mut refused = None;
-            let winner = rivals.iter().find(|offer| {
-                let obstacle = obstacle(field, offer, context, policies);
-                refused = refused.take().or(obstacle.map(|reason| edit(offer).skipped(reason)));
-                obstacle.is_none()
-            });
-            match winner.map(|offer| (offer, pod.metadata.field(field).get(offer.key))) {
-                None => skips.extend(refused),
-                Some((offer, Some(own))) if own == offer.value => {}
-                Some((offer, Some(_))) if offer.rank > Rank::OwnValue => {
-                    skips.push(edit(offer).skipped(Reason::OwnValue))
-                }
-                Some((offer, _)) => edits.push(edit(offer)),
-            }
-        }
+        edits.extend(offers.chunk_by(|a, b| a.key == b.key).filter_map(|rivals| contest.settle(rivals, skips)));
+        let is_unoffered = |key: &&str| offers.binary_search_by(|offer| offer.key.cmp(key)).is_err();
+        let own = pod.metadata.field(field).iter().map(|(key, _)| key);
+        edits.extend(own.filter(is_unoffered).filter_map(|key| contest.reserve(key)));
     }
     edits
 }
 
-/// Where a key that nothing offers yet could be put, for it to reach the pod.
-pub fn way_in(field: Field, key: &str, context: &Context<'_>, policies: &Selection) -> Option<Origin> {
+/// One map of one pod.
+struct Contest<'a, 'p> {
+    field: Field,
+    pod: &'a Pod<'p>,
+    context: &'a Context<'p>,
+    policies: &'a Selection,
+}
+
+impl<'a> Contest<'a, '_> {
+    /// `rivals` are the offers for one key, strongest first.
+    fn settle(&self, rivals: &[Offer<'a>], skips: &mut Vec<Skip<'a>>) -> Option<Edit<'a>> {
+        let key = rivals.first()?.key;
+        let own = self.pod.metadata.field(self.field).get(key);
+        let skip =
+            |offer: &Offer<'a>, reason: Reason<'a>| Skip { field: self.field, key, source: offer.source, reason };
+        let mut refused = None;
+        let winner = rivals.iter().find(|offer| {
+            let obstacle = self.obstacle(offer);
+            refused = refused.take().or(obstacle.map(|reason| skip(offer, reason)));
+            obstacle.is_none()
+        });
+        let Some(offer) = winner else {
+            skips.extend(refused);
+            return self.reserve(key);
+        };
+        let Some(value) = &offer.value else {
+            let rival = rivals.iter().find(|rival| rival.value.is_some()).zip(offer.source.policy());
+            skips.extend(rival.map(|(rival, policy)| skip(rival, Reason::Reserved(policy))));
+            return self.removal(key, offer.source);
+        };
+        let is_forced = offer.rank < Rank::OwnValue || self.reserve(key).is_some();
+        match own {
+            Some(own) if own == value => None,
+            Some(_) if !is_forced => {
+                skips.push(skip(offer, Reason::OwnValue));
+                None
+            }
+            _ => Some(Edit { is_forced, ..Edit::new(self.field, key, value.clone(), offer.source) }),
+        }
+    }
+
+    /// Takes away the pod's own value, if one source alone may give the key.
+    fn reserve(&self, key: &'a str) -> Option<Edit<'a>> {
+        let (policy, rule) = self.policies.exclusive(self.field, key)?;
+        self.removal(key, Source::Exclusive { policy, origin: rule.from })
+    }
+
+    fn removal(&self, key: &'a str, source: Source<'a>) -> Option<Edit<'a>> {
+        self.pod.metadata.field(self.field).get(key)?;
+        let is_ordinary = held_back::installed(self.context.settings, self.field, key).is_none();
+        is_ordinary.then_some(Edit { is_forced: true, ..Edit::of(self.field, key, None, source) })
+    }
+
+    fn obstacle(&self, offer: &Offer<'_>) -> Option<Reason<'a>> {
+        let Self { field, context, policies, .. } = *self;
+        let value = offer.value.as_deref().unwrap_or_default();
+        let is_copy = !matches!(offer.rank, Rank::Set | Rank::Default);
+        let is_inherited = matches!(offer.source, Source::Inherited(_));
+        let excluded = || policies.excluded_by(field, offer.key).filter(|_| is_copy).map(Reason::Excluded);
+        let not_inherited = || policies.disinherited_by().filter(|_| is_inherited).map(Reason::NotInherited);
+        let switched_off =
+            || (is_inherited && context.switches.exclude.matches(offer.key)).then_some(Reason::SwitchedOff);
+        let sidecar = || {
+            let setting = |key: &str| {
+                self.pod
+                    .metadata
+                    .annotations
+                    .get(key)
+                    .or_else(|| Some(chain::find(&context.chain, Field::Annotation, key)?.0))
+            };
+            held_back::sidecar(context.role, offer.key, value, setting).filter(|_| !offer.by_name).map(Reason::HeldBack)
+        };
+        let reserved = || {
+            let (policy, rule) = policies.exclusive(field, offer.key).filter(|_| is_copy)?;
+            offer.rule.is_none_or(|own| !std::ptr::eq(own, rule)).then_some(Reason::Reserved(policy))
+        };
+        // Annotation keys were checked by whoever stored or loaded their source.
+        let illegal = || (field == Field::Label).then(|| field.broken_rule(offer.key, value))?.map(Reason::Illegal);
+        excluded()
+            .or_else(|| held_back_reason(field, offer.key, offer.by_name, context))
+            .or_else(not_inherited)
+            .or_else(switched_off)
+            .or_else(sidecar)
+            .or_else(reserved)
+            .or_else(illegal)
+    }
+}
+
+/// Where to put a value so that the pod gets it under this key, as the end of a sentence.
+pub fn way_in(pod: &Pod<'_>, field: Field, key: &str, context: &Context<'_>, policies: &Selection) -> String {
     let is_open = |by_name: bool| {
         held_back_reason(field, key, by_name, context).is_none() && policies.excluded_by(field, key).is_none()
     };
-    let copied_from = |origin: &Origin| {
-        let mut copies = policies.applied.iter().flat_map(|policy| &policy.rules(field).copy);
-        copies.any(|copy| copy.from == *origin && copy.keys.matches(key) && is_open(copy.keys.names(key)))
+    let rules = || policies.applied.iter().map(|policy| policy.rules(field));
+    match rules().flat_map(|rules| &rules.facts).find(|(other, _)| other == key) {
+        Some((_, Fact::Creator)) => {
+            return "its creator is not recorded; turn on recordCreator, then create it anew".to_owned();
+        }
+        Some((_, fact)) => {
+            return format!("it is the fact {fact:?}, which is unknown for this pod; narrow the policy's roles");
+        }
+        None => {}
+    }
+    let copies =
+        || rules().flat_map(|rules| &rules.copy).filter(|copy| copy.keys.matches(key) && is_open(copy.keys.names(key)));
+    let is_inherited = (field == Field::Annotation || context.switches.copy_labels.matches(key))
+        && policies.disinherited_by().is_none()
+        && !context.switches.exclude.matches(key)
+        && is_open(false);
+    let rule = match policies.exclusive(field, key) {
+        Some((_, rule)) => Some(rule),
+        // The pod's own empty value would win over a copy.
+        None if pod.metadata.field(field).get(key).is_some() => None,
+        None if is_inherited => return format!("add it to the Ray object's metadata.{}", field.plural()),
+        None => copies().min_by_key(|copy| copy.from != Origin::Parent),
     };
-    let inherited = field == Field::Annotation && policies.disinherited_by().is_none() && is_open(false);
-    if inherited { Some(Origin::Parent) } else { [Origin::Parent, Origin::Namespace].into_iter().find(copied_from) }
-}
-
-fn offers<'a>(field: Field, context: &'a Context<'_>, policies: &'a Selection) -> Vec<Offer<'a>> {
-    let on_chain = || chain::entries(&context.chain, field).map(|(parent, key, value)| (parent, (key, value)));
-    let mut offers = Vec::new();
-    if field == Field::Annotation {
-        offers.extend(on_chain().map(|(parent, (key, value))| Offer {
-            key,
-            value,
-            rank: Rank::Parent,
-            source: Source::Inherited(parent),
-            by_name: false,
-        }));
+    let Some(rule) = rule else { return format!("give it a value in the pod templates' metadata.{}", field.plural()) };
+    let (map, what) = rule.original.as_ref().map_or((field.plural(), "it"), |(field, key)| (field.plural(), key));
+    match rule.from {
+        Origin::Namespace => format!("have {what} added to the Namespace's {map}"),
+        origin => format!("add {what} to {}'s metadata.{map}", origin.noun()),
     }
-    for policy in &policies.applied {
-        let rules = policy.rules(field);
-        let policy = policy.name.as_str();
-        for copy in &rules.copy {
-            let mut offer = |(key, value): (&'a str, &'a str), rank: Rank, source: Source<'a>| {
-                if copy.keys.matches(key) {
-                    let rank = if copy.overwrite { Rank::Overwrite } else { rank };
-                    offers.push(Offer { key, value, rank, source, by_name: copy.keys.names(key) });
-                }
-            };
-            match (copy.from, &context.namespace) {
-                (Origin::Parent, _) => on_chain()
-                    .for_each(|(parent, entry)| offer(entry, Rank::Parent, Source::FromParent { policy, parent })),
-                (Origin::Namespace, Some(namespace)) => {
-                    let source = Source::FromNamespace { policy, namespace: &namespace.name };
-                    namespace.field(field).iter().for_each(|entry| offer(entry, Rank::Namespace, source));
-                }
-                (Origin::Namespace, None) => {}
-            }
-        }
-        for (entries, rank, source) in [
-            (&rules.set, Rank::Set, Source::Set { policy }),
-            (&rules.default, Rank::Default, Source::Default { policy }),
-        ] {
-            offers.extend(entries.iter().map(|(key, value)| Offer { key, value, rank, source, by_name: true }));
-        }
-    }
-    offers
-}
-
-fn obstacle<'a>(field: Field, offer: &Offer<'_>, context: &Context<'_>, policies: &'a Selection) -> Option<Reason<'a>> {
-    let is_copy = !matches!(offer.rank, Rank::Set | Rank::Default);
-    let is_inherited = matches!(offer.source, Source::Inherited(_));
-    is_copy
-        .then(|| policies.excluded_by(field, offer.key).map(Reason::Excluded))
-        .flatten()
-        .or_else(|| held_back_reason(field, offer.key, offer.by_name, context))
-        .or_else(|| is_inherited.then(|| policies.disinherited_by().map(Reason::NotInherited)).flatten())
-        // Annotation keys were checked by whoever stored or loaded their source.
-        .or_else(|| {
-            (field == Field::Label).then(|| field.broken_rule(offer.key, offer.value).map(Reason::Illegal)).flatten()
-        })
 }
 
 fn held_back_reason(field: Field, key: &str, by_name: bool, context: &Context<'_>) -> Option<Reason<'static>> {

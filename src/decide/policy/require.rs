@@ -1,4 +1,4 @@
-//! Finds the required keys that a pod would lack, and says how to supply them.
+//! Finds where a pod would break a `require` or an `allow`, and says how to mend that.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +8,7 @@ use std::{
 use super::{precedence, selection::Selection};
 use crate::{
     decide::{context::Context, keys::edit::Edits},
-    model::{metadata::Field, pod::Pod, policy::Origin},
+    model::{metadata::Field, pod::Pod, text::shortened},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +16,14 @@ pub struct Requirement {
     pub policy: String,
     pub field: Field,
     pub key: String,
+    /// For an `allow`, its first values. `None` is a `require`.
+    pub allowed: Option<String>,
+}
+
+impl Requirement {
+    pub fn log_message(&self) -> &'static str {
+        if self.allowed.is_some() { "a key has a value that is not allowed" } else { "a required key is missing" }
+    }
 }
 
 /// Unmet requirements, each with the pods that lack it.
@@ -25,7 +33,7 @@ pub struct Shortfalls(BTreeMap<Requirement, Lack>);
 #[derive(Debug)]
 struct Lack {
     pods: BTreeSet<String>,
-    way_in: Option<Origin>,
+    fix: String,
 }
 
 pub struct Shortfall<'a> {
@@ -45,21 +53,23 @@ impl Shortfalls {
     ) {
         for policy in policies.applied.iter().filter(|policy| only.is_none_or(|name| name == policy.name)) {
             for field in Field::BOTH {
-                for key in policy
-                    .rules(field)
-                    .require
-                    .iter()
-                    .filter(|key| edits.value(&pod.metadata, field, key).is_none_or(str::is_empty))
+                let rules = policy.rules(field);
+                let value = |key: &str| edits.value(&pod.metadata, field, key);
+                let mut note = |key: &str, allowed: Option<String>, fix: &dyn Fn() -> String| {
+                    let requirement = Requirement { policy: policy.name.clone(), field, key: key.to_owned(), allowed };
+                    let lack = self.0.entry(requirement).or_insert_with(|| Lack { pods: BTreeSet::new(), fix: fix() });
+                    lack.pods.insert(pod.place(context.role));
+                };
+                for key in rules.require.iter().filter(|key| value(key).is_none_or(str::is_empty)) {
+                    note(key, None, &|| precedence::way_in(pod, field, key, context, policies));
+                }
+                for (key, allowed) in
+                    rules.allow.iter().filter(|(key, allowed)| value(key).is_some_and(|value| !allowed.matches(value)))
                 {
-                    // The pod's own empty value would win over a copy.
-                    let way_in = precedence::way_in(field, key, context, policies)
-                        .filter(|_| pod.metadata.field(field).get(key).is_none());
-                    let requirement = Requirement { policy: policy.name.clone(), field, key: key.clone() };
-                    self.0
-                        .entry(requirement)
-                        .or_insert(Lack { pods: BTreeSet::new(), way_in })
-                        .pods
-                        .insert(pod.place(context.role));
+                    note(key, Some(shortened(allowed.entries().join(", "), 80)), &|| match edits.get(field, key) {
+                        Some(edit) => format!("change it at its source, {}", edit.source),
+                        None => format!("change it in the pod templates' metadata.{}", field.plural()),
+                    });
                 }
             }
         }
@@ -80,15 +90,18 @@ impl Shortfalls {
 
 impl fmt::Display for Shortfall<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Requirement { policy, field, key } = self.requirement;
+        let Requirement { policy, field, key, allowed } = self.requirement;
         let shown = self.lack.pods.iter().take(3).map(String::as_str).collect::<Vec<_>>().join(", ");
-        let map = field.plural();
+        let fix = &self.lack.fix;
         let more = if self.lack.pods.len() > 3 { " and more" } else { "" };
-        write!(formatter, "RayPodPolicy {policy} requires the {field} {key} (missing on {shown}{more}): ")?;
-        match self.lack.way_in {
-            Some(Origin::Parent) => write!(formatter, "add it to the Ray object's metadata.{map}"),
-            Some(Origin::Namespace) => write!(formatter, "have it added to the Namespace's {map}"),
-            None => write!(formatter, "give it a value in the pod templates' metadata.{map}"),
+        match allowed {
+            None => {
+                write!(formatter, "RayPodPolicy {policy} requires the {field} {key} (missing on {shown}{more}): {fix}")
+            }
+            Some(allowed) => write!(
+                formatter,
+                "RayPodPolicy {policy} allows only {allowed} for the {field} {key} (another value on {shown}{more}): {fix}"
+            ),
         }
     }
 }

@@ -1,18 +1,15 @@
 //! A RayPodPolicy, checked and ready to apply.
 
-use std::collections::BTreeMap;
+use serde_json::Value;
 
-use super::glob::Globs;
-use crate::{
-    decide::keys::held_back::{self, table::Class},
-    model::{
-        metadata::Field,
-        policy::{KeyRules, Origin, PolicyMode, RayPodPolicySpec, Schedule, Scheduler, SchedulerRules},
-        role::Role,
-        schema::Pattern,
-        selector::Selector,
-        syntax,
-    },
+use super::{faults::Faults, key_rules::Rules};
+use crate::model::{
+    glob::Globs,
+    metadata::Field,
+    policy::{Origin, PolicyMode, RayPodPolicySpec, Schedule, Scheduler, SchedulerRules},
+    role::Role,
+    selector::Selector,
+    syntax,
 };
 
 #[derive(Debug)]
@@ -31,86 +28,75 @@ pub struct Policy {
     pub(super) labels: Rules,
     volcano: SchedulerRules,
     kai: SchedulerRules,
-}
-
-#[derive(Debug, Default)]
-pub struct Rules {
-    pub copy: Vec<KeyCopy>,
-    pub exclude: Globs,
-    pub set: Vec<(String, String)>,
-    pub default: Vec<(String, String)>,
-    pub require: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct KeyCopy {
-    pub keys: Globs,
-    pub from: Origin,
-    pub overwrite: bool,
-}
-
-/// Why a policy can't be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("spec.{}: {cause}", path.join("."))]
-pub struct Invalid {
-    /// Under `spec`.
-    pub path: Vec<String>,
-    pub cause: String,
-}
-
-fn invalid(path: &[&str], cause: impl ToString) -> Invalid {
-    Invalid { path: path.iter().map(ToString::to_string).collect(), cause: cause.to_string() }
+    /// The entries that were left out.
+    pub faults: Faults,
 }
 
 impl Policy {
-    pub fn compile(name: &str, spec: RayPodPolicySpec) -> Result<Self, Invalid> {
-        let selector = |field: &str, selector: Option<Selector>| match selector.as_ref().and_then(Selector::broken_rule)
-        {
-            Some(rule) => Err(invalid(&[field], rule)),
-            None => Ok(selector.filter(|selector| !selector.is_empty())),
+    /// `faults` has those that reading the spec found.
+    pub fn compile(name: &str, spec: RayPodPolicySpec, mut faults: Faults) -> Self {
+        let mut selector = |field: &str, selector: Option<Selector>| {
+            let selector = selector.filter(|selector| !selector.is_empty())?;
+            faults.keep(&[field], selector.broken_rule().map_or(Ok(selector), Err))
         };
+        let namespace_selector = selector("namespaceSelector", spec.namespace_selector);
+        let cluster_selector = selector("clusterSelector", spec.cluster_selector);
         for (field, empty) in
             [("roles", spec.roles.as_ref().map(Vec::is_empty)), ("groups", spec.groups.as_ref().map(Vec::is_empty))]
         {
             if empty == Some(true) {
-                return Err(invalid(&[field], "the list is empty; leave it out to select all"));
+                faults.add(&[field], "the list is empty; leave it out to select all");
             }
         }
-        let volcano = spec.volcano.unwrap_or_default();
-        let kai = spec.kai.unwrap_or_default();
-        if volcano.queue.as_ref().is_some_and(|queue| !syntax::is_object_name(&queue.0)) {
-            return Err(invalid(&["volcano", "queue"], "this cannot be the name of a Queue"));
-        } else if kai
-            .queue
-            .as_ref()
-            .is_some_and(|queue| !syntax::is_object_name(&queue.0) || !syntax::is_label_value(&queue.0))
-        {
-            return Err(invalid(&["kai", "queue"], "this cannot be the name of a Queue; a pod's label must hold it"));
-        } else if volcano.schedule == Some(Schedule::Always) && kai.schedule == Some(Schedule::Always) {
-            return Err(invalid(&["kai", "schedule"], "a pod has one scheduler; say Always for Volcano or for KAI"));
+        let mut volcano = spec.volcano.unwrap_or_default();
+        let mut kai = spec.kai.unwrap_or_default();
+        if volcano.queue.take_if(|queue| !syntax::is_object_name(&queue.0)).is_some() {
+            faults.add(
+                &["volcano", "queue"],
+                "this cannot be the name of a Queue; use lower-case letters, digits, '-' and '.'",
+            );
         }
-        Ok(Self {
+        if kai.queue.take_if(|queue| !syntax::is_object_name(&queue.0) || !syntax::is_label_value(&queue.0)).is_some() {
+            faults.add(&["kai", "queue"], "this cannot be the name of a Queue; a pod's label must hold it");
+        }
+        if kai
+            .schedule
+            .take_if(|schedule| *schedule == Schedule::Always && volcano.schedule == Some(Schedule::Always))
+            .is_some()
+        {
+            faults.add(&["kai", "schedule"], "a pod has one scheduler; say Always for Volcano or for KAI");
+        }
+        Self {
             name: name.to_owned(),
             mode: spec.mode,
             sync: spec.sync,
             priority: spec.priority,
-            namespace_selector: selector("namespaceSelector", spec.namespace_selector)?,
-            cluster_selector: selector("clusterSelector", spec.cluster_selector)?,
+            namespace_selector,
+            cluster_selector,
             roles: spec.roles,
-            groups: spec.groups.map(|groups| globs(&["groups"], &groups)).transpose()?,
+            groups: spec.groups.map(|groups| faults.globs(&["groups"], &groups)),
             inherit: spec.inherit,
-            annotations: Rules::compile(Field::Annotation, spec.annotations)?,
-            labels: Rules::compile(Field::Label, spec.labels)?,
+            annotations: Rules::compile(Field::Annotation, spec.annotations, &mut faults),
+            labels: Rules::compile(Field::Label, spec.labels, &mut faults),
             volcano,
             kai,
-        })
+            faults,
+        }
     }
 
-    /// Of an invalid policy, only which pods it may be meant for: all of them, if its selectors are the fault.
-    pub fn reach(name: &str, spec: RayPodPolicySpec) -> Option<Self> {
-        let everything = RayPodPolicySpec { mode: spec.mode, ..RayPodPolicySpec::default() };
-        let selectors = RayPodPolicySpec { annotations: None, labels: None, volcano: None, kai: None, ..spec };
-        Self::compile(name, selectors).or_else(|_| Self::compile(name, everything)).ok()
+    pub fn stored(name: &str, spec: Value) -> Self {
+        let mut faults = Faults::default();
+        Self::compile(name, faults.read(spec), faults)
+    }
+
+    /// What its faults cost it, if it has any.
+    pub fn complaint(&self) -> Option<String> {
+        let faults: Vec<String> = self.faults.0.iter().take(8).map(ToString::to_string).collect();
+        let cost = match self.faults.in_selection() {
+            Some(field) => format!("it selects no pod until its {field} is mended"),
+            None => "its faulty entries are ignored, and the rest holds".to_owned(),
+        };
+        (!faults.is_empty()).then(|| format!("{cost}: {}", faults.join("; ")))
     }
 
     pub fn rules(&self, field: Field) -> &Rules {
@@ -125,59 +111,15 @@ impl Policy {
         scheduler.pick(&self.volcano, &self.kai).queue.as_ref().map(AsRef::as_ref)
     }
 
-    pub fn requires_keys(&self) -> bool {
-        !self.annotations.require.is_empty() || !self.labels.require.is_empty()
+    pub fn checks_keys(&self) -> bool {
+        [&self.annotations, &self.labels].iter().any(|rules| !rules.require.is_empty() || !rules.allow.is_empty())
+    }
+
+    pub fn copies_from(&self, origin: Origin) -> bool {
+        self.annotations.copy.iter().chain(&self.labels.copy).any(|copy| copy.from == origin)
     }
 
     pub fn needs_namespace(&self) -> bool {
-        let mut copies = self.annotations.copy.iter().chain(&self.labels.copy);
-        self.namespace_selector.is_some() || copies.any(|copy| copy.from == Origin::Namespace)
+        self.namespace_selector.is_some() || self.copies_from(Origin::Namespace)
     }
-}
-
-impl Rules {
-    fn compile<V: AsRef<str>>(field: Field, rules: Option<KeyRules<V>>) -> Result<Self, Invalid> {
-        let Some(rules) = rules else { return Ok(Self::default()) };
-        let writable = |path: &[&str], key: &str, value: &str| match (
-            field.broken_rule(key, value),
-            held_back::rule(field, key),
-        ) {
-            (Some(rule), _) => Err(invalid(path, format!("{key:?}: {rule}"))),
-            (_, Some(rule)) if rule.class == Class::Never => {
-                Err(invalid(path, format!("no policy can write {key}: {}", rule.reason)))
-            }
-            _ => Ok(()),
-        };
-        let values = |verb: &str, map: Option<BTreeMap<String, V>>| {
-            let entry = |(key, value): (String, V)| {
-                writable(&[field.plural(), verb, &key], &key, value.as_ref())?;
-                Ok((key, value.as_ref().to_owned()))
-            };
-            map.into_iter().flatten().map(entry).collect::<Result<Vec<_>, Invalid>>()
-        };
-        let mut copy = Vec::new();
-        for (index, rule) in rules.copy.into_iter().flatten().enumerate() {
-            let path = [field.plural(), "copy", &index.to_string(), "keys"];
-            if rule.keys.is_empty() {
-                return Err(invalid(&path, "the list is empty"));
-            }
-            rule.keys.iter().filter(|key| !key.0.contains('*')).try_for_each(|key| writable(&path, &key.0, ""))?;
-            copy.push(KeyCopy { keys: globs(&path, &rule.keys)?, from: rule.from, overwrite: rule.overwrite });
-        }
-        let require: Vec<String> = rules.require.into_iter().flatten().map(|key| key.0).collect();
-        if let Some((key, rule)) = require.iter().find_map(|key| Some((key, field.broken_rule(key, "")?))) {
-            return Err(invalid(&[field.plural(), "require"], format!("{key:?}: {rule}")));
-        }
-        Ok(Self {
-            copy,
-            exclude: globs(&[field.plural(), "exclude"], &rules.exclude.unwrap_or_default())?,
-            set: values("set", rules.set)?,
-            default: values("default", rules.default)?,
-            require,
-        })
-    }
-}
-
-fn globs(path: &[&str], patterns: &[Pattern]) -> Result<Globs, Invalid> {
-    Globs::new(patterns.iter().map(AsRef::as_ref)).map_err(|error| invalid(path, error))
 }

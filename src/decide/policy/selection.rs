@@ -2,9 +2,9 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::rules::Policy;
+use super::{key_rules::KeyCopy, rules::Policy};
 use crate::{
-    decide::context::Context,
+    decide::{context::Context, keys::held_back},
     model::{
         metadata::Field,
         namespace::Namespace,
@@ -12,15 +12,15 @@ use crate::{
         pod::Pod,
         policy::{Origin, PolicyMode, Schedule, Scheduler},
         role::Role,
+        switches::Switches,
     },
 };
 
-/// Every valid policy, strongest first.
+/// Every policy, strongest first.
 #[derive(Debug, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
-    /// The reach of each invalid one.
-    ignored: Vec<Arc<Policy>>,
+
     /// The mode of the strictest policy that needs Namespaces.
     namespace_use: Option<PolicyMode>,
     /// The policies have never been read.
@@ -78,15 +78,13 @@ fn strength(policy: &Policy) -> (Reverse<i32>, &str) {
 }
 
 impl PolicySet {
-    pub fn new(mut policies: Vec<Arc<Policy>>, mut ignored: Vec<Arc<Policy>>) -> Self {
-        ignored.sort_by(|a, b| a.name.cmp(&b.name));
+    pub fn new(mut policies: Vec<Arc<Policy>>) -> Self {
         policies.sort_by(|a, b| strength(a).cmp(&strength(b)));
         let used_by =
             |mode: &PolicyMode| policies.iter().any(|policy| policy.mode == *mode && policy.needs_namespace());
         Self {
             namespace_use: [PolicyMode::Enforce, PolicyMode::Audit].into_iter().find(used_by),
             policies,
-            ignored,
             unknown: false,
         }
     }
@@ -103,10 +101,19 @@ impl PolicySet {
         self.namespace_use
     }
 
-    /// The name of an invalid policy that may be meant to act on this pod.
-    pub fn ignored_for(&self, subject: Selectable<'_>) -> Option<&str> {
-        let mut enforced = self.ignored.iter().filter(|policy| policy.mode == PolicyMode::Enforce);
-        enforced.find(|policy| !matches!(policy.verdict(subject), Verdict::LeftOut(_))).map(|policy| &*policy.name)
+    pub fn faulty(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        self.policies.iter().filter(|policy| !policy.faults.0.is_empty())
+    }
+
+    /// The enforced policies with a fault that may be meant to act on this pod.
+    pub fn faulty_for(&self, subject: Selectable<'_>) -> impl Iterator<Item = &Arc<Policy>> {
+        let may_be_meant = move |policy: &&Arc<Policy>| match policy.verdict(subject) {
+            Verdict::LeftOut(field) => {
+                policy.faults.0.iter().any(|fault| fault.path.first().is_none_or(|first| first == field))
+            }
+            _ => true,
+        };
+        self.faulty().filter(|policy| policy.mode == PolicyMode::Enforce).filter(may_be_meant)
     }
 
     pub fn select(self: &Arc<Self>, subject: Selectable<'_>) -> Selected {
@@ -164,8 +171,8 @@ impl Policy {
                 _ => {}
             }
         }
-
-        verdict
+        // A guess could reach pods that the policy was never meant for.
+        self.faults.in_selection().map_or(verdict, Verdict::LeftOut)
     }
 }
 
@@ -199,11 +206,21 @@ impl Selection {
     }
 
     /// Whether a parent's ordinary annotation is copied.
-    pub fn lets_through(&self, key: &str) -> bool {
+    pub fn lets_through(&self, key: &str, switches: &Switches) -> bool {
         let mut copies = self.applied.iter().flat_map(|policy| &policy.annotations.copy);
-        let is_offered = self.disinherited_by().is_none()
-            || copies.any(|copy| copy.from == Origin::Parent && copy.keys.matches(key));
-        is_offered && self.excluded_by(Field::Annotation, key).is_none()
+        let is_offered = (self.disinherited_by().is_none() && !switches.exclude.matches(key))
+            || copies.any(|copy| copy.from == Origin::Parent && copy.original.is_none() && copy.keys.matches(key));
+        let is_reserved = self.exclusive(Field::Annotation, key).is_some_and(|(_, copy)| copy.from != Origin::Parent);
+        is_offered && !is_reserved && self.excluded_by(Field::Annotation, key).is_none()
+    }
+
+    /// The strongest rule that lets one source alone give this key, and its policy's name.
+    pub fn exclusive(&self, field: Field, key: &str) -> Option<(&str, &KeyCopy)> {
+        let reaches =
+            |copy: &KeyCopy| copy.keys.names(key) || (copy.keys.matches(key) && held_back::rule(field, key).is_none());
+        self.applied.iter().find_map(|policy| {
+            Some((&*policy.name, policy.rules(field).copy.iter().find(|copy| copy.exclusive && reaches(copy))?))
+        })
     }
 
     /// What the strongest policy that speaks of this scheduler says, and that policy's place in `applied`.

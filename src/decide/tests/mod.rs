@@ -2,6 +2,7 @@
 
 mod annotations;
 mod appwrapper;
+mod cost_labels;
 mod drift;
 mod gang_properties;
 mod gang_settings;
@@ -10,6 +11,7 @@ mod kai;
 mod policies;
 mod policy_properties;
 mod properties;
+mod switches;
 mod volcano;
 
 use serde::Deserialize;
@@ -25,7 +27,7 @@ use crate::{
     fuzzing::finish,
     model::pod::{Incoming, Pod},
     sources::{
-        inventory::{Inventory, Search},
+        inventory::{Inventory, search::Search},
         manifests,
         pod_groups::writer::Writes,
     },
@@ -56,6 +58,7 @@ fn settings() -> Settings {
         volcano_schedulers: vec!["volcano".into()],
         pod_groups: true,
         policies: true,
+        record_creator: true,
     }
 }
 

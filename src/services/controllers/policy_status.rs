@@ -13,7 +13,7 @@ use crate::{
     model::policy::PolicyMode,
     sources::{
         inventory::policies::StoredPolicy,
-        kube::{api_server::ApiServer, cache::Cache, resources::POLICIES},
+        kube::{api_server::ApiServer, cache::Cache, events::Events, resources::POLICIES},
     },
 };
 
@@ -21,10 +21,11 @@ const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
 pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool) {
+    let events = Events::new(Some(api));
     let mut changes = policies.changes();
     loop {
         let stored = policies.snapshot().unwrap_or_default();
-        let asked = stored.iter().flat_map(|policy| &policy.compiled).any(|policy| policy.sync);
+        let asked = stored.iter().any(|policy| policy.compiled.sync);
         let obstacle = if !syncing {
             Some((
                 "Disabled",
@@ -43,12 +44,16 @@ pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool)
             if conditions == policy.status.conditions {
                 continue;
             }
-            if let Err(cause) = &policy.compiled {
-                warn!(policy = &*policy.name, cause, "the policy is invalid, and is ignored");
-            }
+
             let patch = json!({"metadata": {"uid": policy.uid}, "status": {"conditions": conditions}});
-            if let Err(error) = api.patch_status(&POLICIES, &policy.name, patch).await {
-                warn!(policy = &*policy.name, %error, "cannot write the policy's status");
+            match (api.patch_status(&POLICIES, &policy.name, patch).await, policy.compiled.complaint()) {
+                (Err(error), _) => warn!(policy = &*policy.name, %error, "cannot write the policy's status"),
+                (Ok(()), Some(cause)) => {
+                    warn!(policy = &*policy.name, cause, "the policy is invalid");
+                    let object = json!({"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "name": policy.name, "uid": policy.uid});
+                    events.send(object, "Warning", "InvalidPolicy", &cause);
+                }
+                (Ok(()), None) => {}
             }
         }
         changes.next(RECHECK_AFTER).await;
@@ -56,11 +61,10 @@ pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool)
 }
 
 fn conditions(policy: &StoredPolicy, sync_obstacle: Option<(&str, &str)>) -> Vec<Condition> {
-    let compiled = match &policy.compiled {
-        Ok(compiled) => compiled,
-        Err(cause) => {
-            return vec![condition(policy, "Ready", false, "Invalid", &format!("The policy is ignored: {cause}"))];
-        }
+    let compiled = &policy.compiled;
+    let ready = match compiled.complaint() {
+        Some(cause) => condition(policy, "Ready", false, "Invalid", &format!("The policy is invalid: {cause}")),
+        None => condition(policy, "Ready", true, "Valid", "The policy is loaded"),
     };
     let in_audit = (compiled.mode == PolicyMode::Audit)
         .then_some(("Audit", "Running pods are not updated: the policy is in Audit mode"));
@@ -68,7 +72,7 @@ fn conditions(policy: &StoredPolicy, sync_obstacle: Option<(&str, &str)>) -> Vec
         Some((reason, message)) => condition(policy, "Syncing", false, reason, message),
         None => condition(policy, "Syncing", true, "Syncing", "Running pods follow changes"),
     });
-    std::iter::once(condition(policy, "Ready", true, "Valid", "The policy is loaded")).chain(syncing).collect()
+    std::iter::once(ready).chain(syncing).collect()
 }
 
 fn condition(policy: &StoredPolicy, kind: &str, holds: bool, reason: &str, message: &str) -> Condition {

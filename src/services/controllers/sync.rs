@@ -12,7 +12,7 @@ use crate::{
     model::{pod::Pod, policy::PolicyMode, selector::Selector},
     sources::{
         health::metrics::METRICS,
-        inventory::{Search, ray_pods::RayPods},
+        inventory::{ray_pods::RayPods, search::Search},
         kube::{api_server::ApiServer, registration, throttle::Throttle},
     },
 };
@@ -58,10 +58,7 @@ impl SyncController {
 
     fn is_wanted(&self) -> bool {
         let stored = self.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
-        stored
-            .iter()
-            .flat_map(|policy| &policy.compiled)
-            .any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
+        stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
     /// `None` if it can't be told now. A server that wasn't given its configuration's name may lack the right to look for it.

@@ -1,9 +1,10 @@
-//! The admission endpoints. A `body` is read within bounds and parsed as a review. Its kind picks `pods`, `objects` or
-//! `validate`, which fills a reply; `record` adds the warnings, logs and metrics.
+//! The admission endpoints. A `body` is read within bounds and parsed as a review. Its kind picks `pods`, `objects`,
+//! `policies` or `validate`, which fills a reply; `record` adds the warnings, logs and metrics.
 
 mod body;
 mod objects;
 mod pods;
+mod policies;
 mod record;
 mod validate;
 
@@ -27,6 +28,7 @@ use crate::{
         admission::review::{self, Reply},
         context::Mode,
     },
+    model::policy::POLICY_KIND,
     sources::health::metrics::METRICS,
 };
 
@@ -55,22 +57,28 @@ async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, request: Request)
     let Webhook { admitter, mode, .. } = &*webhook;
     let answer = async {
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
+            (group, kind, _) if uri.path() == "/validate" && (group, kind) == POLICY_KIND => {
+                ("policy", policies::admit(&review))
+            }
             _ if uri.path() == "/validate" => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
             ("", "Pod", "CREATE") => ("pod", pods::admit(admitter, *mode, &review, deadline).await),
             ("batch", "Job", "CREATE") => ("job", objects::label_job(review.object())),
             (_, "RayCluster", "CREATE" | "UPDATE") => {
-                ("cluster", objects::label_cluster(&admitter.inventory, &review, deadline).await)
+                ("cluster", objects::mark(&admitter.inventory, &review, deadline).await)
+            }
+            ("ray.io", _, "CREATE" | "UPDATE") if admitter.inventory.settings.record_creator => {
+                ("creator", objects::mark(&admitter.inventory, &review, deadline).await)
             }
             _ => ("other", Reply::default()),
         };
-        webhook.answer(hook, &review.uid, reply, started)
+        webhook.answer(hook, &review, reply, started)
     };
     Ok(answer.instrument(span).await)
 }
 
 impl Webhook {
-    fn answer(&self, hook: &'static str, uid: &str, mut reply: Reply, started: Instant) -> Response {
+    fn answer(&self, hook: &'static str, review: &review::Request<'_>, mut reply: Reply, started: Instant) -> Response {
         let outcome = match (self.mode, reply.denial.is_some(), reply.patch.is_empty()) {
             (_, false, true) => "unchanged",
             (Mode::Enforce, true, _) => "denied",
@@ -79,9 +87,9 @@ impl Webhook {
             (Mode::Audit, false, false) => "would_patch",
         };
         if self.mode == Mode::Audit && !reply.is_echo {
-            record::withhold(uid, &mut reply);
+            record::withhold(review, &mut reply);
         }
-        let encoded = reply.encode(uid);
+        let encoded = reply.encode(&review.uid);
         METRICS.review(hook, outcome, started.elapsed());
         match encoded {
             Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),

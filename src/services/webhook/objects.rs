@@ -1,4 +1,4 @@
-//! Labels RayClusters and submitter Jobs. Neither is ever refused.
+//! Marks Ray objects and submitter Jobs. None is ever refused.
 
 use std::sync::Arc;
 
@@ -11,28 +11,37 @@ use crate::{
             patch,
             review::{Reply, Request},
         },
-        keys::owner_labels,
+        keys::{creator::creator_edit, owner_labels},
     },
     model::{
         metadata::Metadata,
         parent::{Parent, ParentKind},
         pod::Incoming,
     },
-    sources::inventory::{Inventory, Search},
+    sources::inventory::{Inventory, search::Search},
 };
 
-pub async fn label_cluster(inventory: &Inventory, review: &Request<'_>, deadline: Instant) -> Reply {
+/// With its creator, and a RayCluster with its AppWrapper.
+pub async fn mark(inventory: &Inventory, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let Some(kind) = ParentKind::of(&review.kind.group, &review.kind.kind) else { return reply };
-    let Some(Incoming { metadata: Some(cluster), .. }) = review.object() else { return reply };
-    let namespace = review.namespace_of(&cluster);
-    let itself = Arc::new(Parent::new(kind, cluster.clone()));
-    let (chain, obstacle) = inventory.chain(itself, Search::until(namespace, deadline)).await;
+    let Some(Incoming { metadata: Some(object), .. }) = review.object() else { return reply };
+    let namespace = review.namespace_of(&object);
+    let (chain, obstacle) = if kind.is_cluster() {
+        inventory.chain(Arc::new(Parent::new(kind, object.clone())), Search::until(namespace, deadline)).await
+    } else {
+        (Vec::new(), None)
+    };
     if let Some(obstacle) = obstacle {
-        warn!(namespace, cluster = cluster.display_name(), cause = obstacle.to_string(), "cannot find its AppWrapper");
+        warn!(namespace, cluster = object.display_name(), cause = obstacle.to_string(), "cannot find its AppWrapper");
         reply.warn(obstacle);
     }
-    reply.patch = patch::for_metadata(&["metadata"], Some(&cluster), &owner_labels::cluster_edits(&cluster, &chain));
+    let mut edits = owner_labels::cluster_edits(&object, &chain);
+    let before = review.old_object::<Incoming<'_>>().and_then(|old| old.metadata);
+    if inventory.settings.record_creator && kind != ParentKind::LegacyCluster {
+        edits.extend(creator_edit(&object, before.as_ref(), review.user()));
+    }
+    reply.patch = patch::for_metadata(&["metadata"], Some(&object), &edits);
     reply
 }
 

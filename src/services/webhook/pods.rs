@@ -17,14 +17,17 @@ use crate::{
         keys::edit::{Edit, Source},
     },
     model::{metadata::Field, names, pod::Incoming},
-    sources::{health::metrics::METRICS, inventory::Search, pod_groups::writer::Writes},
+    sources::{health::metrics::METRICS, inventory::search::Search, pod_groups::writer::Writes},
 };
 
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
+    let dry_run = review.dry_run == Some(true);
     let Some(pod) = review.object().map(Incoming::into_pod) else {
         // It may not be a Ray pod at all, so it is never refused.
-        METRICS.missed_pod("unreadable");
+        if !dry_run {
+            METRICS.missed_pod("unreadable");
+        }
         warn!(uid = &*review.uid, "the review's object is not a readable pod");
         reply.warn("the review's object is not a readable pod, and was left unchanged");
         return reply;
@@ -33,7 +36,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     if review.name.is_empty() {
         tracing::Span::current().record("object_name", pod.metadata.display_name());
     }
-    let dry_run = review.dry_run == Some(true);
+
     let writes = if dry_run || mode == Mode::Audit { Writes::DryRun } else { Writes::Real };
     let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline), writes).await else {
         return reply;
@@ -62,7 +65,7 @@ async fn echo(admitter: &Admitter, mode: Mode, admitted: &Admitted<'_>, search: 
         version: env!("CARGO_PKG_VERSION").to_owned(),
         enforcing: mode == Mode::Enforce,
         problem: context.obstacles.iter().find(|obstacle| obstacle.is_error()).map(ToString::to_string),
-        warnings: admitter.check_schedulers(&policies.all, search).await,
+        warnings: admitter.check_policies(&policies.all, search).await,
     };
     if pod.metadata.annotations.get(names::PROBE) == Some(probe::QUESTION) {
         let edit = Edit::new(Field::Annotation, names::PROBE, json!(echo).to_string(), Source::Record);

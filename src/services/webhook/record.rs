@@ -7,14 +7,22 @@ use tracing::{debug, info, warn};
 use crate::{
     admit::pod::Admitted,
     decide::{
-        admission::{audit_mode::try_audited, review::Reply},
+        admission::{
+            audit_mode::try_audited,
+            review::{Reply, Request},
+        },
         context::Mode,
         gang::membership::Membership,
         keys::edit::Source,
         plan::Plan,
         policy::require::Shortfalls,
     },
-    model::{metadata::Field, names::DEFAULT_SCHEDULER, policy::Scheduler},
+    model::{
+        metadata::Field,
+        names::{self, DEFAULT_SCHEDULER},
+        pod::{Incoming, Link},
+        policy::Scheduler,
+    },
     sources::{health::metrics::METRICS, kube::events::Events},
 };
 
@@ -34,13 +42,22 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
     let parent = context.chain.first().map(ToString::to_string).unwrap_or_default();
     let denied = reply.denial.is_some();
 
+    let is_counted = !dry_run && !context.is_lookalike();
     for obstacle in &context.obstacles {
-        warn!(uid, namespace, pod = name, role, dry_run, denied, cause = obstacle.to_string(), "pod missed");
-        reply.warn(obstacle);
+        if is_counted || denied {
+            warn!(uid, namespace, pod = name, role, dry_run, denied, cause = obstacle.to_string(), "pod missed");
+        } else {
+            debug!(uid, namespace, pod = name, role, dry_run, cause = obstacle.to_string(), "not counted as missed");
+        }
+        // Ray's own cluster launcher, which SkyPilot uses, puts this label on pods that have no RayCluster.
+        if !(context.is_lookalike() && matches!(context.link, Link::Label { key: names::LEGACY_CLUSTER, .. })) {
+            reply.warn(obstacle);
+        }
     }
+    context.switches.warnings.iter().for_each(|warning| reply.warn(warning));
     // A pod that waits comes again if a later webhook changes it.
     let is_repeat = matches!(plan.gang.membership, Membership::Wait(_)) && reply.patch.is_empty() && !denied;
-    if let Some(obstacle) = context.obstacles.first().filter(|_| !is_repeat) {
+    if let Some(obstacle) = context.obstacles.first().filter(|_| is_counted && !is_repeat) {
         METRICS.missed_pod(obstacle.code());
     }
     reply.note("missed", list(context.obstacles.iter().map(ToString::to_string)));
@@ -48,7 +65,9 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
     if let (Membership::Without(reason), true) = (&plan.gang.membership, context.obstacles.is_empty()) {
         reply.note("no-group", (*reason).to_owned());
         if pod.scheduler() == Some(DEFAULT_SCHEDULER) {
-            METRICS.missed_pod("no_group");
+            if is_counted {
+                METRICS.missed_pod("no_group");
+            }
             let scheduler = plan.gang.scheduler.map_or("its gang", Scheduler::name);
             warn!(uid, namespace, pod = name, reason, "pod not moved to {scheduler}");
             reply.warn(format_args!("not moved to {scheduler}: {reason}"));
@@ -135,7 +154,7 @@ pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>
         let policy = &shortfall.requirement.policy;
         let key = &shortfall.requirement.key;
         METRICS.policy_finding(policy, "unmet");
-        info!(uid, namespace, pod = name, policy, key, "a required key is missing");
+        info!(uid, namespace, pod = name, policy, key, "{}", shortfall.requirement.log_message());
     }
     unmet.iter().for_each(|shortfall| reply.warn(shortfall));
     notes.extend(audited.iter().map(|shortfall| shortfall.to_string()));
@@ -144,14 +163,30 @@ pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>
 }
 
 /// Turns a reply's patch or denial into a report of it.
-pub fn withhold(uid: &str, reply: &mut Reply) {
+pub fn withhold(review: &Request<'_>, reply: &mut Reply) {
     let patch = std::mem::take(&mut reply.patch);
     let finding = match reply.denial.take() {
         Some(denial) => format!("would refuse: {denial}"),
         None if patch.is_empty() => return,
-        None => format!("would write {}", list(patch.iter().flat_map(written_keys))),
+        None => {
+            let keys = |removed: bool| {
+                list(
+                    patch
+                        .iter()
+                        .filter(|step| matches!(step, json_patch::PatchOperation::Remove(_)) == removed)
+                        .flat_map(written_keys),
+                )
+            };
+            let parts =
+                [("write", keys(false)), ("remove", keys(true))].into_iter().filter(|(_, keys)| !keys.is_empty());
+            parts.map(|(verb, keys)| format!("would {verb} {keys}")).collect::<Vec<_>>().join("; ")
+        }
     };
-    info!(uid, finding, "audit mode");
+    let object = review.object::<Incoming<'_>>().and_then(|object| object.metadata).unwrap_or_default();
+    let kind = &*review.kind.kind;
+    let (pod, name) =
+        if kind == "Pod" { (Some(object.display_name()), None) } else { (None, Some(object.display_name())) };
+    info!(uid = &*review.uid, namespace = review.namespace_of(&object), kind, pod, name, finding, "audit mode");
     reply.warn(format_args!("audit mode: {finding}"));
     reply.note("audit", finding);
 }

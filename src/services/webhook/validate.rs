@@ -13,9 +13,10 @@ use crate::{
             validation::Consequence,
         },
         context::Mode,
+        keys::creator::assume_creator,
     },
     model::{parent::ParentKind, ray_spec::RayObject},
-    sources::{health::metrics::METRICS, inventory::Search},
+    sources::{health::metrics::METRICS, inventory::search::Search},
 };
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
@@ -23,14 +24,18 @@ const ADVICE_TIME: Duration = Duration::from_secs(1);
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
-    let (Some(kind), Some(object), true) =
-        (ParentKind::of(&review.kind.group, &review.kind.kind), &review.object::<RayObject<'_>>(), is_write)
+    let (Some(kind), Some(mut object), true) =
+        (ParentKind::of(&review.kind.group, &review.kind.kind), review.object::<RayObject<'_>>(), is_write)
     else {
         return reply;
     };
     if object.metadata.is_deleting() {
         return reply;
     }
+    if mode == Mode::Audit && admitter.inventory.settings.record_creator {
+        assume_creator(&mut object.metadata, review.user());
+    }
+    let object = &object;
     let uid = &*review.uid;
     let namespace = review.namespace_of(&object.metadata);
     let name = object.metadata.display_name();
@@ -70,7 +75,17 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         let policy = &shortfall.requirement.policy;
         let key = &shortfall.requirement.key;
         METRICS.policy_finding(policy, finding);
-        info!(uid, namespace, kind = kind.name(), name, policy, key, finding, "a required key is missing");
+        info!(
+            uid,
+            namespace,
+            kind = kind.name(),
+            name,
+            policy,
+            key,
+            finding,
+            "{}",
+            shortfall.requirement.log_message()
+        );
     }
     reply.note("policy-audit", audited.join("; "));
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; "));

@@ -3,12 +3,16 @@
 
 pub mod policies;
 pub mod ray_pods;
+pub mod search;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use tokio::{task::JoinSet, time::Instant};
+use tokio::task::JoinSet;
 
-use self::policies::Policies;
+use self::{
+    policies::Policies,
+    search::{Search, first_of},
+};
 use super::{
     health::readiness::{Gate, Readiness},
     kube::{
@@ -24,17 +28,22 @@ use crate::{
         context::{Context, GroupLookup, Obstacle, Settings},
         gang::volcano,
         keys::held_back,
-        policy::selection::{Selectable, Selected},
+        policy::{
+            rules::Policy,
+            selection::{Selectable, Selected},
+        },
     },
     model::{
+        appwrapper::AppWrapper,
+        chain,
         cluster_spec::ClusterSpec,
         metadata::{Field, Metadata},
         names,
         namespace::Namespace,
-        parent::{Parent, ParentKind, RayOwner},
+        parent::{Parent, ParentKind, RayOwner, is_appwrapper_kind},
         pod::{Link, Pod},
         pod_group::PodGroup,
-        policy::PolicyMode,
+        policy::{Origin, POLICY_KIND, PolicyMode},
         queue::{Queue, RuntimeClass},
         selector::Selector,
     },
@@ -61,41 +70,9 @@ impl Record for Parent {
 
 impl Record for PodGroup {}
 impl Record for Namespace {}
+impl Record for AppWrapper {}
 impl Record for Queue {}
 impl Record for RuntimeClass {}
-
-/// Where to look, and for how long.
-#[derive(Clone, Copy)]
-pub struct Search<'a> {
-    pub namespace: &'a str,
-    pub deadline: Instant,
-    /// Whether a miss may cost a read from the API server.
-    live: bool,
-}
-
-impl<'a> Search<'a> {
-    pub fn until(namespace: &'a str, deadline: Instant) -> Self {
-        Self { namespace, deadline, live: true }
-    }
-
-    /// For when no request is waiting.
-    pub fn patient(namespace: &'a str) -> Self {
-        Self::until(namespace, Instant::now() + Duration::from_secs(30))
-    }
-
-    pub fn without_reads(self) -> Self {
-        Self { live: false, ..self }
-    }
-
-    /// What a cache lacks, or can't vouch for, counts as not there.
-    pub fn in_memory(namespace: &'a str) -> Self {
-        Self::patient(namespace).without_reads()
-    }
-
-    pub async fn find<T: Record>(self, cache: &Cache<T>, wanted: ObjectRef<'_>) -> Found<T> {
-        if self.live { cache.find(wanted, self.deadline).await } else { Ok(cache.cached(wanted)) }
-    }
-}
 
 pub struct Inventory {
     pub settings: Settings,
@@ -106,6 +83,8 @@ pub struct Inventory {
     ray_services: Cache<Parent>,
     ray_cron_jobs: Cache<Parent>,
     jobs: Cache<Job>,
+    /// Of each API group.
+    appwrappers: [Cache<AppWrapper>; 2],
     pub groups: Cache<PodGroup>,
     pub queues: Cache<Queue>,
     pub kai_queues: Cache<Queue>,
@@ -113,9 +92,6 @@ pub struct Inventory {
     pub namespaces: Cache<Namespace>,
     pub policies: Policies,
 }
-
-/// A policy on trial must not use up the time that the pod needs for its real look-ups.
-const AUDIT_PATIENCE: Duration = Duration::from_millis(300);
 
 pub const PARENT_KINDS: [ParentKind; 5] =
     [ParentKind::Cluster, ParentKind::LegacyCluster, ParentKind::Job, ParentKind::Service, ParentKind::CronJob];
@@ -148,6 +124,9 @@ impl Inventory {
                 uid: (*object.metadata.uid).into(),
                 ray_job: RayOwner::of_job(&object.metadata),
             }),
+            appwrappers: [&resources::APPWRAPPERS, &resources::LEGACY_APPWRAPPERS].map(|resource| {
+                Cache::new(api, Query::metadata(resource), |object| AppWrapper::new(without_snapshots(object.metadata)))
+            }),
             groups: Cache::new(api, Query::whole(&resources::POD_GROUPS), PodGroup::new),
             queues: Cache::new(api, Query::whole(&resources::QUEUES), Queue::new),
             kai_queues: Cache::new(api, Query::whole(&resources::KAI_QUEUES), Queue::new),
@@ -165,9 +144,10 @@ impl Inventory {
                 ("scheduling.run.ai", "Queue") => inventory.kai_queues.insert(manifest.cluster_object()?),
                 ("node.k8s.io", "RuntimeClass") => inventory.runtime_classes.insert(manifest.cluster_object()?),
                 ("", "Namespace") => inventory.namespaces.insert(manifest.cluster_object()?),
-                policies::KIND if inventory.settings.policies => {
+                POLICY_KIND if inventory.settings.policies => {
                     inventory.policies.stored.insert(policies::from_manifest(manifest)?)
                 }
+                (group, kind) if is_appwrapper_kind(group, kind) => inventory.appwrappers[0].insert(manifest.object()?),
                 (group, kind) => {
                     if let Some(kind) = ParentKind::of(group, kind) {
                         inventory.parents(kind).insert(manifest.object()?);
@@ -185,6 +165,7 @@ impl Inventory {
         }
         if self.settings.policies {
             tasks.spawn(self.namespaces.clone().follow(readiness.gate(resources::NAMESPACES.name)));
+            self.appwrappers.iter().for_each(|cache| _ = tasks.spawn(cache.clone().follow(Gate::default())));
         } else if self.settings.pod_groups {
             tasks.spawn(self.namespaces.clone().follow(Gate::default()));
         }
@@ -206,6 +187,7 @@ impl Inventory {
         }
         tokio::join!(
             self.jobs.preload(namespace),
+            futures::future::join_all(self.appwrappers.iter().map(|cache| cache.preload(namespace))),
             self.groups.preload(namespace),
             self.namespaces.preload(""),
             self.queues.preload(""),
@@ -218,6 +200,7 @@ impl Inventory {
     /// Of everything that a pod's keys come from.
     pub fn changes(&self) -> Changes {
         let others = self.namespaces.changes().and(self.policies.stored.changes());
+        let others = self.appwrappers.iter().map(Cache::changes).fold(others, Changes::and);
         PARENT_KINDS.into_iter().fold(others, |changes, kind| changes.and(self.parents(kind).changes()))
     }
 
@@ -228,18 +211,37 @@ impl Inventory {
         chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
     ) -> Option<(Context<'a>, Selected)> {
-        let mut context = Context::new(&self.settings, pod)?;
-        let (chain, obstacle) = match chain {
-            Some(chain) => (chain.to_vec(), None),
-            None => match self.parent(pod, context.link, search).await? {
-                Ok(parent) => self.chain(parent, search).await,
-                Err(obstacle) => (Vec::new(), Some(obstacle)),
-            },
-        };
-        context.chain = chain;
-        context.obstacles.extend(obstacle);
-        let policies = self.find_policies(pod, &mut context, search).await;
-        Some((context, policies))
+        for link in pod.links(&self.settings.parent_labels) {
+            let (chain, obstacle) = match chain {
+                Some(chain) => (chain.to_vec(), None),
+                None => match self.parent(pod, link, search).await {
+                    Some(Ok(parent)) => self.chain(parent, search).await,
+                    Some(Err(obstacle)) => (Vec::new(), Some(obstacle)),
+                    None => continue,
+                },
+            };
+            let mut context = Context::new(&self.settings, pod, link, chain);
+            context.obstacles.extend(obstacle);
+            let policies = self.find_policies(pod, &mut context, search).await;
+            self.find_appwrapper(&mut context, &policies, search).await;
+            return Some((context, policies));
+        }
+        None
+    }
+
+    async fn find_appwrapper(&self, context: &mut Context<'_>, policies: &Selected, search: Search<'_>) {
+        let Some(name) = chain::appwrapper(&context.chain) else { return };
+        let is_read_by =
+            |policies: &[Arc<Policy>]| policies.iter().any(|policy| policy.copies_from(Origin::AppWrapper));
+        let is_enforced = is_read_by(&policies.enforced.applied);
+        if !is_enforced && !is_read_by(&policies.audited) {
+            return;
+        }
+        let places = self.appwrappers.each_ref().map(|cache| (cache, ObjectRef::named(search.namespace, name)));
+        match first_of(&places, if is_enforced { search } else { search.briefly() }, |_| true).await {
+            Ok(found) => context.appwrapper = found,
+            Err(error) => context.obstacles.extend(is_enforced.then(|| read_failed("AppWrapper", name, &error))),
+        }
     }
 
     pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<Namespace>, ApiError> {
@@ -253,12 +255,7 @@ impl Inventory {
         context.obstacles.extend(error.map(|error| Obstacle::read_failed("the RayPodPolicies", &error)));
         let mut namespace_error = None;
         if let Some(mode) = policies.namespace_use() {
-            let deadline = if mode == PolicyMode::Audit {
-                search.deadline.min(Instant::now() + AUDIT_PATIENCE)
-            } else {
-                search.deadline
-            };
-            match self.namespace(Search { deadline, ..search }).await {
+            match self.namespace(if mode == PolicyMode::Audit { search.briefly() } else { search }).await {
                 Ok(found) => context.namespace = Some(found),
                 Err(error) => namespace_error = Some(error),
             }
@@ -358,27 +355,8 @@ impl Inventory {
 
 /// Snapshots such as last-applied-configuration are most of a parent's bytes, and are never copied.
 fn without_snapshots(mut metadata: Metadata<'_>) -> Metadata<'_> {
-    metadata.annotations.blank(|key| key != names::GROUP_NAME && held_back::is_never(Field::Annotation, key));
+    metadata.annotations.blank(held_back::is_snapshot);
     metadata
-}
-
-/// The first that exists and fits. Memory is tried for all before the API server is asked for any, or every
-/// pod would pay a read for each better candidate that will never exist.
-async fn first_of<T: Record>(
-    places: &[(&Cache<T>, ObjectRef<'_>)],
-    search: Search<'_>,
-    fits: impl Fn(&T) -> bool,
-) -> Found<T> {
-    let in_memory = |(cache, wanted): &(&Cache<T>, ObjectRef<'_>)| cache.cached(*wanted).filter(|record| fits(record));
-    if let Some(record) = places.iter().find_map(in_memory) {
-        return Ok(Some(record));
-    }
-    for (cache, wanted) in places {
-        if let Some(record) = search.find(cache, *wanted).await?.filter(|record| fits(record)) {
-            return Ok(Some(record));
-        }
-    }
-    Ok(None)
 }
 
 fn required<T>(found: Found<T>, kind: &'static str, name: &str) -> Result<Arc<T>, Obstacle> {

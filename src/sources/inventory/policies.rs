@@ -6,13 +6,13 @@ use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    decide::policy::{rules::Policy, selection::PolicySet},
+    decide::policy::{faults::Faults, rules::Policy, selection::PolicySet},
     model::{
         metadata::{Object, part},
         policy::{RayPodPolicySpec, RayPodPolicyStatus},
     },
     sources::{
-        health::readiness::Gate,
+        health::{metrics::METRICS, readiness::Gate},
         kube::{
             api_server::{ApiError, ApiServer, Query},
             cache::{Cache, Record},
@@ -26,17 +26,12 @@ use crate::{
 /// While the watch is broken, one live list serves every request for this long.
 const LIST_LIFE: Duration = Duration::from_millis(500);
 
-pub const KIND: (&str, &str) = ("raystamp.io", "RayPodPolicy");
-
 pub struct StoredPolicy {
     pub name: Box<str>,
     pub uid: Box<str>,
     pub generation: i64,
     pub status: RayPodPolicyStatus,
-    /// An invalid policy is ignored whole.
-    pub compiled: Result<Arc<Policy>, String>,
-    /// Of an invalid one.
-    reach: Option<Arc<Policy>>,
+    pub compiled: Arc<Policy>,
 }
 
 impl Record for StoredPolicy {}
@@ -50,17 +45,13 @@ impl PartialEq for StoredPolicy {
 impl StoredPolicy {
     fn new(object: Object<'_>) -> Self {
         let Object { metadata, spec, status, .. } = object;
-        let spec = part::<RayPodPolicySpec>(&spec).map_err(|error| format!("spec.{error}"));
-        let compile = |spec| Policy::compile(&metadata.name, spec).map_err(|invalid| invalid.to_string());
-        let compiled = spec.clone().and_then(compile).map(Arc::new);
-        let reach = compiled.is_err().then(|| Policy::reach(&metadata.name, spec.unwrap_or_default())).flatten();
+
         Self {
             name: (*metadata.name).into(),
             uid: (*metadata.uid).into(),
             generation: metadata.generation,
             status: part(&status).unwrap_or_default(),
-            compiled,
-            reach: reach.map(Arc::new),
+            compiled: Arc::new(Policy::stored(&metadata.name, part(&spec).unwrap_or_default())),
         }
     }
 }
@@ -77,9 +68,8 @@ pub fn from_manifest(manifest: &Manifest) -> Result<Object<'_>, ManifestError> {
         return Err(manifest.child("apiVersion").error("a RayPodPolicy's apiVersion is raystamp.io/v1alpha1"));
     }
     let typed: Option<RayPodPolicySpec> = spec.typed()?;
-    Policy::compile(&object.metadata.name, typed.unwrap_or_default())
-        .map_err(|invalid| spec.descend(&invalid.path).error(invalid))?;
-    Ok(object)
+    let Policy { faults, .. } = Policy::compile(&object.metadata.name, typed.unwrap_or_default(), Faults::default());
+    faults.0.into_iter().next().map_or(Ok(object), |fault| Err(spec.descend(&fault.path).error(fault.to_string())))
 }
 
 #[derive(Clone)]
@@ -165,6 +155,7 @@ impl Policies {
 }
 
 fn assemble(stored: &[Arc<StoredPolicy>]) -> Arc<PolicySet> {
-    let valid = stored.iter().filter_map(|policy| policy.compiled.clone().ok());
-    Arc::new(PolicySet::new(valid.collect(), stored.iter().filter_map(|policy| policy.reach.clone()).collect()))
+    let set = PolicySet::new(stored.iter().map(|policy| Arc::clone(&policy.compiled)).collect());
+    METRICS.invalid_policies.set(set.faulty().count().try_into().unwrap_or(i64::MAX));
+    Arc::new(set)
 }

@@ -29,6 +29,9 @@ pub const RAY_JOBS: Resource = Resource { name: "rayjobs.ray.io", versions: KUBE
 pub const RAY_SERVICES: Resource = Resource { name: "rayservices.ray.io", versions: KUBERAY };
 pub const RAY_CRON_JOBS: Resource = Resource { name: "raycronjobs.ray.io", versions: V1 };
 pub const LEGACY_CLUSTERS: Resource = Resource { name: "rayclusters.cluster.ray.io", versions: V1 };
+pub const APPWRAPPERS: Resource =
+    Resource { name: "appwrappers.workload.codeflare.dev", versions: &["v1beta2", "v1beta1"] };
+pub const LEGACY_APPWRAPPERS: Resource = Resource { name: "appwrappers.mcad.ibm.com", versions: &["v1beta1"] };
 pub const JOBS: Resource = Resource { name: "jobs.batch", versions: V1 };
 pub const POD_GROUPS: Resource = Resource { name: "podgroups.scheduling.volcano.sh", versions: &["v1beta1"] };
 

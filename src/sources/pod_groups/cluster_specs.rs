@@ -9,7 +9,7 @@ use super::error::{CLUSTER_GONE, GroupError};
 use crate::{
     model::{cluster_spec::ClusterSpec, metadata::Object, parent::Parent},
     sources::{
-        inventory::Search,
+        inventory::search::Search,
         kube::{
             api_server::{ApiError, ApiServer, Query},
             resources::RAY_CLUSTERS,

@@ -4,7 +4,7 @@ use super::error::GroupError;
 use crate::{
     model::{pod_group::DEFAULT_QUEUE, policy::Scheduler, queue::QueueFault, syntax},
     sources::{
-        inventory::{Inventory, Search},
+        inventory::{Inventory, search::Search},
         kube::{api_server::ApiError, cache::ObjectRef},
     },
 };

@@ -18,7 +18,7 @@ use crate::{
     },
     sources::{
         health::metrics::METRICS,
-        inventory::{Search, ray_pods::UNFINISHED},
+        inventory::{ray_pods::UNFINISHED, search::Search},
         kube::{
             api_server::{ApiError, ApiServer, Query},
             cache::{Cache, Found, ObjectRef},

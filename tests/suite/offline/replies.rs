@@ -63,7 +63,7 @@ fn a_decision_is_recorded_by_key_and_never_by_value() {
     assert_eq!(server.metric("reviews_total", r#"hook="pod",outcome="patched""#), 1.0);
     assert_eq!(server.metric("review_duration_seconds_count", ""), 3.0);
     assert_eq!(server.metric("skipped_keys_total", "by_name"), 1.0);
-    assert_eq!(server.metric("missed_pods_total", "parent_not_found"), 1.0);
+    assert_eq!(server.metric("missed_pods_total", "parent_not_found"), 0.0, "no Ray operator made that pod");
     assert_eq!(server.metric("missed_pods_total", "unreadable"), 1.0);
     let log = server.daemon.log();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

@@ -232,6 +232,7 @@ fn audit_says_what_it_passed_over_and_what_it_could_not_tell() {
 fn a_policy_that_turns_invalid_takes_nothing_from_running_pods() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
+    plane.delete(&object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "00-raystamp"));
     let team = json!({"matchLabels": {"kubernetes.io/metadata.name": "team"}});
     let forcing = policy("forcing", json!({"namespaceSelector": team, "annotations": {"set": {"forced": "1"}}}));
     plane.enact(&forcing);
@@ -240,7 +241,10 @@ fn a_policy_that_turns_invalid_takes_nothing_from_running_pods() {
     let [selected, other] = clusters.each_ref().map(|cluster| plane.create(&worker(cluster)));
     assert_eq!(selected.annotation_at("forced"), Some("1"));
 
-    plane.patch(&forcing, json!({"spec": {"annotations": {"set": {"ray.io/never": "1"}}}})).ok();
+    until("the slip to be stored", || {
+        plane.patch(&forcing, json!({"spec": {"annotations": {"set": {"forced": null, "ray.io/forced": "1"}}}})).code
+            == 200
+    });
     plane.patch(&clusters[1], json!({}).annotation("late", "1")).ok();
     let fix = plane.raystamp(&["audit", "-A", "--fix"]);
     assert!(fix.code == 1 && fix.stdout.contains("the policy forcing is invalid"), "{}", fix.stdout);

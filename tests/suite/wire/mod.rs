@@ -1,7 +1,9 @@
 //! The binary behind a real kube-apiserver.
 
 mod certificates;
+mod cost_labels;
 mod faults;
+mod faulty_policies;
 mod gang_queues;
 mod gang_upkeep;
 mod gangs;

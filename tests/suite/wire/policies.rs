@@ -2,7 +2,7 @@ use crate::prelude::*;
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_bad_policy_is_refused_by_the_api_server_or_fails_alone() {
+fn a_bad_policy_is_refused_with_the_path_of_its_field() {
     let plane = Plane::start();
     let _server = plane.webhook(&["--on-error=deny"]);
     for (spec, field) in [
@@ -17,20 +17,27 @@ fn a_bad_policy_is_refused_by_the_api_server_or_fails_alone() {
             "spec.clusterSelector.matchExpressions[0]",
         ),
         (json!({"volcano": {"queue": "Q"}}), "spec.volcano.queue"),
+        (json!({"labels": {"derive": [{"key": "k", "fact": "Owner"}]}}), "spec.labels.derive[0].fact"),
+        (
+            json!({"labels": {"derive": [{"key": "k"}]}}),
+            "spec.labels.derive.0: give exactly one of fact, annotation and label",
+        ),
+        (
+            json!({"labels": {"derive": [{"key": "k", "annotation": "a.io/last-applied"}]}}),
+            "spec.labels.derive.0: a.io/last-applied is a snapshot",
+        ),
+        (json!({"labels": {"allow": {"k": ["a b"]}}}), "spec.labels.allow.k: no label can match"),
+        (
+            json!({"annotations": {"set": {"ray.io/ft-enabled": "true"}}}),
+            "spec.annotations.set.ray.io/ft-enabled: no policy can write",
+        ),
     ] {
         plane.try_create(&policy("bad", spec)).assert_refused(&[field]);
     }
 
     plane.enact(&object("raystamp.io/v1alpha1", "RayPodPolicy", "empty"));
     plane.enact(&policy("good", json!({"annotations": {"default": {"prometheus.io/scrape": "true"}}})));
-    let never =
-        plane.create(&policy("never", json!({"annotations": {"set": {"ray.io/ft-enabled": "true", "fine": "1"}}})));
-    let ready = plane.await_policy(&never);
-    assert!(
-        ready["status"] == "False"
-            && ready["message"].as_str().unwrap().contains("no policy can write ray.io/ft-enabled"),
-        "{ready}"
-    );
+
     let cluster = plane.create(&cluster("c"));
     assert_eq!(plane.create(&head(&cluster)).annotation_at("raystamp.io/annotations"), Some("prometheus.io/scrape"));
     assert_eq!(
@@ -38,9 +45,6 @@ fn a_bad_policy_is_refused_by_the_api_server_or_fails_alone() {
         Some("false")
     );
 
-    plane.patch(&never, json!({"spec": {"annotations": {"set": {"ray.io/ft-enabled": null}}}})).ok();
-    assert_eq!(plane.await_policy(&never)["status"], "True");
-    assert_eq!(plane.create(&head(&cluster)).annotation_at("fine"), Some("1"));
     assert!(
         plane
             .kubectl(&["get", "rpp", "good"])

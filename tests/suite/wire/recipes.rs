@@ -4,9 +4,11 @@ use crate::{prelude::*, testbed::read_yaml};
 
 type Recipe = (&'static str, fn(&Plane));
 
-const RECIPES: [Recipe; 7] = [
+const RECIPES: [Recipe; 9] = [
     ("allow-list", allow_list),
+    ("chargeback", chargeback),
     ("cost-labels", cost_labels),
+    ("mesh-for-submitters", mesh_for_submitters),
     ("multus-network", multus_network),
     ("no-mesh-for-submitters", no_mesh_for_submitters),
     ("protect-heads", protect_heads),
@@ -20,7 +22,8 @@ fn each_recipe_does_what_it_says() {
     let folder = root().join("examples/policies");
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), RECIPES.len(), "a recipe has no test");
     let plane = Plane::start();
-    let _server = plane.webhook(&["--on-error=deny"]);
+    plane.install(&["recordCreator=true"]);
+    let _server = plane.serve(&plane.url, &["--on-error=deny", "--record-creator"]);
     for (name, check) in RECIPES {
         let policy = read_yaml(&folder.join(format!("{name}.yaml"))).remove(0);
         plane.enact(&policy);
@@ -46,6 +49,32 @@ fn allow_list(plane: &Plane) {
         "example.com/a"
     );
     assert_eq!(copied(plane.create(&annotated)), "example.com/a,example.com/secret-key,other.org/a");
+}
+
+fn chargeback(plane: &Plane) {
+    let keys = ["example.com/team", "example.com/workload", "example.com/creator"];
+    let forge = |object: Value| {
+        keys.iter().fold(object, |object, key| object.label(key, "forged")).annotation("raystamp.io/creator", "forged")
+    };
+    let parent = create_in(plane, namespace("charged").label(keys[0], "vision"), forge(ray_job("nightly")));
+    let child = plane.create(&forge(cluster("nightly-x").owned_by(&parent)));
+    let submitter = pod_of(&plane.create(&job("nightly").owned_by(&parent))).label("ray.io/cluster", "another");
+    let user = parent.annotation_at("raystamp.io/creator");
+    assert_eq!(user, Some("admin"));
+    for pod in [head(&child), worker(&child), submitter] {
+        let pod = plane.create(&forge(pod));
+        assert_eq!(keys.map(|key| pod.label_at(key)), [Some("vision"), Some("nightly"), user]);
+    }
+    plane
+        .try_create(&forge(cluster("no-team")))
+        .assert_refused(&["example.com/team", "added to the Namespace's labels"]);
+}
+
+fn mesh_for_submitters(plane: &Plane) {
+    let parent = plane
+        .create(&ray_job("strict").annotation("linkerd.io/inject", "enabled").annotation("dapr.io/enabled", "true"));
+    let submitter = plane.create(&pod_of(&plane.create(&job("strict").owned_by(&parent))));
+    assert_eq!(submitter.annotation_at("raystamp.io/annotations"), Some("linkerd.io/inject"));
 }
 
 fn cost_labels(plane: &Plane) {

@@ -4,14 +4,18 @@ pub mod table;
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use self::table::{Class, PARENT_LABEL, RULES, Rule};
-use crate::{decide::context::Settings, model::metadata::Field};
+use self::table::{Class, PARENT_LABEL, RULES, Rule, SIDECAR};
+use crate::{
+    decide::context::Settings,
+    model::{metadata::Field, role::Role},
+};
 
 #[derive(Default)]
 struct RuleIndex {
     keys: HashMap<&'static str, &'static Rule>,
     domains: HashMap<&'static str, &'static Rule>,
     prefixes: Vec<(&'static str, &'static Rule)>,
+    parts: Vec<(&'static str, &'static Rule)>,
 }
 
 static INDEX: LazyLock<RuleIndex> = LazyLock::new(|| {
@@ -20,6 +24,8 @@ static INDEX: LazyLock<RuleIndex> = LazyLock::new(|| {
         for pattern in rule.keys {
             if let Some(domain) = pattern.strip_suffix("/*") {
                 index.domains.insert(domain, rule);
+            } else if pattern.starts_with('*') {
+                index.parts.push((pattern.trim_matches('*'), rule));
             } else if let Some(prefix) = pattern.strip_suffix('*') {
                 index.prefixes.push((prefix, rule));
             } else {
@@ -46,13 +52,34 @@ pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
         found.map(|(_, rule)| *rule).filter(applies)
     };
     let by_domain = || domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
-    by_key.or_else(by_prefix).or_else(by_domain)
+    let by_part = || index.parts.iter().find(|(part, _)| key.contains(part)).map(|(_, rule)| *rule);
+    by_key.or_else(by_part).or_else(by_prefix).or_else(by_domain)
 }
 
 /// A key's domain, then each domain above that.
 pub fn domains(key: &str) -> impl Iterator<Item = &str> {
     let domain = key.split_once('/').map(|(domain, _)| domain);
     std::iter::successors(domain, |domain| Some(domain.split_once('.')?.1))
+}
+
+pub fn is_snapshot(key: &str) -> bool {
+    rule(Field::Annotation, key).is_some_and(|rule| rule.is_snapshot)
+}
+
+/// The rule for a value that would give a sidecar to a pod which has to end. `setting` looks up another annotation.
+pub fn sidecar<'a>(
+    role: Role,
+    key: &str,
+    value: &str,
+    setting: impl Fn(&str) -> Option<&'a str>,
+) -> Option<&'static Rule> {
+    let is_on = |value: &str| {
+        !["", "false", "f", "no", "n", "off", "0", "disabled"].iter().any(|off| value.eq_ignore_ascii_case(off))
+    };
+    // Vault then adds only an init container.
+    let is_init_only =
+        || key.starts_with("vault.") && setting("vault.hashicorp.com/agent-pre-populate-only").is_some_and(is_on);
+    (!role.is_node() && SIDECAR.keys.contains(&key) && is_on(value) && !is_init_only()).then_some(&SIDECAR)
 }
 
 pub fn is_never(field: Field, key: &str) -> bool {
@@ -113,8 +140,9 @@ mod tests {
             "# Held-back keys\n\n\
              <!-- Generated from src/decide/keys/held_back/table.rs: UPDATE_GENERATED=1 cargo test --lib -->\n\n\
              raystamp copies every annotation of a pod's parents except these. `example.com/*` covers that domain and its\n\
-             subdomains, so `ray.io/*` covers `odh.ray.io/x` and not `notray.io/x`. A row holds for labels and annotations\n\
-             alike unless it says otherwise. A key that the pod's own template has is never removed.\n",
+             subdomains, so `ray.io/*` covers `odh.ray.io/x` and not `notray.io/x`. `*text*` covers every key that has that\n\
+             text in it. A row holds for labels and annotations alike unless it says otherwise.\n\
+             A key that the pod's own template has is never removed.\n",
         );
         for (class, heading) in [
             (Class::Never, "## Never\n\nNo policy can write these."),
@@ -124,9 +152,15 @@ mod tests {
             ),
         ] {
             page += &format!("\n{heading}\n\n| Keys | Why |\n|---|---|\n");
-            for row in RULES.iter().filter(|row| row.class == class) {
+            for row in RULES.iter().chain([&SIDECAR]).filter(|row| row.class == class) {
                 let keys: Vec<_> = row.keys.iter().map(|key| format!("`{key}`")).collect();
-                let scope = if row.labels_only { "as labels: " } else { "" };
+                let scope = if row.labels_only {
+                    "as labels: "
+                } else if *row == SIDECAR {
+                    "on submitter and cleanup pods, with a value that turns it on: "
+                } else {
+                    ""
+                };
                 page += &format!("| {scope}{} | {} |\n", keys.join(", "), row.reason);
             }
         }

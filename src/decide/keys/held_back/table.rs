@@ -11,17 +11,19 @@ pub enum Class {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Rule {
     pub class: Class,
-    /// `example.com/*` is that domain and its subdomains, `text*` is a prefix, and anything else
-    /// is one key.
+    /// `example.com/*` is that domain and its subdomains, `text*` is a prefix, `*text*` is part of a key, and
+    /// anything else is one key.
     pub keys: &'static [&'static str],
     pub labels_only: bool,
     /// Whether a person who puts this on a Ray object plainly wants it on the pods.
     pub meant_for_pods: bool,
+    /// Whether its value is a copy of the whole object, which nothing may read and no cache keeps.
+    pub is_snapshot: bool,
     pub reason: &'static str,
 }
 
 const fn never(keys: &'static [&'static str], reason: &'static str) -> Rule {
-    Rule { class: Class::Never, keys, labels_only: false, meant_for_pods: false, reason }
+    Rule { class: Class::Never, keys, labels_only: false, meant_for_pods: false, is_snapshot: false, reason }
 }
 
 const fn by_name(keys: &'static [&'static str], reason: &'static str) -> Rule {
@@ -33,6 +35,10 @@ impl Rule {
         Self { labels_only: true, ..self }
     }
 
+    const fn snapshots(self) -> Self {
+        Self { is_snapshot: true, ..self }
+    }
+
     const fn for_pods(self) -> Self {
         Self { meant_for_pods: true, ..self }
     }
@@ -41,21 +47,40 @@ impl Rule {
 /// For the labels of `--parent-label`.
 pub static PARENT_LABEL: Rule = never(&[], "raystamp finds a pod's parent by it").only_labels();
 
+/// For the roles `submitter` and `cleanup`, and only with a value that turns the injector on.
+pub static SIDECAR: Rule = by_name(
+    &[
+        "sidecar.istio.io/inject",
+        "istio.io/rev",
+        "linkerd.io/inject",
+        "vault.hashicorp.com/agent-inject",
+        "consul.hashicorp.com/connect-inject",
+        "dapr.io/enabled",
+        "kuma.io/sidecar-injection",
+    ],
+    "a sidecar can keep this pod's Job from ever ending",
+);
+
 pub static RULES: &[Rule] = &[
-    never(
-        &["kubectl.kubernetes.io/last-applied-configuration", "applyset.kubernetes.io/*"],
-        "kubectl apply --prune deletes pods that carry it",
-    ),
+    never(&["kubectl.kubernetes.io/last-applied-configuration"], "kubectl apply --prune deletes pods that carry it")
+        .snapshots(),
+    never(&["applyset.kubernetes.io/*"], "kubectl apply --prune deletes pods that carry it"),
     never(
         &[
+            "*last-applied*",
+            "*last-handled*",
+            "*lastApplied*",
+            "*last_applied*",
             "kopf.zalando.org/*",
             "kapp.k14s.io/original*",
             "objectset.rio.cattle.io/applied",
-            "banzaicloud.com/last-applied",
             "configsync.gke.io/declared-fields",
         ],
         "a snapshot of the whole parent, which is large and can hold secrets",
-    ),
+    )
+    .snapshots(),
+    never(&["scheduling.volcano.sh/queue-allocation-gate"], "Volcano would put a scheduling gate on the pod")
+        .for_pods(),
     never(&["ray.io/*"], "KubeRay's own state; a copy on a pod can mislead the operator"),
     never(
         &["ray-cluster-name", "ray-node-type", "ray-user-node-type", "ray-node-uuid"],
@@ -128,6 +153,14 @@ pub static RULES: &[Rule] = &[
             "kubernetes.io/change-cause",
         ],
         "a deployment tool's bookkeeping",
+    ),
+    by_name(
+        &["kyverno.io/*", "gatekeeper.sh/*", "sigstore.dev/*", "kubewarden.io/*", "jspolicy.com/*"],
+        "an admission tool's record about the parent, which says nothing true of the pod",
+    ),
+    by_name(
+        &["external-dns.alpha.kubernetes.io/*", "external-dns.kubernetes.io/*"],
+        "each pod would claim the parent's DNS name",
     ),
     by_name(&["app.kubernetes.io/*"], "says which tool manages an object"),
     by_name(

@@ -24,7 +24,7 @@ use crate::{
         queue::QueueFault,
     },
     sources::{
-        inventory::Search,
+        inventory::search::Search,
         kube::{api_server::ApiError, cache::ObjectRef},
         pod_groups::{error::GroupError, writer::Writes},
     },

@@ -1,0 +1,27 @@
+//! Refuses a RayPodPolicy that would not be Ready.
+
+use crate::{
+    decide::{
+        admission::review::{Reply, Request},
+        policy::{faults::Invalid, rules::Policy},
+    },
+    model::metadata::{Object, part},
+};
+
+pub fn admit(review: &Request<'_>) -> Reply {
+    let mut reply = Reply::default();
+    let compile = |object: Object<'_>| Policy::stored(&object.metadata.name, part(&object.spec).unwrap_or_default());
+    let Some(policy) = review.object().map(compile) else { return reply };
+    let earlier = review.old_object().map(compile).map(|old| old.faults.0).unwrap_or_default();
+    // A policy that was faulty already can be mended in steps, and edited meanwhile. Places in its lists may shift.
+    let is_new = |fault: &&Invalid| {
+        !earlier.iter().any(|old| old.cause == fault.cause && old.path.first() == fault.path.first())
+    };
+    let new: Vec<String> = policy.faults.0.iter().filter(is_new).take(8).map(ToString::to_string).collect();
+    if new.is_empty() {
+        policy.complaint().iter().for_each(|complaint| reply.warn(complaint));
+    } else {
+        reply.denial = Some(format!("RayPodPolicy {} is invalid: {}", policy.name, new.join("; ")));
+    }
+    reply
+}

@@ -1,0 +1,64 @@
+//! How a look-up may use the caches and the API server.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::sources::kube::cache::{Cache, Found, ObjectRef, Record};
+
+/// Where to look, and for how long.
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub namespace: &'a str,
+    pub deadline: Instant,
+    /// Whether a miss may cost a read from the API server.
+    live: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn until(namespace: &'a str, deadline: Instant) -> Self {
+        Self { namespace, deadline, live: true }
+    }
+
+    /// For when no request is waiting.
+    pub fn patient(namespace: &'a str) -> Self {
+        Self::until(namespace, Instant::now() + Duration::from_secs(30))
+    }
+
+    /// A policy on trial must not use up the time that the pod needs for its real look-ups.
+    pub fn briefly(self) -> Self {
+        Self { deadline: self.deadline.min(Instant::now() + Duration::from_millis(300)), ..self }
+    }
+
+    pub fn without_reads(self) -> Self {
+        Self { live: false, ..self }
+    }
+
+    /// What a cache lacks, or can't vouch for, counts as not there.
+    pub fn in_memory(namespace: &'a str) -> Self {
+        Self::patient(namespace).without_reads()
+    }
+
+    pub async fn find<T: Record>(self, cache: &Cache<T>, wanted: ObjectRef<'_>) -> Found<T> {
+        if self.live { cache.find(wanted, self.deadline).await } else { Ok(cache.cached(wanted)) }
+    }
+}
+
+/// The first that exists and fits. Memory is tried for all before the API server is asked for any, or every
+/// pod would pay a read for each better candidate that will never exist.
+pub async fn first_of<T: Record>(
+    places: &[(&Cache<T>, ObjectRef<'_>)],
+    search: Search<'_>,
+    fits: impl Fn(&T) -> bool,
+) -> Found<T> {
+    let in_memory = |(cache, wanted): &(&Cache<T>, ObjectRef<'_>)| cache.cached(*wanted).filter(|record| fits(record));
+    if let Some(record) = places.iter().find_map(in_memory) {
+        return Ok(Some(record));
+    }
+    for (cache, wanted) in places {
+        if let Some(record) = search.find(cache, *wanted).await?.filter(|record| fits(record)) {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
+}

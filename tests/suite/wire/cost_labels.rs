@@ -1,0 +1,104 @@
+//! Where keys come from, with the managedFields and the users of a real API server.
+
+use crate::{prelude::*, testbed::api::collection};
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_key_that_kuberay_copied_down_follows_its_origin_and_one_set_by_hand_stays() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let annotated = |object: Value| {
+        ["edited", "removed", "by-hand"].iter().fold(object, |object, key| object.annotation(key, "old"))
+    };
+    let parent = plane.create(&annotated(ray_job("j")));
+    let child = annotated(cluster("c").owned_by(&parent));
+    let child = plane.call("POST", &format!("{}?fieldManager=kuberay-operator", collection(&child)), &child).ok();
+    let running = plane.create(&worker(&child));
+
+    plane.patch(&child, json!({}).annotation("by-hand", "mine")).ok();
+    plane
+        .patch(&parent, json!({"metadata": {"annotations": {"edited": "new", "removed": null, "by-hand": "new"}}}))
+        .ok();
+    let keys = |pod: Value| json!(["edited", "removed", "by-hand"].map(|key| pod.annotation_at(key)));
+    let expected = json!(["new", null, "mine"]);
+    until_eq("a new pod's keys", || keys(plane.dry_run(&worker(&child)).ok()), expected.clone());
+    assert_eq!(plane.raystamp(&["audit"]).code, 1);
+    plane.raystamp(&["audit", "--fix"]).ok();
+    assert_eq!(keys(plane.get(&running)), expected);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn the_creator_is_the_requesting_user_and_no_update_changes_it() {
+    let key = "raystamp.io/creator";
+    let plane = Plane::start();
+    let older = plane.create(&cluster("older"));
+    plane.install(&["recordCreator=true"]);
+    let _server = plane.serve(&plane.url, &["--record-creator"]);
+    plane.enact(&policy("p", json!({"labels": {"derive": [{"key": "user", "fact": "Creator"}]}})));
+    let file = plane.folder().join("cluster.json");
+    std::fs::write(&file, cluster("c").annotation(key, "bob").to_string()).unwrap();
+    plane
+        .kubectl(&["create", "--as=alice@example.com", "--as-group=system:masters", "-f", file.to_str().unwrap()])
+        .ok();
+    let made = plane.get(&cluster("c"));
+    assert_eq!(plane.create(&head(&made)).label_at("user"), Some("alice_example.com"));
+    for value in [json!("bob"), Value::Null] {
+        let edit = |object: &Value| plane.patch(object, json!({"metadata": {"annotations": {key: value}}})).ok();
+        assert_eq!(edit(&made).annotation_at(key), Some("alice@example.com"));
+        assert_eq!(edit(&older).annotation_at(key), None);
+    }
+    assert_eq!(plane.create(&head(&older).label("user", "bob")).label_at("user"), None);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn sync_takes_back_a_forged_label_and_follows_an_appwrapper() {
+    let plane = Plane::start();
+    plane.install(&["sync.enabled=true"]);
+    let _server = plane.serve(&plane.url, &[]);
+    let rules = json!({
+        "copy": [{"keys": ["team"], "from": "Namespace", "exclusive": true}],
+        "derive": [{"key": "project", "annotation": "example.com/project", "from": "AppWrapper"}],
+        "allow": {"project": ["Deep_*"]},
+    });
+    plane.enact(&policy("p", json!({"sync": true, "labels": rules})));
+    let wrapper = object("workload.codeflare.dev/v1beta2", "AppWrapper", "w")
+        .spec(json!({"components": [{"template": cluster("c")}]}));
+    let wrapper = plane.create(&wrapper.annotation("example.com/project", "Deep Sea"));
+    let pod = plane.create(&head(&plane.create(&cluster("c").owned_by(&wrapper))).label("team", "forged"));
+    assert_eq!([pod.label_at("team"), pod.label_at("project")], [None, Some("Deep_Sea")]);
+    assert!(
+        plane
+            .raystamp(&["explain", pod.name()])
+            .ok()
+            .contains("the annotation example.com/project of AppWrapper/w, by policy p")
+    );
+
+    plane.patch(&pod, json!({}).label("team", "forged")).ok();
+    plane.patch(&wrapper, json!({}).annotation("example.com/project", "Other")).ok();
+    let labels = || json!(["team", "project"].map(|key| plane.get(&pod)["metadata"]["labels"][key].clone()));
+    until_eq("the pod's labels", labels, json!([null, "Other"]));
+    plane
+        .try_create(&cluster("d").owned_by(&wrapper))
+        .assert_refused(&["allows only Deep_* for the label project", "AppWrapper/w"]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn only_a_real_pod_of_a_ray_operator_counts_as_missed() {
+    let plane = Plane::start();
+    let server = plane.webhook(&["--mode=audit", "--log-format=json"]);
+    let orphan = worker(&cluster("gone"));
+    assert!(plane.dry_run(&orphan).warns("not found"));
+    let launched = plane.try_create(&plain_pod().label("ray-cluster-name", "sky-1").label("ray-node-type", "head"));
+    assert!(launched.code == 201 && !launched.warns("raystamp"), "{launched:?}");
+    assert_eq!(server.metric("missed_pods_total", ""), 0.0);
+    plane.create(&orphan);
+    assert_eq!(server.metric("missed_pods_total", "parent_not_found"), 1.0);
+
+    plane.create(&head(&plane.create(&cluster("c").annotation("a", "1"))));
+    let log = server.daemon.log();
+    let line: Value = serde_json::from_str(log.lines().rfind(|line| line.contains("audit mode")).unwrap()).unwrap();
+    assert_eq!([&line["namespace"], &line["pod"]], ["default", "pod-"]);
+}
