@@ -38,6 +38,13 @@ sync:
   # Update running pods for policies that say `sync: true`. It needs the right to patch any pod.
   enabled: false
 
+# Rights for `raystamp explain` and `raystamp audit`.
+tenants:
+  # Let whoever has `view` in a namespace read its Ray objects, PodGroups, Workloads and AppWrappers.
+  aggregateToView: true
+  # Groups that may also read policies, queues, nodes and the server's settings, such as system:authenticated.
+  readerGroups: []
+
 webhook:
   # API servers call webhooks in the order of their configurations' names. Empty for 00-<fullname>, which comes before
   # Istio's and Vault's injectors, so that they see the copied annotations.

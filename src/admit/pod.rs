@@ -78,6 +78,7 @@ impl Admitter {
                     .find_group(pod, &mut admitted.context, if is_settled { search.without_reads() } else { search })
                     .await;
                 if let Err(error) = self.admit_to_volcano(&mut admitted, foreseen, search, writes).await {
+                    admitted.group.take_if(|_| !matches!(error, GroupError::Queue(_)));
                     self.lose_group(&mut admitted.context, &error, search, writes);
                 }
             }
@@ -152,9 +153,10 @@ impl Admitter {
         let spec = spec?;
         let established = timeout_at(search.deadline, self.establish(cluster, &spec, existing, search, writes)).await;
         admitted.warnings.extend(spec.warnings.clone());
-        match established.map_err(|_| ApiError::Timeout)?? {
-            Some(started) => admitted.context.group = GroupLookup::Found(Arc::new(started)),
-            None => admitted.group = Some(spec),
+        admitted.group = Some(spec);
+        if let Some(started) = established.map_err(|_| ApiError::Timeout)?? {
+            admitted.context.group = GroupLookup::Found(Arc::new(started));
+            admitted.group = None;
         }
         Ok(())
     }

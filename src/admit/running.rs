@@ -41,14 +41,12 @@ impl Admitter {
         let unapplied = admitted.unapplied(&plan).map(|unapplied| format!("the gang: {unapplied}"));
         drift.cannot_mend.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
         // A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
-        if !drift.changes.is_empty()
-            && let Some(policy) = admitted
-                .policies
-                .all
-                .faulty_for(Selectable::of(&bare, context))
-                .find(|policy| drift.removes_keys() || policy.faults.in_selection().is_some())
-        {
-            drift.give_up(format_args!("the policy {} is invalid, and may be meant for this pod", policy.name));
+        for policy in admitted.policies.all.faulty_for(Selectable::of(&bare, context)) {
+            let cause = format!("the policy {} is invalid, and may be meant for this pod", policy.name);
+            match policy.faults.in_selection() {
+                Some(_) if !drift.changes.is_empty() => drift.give_up(cause),
+                _ => drift.keep_keys(cause),
+            }
         }
         Some(Ok(Comparison {
             parent: context.chain.first().map(ToString::to_string).unwrap_or_default(),

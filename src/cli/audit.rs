@@ -1,6 +1,8 @@
 //! `raystamp audit`
 
+use crate::cli::flags::target;
 use std::{
+    collections::BTreeSet,
     io::{IsTerminal, Write},
     path::PathBuf,
     process::ExitCode,
@@ -10,17 +12,19 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::{
-    flags::{ClusterFlags, DecisionFlags, object_name},
+    flags::{LiveFlags, object_name},
     output::{self, OutputFlags},
 };
 use crate::{
-    commands::{audit::Audit, live::Live},
+    commands::{audit::Audit, live::Target},
+    decide::gang::pending::evidence::text_at,
     model::{
         metadata::{Object, part},
         policy::POLICY_KIND,
     },
     sources::{
-        inventory::policies,
+        inventory::{policies, search::Search},
+        kube::{api_server::Query, resources::PODS},
         manifests::{self, manifest::Manifest},
     },
 };
@@ -33,6 +37,12 @@ Examples:
   raystamp audit -n research -f new-policy.yaml
   raystamp audit -n research --fix --dry-run")]
 pub struct AuditArgs {
+    /// Only this POD, raycluster/NAME, rayjob/NAME, rayservice/NAME or raycronjob/NAME
+    #[arg(value_parser = target, conflicts_with = "all_namespaces")]
+    target: Option<Target>,
+    /// Only the pods with these labels, and the objects above them
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
     /// The namespace [default: the context's]
     #[arg(short, long, value_parser = object_name)]
     namespace: Option<String>,
@@ -54,12 +64,10 @@ pub struct AuditArgs {
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
-    #[command(flatten)]
-    decisions: DecisionFlags,
+    live: LiveFlags,
 }
 
-pub async fn run(args: AuditArgs) -> anyhow::Result<ExitCode> {
+pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
     ensure!(
         args.filename.is_empty() || !args.fix || args.dry_run,
         "--fix follows only applied policies; apply the file first, or add --dry-run"
@@ -68,19 +76,35 @@ pub async fn run(args: AuditArgs) -> anyhow::Result<ExitCode> {
     let trials = trial_policies(&manifests)?;
     ensure!(args.filename.is_empty() || !trials.is_empty(), "the files of -f have no RayPodPolicy");
 
-    let api = args.cluster.connect().await?;
+    let api = args.live.cluster.connect().await?;
     let namespace = if args.all_namespaces {
         String::new()
     } else {
         args.namespace.unwrap_or_else(|| api.default_namespace().to_owned())
     };
-    let (live, pods) = Live::load(api, args.decisions.settings(), &namespace).await?;
+    let query = Query { labels: args.selector.clone(), ..Query::whole(&PODS).within(&namespace) };
+    let live = args.live.load(api, matches, query).await?;
     ensure!(
-        namespace.is_empty() || !pods.is_empty() || live.has_namespace(&namespace).await,
+        namespace.is_empty() || !live.pods.is_empty() || live.has_namespace(&namespace).await,
         "there is no namespace {namespace}; check -n and --context"
     );
     trials.into_iter().for_each(|policy| live.admitter.inventory.policies.stored.insert(policy));
+    let mut uids = BTreeSet::new();
+    let pods = match &args.target {
+        Some(target) => {
+            uids.extend(text_at(&live.find(target, &namespace).await?.1, "/metadata/uid").map(Box::from));
+            live.pods_under(target).await
+        }
+        None => live.pods.iter().collect(),
+    };
+    let is_narrowed = args.target.is_some() || args.selector.is_some();
+    for pod in pods.iter().filter(|_| is_narrowed) {
+        let found = live.admitter.inventory.context(pod, None, Search::patient(&pod.metadata.namespace)).await;
+        uids.extend(found.into_iter().flat_map(|(context, _)| context.chain).map(|parent| parent.uid.clone()));
+    }
     let mut audit = Audit::run(&live, &pods).await?;
+    audit.judge_objects(&live, &namespace, |object| !is_narrowed || uids.contains(&*object.uid)).await;
+    audit.warnings.extend(live.warnings());
     if args.fix {
         audit.fix(&live, args.dry_run, args.concurrency.into(), show_progress).await;
     }
@@ -93,6 +117,7 @@ pub async fn run(args: AuditArgs) -> anyhow::Result<ExitCode> {
         _ => String::new(),
     };
     args.output.print(&audit, |page| output::audit::audit(page, &audit, &closing))?;
+    ensure!(audit.unchecked == 0, "{} pods could not be checked; see the warnings", audit.unchecked);
     let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_mend.is_empty());
     Ok(if settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,21 +1,23 @@
 //! `raystamp explain`
 
+use crate::cli::flags::target;
 use std::process::ExitCode;
 
-use serde_json::json;
-
 use super::{
-    flags::{ClusterFlags, DecisionFlags, object_name},
+    flags::{LiveFlags, object_name},
     output::{OutputFlags, pods},
 };
-use crate::commands::{explain::Explainer, live::Live};
+use crate::{
+    commands::{explain::explain, live::Target},
+    sources::kube::{api_server::Query, resources::PODS},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   raystamp explain train-head-x7k2p -n research
-  raystamp explain raycluster/train -n research -o json")]
+  raystamp explain rayjob/train -n research -o json")]
 pub struct ExplainArgs {
-    /// POD, pod/POD or raycluster/NAME
+    /// POD, raycluster/NAME, rayjob/NAME, rayservice/NAME or raycronjob/NAME
     #[arg(value_parser = target)]
     target: Target,
     /// Its namespace [default: the context's]
@@ -24,36 +26,14 @@ pub struct ExplainArgs {
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    cluster: ClusterFlags,
-    #[command(flatten)]
-    decisions: DecisionFlags,
+    live: LiveFlags,
 }
 
-#[derive(Clone)]
-enum Target {
-    Pod(String),
-    Cluster(String),
-}
-
-fn target(text: &str) -> Result<Target, &'static str> {
-    let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
-    match kind.to_lowercase().trim_end_matches(".ray.io") {
-        "pod" | "pods" | "po" => object_name(name).map(Target::Pod),
-        "raycluster" | "rayclusters" => object_name(name).map(Target::Cluster),
-        _ => Err("give POD, pod/POD or raycluster/NAME"),
-    }
-}
-
-pub async fn run(args: ExplainArgs) -> anyhow::Result<ExitCode> {
-    let api = args.cluster.connect().await?;
+pub async fn run(args: ExplainArgs, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
+    let api = args.live.cluster.connect().await?;
     let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
-    let (live, pods) = Live::load(api, args.decisions.settings(), &namespace).await?;
-    let mut explainer = Explainer::new(&live, &namespace, &pods);
-    let explanations = match &args.target {
-        Target::Pod(name) => vec![explainer.pod(name).await?],
-        Target::Cluster(name) => explainer.cluster(name).await?,
-    };
-    let data = json!({"namespace": namespace, "explanations": explanations});
-    args.output.print(&data, |page| pods::explanations(page, &explanations))?;
+    let live = args.live.load(api, matches, Query::whole(&PODS).within(&namespace)).await?;
+    let explained = explain(&live, &namespace, &args.target).await?;
+    args.output.print(&explained, |page| pods::explanations(page, &explained))?;
     Ok(ExitCode::SUCCESS)
 }

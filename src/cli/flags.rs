@@ -6,9 +6,16 @@ use clap::ArgAction;
 use k8s_openapi::jiff::SignedDuration;
 
 use crate::{
-    decide::context::Settings,
-    model::{names, syntax},
-    sources::kube::{api_server::ApiServer, connect::connect},
+    commands::{
+        installation::Installation,
+        live::{Live, Target},
+    },
+    decide::context::{Mode, Settings},
+    model::{names, parent::ParentKind, syntax},
+    sources::kube::{
+        api_server::{ApiServer, Query},
+        connect::connect,
+    },
 };
 
 #[derive(clap::Args)]
@@ -20,11 +27,18 @@ pub struct ClusterFlags {
     /// The kubeconfig context to use
     #[arg(long, env = "RAYSTAMP_CONTEXT", value_name = "NAME")]
     context: Option<String>,
+    /// The user to act as
+    #[arg(long = "as", value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to act as, with --as (repeatable)
+    #[arg(long, value_name = "GROUP", requires = "as_user")]
+    as_group: Vec<String>,
 }
 
 impl ClusterFlags {
     pub async fn connect(&self) -> anyhow::Result<ApiServer> {
-        Ok(ApiServer::new(connect(self.kubeconfig.as_deref(), self.context.as_deref()).await?))
+        let impersonated = self.as_user.as_deref().map(|user| (user, self.as_group.as_slice()));
+        Ok(ApiServer::new(connect(self.kubeconfig.as_deref(), self.context.as_deref(), impersonated).await?))
     }
 }
 
@@ -63,6 +77,58 @@ impl DecisionFlags {
             record_creator: self.record_creator,
         }
     }
+}
+
+/// For the commands that look at a live cluster, and follow the server that is installed there.
+#[derive(clap::Args)]
+pub struct LiveFlags {
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    /// The server's MutatingWebhookConfiguration [default: the one that the chart installed]
+    #[arg(long, env = "RAYSTAMP_WEBHOOK_CONFIGURATION", value_name = "NAME", value_parser = object_name)]
+    webhook_configuration: Option<String>,
+    #[command(flatten)]
+    decisions: DecisionFlags,
+    /// Whether the server's decisions take effect. This and the flags above default to the installed server's
+    #[arg(long, env = "RAYSTAMP_MODE")]
+    mode: Option<Mode>,
+}
+
+impl LiveFlags {
+    /// `matches` tells a flag that was given from its default.
+    pub async fn load(mut self, api: ApiServer, matches: &clap::ArgMatches, pods: Query) -> anyhow::Result<Live> {
+        let installation = Installation::read(&api, self.webhook_configuration.as_deref()).await;
+        if let Ok(installed) = installation.settings.clone() {
+            let flags = &mut self.decisions;
+            follow(matches, "parent_label", &mut flags.parent_label, installed.parent_labels);
+            follow(matches, "parent_by_label", &mut flags.parent_by_label, installed.parent_by_label);
+            follow(matches, "volcano_scheduler", &mut flags.volcano_scheduler, installed.volcano_schedulers);
+            follow(matches, "pod_groups", &mut flags.pod_groups, installed.pod_groups);
+            follow(matches, "policies", &mut flags.policies, installed.policies);
+            follow(matches, "record_creator", &mut flags.record_creator, installed.record_creator);
+            self.mode.get_or_insert(installed.mode);
+        }
+        Ok(Live::load(api, installation, self.mode.unwrap_or_default(), self.decisions.settings(), pods).await?)
+    }
+}
+
+fn follow<T>(matches: &clap::ArgMatches, id: &str, flag: &mut T, installed: T) {
+    if matches!(matches.value_source(id), None | Some(clap::parser::ValueSource::DefaultValue)) {
+        *flag = installed;
+    }
+}
+
+pub fn target(text: &str) -> Result<Target, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
+    let kind = match kind.to_lowercase().trim_end_matches(".ray.io").trim_end_matches('s') {
+        "pod" | "po" => return object_name(name).map(Target::Pod),
+        "raycluster" => ParentKind::Cluster,
+        "rayjob" => ParentKind::Job,
+        "rayservice" => ParentKind::Service,
+        "raycronjob" => ParentKind::CronJob,
+        _ => return Err("give POD, pod/POD, raycluster/NAME, rayjob/NAME, rayservice/NAME or raycronjob/NAME"),
+    };
+    object_name(name).map(|name| Target::Object(kind, name))
 }
 
 fn label_key(text: &str) -> Result<String, &'static str> {

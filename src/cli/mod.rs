@@ -27,7 +27,11 @@ const THREAD_LIMIT: usize = 4;
 
 /// Stamps Ray pods with their parent's annotations and their Volcano gang
 #[derive(Parser)]
-#[command(name = "raystamp", version)]
+#[command(
+    name = "raystamp",
+    version,
+    after_help = "As with kubectl, -n, --context, --kubeconfig, --as and --as-group may come before the command."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -39,7 +43,7 @@ enum Command {
     Serve(Box<serve::ServeArgs>),
     /// Show what the pods of the objects in some files would get, with no cluster
     Preview(preview::PreviewArgs),
-    /// Say where each key of a live pod came from, why one is missing, and why the pod is Pending
+    /// Say why a Ray job or pod is not starting, and where each key of its pods came from
     Explain(explain::ExplainArgs),
     /// Find running Ray pods that differ from what they would get now, and mend them
     Audit(audit::AuditArgs),
@@ -57,8 +61,9 @@ pub fn run() -> ExitCode {
     let is_plugin =
         std::env::args_os().next().is_some_and(|program| program.as_encoded_bytes().ends_with(b"kubectl-raystamp"));
     let command = Cli::command().bin_name(if is_plugin { "kubectl raystamp" } else { "raystamp" });
-    let outcome = match command.try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => dispatch(cli.command),
+    let parsed = command.try_get_matches_from(command_first(std::env::args_os().collect()));
+    let outcome = match parsed.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches))) {
+        Ok((cli, matches)) => dispatch(cli.command, matches.subcommand().map_or(&matches, |(_, own)| own)),
         Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             error.exit()
         }
@@ -70,7 +75,23 @@ pub fn run() -> ExitCode {
     })
 }
 
-fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+/// Moves the subcommand in front of kubectl's global flags, which each subcommand defines in its own way.
+fn command_first(mut args: Vec<std::ffi::OsString>) -> Vec<std::ffi::OsString> {
+    let flags = ["-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group"];
+    let mut end = 1;
+    while let Some(arg) = args.get(end).map(|arg| arg.to_string_lossy()) {
+        end += match arg.split_once('=') {
+            _ if flags.contains(&&*arg) => 2,
+            Some((flag, _)) if flags.contains(&flag) => 1,
+            _ if arg.starts_with("-n") => 1,
+            _ => break,
+        };
+    }
+    args.get_mut(1..=end).into_iter().for_each(|leading| leading.rotate_right(1));
+    args
+}
+
+fn dispatch(command: Command, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
     // Fails only if a provider is installed already.
     let _ = pki::provider().install_default();
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(THREAD_LIMIT);
@@ -81,8 +102,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
             Command::Doctor(args) => doctor::run(args).await,
             Command::Certs(args) => certs::run(&args),
             Command::Preview(args) => preview::run(args).await,
-            Command::Explain(args) => explain::run(args).await,
-            Command::Audit(args) => audit::run(args).await,
+            Command::Explain(args) => explain::run(args, matches).await,
+            Command::Audit(args) => audit::run(args, matches).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "raystamp", &mut script);

@@ -4,12 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 use serde::Serialize;
+use serde_json::{Value, value::RawValue};
 
-use super::live::{InspectError, Live, pod_of};
+use super::{
+    installation::briefly,
+    live::{InspectError, Live, pod_of},
+};
 use crate::{
-    decide::keys::drift::Drift,
-    model::pod::Pod,
-    sources::{inventory::search::Search, kube::resources::PODS},
+    admit::running::Comparison,
+    decide::{
+        admission::validation::Consequence,
+        context::{Mode, Obstacle},
+        keys::drift::Drift,
+    },
+    model::{metadata::Metadata, pod::Pod, ray_spec::RayObject},
+    sources::{
+        inventory::{PARENT_KINDS, search::Search},
+        kube::{
+            api_server::Query,
+            resources::{self, PODS},
+        },
+    },
 };
 
 /// A kubelet's status update between our read and our write is a conflict.
@@ -23,7 +38,18 @@ pub struct Audit {
     pub orphans: Vec<String>,
     /// Namespaces that were passed over, since the webhook doesn't select them.
     pub unselected: BTreeSet<String>,
+    /// Ray objects that break a `require` or an `allow`, and so would be refused if they were new.
+    pub refusals: Vec<Refusal>,
+    /// Pods that could not be checked, since a look-up failed.
+    pub unchecked: usize,
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Refusal {
+    pub namespace: String,
+    pub object: String,
+    pub reasons: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -46,7 +72,7 @@ pub struct PodDrift {
 }
 
 impl Audit {
-    pub async fn run(live: &Live, pods: &[Pod<'_>]) -> Result<Self, InspectError> {
+    pub async fn run(live: &Live, pods: &[&Pod<'_>]) -> Result<Self, InspectError> {
         let mut audit = Self::default();
         let mut clusters = BTreeMap::<(String, String), Vec<PodDrift>>::new();
         for pod in pods {
@@ -56,9 +82,12 @@ impl Audit {
                 audit.unselected.insert(namespace.to_owned());
                 continue;
             }
-            match live.admitter.compare(pod, Search::patient(namespace)).await {
+            match compare(live, pod).await {
                 None => live.confirm_not_ray(pod).await?,
-                Some(Err(obstacle)) if obstacle.is_error() => return Err(InspectError::LookUp(obstacle)),
+                Some(Err(obstacle)) if obstacle.is_error() => {
+                    audit.unchecked += 1;
+                    live.note_unread(obstacle.to_string());
+                }
                 Some(Err(_)) => audit.orphans.push(format!("{namespace}/{name}")),
                 Some(Ok(comparison)) => {
                     audit.checked += 1;
@@ -75,13 +104,51 @@ impl Audit {
                 }
             }
         }
-        let unknown_scope = live.scope.as_ref().err().map(|error| {
-            format!("every namespace was checked, since those that the webhook selects cannot be read: {error}")
+        let unknown_scope = live.installation.scope.as_ref().err().map(|error| {
+            format!(
+                "every namespace was checked, since those that the webhook selects cannot be read: {}",
+                briefly(error)
+            )
         });
-        audit.warnings.extend(unknown_scope);
+        let in_audit =
+            (live.mode == Mode::Audit).then(|| "the server is in Audit mode, so new pods will differ too".to_owned());
+        audit.warnings.extend(unknown_scope.into_iter().chain(in_audit));
         audit.clusters =
             clusters.into_iter().map(|((namespace, parent), pods)| ClusterDrift { namespace, parent, pods }).collect();
         Ok(audit)
+    }
+
+    /// Judges the stored Ray objects of `namespace`, or of all if that is empty, that `is_wanted` picks.
+    pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata<'_>) -> bool) {
+        let stored = live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
+        for kind in PARENT_KINDS.into_iter().filter(|_| stored.iter().any(|policy| policy.compiled.checks_keys())) {
+            let resource = resources::of_parent(kind);
+            let objects: Vec<Box<RawValue>> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
+                Err(error) if !error.is_not_served() => {
+                    live.note_unread(format!("could not read {}: {}", resource.name, briefly(&error)));
+                    continue;
+                }
+                listed => listed.unwrap_or_default(),
+            };
+            for object in objects.iter().filter_map(|json| serde_json::from_str::<RayObject<'_>>(json.get()).ok()) {
+                let RayObject { metadata, .. } = &object;
+                if !is_wanted(metadata) || metadata.is_deleting() || live.is_out_of_scope(&metadata.namespace).await {
+                    continue;
+                }
+                let review = live.admitter.review(kind, &object, None, Search::patient(&metadata.namespace)).await;
+                review.obstacle.iter().for_each(|obstacle| live.note_unread(obstacle.to_string()));
+                let findings = review.findings().filter_map(|(consequence, shortfall)| match consequence {
+                    Consequence::Refused => Some(shortfall.to_string()),
+                    Consequence::WouldRefuse => Some(format!("once enforced, {shortfall}")),
+                    Consequence::Warned => None,
+                });
+                let reasons: Vec<String> = findings.chain(review.refusal.clone()).collect();
+                if !reasons.is_empty() && review.obstacle.is_none() {
+                    let object = format!("{}/{}", kind.name(), metadata.name);
+                    self.refusals.push(Refusal { namespace: metadata.namespace.to_string(), object, reasons });
+                }
+            }
+        }
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &PodDrift> {
@@ -112,6 +179,15 @@ impl Audit {
     }
 }
 
+async fn compare(live: &Live, pod: &Pod<'_>) -> Option<Result<Comparison, Obstacle>> {
+    let mut compared = live.admitter.compare(pod, Search::patient(&pod.metadata.namespace)).await?;
+    // With other settings than the server's, a key that it rightly wrote can look unwanted.
+    if let (Ok(comparison), Err(_)) = (&mut compared, &live.installation.settings) {
+        comparison.drift.keep_keys("the server's settings could not be read");
+    }
+    Some(compared)
+}
+
 impl PodDrift {
     async fn mend(&mut self, live: &Live, namespace: &str, dry_run: bool) {
         for _ in 0..ATTEMPTS {
@@ -127,9 +203,9 @@ impl PodDrift {
     }
 
     async fn refresh(&mut self, live: &Live, namespace: &str) -> Option<()> {
-        let object = live.read(&PODS, namespace, &self.name).await.ok()?;
+        let object: Value = live.api.read(&PODS, namespace, &self.name).await.ok()??;
         let pod = pod_of(&object).ok()?;
-        self.drift = live.admitter.compare(&pod, Search::patient(namespace)).await?.ok()?.drift;
+        self.drift = compare(live, &pod).await?.ok()?.drift;
         self.patch = self.drift.patch(&pod.metadata);
         Some(())
     }

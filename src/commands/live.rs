@@ -1,21 +1,27 @@
-//! A cluster, read once for one command.
+//! A cluster, read once for one command. No read is made twice, so the number of calls doesn't grow with the pods.
 
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::installation::{Installation, briefly};
 use crate::{
     admit::admitter::Admitter,
-    decide::context::{Obstacle, Settings},
+    decide::context::{Context, Mode, Settings},
     model::{
+        parent::ParentKind,
         pod::{Incoming, Link, Pod},
-        selector::Selector,
     },
     sources::{
         inventory::{Inventory, ray_pods::UNFINISHED, search::Search},
         kube::{
             api_server::{ApiError, ApiServer, Query},
-            registration,
-            resources::{JOBS, NAMESPACES, PODS, Resource},
+            resources::{self, JOBS, NAMESPACES, PODS, Resource},
         },
     },
 };
@@ -24,28 +30,54 @@ use crate::{
 pub enum InspectError {
     #[error("cannot read {0}: {1}")]
     Read(String, #[source] ApiError),
-    #[error("{0}")]
-    LookUp(Obstacle),
     #[error("there is no {0} in the namespace {1}; check the name, -n and --context")]
     NotFound(String, String),
     #[error("{0} is not a Ray pod: it has no RayCluster owner, no parent label, and no Job of a RayJob")]
     NotRay(String),
 }
 
+/// What a command is asked about.
+#[derive(Clone)]
+pub enum Target {
+    Pod(String),
+    Object(ParentKind, String),
+}
+
+impl Target {
+    /// Whether this is the pod, or an object above it.
+    pub fn covers(&self, pod: &Pod<'_>, context: &Context<'_>) -> bool {
+        match self {
+            Self::Pod(name) => *pod.metadata.name == *name,
+            Self::Object(kind, name) => {
+                context.chain.iter().any(|parent| parent.kind.name() == kind.name() && *parent.name == *name)
+            }
+        }
+    }
+}
+
+type Answer = Result<Arc<Vec<Value>>, ApiError>;
+
 pub struct Live {
     pub api: ApiServer,
     pub admitter: Admitter,
-    /// The webhook's namespaceSelector, if it is registered.
-    pub scope: Result<Option<Selector>, ApiError>,
+    pub installation: Installation,
+    pub mode: Mode,
+    /// The unfinished pods that may be Ray's.
+    pub pods: Vec<Pod<'static>>,
+    answers: Mutex<HashMap<String, Answer>>,
+    unread: Mutex<BTreeSet<String>>,
 }
 
 impl Live {
-    /// The unfinished pods that may be Ray's in `namespace`, or in all if that is empty, and what they depend on.
+    /// `pods` says which to load; its namespace is empty for all.
     pub async fn load(
         api: ApiServer,
+        installation: Installation,
+        mode: Mode,
         settings: Settings,
-        namespace: &str,
-    ) -> Result<(Self, Vec<Pod<'static>>), InspectError> {
+        pods: Query,
+    ) -> Result<Self, InspectError> {
+        let query = Query { fields: Some(UNFINISHED.to_owned()), ..pods };
         let mut pods = Vec::new();
         let keep = |json: &str| {
             let pod = serde_json::from_str::<Incoming<'_>>(json)?.into_pod();
@@ -54,14 +86,25 @@ impl Live {
             }
             Ok(())
         };
-        let query = Query { fields: Some(UNFINISHED.to_owned()), ..Query::whole(&PODS).within(namespace) };
         api.list(&query, keep).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
 
         // After the pods, so that no pod is newer than what we know of its parent.
         let inventory = Inventory::new(Some(&api), settings);
-        inventory.preload(namespace).await;
-        let scope = registration::scope(&api, None).await;
-        Ok((Self { admitter: Admitter::new(Some(&api), inventory, false), api, scope }, pods))
+        inventory.preload(&query.namespace).await;
+        let admitter = Admitter::new(Some(&api), inventory, false);
+        Ok(Self { api, admitter, installation, mode, pods, answers: Mutex::default(), unread: Mutex::default() })
+    }
+
+    /// On what could not be read, so far.
+    pub fn warnings(&self) -> Vec<String> {
+        let unknown = self.installation.settings.as_ref().err();
+        let settings = unknown
+            .map(|cause| format!("could not read the server's settings, so flags and defaults are used: {cause}"));
+        settings.into_iter().chain(self.unread.lock().iter().cloned()).collect()
+    }
+
+    pub fn note_unread(&self, warning: String) {
+        self.unread.lock().insert(warning);
     }
 
     /// Admission takes a Job that it can't read for someone else's. A command must not guess that.
@@ -72,9 +115,18 @@ impl Live {
         job.map_err(|error| InspectError::Read(format!("{}/{name}", JOBS.name), error))
     }
 
+    pub async fn pods_under(&self, target: &Target) -> Vec<&Pod<'static>> {
+        let mut pods = Vec::new();
+        for pod in &self.pods {
+            let found = self.admitter.inventory.context(pod, None, Search::patient(&pod.metadata.namespace)).await;
+            pods.extend(found.is_some_and(|(context, _)| target.covers(pod, &context)).then_some(pod));
+        }
+        pods
+    }
+
     /// Whether the API server is known to send raystamp nothing from this namespace.
     pub async fn is_out_of_scope(&self, namespace: &str) -> bool {
-        let scope = self.scope.as_ref().ok().and_then(Option::as_ref);
+        let scope = self.installation.scope.as_ref().ok().and_then(Option::as_ref);
         self.admitter.inventory.is_in_scope(scope, Search::patient(namespace)).await == Some(false)
     }
 
@@ -83,12 +135,66 @@ impl Live {
         !self.read(&NAMESPACES, "", name).await.is_ok_and(|namespace| namespace.is_null())
     }
 
+    /// The object itself, and its exact kind.
+    pub async fn find(&self, target: &Target, namespace: &str) -> Result<(Option<ParentKind>, Value), InspectError> {
+        let (kinds, noun, name): (&[Option<ParentKind>], _, _) = match target {
+            Target::Pod(name) => (&[None], "pod", name),
+            Target::Object(ParentKind::Cluster, name) => {
+                (&[Some(ParentKind::Cluster), Some(ParentKind::LegacyCluster)], "RayCluster", name)
+            }
+            Target::Object(kind, name) => (&[Some(*kind)], kind.name(), name),
+        };
+        for kind in kinds {
+            match self.read(kind.map_or(&PODS, resources::of_parent), namespace, name).await {
+                Ok(object) if !object.is_null() => return Ok((*kind, object)),
+                Err(error) if *kind != Some(ParentKind::LegacyCluster) => return Err(error),
+                _ => {}
+            }
+        }
+        Err(InspectError::NotFound(format!("{noun} {name}"), namespace.to_owned()))
+    }
+
     /// Null if it doesn't exist.
     pub async fn read(&self, resource: &'static Resource, namespace: &str, name: &str) -> Result<Value, InspectError> {
-        let object = self.api.read(resource, namespace, name).await;
-        object
-            .map(Option::unwrap_or_default)
-            .map_err(|error| InspectError::Read(format!("{}/{name}", resource.name), error))
+        let what = format!("{}/{name}", resource.name);
+        let read = async { Ok(Vec::from_iter(self.api.read(resource, namespace, name).await?)) };
+        let found =
+            self.once(format!("{namespace}/{what}"), read).await.map_err(|error| InspectError::Read(what, error))?;
+        Ok(found.first().cloned().unwrap_or_default())
+    }
+
+    /// For what an answer can do without. `None`, and a warning, if it can't be read.
+    pub async fn try_read(&self, resource: &'static Resource, namespace: &str, name: &str) -> Option<Value> {
+        let read = self.read(resource, namespace, name).await;
+        if let Err(InspectError::Read(_, error)) = &read {
+            self.note_unread(format!("could not read {}: {}", resource.name, briefly(error)));
+        }
+        read.ok()
+    }
+
+    /// The same for a list. A kind that isn't installed has no objects.
+    pub async fn try_list(&self, query: &Query) -> Option<Arc<Vec<Value>>> {
+        match self.once(format!("{query:?}"), self.api.list_all(query)).await {
+            Err(error)
+                if error.is_not_served() || self.api.serves(query.resource).await.is_ok_and(|served| !served) =>
+            {
+                Some(Arc::default())
+            }
+            listed => listed
+                .map_err(|error| {
+                    self.note_unread(format!("could not read {}: {}", query.resource.name, briefly(&error)))
+                })
+                .ok(),
+        }
+    }
+
+    async fn once(&self, key: String, read: impl Future<Output = Result<Vec<Value>, ApiError>>) -> Answer {
+        if let Some(answer) = self.answers.lock().get(&key) {
+            return answer.clone();
+        }
+        let answer = read.await.map(Arc::new);
+        self.answers.lock().insert(key, answer.clone());
+        answer
     }
 }
 

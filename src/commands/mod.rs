@@ -4,6 +4,6 @@
 pub mod audit;
 pub mod doctor;
 pub mod explain;
-pub mod history;
+pub mod installation;
 pub mod live;
 pub mod preview;

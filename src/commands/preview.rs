@@ -1,6 +1,9 @@
 //! What the webhook would do with the objects in some files.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
@@ -20,7 +23,8 @@ use crate::{
     },
     sources::{
         inventory::search::Search,
-        manifests::{error::ManifestError, manifest::Manifest},
+        kube::cache::ObjectRef,
+        manifests::{documents::FLEET_KINDS, error::ManifestError, manifest::Manifest},
         pod_groups::writer::Writes,
     },
 };
@@ -58,13 +62,28 @@ impl Previewer<'_> {
         let mut previews = Vec::new();
         for manifest in self.manifests {
             for target in targets(manifest)? {
-                previews.push(match target.kind {
+                let mut preview = match target.kind {
                     Some(kind) => self.ray_object(kind, &target).await?,
                     None => self.pod(&target.manifest).await?,
-                });
+                };
+                preview
+                    .warnings
+                    .extend(self.missing_namespace(&preview.namespace).filter(|_| !preview.pods.is_empty()));
+                previews.push(preview);
             }
         }
         Ok(previews)
+    }
+
+    fn missing_namespace(&self, name: &str) -> Option<String> {
+        let inventory = &self.admitter.inventory;
+        let stored = inventory.policies.stored.snapshot()?;
+        let needy: BTreeSet<&str> =
+            stored.iter().filter(|policy| policy.compiled.needs_namespace()).map(|policy| &*policy.name).collect();
+        (!needy.is_empty() && inventory.namespaces.cached(ObjectRef::named("", name)).is_none()).then(|| {
+            let policies = Vec::from_iter(needy).join(", ");
+            format!("the files don't hold the Namespace {name}, which the policy {policies} reads, so it is taken to have no keys; add it with -f")
+        })
     }
 
     async fn pod(&self, manifest: &Manifest) -> Result<ObjectPreview, ManifestError> {
@@ -201,6 +220,10 @@ fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {
             let parts: Vec<Manifest> = components.chain(legacy).filter(|part| !part.value().is_null()).collect();
             parts.iter().try_for_each(Manifest::check_type)?;
             parts.into_iter().filter_map(wrapped).collect()
+        }
+        (_, kind) if FLEET_KINDS.contains(&kind) => {
+            let template = manifest.descend(&["spec", "template"]);
+            target(template.clone(), template.group_and_kind(), None, None).into_iter().collect()
         }
         kind => target(manifest.clone(), kind, None, None).into_iter().collect(),
     })

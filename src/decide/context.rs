@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use serde::Deserialize;
+
 use crate::model::{
     appwrapper::AppWrapper,
     names,
@@ -21,9 +23,11 @@ pub enum OnError {
     Deny,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Mode {
     /// Change and refuse objects
+    #[default]
     Enforce,
     /// Decide and record everything; change and refuse nothing
     Audit,

@@ -52,5 +52,7 @@ pub const EXCLUDE: &str = "raystamp.io/exclude";
 pub const COPY_LABELS: &str = "raystamp.io/copy-labels";
 /// On the dry-run pod of `raystamp doctor`.
 pub const PROBE: &str = "raystamp.io/probe";
+/// On the webhook configuration: the server's settings, for the commands.
+pub const SETTINGS: &str = "raystamp.io/settings";
 /// On the CA Secret, asks for a new CA.
 pub const ROTATE: &str = "raystamp.io/rotate";

@@ -21,6 +21,7 @@ const CLUSTER_SCOPED: &[&str] = &[
     "MutatingAdmissionPolicyBinding",
     "MutatingWebhookConfiguration",
     "Namespace",
+    "Node",
     "Queue",
     "RayPodPolicy",
     "RuntimeClass",

@@ -1,13 +1,31 @@
+{{/* What the commands must know of the server. Three of the flags can also come by extraArgs or extraEnv. */}}
+{{- define "raystamp.settings" -}}
+{{- $args := join " " .Values.extraArgs -}}
+{{- range .Values.extraEnv }}
+{{- if and .value (has .name (list "RAYSTAMP_PARENT_LABEL" "RAYSTAMP_RECORD_CREATOR")) (not (and (eq .name "RAYSTAMP_PARENT_LABEL") $.Values.parentLabels)) }}
+{{- $args = printf "%s --%s=%s" $args (.name | trimPrefix "RAYSTAMP_" | lower | replace "_" "-") .value }}
+{{- end }}
+{{- end }}
+{{- $lists := dict "parent-label" .Values.parentLabels "volcano-scheduler" .Values.volcanoSchedulers -}}
+{{- range $flag := keys $lists }}
+{{- range regexFindAll (printf "--%s[= ][^ ]+" $flag) $args -1 }}
+{{- $_ := set $lists $flag (concat (get $lists $flag) (regexReplaceAll "^--[a-z-]+[= ]" . "" | splitList ",")) }}
+{{- end }}
+{{- end }}
+{{- dict "mode" .Values.mode "parentByLabel" .Values.parentByLabel "parentLabels" (get $lists "parent-label")
+  "volcanoSchedulers" (get $lists "volcano-scheduler") "podGroups" .Values.podGroups.enabled "policies" .Values.policies.enabled
+  "recordCreator" (or .Values.recordCreator (regexMatch "--record-creator([= ]true| --|$)" $args)) | toJson -}}
+{{- end -}}
+
 {{- define "raystamp.webhookMetadata" -}}
 name: {{ include "raystamp.webhookName" . | quote }}
 labels: {{- include "raystamp.labels" . | nindent 2 }}
 {{- $annotations := deepCopy .Values.webhook.annotations }}
+{{- $_ := set $annotations "raystamp.io/settings" (include "raystamp.settings" .) }}
 {{- if eq .Values.tls.mode "cert-manager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "raystamp.fullname" .)) }}
 {{- end }}
-{{- with $annotations }}
-annotations: {{- toYaml . | nindent 2 }}
-{{- end }}
+annotations: {{- toYaml $annotations | nindent 2 }}
 {{- end -}}
 
 {{/* What every webhook has in common. Takes the root context and a path. */}}

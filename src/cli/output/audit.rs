@@ -11,6 +11,11 @@ use crate::{
 
 pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
     audit.clusters.iter().for_each(|drift| cluster(page, drift));
+    for refusal in &audit.refusals {
+        page.gap();
+        page.line(HEADING, format!("{} in {} would be refused if it were new", refusal.object, refusal.namespace));
+        refusal.reasons.iter().for_each(|reason| page.line(BAD, format!("  {reason}")));
+    }
     page.gap();
     if !audit.orphans.is_empty() {
         page.line(NOTICE, format!("Not checked, since their parent was not found: {}", some_of(&audit.orphans)));

@@ -1,8 +1,13 @@
 //! The tables of `preview` and `explain`.
 
+use serde_json::json;
+
 use super::page::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::{
-    commands::{explain::Explanation, preview::ObjectPreview},
+    commands::{
+        explain::{Explained, Explanation},
+        preview::ObjectPreview,
+    },
     decide::{
         admission::report::{GangReport, KeyRow, PodReport},
         gang::{group_settings::SourcedField, pending::Diagnosis},
@@ -31,10 +36,21 @@ pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
     }
 }
 
-pub fn explanations(page: &mut Page, explanations: &[Explanation]) {
-    for Explanation { pods, report: pod, pending } in explanations {
-        report(page, &if pods.is_empty() { "No pod yet".to_owned() } else { some_of(pods) }, pod);
-        pending.iter().for_each(|diagnosis| waiting(page, diagnosis));
+pub fn explanations(page: &mut Page, explained: &Explained) {
+    match &explained.pending {
+        Some(diagnosis) => waiting(page, "", diagnosis),
+        None => page.line(GOOD, "Nothing is known to be waiting."),
+    }
+    explained.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
+    for Explanation { pods, report: pod, pending } in &explained.explanations {
+        let title = match pods.len() {
+            0 => "No pod yet".to_owned(),
+            1 => some_of(pods),
+            count => format!("{count} pods ({})", some_of(pods)),
+        };
+        report(page, &title, pod);
+        let is_news = |own: &&Diagnosis| explained.pending.as_ref().is_none_or(|first| first.reason != own.reason);
+        pending.iter().filter(is_news).for_each(|diagnosis| waiting(page, "  ", diagnosis));
     }
 }
 
@@ -89,15 +105,20 @@ fn gang(gang: &GangReport) -> String {
     format!("{group} on {}: {}{}", gang.scheduler.as_deref().unwrap_or_default(), gang.detail, size.unwrap_or_default())
 }
 
-fn waiting(page: &mut Page, diagnosis: &Diagnosis) {
-    page.line(BAD, format!("  Pending: {}", diagnosis.cause));
+fn waiting(page: &mut Page, indent: &str, diagnosis: &Diagnosis) {
+    let reason = json!(diagnosis.reason);
+    page.line(BAD, format!("{indent}Pending: {} [{}]", diagnosis.cause, reason.as_str().unwrap_or_default()));
+    page.line(HEADING, format!("{indent}Fix: {}", diagnosis.fix));
     if let (Some(phase), Some(queue)) = (&diagnosis.phase, &diagnosis.queue) {
         let members = diagnosis.members;
         let wanted = diagnosis.min_member.unwrap_or(0);
-        let state = diagnosis.queue_state.as_deref().unwrap_or("missing");
-        page.line(PLAIN, format!("  group: {phase}, members {members}, minMember {wanted}; queue {queue}: {state}"));
+        let state = diagnosis.queue_state.as_deref().unwrap_or("not seen");
+        page.line(
+            PLAIN,
+            format!("{indent}  group: {phase}, members {members}, minMember {wanted}; queue {queue}: {state}"),
+        );
     }
-    page.line(PLAIN, format!("  likely fix: {}", diagnosis.fix));
+    diagnosis.evidence.iter().for_each(|quote| page.line(PLAIN, format!("{indent}  {quote}")));
 }
 
 fn warnings(page: &mut Page, warnings: &[String]) {

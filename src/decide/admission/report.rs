@@ -95,11 +95,7 @@ impl KeyRow {
 impl PodReport {
     pub fn new(pod: &Pod<'_>, context: &Context<'_>, selected: &Selected, plan: &Plan<'_>) -> Self {
         let mut report = Self {
-            role: context.role,
-            group: pod.group(context.role).map(str::to_owned),
-            parents: context.chain.iter().map(ToString::to_string).collect(),
             policies: selected.enforced.applied.iter().map(|policy| policy.name.clone()).collect(),
-            keys: Vec::new(),
             gang: GangReport {
                 scheduler: plan.gang.move_to.or(pod.scheduler()).map(str::to_owned),
                 pod_group: plan.gang.group().map(str::to_owned),
@@ -112,6 +108,7 @@ impl PodReport {
                 ..GangReport::default()
             },
             warnings: context.obstacles.iter().map(ToString::to_string).collect(),
+            ..Self::outline(pod, context)
         };
         for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
             let state = if edit.value.is_some() { "stamped" } else { "removed" };
@@ -125,6 +122,38 @@ impl PodReport {
             let detail = format!("{} (offered by {})", skip.reason, skip.source);
             report.add(KeyRow::new(skip.field, skip.key, value, skip.reason.code(), detail));
         }
+        report.add_own(pod, context);
+        report.warnings.extend(context.switches.warnings.iter().cloned().chain(plan.gang.passed_over(context)));
+        report
+            .warnings
+            .extend(plan.gang.unapplied(pod, context, &selected.enforced).map(|unapplied| unapplied.to_string()));
+        let mut unmet = Shortfalls::default();
+        unmet.add(pod, context, &selected.enforced, &plan.edits, None);
+        report.warnings.extend(unmet.iter().map(|shortfall| shortfall.to_string()));
+        let trials = try_audited(pod, context, selected, plan, &mut Shortfalls::default());
+        report.warnings.extend(trials.iter().map(|trial| format!("audit: {trial}")));
+        report
+    }
+
+    /// What the pod itself shows, with no keys yet.
+    pub fn outline(pod: &Pod<'_>, context: &Context<'_>) -> Self {
+        Self {
+            role: context.role,
+            group: pod.group(context.role).map(str::to_owned),
+            parents: context.chain.iter().map(ToString::to_string).collect(),
+            policies: Vec::new(),
+            keys: Vec::new(),
+            gang: GangReport {
+                scheduler: pod.scheduler().map(str::to_owned),
+                pod_group: pod.metadata.annotations.filled(names::GROUP_NAME).map(str::to_owned),
+                detail: "as the pod has it".to_owned(),
+                ..GangReport::default()
+            },
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn add_own(&mut self, pod: &Pod<'_>, context: &Context<'_>) {
         for field in Field::BOTH {
             // An operator's identity labels are on every pod, and are no one's question.
             let is_news = |key: &str| {
@@ -136,20 +165,9 @@ impl PodReport {
                 let derived = [names::GROUP_NAME, names::TASK_SPEC, names::APPWRAPPER].contains(&key)
                     && !pod.metadata.uid.is_empty();
                 let detail = if derived { "derived when the pod was made, or its own" } else { "the pod's own" };
-                report.add(KeyRow::new(field, key, Some(value), "own", detail));
+                self.add(KeyRow::new(field, key, Some(value), "own", detail));
             }
         }
-
-        report.warnings.extend(context.switches.warnings.iter().cloned().chain(plan.gang.passed_over(context)));
-        report
-            .warnings
-            .extend(plan.gang.unapplied(pod, context, &selected.enforced).map(|unapplied| unapplied.to_string()));
-        let mut unmet = Shortfalls::default();
-        unmet.add(pod, context, &selected.enforced, &plan.edits, None);
-        report.warnings.extend(unmet.iter().map(|shortfall| shortfall.to_string()));
-        let trials = try_audited(pod, context, selected, plan, &mut Shortfalls::default());
-        report.warnings.extend(trials.iter().map(|trial| format!("audit: {trial}")));
-        report
     }
 
     /// Adds a row, unless its key has one.

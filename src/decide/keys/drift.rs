@@ -124,8 +124,23 @@ impl Drift {
         drift
     }
 
-    pub fn removes_keys(&self) -> bool {
-        self.changes.iter().any(|change| change.to.is_none())
+    /// Drops the removals, and keeps those keys in their markers.
+    pub fn keep_keys(&mut self, cause: impl Display) {
+        let is_marker = |change: &Change| Field::BOTH.iter().any(|field| field.marker() == change.key);
+        let kept: Vec<Change> =
+            self.changes.extract_if(.., |change| change.to.is_none() && !is_marker(change)).collect();
+        for Change { field, key, .. } in kept {
+            self.cannot_mend.push(format!("the {field} {key}: nothing is removed while {cause}"));
+            let keys = |list: &Option<String>| -> BTreeSet<String> {
+                list.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect()
+            };
+            if let Some(marker) =
+                self.changes.iter_mut().find(|change| change.key == field.marker() && keys(&change.from).contains(&key))
+            {
+                marker.to = Some(Vec::from_iter(&keys(&marker.to) | &[key].into()).join(","));
+            }
+        }
+        self.changes.retain(|change| change.from != change.to);
     }
 
     pub fn give_up(&mut self, cause: impl Display) {

@@ -1,6 +1,7 @@
 //! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
 //! say when it is stale, and keeps whole objects.
 
+use std::sync::OnceLock;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
@@ -82,6 +83,14 @@ struct Inner<T> {
     throttle: Throttle,
     journals: Mutex<Vec<Weak<Journal<T>>>>,
     probes: SharedCalls<Option<bool>>,
+    /// For a command that could not list this kind.
+    unlisted: OnceLock<Unlisted<T>>,
+}
+
+struct Unlisted<T> {
+    error: ApiError,
+    /// Each object is then read once.
+    reads: Mutex<HashMap<String, Found<T>>>,
 }
 
 impl<T: Record> Cache<T> {
@@ -98,6 +107,7 @@ impl<T: Record> Cache<T> {
             throttle: Throttle::default(),
             journals: Mutex::default(),
             probes: SharedCalls::default(),
+            unlisted: OnceLock::new(),
         }))
     }
 
@@ -115,6 +125,15 @@ impl<T: Record> Cache<T> {
     pub async fn find(&self, wanted: ObjectRef<'_>, deadline: Instant) -> Found<T> {
         if let Some(record) = self.cached(wanted) {
             return Ok(Some(record));
+        }
+        if let Some(Unlisted { reads, .. }) = self.0.unlisted.get() {
+            let known = reads.lock().get(&wanted.key()).cloned();
+            let found = match known {
+                Some(found) => found,
+                None => self.read_live(ObjectRef { uid: "", ..wanted }).await,
+            };
+            reads.lock().insert(wanted.key(), found.clone());
+            return Ok(found?.filter(|record| wanted.accepts(&**record)));
         }
         let complete = matches!(self.0.index.read().health, Health::Complete | Health::NotInstalled);
         match &self.0.api {
@@ -215,6 +234,9 @@ impl<T: Record> Cache<T> {
     pub async fn list_live(&self, namespace: &str) -> Result<Records<T>, ApiError> {
         let mut objects = HashMap::new();
         let Some(api) = &self.0.api else { return Ok(objects) };
+        if let Some(Unlisted { error, .. }) = self.0.unlisted.get() {
+            return Err(error.clone());
+        }
         let query = Query { labels: None, ..self.0.query.clone().within(namespace) };
         let listed = api
             .list(&query, |json| serde_json::from_str(json).map(|object| objects.extend([self.entry(object)])))
@@ -224,14 +246,22 @@ impl<T: Record> Cache<T> {
         error.map_or(Ok(objects), Err)
     }
 
-    /// Answers from one list from now on, if the list succeeds.
+    /// Answers from one list from now on, or else reads each object once.
     pub async fn preload(&self, namespace: &str) {
-        if let Ok(objects) = self.list_live(namespace).await {
-            let is_served = !objects.is_empty() || self.is_served(Instant::now() + SILENCE).await;
-            *self.0.index.write() =
-                Index::new(if is_served { Health::Complete } else { Health::NotInstalled }, objects);
-            self.announce();
+        let listed = self.list_live(namespace).await;
+        let is_served =
+            listed.as_ref().is_ok_and(|objects| !objects.is_empty()) || self.is_served(Instant::now() + SILENCE).await;
+        match listed {
+            _ if !is_served => *self.0.index.write() = Index::new(Health::NotInstalled, HashMap::new()),
+            Ok(objects) => *self.0.index.write() = Index::new(Health::Complete, objects),
+            Err(error) => _ = self.0.unlisted.set(Unlisted { error, reads: Mutex::default() }),
         }
+        self.announce();
+    }
+
+    /// Why a command could not list this kind.
+    pub fn list_error(&self) -> Option<&ApiError> {
+        Some(&self.0.unlisted.get()?.error)
     }
 
     pub fn changes(&self) -> Changes {
@@ -248,7 +278,8 @@ impl<T: Record> Cache<T> {
     /// Whether the cluster has this kind of object. If that can't be told now, it is what was last seen, or else yes.
     pub async fn is_served(&self, deadline: Instant) -> bool {
         let health = self.0.index.read().health;
-        let Some(api) = self.0.api.clone().filter(|_| matches!(health, Health::Absent | Health::Untrusted)) else {
+        let is_in_doubt = matches!(health, Health::Absent | Health::Untrusted) && self.list_error().is_none();
+        let Some(api) = self.0.api.clone().filter(|_| is_in_doubt) else {
             return health != Health::NotInstalled;
         };
         let cache = self.clone();
@@ -263,6 +294,9 @@ impl<T: Record> Cache<T> {
     pub async fn all(&self, deadline: Instant) -> Result<Vec<Arc<T>>, ApiError> {
         if let Some(objects) = self.snapshot() {
             return Ok(objects);
+        }
+        if let Some(error) = self.list_error() {
+            return Err(error.clone());
         }
         let list = async {
             self.0.throttle.turn().await;

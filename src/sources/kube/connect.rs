@@ -14,7 +14,12 @@ pub struct ConnectError {
     source: Box<dyn std::error::Error + Send + Sync>,
 }
 
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, ConnectError> {
+/// `impersonated` is a user and that user's groups.
+pub async fn connect(
+    kubeconfig: Option<&Path>,
+    context: Option<&str>,
+    impersonated: Option<(&str, &[String])>,
+) -> Result<Client, ConnectError> {
     let from_env = std::env::var("KUBECONFIG").ok().filter(|paths| !paths.is_empty());
     let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
@@ -32,6 +37,10 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result
     let client = config.and_then(|mut config| {
         // kube's retries add up to minutes. Each caller has its own deadline or back-off.
         config.default_retry = false;
+        if let Some((user, groups)) = impersonated {
+            config.auth_info.impersonate = Some(user.to_owned());
+            config.auth_info.impersonate_groups = Some(groups.to_vec());
+        }
         Client::try_from(config).map_err(Box::from)
     });
     client.map_err(|source| ConnectError { origin, source })

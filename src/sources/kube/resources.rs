@@ -38,6 +38,8 @@ pub const POD_GROUPS: Resource = Resource { name: "podgroups.scheduling.volcano.
 pub const QUEUES: Resource = Resource { name: "queues.scheduling.volcano.sh", versions: &["v1beta1"] };
 pub const KAI_QUEUES: Resource = Resource { name: "queues.scheduling.run.ai", versions: &["v2"] };
 pub const RUNTIME_CLASSES: Resource = Resource { name: "runtimeclasses.node.k8s.io", versions: V1 };
+pub const WORKLOADS: Resource = Resource { name: "workloads.kueue.x-k8s.io", versions: &["v1beta2", "v1beta1"] };
+pub const NODES: Resource = Resource { name: "nodes", versions: V1 };
 pub const EVENTS: Resource = Resource { name: "events", versions: V1 };
 
 pub const POLICIES: Resource = Resource { name: "raypodpolicies.raystamp.io", versions: &["v1alpha1"] };

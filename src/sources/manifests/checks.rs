@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{error::ManifestError, lines, manifest::Manifest};
+use serde_json::Value;
+
+use super::{documents::FLEET_KINDS, error::ManifestError, lines, manifest::Manifest};
 use crate::model::{
     parent::ParentKind,
     quantity::{Quantity, QuantityError},
@@ -33,6 +35,12 @@ pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
                 format!("raystamp knows no {kind} in the group {group}, and passes it over; check the spelling");
             return Some(manifest.error(cause));
         }
+        let is_read = KNOWN_KINDS.contains(&kind) || FLEET_KINDS.contains(&kind);
+        if !is_read && kind != "CustomResourceDefinition" && has_cluster_spec(manifest.value()) {
+            return Some(manifest.error(format!(
+                "this {kind} holds a Ray cluster, but raystamp doesn't know the kind and passes it over"
+            )));
+        }
         let metadata = manifest.object().ok()?.metadata;
         let name = Some(metadata.name.to_string()).filter(|name| !name.is_empty())?;
         let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.to_string(), name), manifest)?;
@@ -42,6 +50,14 @@ pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
         })
     };
     manifests.iter().filter_map(doubt).collect()
+}
+
+fn has_cluster_spec(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => map.contains_key("headGroupSpec") || map.values().any(has_cluster_spec),
+        Value::Array(items) => items.iter().any(has_cluster_spec),
+        _ => false,
+    }
 }
 
 fn is_ray_kind(kind: &str) -> bool {

@@ -6,10 +6,12 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_saphyr::{DuplicateKeyPolicy, Error, UserMessageFormatter, budget::BudgetBreach};
 
 use super::{error::ManifestError, outline::Outlines};
+
+pub const FLEET_KINDS: [&str; 2] = ["RayClusterFleet", "RayClusterReplicaSet"];
 
 const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
@@ -42,6 +44,7 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     let document = |mut value: Value, range: Range<usize>, index: usize, outlines: Arc<_>, repeats_keys: bool| {
         settle(&mut value, NESTING_LIMIT).ok_or_else(|| ManifestError::new(&file, None, too_deep()))?;
         type_items(&mut value);
+        type_fleet_template(&mut value);
         Ok(Document { file: Arc::clone(&file), value, text: Arc::clone(&text), range, index, outlines, repeats_keys })
     };
     if let Some(values) = json_stream(&text) {
@@ -51,7 +54,11 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
     let repeats_keys = matches!(strict, Err(Error::DuplicateMappingKey { .. }));
     let values = if repeats_keys { yaml(&text, DuplicateKeyPolicy::PassThrough) } else { strict }.map_err(|error| {
         // Pasted from a web page, it looks like a space and isn't one.
-        let hint = if text.contains('\u{a0}') { "; the file has a no-break space, which may be the cause" } else { "" };
+        let hint = if text.contains('\u{a0}') {
+            "; the file has a no-break space, which may be the cause"
+        } else {
+            template_hint(&text)
+        };
         ManifestError::explained(
             &file,
             error.location().map(|location| location.line()),
@@ -97,6 +104,26 @@ fn type_items(list: &mut Value) {
     }
 }
 
+/// AIBrix makes RayClusters from this template, which has no type or name of its own.
+fn type_fleet_template(fleet: &mut Value) {
+    let identity = json!({"name": fleet.pointer("/metadata/name"), "namespace": fleet.pointer("/metadata/namespace")});
+    if fleet.get("kind").and_then(Value::as_str).is_some_and(|kind| FLEET_KINDS.contains(&kind))
+        && let Some(template) = fleet.pointer_mut("/spec/template").filter(|template| template.is_object())
+    {
+        json_patch::merge(template, &json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": identity}));
+    }
+}
+
+/// To follow an error in `text`. Braces inside quotes, as in Vault's annotations, are no template.
+pub fn template_hint(text: &str) -> &'static str {
+    let is_template = |line: &str| line.split_once("{{").is_some_and(|(before, _)| !before.contains(['"', '\'', '#']));
+    if text.lines().any(is_template) {
+        "; the file has {{, so it is an unrendered template: render it first, as with helm template"
+    } else {
+        ""
+    }
+}
+
 /// JSON values one after another, as jq prints them, are not YAML. `None` if the text isn't JSON.
 fn json_stream(text: &str) -> Option<Vec<(Value, Range<usize>)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter();
@@ -111,20 +138,21 @@ fn json_stream(text: &str) -> Option<Vec<(Value, Range<usize>)>> {
 
 pub fn yaml<T: DeserializeOwned>(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<T>, Error> {
     let options = serde_saphyr::options! {
-        with_snippet: false,
-        duplicate_keys: duplicate_keys,
-        budget: serde_saphyr::budget! {
-            max_depth: NESTING_LIMIT,
-            max_aliases: ALIAS_LIMIT,
-            max_nodes: NODE_LIMIT,
-            max_events: 2 * NODE_LIMIT,
-            max_documents: NODE_LIMIT,
-            max_anchors: NODE_LIMIT,
-            max_merge_keys: NODE_LIMIT,
-            // One anchor for a hundred worker groups is ordinary here.
-            enforce_alias_anchor_ratio: false,
-        },
-    };
+            with_snippet: false,
+            duplicate_keys: duplicate_keys,
+            budget: serde_saphyr::budget! {
+                max_depth: NESTING_LIMIT,
+                max_aliases: ALIAS_LIMIT,
+                max_nodes: NODE_LIMIT,
+                max_events: 2 * NODE_LIMIT,
+                max_documents: NODE_LIMIT,
+                max_anchors: NODE_LIMIT,
+                max_merge_keys: NODE_LIMIT,
+    max_buffered_comment_events: usize::MAX,
+                // One anchor for a hundred worker groups is ordinary here.
+                enforce_alias_anchor_ratio: false,
+            },
+        };
     serde_saphyr::from_str_multiple_with_options(text, options)
 }
 

@@ -17,13 +17,13 @@ impl ManifestError {
 
     /// Keeps the library's error behind our own words.
     pub fn explained(file: &str, line: Option<u64>, message: String, source: impl Into<Cause>) -> Self {
-        Self::new(file, line, Explained { message, source: source.into() })
+        Self::new(file, line, Reworded { message, source: source.into() })
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-struct Explained {
+struct Reworded {
     message: String,
     source: Cause,
 }

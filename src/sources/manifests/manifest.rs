@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    documents::Document,
+    documents::{Document, template_hint},
     error::{Cause, ManifestError},
     lines,
     outline::Step,
@@ -110,7 +110,14 @@ impl Manifest {
     }
 
     pub fn error(&self, cause: impl Into<Cause>) -> ManifestError {
-        ManifestError::new(&self.document.file, lines::line_of(&self.document, &self.path), cause)
+        let line = lines::line_of(&self.document, &self.path);
+        let text = line.and_then(|line| self.document.text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?));
+        let cause: Cause = cause.into();
+        // A template's action in quotes is good YAML, and fails only as a name or a label.
+        if text.is_some_and(|text| text.contains("{{")) {
+            return ManifestError::explained(&self.document.file, line, cause.to_string() + template_hint("{{"), cause);
+        }
+        ManifestError::new(&self.document.file, line, cause)
     }
 
     pub fn text(&self, key: &str) -> &str {

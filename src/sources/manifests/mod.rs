@@ -2,7 +2,7 @@
 //! the inventory. An error keeps its path in the document, from which `lines` finds the line.
 
 pub mod checks;
-mod documents;
+pub mod documents;
 pub mod error;
 mod files;
 mod lines;

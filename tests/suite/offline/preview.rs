@@ -195,3 +195,28 @@ fn every_field_of_the_group_is_shown_once_with_its_source() {
     }
     assert_eq!(previewed(&objects)[0]["pods"][0]["gang"]["manifest"]["spec"]["priorityClassName"], "high");
 }
+
+#[test]
+fn preview_says_what_the_files_lack_and_reads_what_people_save() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let preview = |text: String| {
+        let file = folder.path().join("objects.yaml");
+        std::fs::write(&file, text).unwrap();
+        raystamp(&["preview", "-f", file.to_str().unwrap()])
+    };
+    let by_namespace = policy("p", json!({"labels": {"copy": [{"keys": ["team"], "from": "Namespace"}]}}));
+    let lack = "the files don't hold the Namespace default";
+    assert!(preview(json!([cluster("c"), by_namespace]).to_string()).ok().contains(lack));
+    assert!(!preview(json!([cluster("c"), by_namespace, namespace("default")]).to_string()).ok().contains(lack));
+
+    let start = "apiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n";
+    for name in ["{{ .Release.Name }}", "\"{{ .Release.Name }}\""] {
+        preview(format!("{start}  name: {name}\n")).assert_error(&["unrendered template"]);
+    }
+    preview(format!("{start}{}  name: c\n", "  # a note\n".repeat(5000))).ok();
+
+    let template = json!({"template": {"metadata": {"annotations": {"from-fleet": "1"}}, "spec": cluster_spec(&[])}});
+    let holder = |kind: &str| object("orchestration.aibrix.ai/v1alpha1", kind, "f").spec(template.clone()).to_string();
+    assert!(preview(holder("RayClusterFleet")).ok().contains("from-fleet"));
+    assert!(preview(holder("Other")).stderr.contains("this Other holds a Ray cluster"));
+}

@@ -18,3 +18,5 @@ mod registration;
 mod require;
 mod sample_sizes;
 mod stamping;
+mod tenants;
+mod waiting;

@@ -1,0 +1,51 @@
+{{- /* What `raystamp explain` and `raystamp audit` read, for people who are not administrators. */ -}}
+{{- if .Values.rbac.create -}}
+{{- $fullname := include "raystamp.fullname" . -}}
+{{- $tenants := default dict .Values.tenants -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $fullname }}-view
+  labels: {{- include "raystamp.labels" . | nindent 4 }}
+    {{- if dig "aggregateToView" true $tenants }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    {{- end }}
+rules:
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices, raycronjobs], verbs: [get, list]}
+  - {apiGroups: [cluster.ray.io], resources: [rayclusters], verbs: [get, list]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  - {apiGroups: [workload.codeflare.dev, mcad.ibm.com], resources: [appwrappers], verbs: [get, list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $fullname }}-reader
+  labels: {{- include "raystamp.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [raystamp.io], resources: [raypodpolicies], verbs: [get, list]}
+  - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [queues], verbs: [get, list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list]}
+  # Whether a pod is too large for every node, or the nodes are only busy.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  # The server's settings. Under another name than the default, the commands have to look for them.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    {{- if eq (include "raystamp.webhookName" .) "00-raystamp" }}
+    resourceNames: [00-raystamp]
+    {{- end }}
+    verbs: [get, list]
+{{- with $tenants.readerGroups }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $fullname }}-reader
+  labels: {{- include "raystamp.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $fullname }}-reader}
+subjects:
+  {{- range . }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,176 @@
+//! Where each key of a live pod came from, and why one is missing.
+
+use super::history::changed_after;
+use crate::{
+    admit::pod::Admitted,
+    commands::live::{InspectError, Live},
+    decide::{
+        admission::report::{KeyRow, PodReport},
+        context::{Context, Mode, Obstacle},
+        gang::membership::unusable_group,
+        keys::{
+            drift::{unstamped, written},
+            edit::{Edit, Source},
+            held_back,
+        },
+        plan::{Plan, plan},
+        policy::selection::{Selectable, Verdict},
+    },
+    model::{metadata::Field, names, pod::Pod, policy::PolicyMode},
+    sources::{inventory::search::Search, kube::resources::POD_GROUPS, pod_groups::writer::Writes},
+};
+
+pub struct KeyExplainer<'a> {
+    pub live: &'a Live,
+    pub namespace: &'a str,
+}
+
+impl KeyExplainer<'_> {
+    pub async fn report(&self, pod: &Pod<'_>) -> Result<PodReport, InspectError> {
+        let inventory = &self.live.admitter.inventory;
+        let mut bare = unstamped(pod, &inventory.settings);
+        bare.metadata.uid = pod.metadata.uid.clone();
+        let Some(admitted) = self.live.admitter.admit(&bare, None, Search::patient(self.namespace), Writes::None).await
+        else {
+            self.live.confirm_not_ray(pod).await?;
+            return Err(InspectError::NotRay(pod.metadata.name.to_string()));
+        };
+        let context = &admitted.context;
+        if context.failed_look_ups().any(Obstacle::is_error) {
+            return Ok(self.as_it_is(pod, context));
+        }
+        let plan = admitted.plan();
+        let mut report = admitted.report(true);
+        for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
+            let actual = pod.metadata.field(edit.field).get(edit.key);
+            if actual != edit.value.as_deref() {
+                let (state, detail) = self.why_not(pod, edit).await;
+                report.replace(KeyRow::new(edit.field, edit.key, actual, state, detail));
+            }
+        }
+        for field in Field::BOTH {
+            for key in written(&pod.metadata, field, &inventory.settings)
+                .into_iter()
+                .filter(|key| plan.edits.get(field, key).is_none())
+            {
+                let (state, detail) = match context.failed_look_ups().next() {
+                    None if self.live.installation.settings.is_err() => (
+                        "unknown",
+                        "raystamp wrote it; its source has changed, or the server has other settings".to_owned(),
+                    ),
+                    Some(obstacle) => (obstacle.code(), format!("raystamp wrote it, but now: {obstacle}")),
+                    None => (
+                        "changed_since",
+                        "raystamp wrote it, and its parent or policy has changed since: a new pod would not get it"
+                            .to_owned(),
+                    ),
+                };
+                report.replace(KeyRow::new(field, key, pod.metadata.field(field).get(key), state, detail));
+            }
+        }
+        self.add_unselected(&admitted, &mut report);
+        self.add_actual_gang(pod, context, &plan, &mut report).await;
+        Ok(report)
+    }
+
+    /// When a look-up failed, so that what the pod would get is unknown.
+    fn as_it_is(&self, pod: &Pod<'_>, context: &Context<'_>) -> PodReport {
+        context.failed_look_ups().for_each(|obstacle| self.live.note_unread(obstacle.to_string()));
+        let mut report = PodReport::outline(pod, context);
+        for field in Field::BOTH {
+            for key in written(&pod.metadata, field, context.settings) {
+                let detail = "raystamp wrote it; its source can't be told without what could not be read";
+                report.add(KeyRow::new(field, key, pod.metadata.field(field).get(key), "stamped", detail));
+            }
+        }
+        report.add_own(pod, context);
+        report.keys.retain(|row| Field::BOTH.iter().all(|field| field.marker() != row.key));
+        report
+    }
+
+    async fn why_not(&self, pod: &Pod<'_>, edit: &Edit<'_>) -> (&'static str, String) {
+        let wanted = match &edit.value {
+            Some(value) => format!("a new pod would get {value:?} from {}", edit.source),
+            None => format!("a new pod would lose it to {}", edit.source),
+        };
+        let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.get(field.marker()).is_some());
+        if self.live.is_out_of_scope(self.namespace).await {
+            ("webhook_not_called", "the webhook's namespaceSelector leaves out this namespace".to_owned())
+        } else if self.live.mode == Mode::Audit {
+            ("audit_mode", format!("the server is in Audit mode, and changes no pod; if it enforced, {wanted}"))
+        } else if self.live.installation.settings.is_err() {
+            let causes =
+                "the source has changed, the pod was missed, or the server is in Audit mode or has other settings";
+            ("unknown", format!("{causes}; {wanted}"))
+        } else if was_stamped {
+            ("changed_since", format!("its source has changed since the pod was made; {wanted}"))
+        } else if changed_after(self.live, self.namespace, edit, &pod.metadata.creation_timestamp).await {
+            let cause = "its source was edited after the pod was made, so the key is newer or the pod was missed";
+            ("changed_since", format!("{cause}; {wanted}"))
+        } else {
+            (
+                "webhook_not_called",
+                format!("the webhook was never called for this pod, or could not stamp it; {wanted}"),
+            )
+        }
+    }
+
+    /// Keys that a person might expect: those of policies that don't act on this pod, and the parents' labels.
+    fn add_unselected(&self, admitted: &Admitted<'_>, report: &mut PodReport) {
+        let Admitted { pod: bare, context, policies, .. } = admitted;
+        let mut stored = self.live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
+        stored.sort_by(|a, b| a.name.cmp(&b.name));
+        for entry in stored {
+            let policy = &entry.compiled;
+            report
+                .warnings
+                .extend(policy.complaint().map(|cause| format!("the policy {} is invalid: {cause}", policy.name)));
+            let detail = match (policy.verdict(Selectable::of(bare, context)), policy.mode) {
+                (Verdict::Selected, PolicyMode::Enforce) => continue,
+                (Verdict::Selected, PolicyMode::Audit) => format!("policy {} is in Audit mode", policy.name),
+                (Verdict::Undecided, _) => format!("policy {} selects by a parent that was not found", policy.name),
+                (Verdict::LeftOut(field), _) => {
+                    format!("policy {} does not select this pod: see its {field}", policy.name)
+                }
+            };
+            let policies = policies.enforced.with(policy);
+            for edit in plan(bare, context, &policies)
+                .edits
+                .iter()
+                .filter(|edit| edit.source.policy() == Some(&policy.name) && edit.value.is_some())
+            {
+                report.add(KeyRow::new(edit.field, edit.key, None, "not_selected", &detail));
+            }
+        }
+        for parent in &context.chain {
+            for (key, _) in parent
+                .labels
+                .iter()
+                .filter(|(key, _)| held_back::installed(context.settings, Field::Label, key).is_none())
+            {
+                let detail = format!("on {parent}, but no policy copies this label");
+                report.add(KeyRow::new(Field::Label, key, None, "not_selected", detail));
+            }
+        }
+    }
+
+    async fn add_actual_gang(&self, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, report: &mut PodReport) {
+        let actual = pod.metadata.annotations.filled(names::GROUP_NAME);
+        if plan.gang.move_to.is_some() || (actual.is_none() && plan.gang.group().is_some()) {
+            let cause = if self.live.mode == Mode::Audit {
+                "the server is in Audit mode, so it puts no pod in a gang"
+            } else {
+                "it is outside the gang that a new pod would join; only deleting it mends that"
+            };
+            report.gang.detail = cause.to_owned();
+        }
+        (report.gang.scheduler, report.gang.pod_group) =
+            (pod.scheduler().map(str::to_owned), actual.map(str::to_owned));
+        let named = context.cluster().and_then(|cluster| cluster.annotations.filled(names::GROUP_NAME));
+        if let Some(name) = named.filter(|name| !report.warnings.contains(&unusable_group(name)))
+            && self.live.read(&POD_GROUPS, self.namespace, name).await.is_ok_and(|group| group.is_null())
+        {
+            report.warnings.push(unusable_group(name));
+        }
+    }
+}

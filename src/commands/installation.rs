@@ -1,0 +1,63 @@
+//! What the commands learn of the installed server from its webhook configuration.
+
+use serde::Deserialize;
+
+use crate::{
+    decide::context::Mode,
+    model::{names, selector::Selector},
+    sources::kube::{
+        api_server::{ApiError, ApiServer},
+        registration,
+    },
+};
+
+/// The chart's default, which is all that someone who may not list configurations can ask for.
+const DEFAULT_NAME: &str = "00-raystamp";
+
+/// As the chart publishes them.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Published {
+    pub mode: Mode,
+    pub parent_by_label: bool,
+    pub parent_labels: Vec<String>,
+    pub volcano_schedulers: Vec<String>,
+    pub pod_groups: bool,
+    pub policies: bool,
+    pub record_creator: bool,
+}
+
+pub struct Installation {
+    /// Or why they are unknown.
+    pub settings: Result<Published, String>,
+    /// The webhook's namespaceSelector, if it is registered.
+    pub scope: Result<Option<Selector>, ApiError>,
+}
+
+impl Installation {
+    pub async fn read(api: &ApiServer, name: Option<&str>) -> Self {
+        let found = match registration::find(api, name).await {
+            Err(error) if error.has_code(403) && name.is_none() => {
+                registration::find(api, Some(DEFAULT_NAME)).await.ok().flatten().map(Some).ok_or(error)
+            }
+            found => found,
+        };
+        let settings = match &found {
+            Ok(Some(found)) => {
+                match found.metadata.annotations.as_ref().and_then(|annotations| annotations.get(names::SETTINGS)) {
+                    Some(json) => serde_json::from_str(json)
+                        .map_err(|error| format!("the annotation {} is unreadable: {error}", names::SETTINGS)),
+                    None => Err("the installed chart doesn't publish them".to_owned()),
+                }
+            }
+            Ok(None) => Err("raystamp's webhook configuration was not found".to_owned()),
+            Err(error) => Err(briefly(error)),
+        };
+        Self { settings, scope: found.map(|found| Some(found?.webhooks.into_iter().next()?.namespace_selector)) }
+    }
+}
+
+/// The API server's words for a missing right are long, and the same each time.
+pub fn briefly(error: &ApiError) -> String {
+    if error.has_code(403) { "this account has no right to (403)".to_owned() } else { error.to_string() }
+}
