@@ -52,7 +52,8 @@ pub fn review(bytes: &[u8]) {
     let search = Search::in_memory("default");
     let Ok(request) = review::parse(bytes) else { return };
     if let Some(object) = request.object() {
-        let checked = finish(ADMITTER.review(ParentKind::Job, &object, request.old_object().as_ref(), search));
+        let checked =
+            finish(ADMITTER.review(ParentKind::Job, &object, request.old_object().as_ref(), usize::MAX, search));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
     let mut reply = Reply::default();

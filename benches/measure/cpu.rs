@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
-    process::Command,
 };
 
 use serde_json::Value;
@@ -17,7 +16,6 @@ use crate::{
         objects::Object,
         process::Daemon,
         server::{Server, review_of},
-        until,
     },
     workload::{self, KEYS, VARIABLES},
 };
@@ -75,10 +73,7 @@ impl Contender {
     /// Gets the same requests as `model`, and sends the same reply.
     fn floor(model: &Self) -> Self {
         fs::write(model.folder.path().join("reply.json"), &model.reply).unwrap();
-        let daemon =
-            Daemon::start(Command::new(std::env::current_exe().unwrap()).arg("floor").arg(model.folder.path()));
-        until("the floor to listen", || daemon.log().ends_with('\n'));
-        let address = daemon.log().trim().to_owned();
+        let (daemon, address) = crate::floor::start(model.folder.path());
         let folder = TempDir::new().unwrap();
         Self {
             daemon,
@@ -91,16 +86,9 @@ impl Contender {
         }
     }
 
-    /// User and system time, over all threads.
-    fn cpu_seconds(&self) -> f64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.daemon.id())).unwrap();
-        let statistics = threads.map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
-        statistics.map(|line| line.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
-    }
-
     /// Microseconds for each review.
     fn round(&self) -> f64 {
-        let before = self.cpu_seconds();
+        let before = cpu_seconds(&self.daemon);
         let each = self.reviews / CONNECTIONS;
         in_parallel(CONNECTIONS, CONNECTIONS, |connection| {
             let mut stream = BufReader::new(self.dialer.dial(&self.address).unwrap());
@@ -114,8 +102,15 @@ impl Contender {
                 stream.read_exact(&mut body).unwrap();
             }
         });
-        (self.cpu_seconds() - before) * 1e6 / (each * CONNECTIONS) as f64
+        (cpu_seconds(&self.daemon) - before) * 1e6 / (each * CONNECTIONS) as f64
     }
+}
+
+/// User and system time, over all threads.
+pub fn cpu_seconds(daemon: &Daemon) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", daemon.id())).unwrap();
+    let statistics = threads.map(|thread| fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap());
+    statistics.map(|line| line.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
 }
 
 pub fn measure(report: &mut Report) {

@@ -5,11 +5,14 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::{
-    Report, median,
+    Report, floor, median,
     testbed::{
         api::collection,
+        install::mutating_configuration,
         objects::{Object, namespace, object},
         plane::Plane,
+        process::Daemon,
+        server::{Server, review_of},
         until,
     },
     workload::{self, KEYS, VARIABLES},
@@ -33,19 +36,39 @@ fn install_policy(plane: &Plane, name: &str, mutation: Value) {
     plane.create(&resource("MutatingAdmissionPolicyBinding").spec(json!({"policyName": name})));
 }
 
+/// A copy of raystamp's registration for the namespace `constant`, whose webhook sends what `server` does for `pod`.
+fn install_constant(plane: &Plane, server: &Server, pod: &Value) -> Daemon {
+    let review = review_of(pod).merged(json!({"request": {"uid": floor::UID}}));
+    let reply = server.post("/mutate", "application/json", review.to_string().as_bytes());
+    std::fs::write(plane.folder().join("reply.json"), reply.text).unwrap();
+    let (daemon, address) = floor::start(plane.folder());
+    let mut hooks = plane.get(&mutating_configuration())["webhooks"].take();
+    for hook in hooks.as_array_mut().unwrap() {
+        hook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "constant"}});
+        json_patch::merge(
+            &mut hook["clientConfig"],
+            &json!({"service": null, "url": format!("https://{address}/mutate")}),
+        );
+    }
+    plane.create(&mutating_configuration().merged(json!({"metadata": {"name": "constant"}, "webhooks": hooks})));
+    daemon
+}
+
 pub fn measure(report: &mut Report) {
     let plane = Plane::with_flags(&[
         "--feature-gates=MutatingAdmissionPolicy=true",
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ]);
     plane.install_all_crds();
-    plane.install(&["webhook.excludeNamespaces={plain,apply,patch}"]);
-    let _server = plane.serve(&plane.url, &[]);
+    plane.install(&["webhook.excludeNamespaces={plain,apply,patch,constant}"]);
+    let server = plane.serve(&plane.url, &[]);
     let pod_in = |name: &str| {
         plane.create(&namespace(name));
         workload::pod(&plane.create(&workload::parent(0, KEYS).namespace(name)), VARIABLES)
     };
-    let [plain, stamped, by_apply, by_patch] = ["plain", "stamped", "apply", "patch"].map(pod_in);
+    let [plain, stamped, by_apply, by_patch, by_constant] =
+        ["plain", "stamped", "apply", "patch", "constant"].map(pod_in);
+    let _floor = install_constant(&plane, &server, &stamped);
 
     let expected = plane.dry_run(&stamped).ok()["metadata"]["annotations"].take();
     let keys = workload::annotations(KEYS).merged(json!({MARKER: expected[MARKER]}));
@@ -64,7 +87,7 @@ pub fn measure(report: &mut Report) {
         "apply",
         json!({"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": configuration}}),
     );
-    for pod in [&by_apply, &by_patch] {
+    for pod in [&by_apply, &by_patch, &by_constant] {
         until("the policy to work", || {
             serde_json::from_str::<Value>(&plane.dry_run(pod).text).unwrap()["metadata"]["annotations"] == expected
         });
@@ -73,9 +96,9 @@ pub fn measure(report: &mut Report) {
     let unrelated = |pod: &Value| {
         pod.clone().merged(json!({"metadata": {"ownerReferences": null, "labels": {"ray.io/cluster": null}}}))
     };
-    let pods = [unrelated(&plain), unrelated(&stamped), plain, stamped, by_apply, by_patch];
+    let pods = [unrelated(&plain), unrelated(&stamped), plain, stamped, by_apply, by_patch, by_constant];
     let requests = pods.map(|pod| (format!("{}?dryRun=All", collection(&pod)), pod));
-    let mut times = [const { Vec::new() }; 6];
+    let mut times = [const { Vec::new() }; 7];
     for round in 0..ROUNDS {
         // The order turns, so that no one always follows the API server's garbage collector.
         for index in (0..requests.len()).map(|step| (round + step) % requests.len()) {
@@ -84,7 +107,7 @@ pub fn measure(report: &mut Report) {
             times[index].push(start.elapsed().as_secs_f64() * 1e3);
         }
     }
-    let [other_plain, other_seen, plain, stamped, by_apply, by_patch] = times.map(median);
+    let [other_plain, other_seen, plain, stamped, by_apply, by_patch, by_constant] = times.map(median);
     report.figure("Pod create with no admission, median", plain, "ms");
     report.figure("  added by raystamp", stamped - plain, "ms");
     report.figure("  added by a MutatingAdmissionPolicy with ApplyConfiguration", by_apply - plain, "ms");
@@ -101,5 +124,7 @@ pub fn measure(report: &mut Report) {
         "x",
         1.0,
     );
+    report.figure("  added by a webhook that sends the same patch as a constant", by_constant - plain, "ms");
+    report.target("Time added by raystamp, against that webhook", (stamped - plain) / (by_constant - plain), "x", 1.15);
     report.figure("Time added to a pod that isn't Ray's by the registration", other_seen - other_plain, "ms");
 }

@@ -1,6 +1,7 @@
 //! Measures raystamp against baselines in the same run. Run it through `scripts/bench`.
 
 mod cpu;
+mod fleet;
 mod floor;
 mod latency;
 mod memory;
@@ -15,12 +16,15 @@ use std::process::ExitCode;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 8] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("policy", propagation::measure),
     ("uploads", memory::stalled_uploads),
     ("scale", memory::at_scale),
+    ("burst", fleet::large_gang),
+    ("others", fleet::other_pods),
+    ("gangs", fleet::many_gangs),
 ];
 
 #[derive(Default)]
@@ -57,7 +61,9 @@ fn main() -> ExitCode {
                 .for_each(|(_, part)| part(&mut report));
         }
         _ => {
-            eprintln!("usage: scripts/bench [cpu] [latency] [policy] [uploads] [scale], or scripts/bench soak");
+            eprintln!(
+                "usage: scripts/bench [cpu] [latency] [policy] [uploads] [scale] [burst] [others] [gangs], or scripts/bench soak"
+            );
             return ExitCode::from(2);
         }
     }

@@ -30,7 +30,7 @@ use crate::{
     },
     sources::{
         inventory::search::Search,
-        kube::api_server::ApiError,
+        kube::api_error::ApiError,
         pod_groups::{error::GroupError, writer::Writes},
     },
 };

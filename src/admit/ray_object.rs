@@ -11,10 +11,11 @@ use super::{
 use crate::{
     decide::{
         admission::{
+            audit_mode::NOT_AUDITED,
             report::PodReport,
             validation::{Assessment, Consequence},
         },
-        context::{GroupLookup, Obstacle},
+        context::{Context, GroupLookup, Obstacle},
         policy::require::Shortfall,
     },
     model::{
@@ -24,7 +25,10 @@ use crate::{
         ray_spec::{RayObject, RaySpec},
         switches::Switches,
     },
-    sources::{inventory::search::Search, pod_groups::writer::Writes},
+    sources::{
+        inventory::{POLICIES_NOUN, search::Search},
+        pod_groups::writer::Writes,
+    },
 };
 
 const TURN: Duration = Duration::from_millis(2);
@@ -39,35 +43,46 @@ pub struct Review {
     pub refusal: Option<String>,
     /// On that, and on annotations that won't reach the pods.
     pub advice: Vec<String>,
-    /// A failed look-up, which leaves the findings unreliable.
+    /// A failed look-up.
     pub obstacle: Option<Obstacle>,
 }
 
 impl Review {
+    /// Whether the findings hold. Policies that can't be read now stay in force as they were last known.
+    pub fn is_reliable(&self) -> bool {
+        self.obstacle.as_ref().is_none_or(is_of_policies)
+    }
+
     pub fn findings(&self) -> impl Iterator<Item = (Consequence, Shortfall<'_>)> {
         self.now.findings(self.before.as_ref(), !self.has_ray_parent)
     }
 }
 
+fn is_of_policies(obstacle: &Obstacle) -> bool {
+    matches!(obstacle, Obstacle::ReadFailed { what, .. } if what == POLICIES_NOUN)
+}
+
 impl Admitter {
-    /// `old` is the stored object, on an update.
+    /// `old` is the stored object, on an update. `audit_budget` bounds the work for policies in Audit mode.
     pub async fn review(
         &self,
         kind: ParentKind,
         object: &RayObject<'_>,
         old: Option<&RayObject<'_>>,
+        audit_budget: usize,
         search: Search<'_>,
     ) -> Review {
         let mut obstacle = None;
-        let (now, has_ray_parent) = self.assess(kind, object, search, &mut obstacle).await;
+        let (now, has_ray_parent) = self.assess(kind, object, audit_budget, search, &mut obstacle).await;
         let before = match old {
-            Some(old) => Some(self.assess(kind, old, search, &mut obstacle).await.0),
+            Some(old) => Some(self.assess(kind, old, audit_budget, search, &mut obstacle).await.0),
             None => None,
         };
         let earlier = old.map(|old| &old.metadata.annotations);
         let mut advice = if has_ray_parent { Vec::new() } else { now.held_back(earlier) };
         let switches = Switches::of(&[Arc::new(Parent::new(kind, object.metadata.clone()))]);
         advice.extend(switches.warnings.into_iter().filter(|_| !has_ray_parent));
+        advice.extend((!now.was_audited()).then(|| NOT_AUDITED.to_owned()));
         let mut refusal = None;
         match now.oversize(before.as_ref(), !has_ray_parent) {
             Some((Consequence::Refused, message)) => refusal = Some(message),
@@ -76,35 +91,41 @@ impl Admitter {
         Review { now, before, has_ray_parent, refusal, advice, obstacle }
     }
 
-    /// Stops at the first obstacle. Also says whether the object has a Ray parent.
+    /// The work has a limit and the time has none, so load never decides. It stops at an obstacle that leaves it unreliable.
+    /// Also says whether the object has a Ray parent.
     async fn assess(
         &self,
         kind: ParentKind,
         object: &RayObject<'_>,
+        audit_budget: usize,
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, bool) {
         let (chain, chain_obstacle) =
             self.inventory.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
-        *obstacle = obstacle.take().or(chain_obstacle);
-        let expected_pods = expected_pods(&object.spec, &chain);
-        let mut assessment = Assessment::new(&object.metadata.annotations, &expected_pods);
+        *obstacle = chain_obstacle.or(obstacle.take());
+        let mut expected_pods = expected_pods(&object.spec, &chain);
+        let mut assessment = Assessment::new(object, &expected_pods, audit_budget);
+        // The head's chain and the last pod's, which may be the submitter's, stand for the rest.
+        if assessment.is_oversize() && expected_pods.len() > 2 {
+            expected_pods.drain(1..expected_pods.len() - 1);
+        }
         let mut rested = Instant::now();
-        for expected in expected_pods {
-            // A large object must share its thread, and end in time even on a starved machine.
+        let mut policies = None;
+        for expected in &expected_pods {
+            // A large object must share its thread.
             if rested.elapsed() > TURN {
                 tokio::task::yield_now().await;
                 rested = Instant::now();
-                if rested > search.deadline {
-                    obstacle.get_or_insert(Obstacle::read_failed("every group", &"the time ran out"));
-                }
             }
-            if obstacle.is_none()
-                && let Some((mut context, policies)) =
-                    self.inventory.context(&expected.pod, Some(&expected.chain), search).await
-            {
-                assessment.add(&expected.pod, &context, &policies);
-                *obstacle = context.obstacles.pop();
+            let Some(link) = expected.pod.link(&self.inventory.settings.parent_labels) else { continue };
+            let mut context = Context::new(&self.inventory.settings, &expected.pod, link, expected.chain.to_vec());
+            let selected = self.inventory.select(&expected.pod, &mut context, policies.take(), search).await;
+            assessment.add(&expected.pod, &context, &selected);
+            policies = Some(selected.all);
+            *obstacle = context.obstacles.into_iter().chain(obstacle.take()).min_by_key(is_of_policies);
+            if !obstacle.as_ref().is_none_or(is_of_policies) {
+                break;
             }
         }
         (assessment, chain.len() > 1)

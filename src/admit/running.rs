@@ -1,5 +1,7 @@
 //! Compares a running pod with what it would get now.
 
+use std::sync::Arc;
+
 use super::admitter::Admitter;
 use crate::{
     decide::{
@@ -7,12 +9,12 @@ use crate::{
         keys::drift::{Drift, unstamped},
         policy::selection::Selectable,
     },
-    model::{names, pod::Pod, policy::Scheduler},
+    model::{names, parent::Parent, pod::Pod, policy::Scheduler},
     sources::{inventory::search::Search, pod_groups::writer::Writes},
 };
 
 pub struct Comparison {
-    pub parent: String,
+    pub chain: Vec<Arc<Parent>>,
     pub drift: Drift,
     /// Whether a policy wants this pod kept up to date.
     pub syncs: bool,
@@ -49,7 +51,7 @@ impl Admitter {
             }
         }
         Some(Ok(Comparison {
-            parent: context.chain.first().map(ToString::to_string).unwrap_or_default(),
+            chain: context.chain.clone(),
             drift,
             syncs: admitted.policies.enforced.applied.iter().any(|policy| policy.sync),
         }))

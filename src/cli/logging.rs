@@ -1,8 +1,14 @@
 //! The server's log, on standard error.
 
+use std::{collections::HashMap, time::Duration};
+
 use anyhow::anyhow;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tracing::{Level, Subscriber, callsite::Identifier, level_filters::LevelFilter};
+use tracing_subscriber::{Layer, filter::Targets, fmt, prelude::*};
+
+use crate::sources::health::metrics::METRICS;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LogFormat {
@@ -21,12 +27,35 @@ pub struct LogFlags {
     log_level: LevelFilter,
 }
 
+/// One object that is retried without end must not bury every other line.
+#[derive(Default)]
+struct WarningLimit(Mutex<HashMap<Identifier, (Instant, u32)>>);
+
+/// Of one kind of warning.
+const WARNINGS_PER_MINUTE: u32 = 60;
+
+impl<S: Subscriber> Layer<S> for WarningLimit {
+    fn event_enabled(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) -> bool {
+        if *event.metadata().level() != Level::WARN {
+            return true;
+        }
+        let mut kinds = self.0.lock();
+        let (since, count) = kinds.entry(event.metadata().callsite()).or_insert((Instant::now(), 0));
+        if since.elapsed() >= Duration::from_secs(60) {
+            (*since, *count) = (Instant::now(), 0);
+        }
+        *count = count.saturating_add(1);
+        METRICS.dropped_log_lines.inc_by((*count > WARNINGS_PER_MINUTE).into());
+        *count <= WARNINGS_PER_MINUTE
+    }
+}
+
 impl LogFlags {
     pub fn install(&self) -> anyhow::Result<()> {
         // Only our own lines: at debug, libraries quote whole objects, annotation values included.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-        let registry = tracing_subscriber::registry().with(ours);
+        let registry = tracing_subscriber::registry().with(ours).with(WarningLimit::default());
         match self.log_format {
             LogFormat::Text => registry.with(lines).try_init(),
             LogFormat::Json => registry.with(lines.json().flatten_event(true).with_span_list(false)).try_init(),

@@ -99,7 +99,13 @@ impl Audit {
                             fixed: false,
                             error: None,
                         };
-                        clusters.entry((namespace.to_owned(), comparison.parent)).or_default().push(found);
+                        clusters
+                            .entry((
+                                namespace.to_owned(),
+                                comparison.chain.first().map(ToString::to_string).unwrap_or_default(),
+                            ))
+                            .or_default()
+                            .push(found);
                     }
                 }
             }
@@ -135,7 +141,8 @@ impl Audit {
                 if !is_wanted(metadata) || metadata.is_deleting() || live.is_out_of_scope(&metadata.namespace).await {
                     continue;
                 }
-                let review = live.admitter.review(kind, &object, None, Search::patient(&metadata.namespace)).await;
+                let review =
+                    live.admitter.review(kind, &object, None, usize::MAX, Search::patient(&metadata.namespace)).await;
                 review.obstacle.iter().for_each(|obstacle| live.note_unread(obstacle.to_string()));
                 let findings = review.findings().filter_map(|(consequence, shortfall)| match consequence {
                     Consequence::Refused => Some(shortfall.to_string()),

@@ -5,10 +5,7 @@ use serde::Deserialize;
 use crate::{
     decide::context::Mode,
     model::{names, selector::Selector},
-    sources::kube::{
-        api_server::{ApiError, ApiServer},
-        registration,
-    },
+    sources::kube::{api_error::ApiError, api_server::ApiServer, registration},
 };
 
 /// The chart's default, which is all that someone who may not list configurations can ask for.

@@ -20,7 +20,8 @@ use crate::{
     sources::{
         inventory::{Inventory, ray_pods::UNFINISHED, search::Search},
         kube::{
-            api_server::{ApiError, ApiServer, Query},
+            api_error::ApiError,
+            api_server::{ApiServer, Query},
             resources::{self, JOBS, NAMESPACES, PODS, Resource},
         },
     },

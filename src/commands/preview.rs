@@ -147,7 +147,7 @@ impl Previewer<'_> {
             preview.add(found);
         }
         let old: Option<RayObject<'_>> = target.before.as_ref().map(Manifest::typed).transpose()?;
-        let review = self.admitter.review(kind, &object, old.as_ref(), search).await;
+        let review = self.admitter.review(kind, &object, old.as_ref(), usize::MAX, search).await;
         for (consequence, shortfall) in review.findings() {
             let message = shortfall.to_string();
             match consequence {

@@ -4,7 +4,7 @@ use super::{
     metadata::{Field, Object, part},
     names::{self, DEFAULT_SCHEDULER},
     pairs::Pairs,
-    ray_spec::{Group, RaySpec},
+    ray_spec::{GROUP_LIMIT, Group, RaySpec},
     requests::{AmountError, PodSpec, Resources, cpu_and_memory, effective_request, request},
     role::{HEAD_GROUP, Role},
 };
@@ -15,6 +15,8 @@ pub enum SizeError {
     Negative(String),
     #[error("it has more than {} pods", i32::MAX)]
     TooManyPods,
+    #[error("it has more than {GROUP_LIMIT} worker groups")]
+    TooManyGroups,
     #[error("its spec.{0} has the wrong type")]
     Unreadable(String),
     #[error(transparent)]
@@ -78,6 +80,9 @@ impl ClusterSpec {
 }
 
 fn templates(spec: &RaySpec<'_>, with_submitter: bool) -> Result<Vec<Template>, SizeError> {
+    if spec.unread_groups() > 0 {
+        return Err(SizeError::TooManyGroups);
+    }
     let autoscaled = spec.enable_in_tree_autoscaling == Some(true);
     let mut added = Vec::from_iter(with_submitter.then(|| cpu_and_memory("500m", "200Mi")));
     if autoscaled {

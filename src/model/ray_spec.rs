@@ -1,6 +1,11 @@
 //! The pod templates in a Ray object of any kind.
 
-use serde::{Deserialize, de::IgnoredAny};
+use std::fmt;
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, SeqAccess, Visitor},
+};
 
 use super::{
     metadata::{Metadata, null_as_default},
@@ -8,6 +13,9 @@ use super::{
     requests::{PodSpec, Requirements},
     text::Text,
 };
+
+/// Of worker groups in one cluster.
+pub const GROUP_LIMIT: usize = 2048;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, expecting = "an object", bound(deserialize = "'de: 'a"))]
@@ -24,16 +32,14 @@ pub struct RayObject<'a> {
 pub struct RaySpec<'a> {
     // RayCluster
     pub head_group_spec: Option<Group<'a>>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub worker_group_specs: Vec<Group<'a>>,
+    pub worker_group_specs: Groups<'a>,
     pub suspend: Option<bool>,
     pub enable_in_tree_autoscaling: Option<bool>,
     pub autoscaler_options: Option<AutoscalerOptions>,
     pub gcs_fault_tolerance_options: Option<IgnoredAny>,
     // Ray 1.x's RayCluster
     pub head_pod_type: Text<'a>,
-    #[serde(deserialize_with = "null_as_default")]
-    pub pod_types: Vec<Group<'a>>,
+    pub pod_types: Groups<'a>,
     // RayJob
     pub ray_cluster_spec: Option<Box<Self>>,
     pub cluster_selector: Pairs<'a>,
@@ -43,6 +49,56 @@ pub struct RaySpec<'a> {
     pub ray_cluster_config: Option<Box<Self>>,
     // RayCronJob
     pub job_template: Option<Box<Self>>,
+}
+
+impl RaySpec<'_> {
+    /// How many groups there are past the limit, at any depth.
+    pub fn unread_groups(&self) -> usize {
+        let inner = [&self.ray_cluster_spec, &self.ray_cluster_config, &self.job_template].into_iter().flatten();
+        self.worker_group_specs.unread + self.pod_types.unread + inner.map(|spec| spec.unread_groups()).sum::<usize>()
+    }
+}
+
+/// The first `GROUP_LIMIT` of a list. The rest are only counted, so they cost no memory.
+#[derive(Debug, Default)]
+pub struct Groups<'a> {
+    read: Vec<Group<'a>>,
+    unread: usize,
+}
+
+impl<'a> Groups<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = &Group<'a>> {
+        self.read.iter()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Groups<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Groups<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a sequence")
+    }
+
+    fn visit_unit<E: serde::de::Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut items: S) -> Result<Self, S::Error> {
+        while self.read.len() < GROUP_LIMIT {
+            let Some(group) = items.next_element()? else { return Ok(self) };
+            self.read.push(group);
+        }
+        while items.next_element::<IgnoredAny>()?.is_some() {
+            self.unread += 1;
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

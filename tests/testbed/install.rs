@@ -104,7 +104,7 @@ impl Plane {
         until_eq("the webhook to be called", problems, None);
     }
 
-    fn service_address(&self) -> String {
+    pub fn service_address(&self) -> String {
         format!("{}:{SERVICE_PORT}", self.service_ip())
     }
 

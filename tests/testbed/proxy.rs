@@ -17,11 +17,17 @@ use parking_lot::Mutex;
 
 use super::http::Dialer;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// Keeps the connection open and passes nothing on, until the fault is lifted.
     Silence,
     Status(u16),
+    /// As from a load balancer, or an API server that is still starting. Open watches are cut.
+    PlainNotFound,
+    /// A list with no items. Watches are cut, and told that their version has expired.
+    EmptyList,
+    /// Half of an answer.
+    Truncated,
     /// Asks to watch from the first version there ever was, so that the API server itself says it has expired.
     AncientVersion,
 }
@@ -113,9 +119,18 @@ impl State {
         reader.read_exact(&mut body)?;
         self.requests.lock().push(request.clone());
 
-        if let Some(Fault::Status(code)) = self.fault(request) {
-            let status = format!(r#"{{"kind":"Status","status":"Failure","code":{code},"message":"injected"}}"#);
-            return write!(client, "HTTP/1.1 {code} Injected\r\nconnection: close\r\nretry-after: 1\r\n\r\n{status}");
+        let status =
+            |code: u16| (code, format!(r#"{{"kind":"Status","status":"Failure","code":{code},"message":"injected"}}"#));
+        let canned = match self.fault(request) {
+            Some(Fault::Status(code)) => Some(status(code)),
+            Some(Fault::PlainNotFound) => Some((404, "404 page not found\n".to_owned())),
+            Some(Fault::EmptyList) if is_watch(request) => Some(status(410)),
+            Some(Fault::EmptyList) => Some((200, r#"{"metadata":{"resourceVersion":"1"},"items":[]}"#.to_owned())),
+            _ => None,
+        };
+        if let Some((code, text)) = canned {
+            let retry = if code == 429 { "retry-after: 1\r\n" } else { "" };
+            return write!(client, "HTTP/1.1 {code} Injected\r\nconnection: close\r\n{retry}\r\n{text}");
         }
         self.hold(request);
         if self.fault(request) == Some(Fault::AncientVersion) {
@@ -126,9 +141,16 @@ impl State {
             .write_all(&[format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).as_bytes(), &body].concat())?;
         client.set_nodelay(true)?;
         let mut chunk = [0; 16 * 1024];
+        server.sock.set_read_timeout(Some(Duration::from_millis(200)))?;
         loop {
             let size = server.read(&mut chunk);
             self.hold(request);
+            match (self.fault(request), &size) {
+                (Some(Fault::PlainNotFound | Fault::EmptyList), _) => return Ok(()),
+                (Some(Fault::Truncated), Ok(size)) => return client.write_all(&chunk[..size / 2]),
+                (_, Err(error)) if error.kind() == io::ErrorKind::WouldBlock => continue,
+                _ => {}
+            }
             match size? {
                 0 => return Ok(()),
                 size => client.write_all(&chunk[..size])?,

@@ -11,7 +11,8 @@ use crate::{
     decide::admission::probe::{self, Echo},
     model::{metadata::Object, names, registration::Hook},
     sources::kube::{
-        api_server::{ApiError, ApiServer, Query},
+        api_error::ApiError,
+        api_server::{ApiServer, Query},
         registration,
         resources::{NAMESPACES, PODS},
     },

@@ -27,7 +27,7 @@ use crate::{
         pod_group::DEFAULT_QUEUE,
         ray_spec::RayObject,
     },
-    sources::{inventory::search::Search, kube::api_server::ApiError},
+    sources::{inventory::search::Search, kube::api_error::ApiError},
 };
 
 #[derive(Debug, Serialize)]

@@ -9,8 +9,19 @@ use crate::{
         plan::{Plan, plan},
         policy::{require::Shortfalls, selection::Selected},
     },
-    model::{pod::Pod, policy::Scheduler},
+    model::{chain, pod::Pod, policy::Scheduler},
 };
+
+/// On the `audit_cost` of one review. A policy on trial must make no one wait for an enforced verdict.
+pub const AUDIT_LIMIT: usize = 20_000;
+pub const NOT_AUDITED: &str =
+    "audit: this is too large for policies in Audit mode to be tried in full; run raystamp audit";
+
+/// Roughly the keys that `try_audited` will look at.
+pub fn audit_cost(pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) -> usize {
+    let own = pod.metadata.labels.iter().len() + pod.metadata.annotations.iter().len();
+    selected.audited.len() * (10 + own + chain::key_count(&context.chain))
+}
 
 pub struct AuditedChange<'a> {
     pub policy: &'a str,

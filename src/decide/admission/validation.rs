@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::audit_mode::try_audited;
+use super::audit_mode::{audit_cost, try_audited};
 use crate::{
     decide::{
         context::Context,
@@ -13,10 +13,18 @@ use crate::{
         plan::plan,
         policy::{
             require::{Shortfall, Shortfalls},
-            selection::Selected,
+            selection::{Selectable, Selected},
         },
     },
-    model::{expected_pods::ExpectedPod, metadata::Field, pairs::Pairs, pod::Pod},
+    model::{
+        chain,
+        expected_pods::ExpectedPod,
+        metadata::Field,
+        pairs::Pairs,
+        pod::Pod,
+        ray_spec::{GROUP_LIMIT, RayObject},
+        switches::Switches,
+    },
 };
 
 /// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
@@ -26,6 +34,9 @@ const WORK_LIMIT: usize = 250_000;
 #[derive(Debug, Default)]
 pub struct Assessment {
     work: usize,
+    unread_groups: usize,
+    /// What policies in Audit mode may still cost. `None` once that has run out.
+    audit_budget: Option<usize>,
     /// A policy whose `require` wasn't checked, because the work is past the limit.
     unchecked: Option<String>,
     pods: BTreeSet<String>,
@@ -45,41 +56,66 @@ pub enum Consequence {
 }
 
 impl Assessment {
-    pub fn new(annotations: &Pairs<'_>, expected_pods: &[ExpectedPod<'_>]) -> Self {
-        let parents = expected_pods.iter().flat_map(|expected| expected.chain.iter());
-        let work = parents.map(|parent| parent.labels.iter().len() + parent.annotations.iter().len()).sum();
+    pub fn new(object: &RayObject<'_>, expected_pods: &[ExpectedPod<'_>], audit_budget: usize) -> Self {
+        let annotations = &object.metadata.annotations;
+        let globs = expected_pods.first().map(|first| Switches::of(&first.chain));
+        let globs = globs.map_or(0, |switches| switches.exclude.entries().len() + switches.copy_labels.entries().len());
+        let work =
+            expected_pods.iter().map(|expected| chain::key_count(&expected.chain)).sum::<usize>() * (1 + globs / 8);
         let meant_for_pods = |(key, _): (&str, &str)| {
             let rule = held_back::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
             Some((key.to_owned(), rule))
         };
         let undelivered = annotations.iter().filter(|_| work <= WORK_LIMIT).filter_map(meant_for_pods).collect();
-        Self { work, undelivered, ..Self::default() }
+        Self {
+            work,
+            undelivered,
+            unread_groups: object.spec.unread_groups(),
+            audit_budget: Some(audit_budget),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_oversize(&self) -> bool {
+        self.work > WORK_LIMIT || self.unread_groups > 0
+    }
+
+    pub fn was_audited(&self) -> bool {
+        self.audit_budget.is_some()
     }
 
     pub fn add(&mut self, pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) {
         let policies = &selected.enforced;
-        if self.work > WORK_LIMIT {
-            let requiring = || policies.applied.iter().find(|policy| policy.checks_keys());
+        if self.is_oversize() {
+            self.audit_budget.take_if(|_| !selected.audited.is_empty());
+            // Any group may be among those that are not looked at.
+            let requiring =
+                || selected.all.for_cluster(Selectable::of(pod, context)).find(|policy| policy.checks_keys());
             self.unchecked = self.unchecked.take().or_else(|| Some(requiring()?.name.clone()));
             return;
         }
         let plan = plan(pod, context, policies);
         self.pods.insert(pod.place(context.role));
         self.enforced.add(pod, context, policies, &plan.edits, None);
-        try_audited(pod, context, selected, &plan, &mut self.audited);
+        self.audit_budget = self.audit_budget.and_then(|left| left.checked_sub(audit_cost(pod, context, selected)));
+        if self.was_audited() {
+            try_audited(pod, context, selected, &plan, &mut self.audited);
+        }
         self.undelivered.retain(|(key, _)| plan.edits.value(&pod.metadata, Field::Annotation, key).is_none());
     }
 
     /// Whether the object is too large to check. One that was so already only can't grow.
     pub fn oversize(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
         let policy = self.unchecked.as_ref()?;
-        let grew = before.is_none_or(|before| self.work > before.work);
+        let grew = before.is_none_or(|before| (self.unread_groups, self.work) > (before.unread_groups, before.work));
+        let cause = if self.unread_groups > 0 {
+            format!("the object has more than {GROUP_LIMIT} worker groups: use fewer")
+        } else {
+            format!("the object's groups times its labels and annotations pass {WORK_LIMIT}: use fewer of either")
+        };
         Some((
             if may_refuse && grew { Consequence::Refused } else { Consequence::Warned },
-            format!(
-                "what RayPodPolicy {policy} requires cannot be checked, since the object's groups times its labels \
-                 and annotations pass {WORK_LIMIT}: use fewer of either"
-            ),
+            format!("what RayPodPolicy {policy} requires cannot be checked, since {cause}"),
         ))
     }
 
@@ -98,7 +134,9 @@ impl Assessment {
             let is_refused = counts(&shortfall, |before| &before.enforced);
             (if is_refused { Consequence::Refused } else { Consequence::Warned }, shortfall)
         });
-        let audited = self.audited.iter().filter(move |shortfall| counts(shortfall, |before| &before.audited));
+        let audited = self.audited.iter().filter(move |shortfall| {
+            before.is_none_or(Self::was_audited) && counts(shortfall, |before| &before.audited)
+        });
         enforced.chain(audited.map(|shortfall| (Consequence::WouldRefuse, shortfall)))
     }
 

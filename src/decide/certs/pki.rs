@@ -126,8 +126,12 @@ pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
 
 /// A bundle's readable certificates, once each, as PEM.
 pub fn normalized(bundle: &[u8]) -> String {
+    first_certificates(bundle, usize::MAX)
+}
+
+pub fn first_certificates(bundle: &[u8], count: usize) -> String {
     let mut seen = HashSet::new();
-    let distinct = certificates(bundle).into_iter().filter(|der| seen.insert(der.clone()));
+    let distinct = certificates(bundle).into_iter().filter(|der| seen.insert(der.clone())).take(count);
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     distinct.map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), config)).collect()
 }

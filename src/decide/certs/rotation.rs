@@ -11,6 +11,9 @@ const SIGNER: [&str; 2] = ["ca.crt", "ca.key"];
 const NEXT: [&str; 2] = ["next.crt", "next.key"];
 const RETIRED: [&str; 2] = ["retired.crt", "retired.until"];
 
+/// The newest are kept. Each rotation renews the wait, so a run of them would otherwise keep them all.
+const RETIRED_LIMIT: usize = 3;
+
 pub struct Authority {
     /// Signs the replicas' certificates.
     pub signer: PemPair,
@@ -39,7 +42,7 @@ pub fn step(stored: &SecretData, at: &Circumstances<'_>) -> Result<Authority, rc
         texts(keys).map(|(certificate, key)| PemPair { certificate, key }).filter(|ca| ca.can_sign(at.now))
     };
     let retire = |pems: &[&[u8]]| {
-        let certificates = pki::normalized(&pems.concat());
+        let certificates = pki::first_certificates(&pems.concat(), RETIRED_LIMIT);
         (!certificates.is_empty()).then(|| (certificates, at.now + at.retirement_seconds))
     };
     let retired = texts(RETIRED).and_then(|(pem, until)| Some((pki::normalized(pem.as_bytes()), until.parse().ok()?)));
@@ -53,7 +56,7 @@ pub fn step(stored: &SecretData, at: &Circumstances<'_>) -> Result<Authority, rc
         Some(next) if (at.has_settled)(&next) => {
             let earlier = retired.map(|(pem, _)| pem).unwrap_or_default();
             Authority {
-                retired: retire(&[earlier.as_bytes(), signer.certificate.as_bytes()]),
+                retired: retire(&[signer.certificate.as_bytes(), earlier.as_bytes()]),
                 signer: next,
                 next: None,
             }
@@ -147,6 +150,14 @@ mod tests {
             cluster.step(now + 900, true, false);
             assert!(!cluster.trusts(&old, now) && cluster.trusts(&new, now));
         }
+    }
+
+    #[test]
+    fn the_bundle_does_not_grow_with_each_rotation() {
+        let mut cluster = Cluster::default();
+        let signers: Vec<_> = (0..20).map(|second| cluster.step(START + second, true, true)).collect();
+        assert!(cluster.bundle.matches("BEGIN").count() <= 2 + RETIRED_LIMIT);
+        assert!(signers[16..].iter().all(|recent| cluster.trusts(recent, START + 20)));
     }
 
     #[test]

@@ -124,6 +124,10 @@ impl Drift {
         drift
     }
 
+    pub fn removes_keys(&self) -> bool {
+        self.changes.iter().any(|change| change.to.is_none())
+    }
+
     /// Drops the removals, and keeps those keys in their markers.
     pub fn keep_keys(&mut self, cause: impl Display) {
         let is_marker = |change: &Change| Field::BOTH.iter().any(|field| field.marker() == change.key);

@@ -97,6 +97,11 @@ impl PolicySet {
         self.policies.iter().filter(|policy| policy.mode == PolicyMode::Enforce)
     }
 
+    /// The enforced policies that may select some pod of this one's cluster.
+    pub fn for_cluster(&self, subject: Selectable<'_>) -> impl Iterator<Item = &Arc<Policy>> {
+        self.enforced().filter(move |policy| !matches!(policy.cluster_verdict(subject), Verdict::LeftOut(_)))
+    }
+
     pub fn namespace_use(&self) -> Option<PolicyMode> {
         self.namespace_use
     }

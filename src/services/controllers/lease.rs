@@ -14,7 +14,10 @@ use tracing::{info, warn};
 
 use crate::sources::{
     health::metrics::METRICS,
-    kube::api_server::{ApiError, ApiServer, in_time, patch_params},
+    kube::{
+        api_error::ApiError,
+        api_server::{ApiServer, in_time, patch_params},
+    },
 };
 
 const TERM: Duration = Duration::from_secs(12);

@@ -1,6 +1,7 @@
 //! What the leader does. The replica that holds the `lease` wakes on changes to the caches, compares, and writes groups,
 //! pods and policies' statuses. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
 
+mod contests;
 pub mod groups;
 pub mod lease;
 pub mod policy_status;

@@ -1,15 +1,20 @@
 //! Keeps running pods up to date, where a policy says `sync: true`.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::StreamExt;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
+use super::contests::{Contests, TRUCE};
 use crate::{
-    admit::admitter::Admitter,
-    decide::keys::drift::Drift,
-    model::{pod::Pod, policy::PolicyMode, selector::Selector},
+    admit::{admitter::Admitter, running::Comparison},
+    model::{parent::Parent, pod::Pod, policy::PolicyMode, selector::Selector},
     sources::{
         health::metrics::METRICS,
         inventory::{ray_pods::RayPods, search::Search},
@@ -28,6 +33,12 @@ pub struct SyncController {
     pub configuration: Option<String>,
 }
 
+struct Stale {
+    pod: Arc<Pod<'static>>,
+    chain: Vec<Arc<Parent>>,
+    loses_keys: bool,
+}
+
 impl SyncController {
     /// Runs until dropped.
     pub async fn run(&self, pods: &RayPods) {
@@ -35,22 +46,29 @@ impl SyncController {
         // By uid and resourceVersion: our watch may still show a pod as it was before our write.
         let mut tried: HashMap<(String, String), Instant> = HashMap::new();
         let version = |pod: &Pod<'_>| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
+        let contests = Mutex::new(Contests::default());
         loop {
+            contests.lock().forget_old();
             tried.retain(|_, at| at.elapsed() < RETRY_AFTER);
             let started = Instant::now();
-            let mut stale =
-                if self.is_wanted() { self.find_stale(pods.snapshot().unwrap_or_default()).await } else { Vec::new() };
+            let mut stale = if self.is_wanted() {
+                self.find_stale(pods.snapshot().unwrap_or_default(), &contests).await
+            } else {
+                Vec::new()
+            };
             // However many pods there are, looking at them takes at most a fifth of one core.
             let rest = started.elapsed() * 4;
-            stale.retain(|pod| !tried.contains_key(&version(pod)));
+            stale.retain(|Stale { pod, .. }| !tried.contains_key(&version(pod)));
             if !stale.is_empty()
                 && self.api.may_patch_pods().await
                 && let Some(scope) = self.scope().await
             {
-                let mends: Vec<_> = stale.iter().map(|pod| self.mend(pod, scope.as_ref())).collect();
+                let confirmed = self.confirm(&stale).await;
+                let mends: Vec<_> =
+                    confirmed.into_iter().map(|stale| self.mend(stale, scope.as_ref(), &contests)).collect();
                 futures::stream::iter(mends).buffer_unordered(CONCURRENCY).collect::<()>().await;
             }
-            tried.extend(stale.iter().map(|pod| (version(pod), Instant::now())));
+            tried.extend(stale.iter().map(|Stale { pod, .. }| (version(pod), Instant::now())));
             sleep(rest).await;
             changes.next(RETRY_AFTER).await;
         }
@@ -69,23 +87,42 @@ impl SyncController {
         }
     }
 
-    async fn find_stale(&self, pods: Vec<Arc<Pod<'static>>>) -> Vec<Arc<Pod<'static>>> {
+    async fn find_stale(&self, pods: Vec<Arc<Pod<'static>>>, contests: &Mutex<Contests>) -> Vec<Stale> {
         let mut stale = Vec::new();
         for pod in pods {
             tokio::task::consume_budget().await;
-            if self.drift(&pod, Search::in_memory(&pod.metadata.namespace)).await.is_some() {
-                stale.push(pod);
+            if let Some(Comparison { chain, drift, .. }) =
+                self.compare(&pod, Search::in_memory(&pod.metadata.namespace)).await
+                && !contests.lock().is_paused(&pod.metadata.uid, &drift)
+            {
+                stale.push(Stale { pod, chain, loses_keys: drift.removes_keys() });
             }
         }
         stale
     }
 
-    async fn drift(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Drift> {
-        let comparison = self.admitter.compare(pod, search).await?.ok()?;
-        (comparison.syncs && !comparison.drift.changes.is_empty()).then_some(comparison.drift)
+    /// A pod may be newer than our caches, so none loses a key until its sources have been read live.
+    async fn confirm<'s>(&self, stale: &'s [Stale]) -> Vec<&'s Stale> {
+        let inventory = &self.admitter.inventory;
+        let mut may_remove = stale.iter().any(|stale| stale.loses_keys) && inventory.policies.are_current().await;
+        let mut read = HashSet::new();
+        let mut confirmed = Vec::new();
+        for stale in stale {
+            if stale.loses_keys && may_remove {
+                may_remove = inventory.refresh(&stale.pod.metadata.namespace, &stale.chain, &mut read).await.is_ok();
+            }
+            confirmed.extend((!stale.loses_keys || may_remove).then_some(stale));
+        }
+        confirmed
     }
 
-    async fn mend(&self, pod: &Pod<'_>, scope: Option<&Selector>) {
+    async fn compare(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Comparison> {
+        let comparison = self.admitter.compare(pod, search).await?.ok()?;
+        (comparison.syncs && !comparison.drift.changes.is_empty()).then_some(comparison)
+    }
+
+    async fn mend(&self, stale: &Stale, scope: Option<&Selector>, contests: &Mutex<Contests>) {
+        let Stale { pod, chain, loses_keys } = stale;
         let namespace = &*pod.metadata.namespace;
         let name = &*pod.metadata.name;
         if self.admitter.inventory.is_in_scope(scope, Search::patient(namespace)).await != Some(true) {
@@ -93,11 +130,26 @@ impl SyncController {
         }
         self.throttle.turn().await;
         // Again, now with live reads: an owner that memory lacks may only be late, and its keys must stay.
-        let Some(drift) = self.drift(pod, Search::patient(namespace)).await else { return };
+        let comparison = self.compare(pod, Search::patient(namespace)).await;
+        let Some(Comparison { drift, .. }) = comparison.filter(|now| *loses_keys || !now.drift.removes_keys()) else {
+            return;
+        };
         match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {
             Ok(()) => {
                 METRICS.synced_pod("patched");
                 info!(namespace, pod = name, keys = drift.changes.len(), "synced");
+                if contests.lock().note_write(&pod.metadata.uid, &drift) {
+                    METRICS.synced_pod("contested");
+                    let keys: Vec<&str> = drift.changes.iter().map(|change| change.key.as_str()).collect();
+                    let message = format!(
+                        "Something else keeps changing {} on its pods; sync waits {} s before it writes again",
+                        keys.join(", "),
+                        TRUCE.as_secs()
+                    );
+                    if self.admitter.writer.events.warning(namespace, chain, "SyncContested", message.clone()) {
+                        warn!(namespace, pod = name, cause = message, "sync backs off");
+                    }
+                }
             }
             // The watch will bring the newer pod, or its deletion.
             Err(error) if error.has_code(409) || error.has_code(404) => METRICS.synced_pod("conflict"),

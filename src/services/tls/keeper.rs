@@ -26,7 +26,8 @@ use crate::{
     sources::{
         health::{metrics::METRICS, readiness::Gate},
         kube::{
-            api_server::{ApiError, ApiServer, Query, in_time, patch_params},
+            api_error::ApiError,
+            api_server::{ApiServer, Query, in_time, patch_params},
             resources::{MUTATING_WEBHOOKS, Resource, SECRETS, VALIDATING_WEBHOOKS},
             throttle::Backoff,
             watch,

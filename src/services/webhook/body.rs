@@ -27,6 +27,9 @@ const SMALL: usize = 64 * KIB;
 const MEDIUM: usize = MIB;
 /// An UPDATE carries two objects of up to 3 MiB.
 const LIMIT: usize = 8 * MIB;
+/// What reading one JSON map or key may cost in memory, at worst.
+const TOKEN_COST: usize = 128;
+const PARSED_LIMIT: usize = 32 * MIB;
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const ROOM_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -70,18 +73,20 @@ impl IntoResponse for Rejection {
 pub struct Bodies {
     medium: Semaphore,
     large: Semaphore,
+    /// For what those bodies are parsed into, which can be many times their size.
+    parsed: Semaphore,
 }
 
 impl Default for Bodies {
     fn default() -> Self {
-        Self { medium: Semaphore::new(16 * MIB), large: Semaphore::new(32 * MIB) }
+        Self { medium: Semaphore::new(16 * MIB), large: Semaphore::new(32 * MIB), parsed: Semaphore::new(PARSED_LIMIT) }
     }
 }
 
 /// A body, and its share of a pool.
 pub struct Held<'a> {
     pub bytes: Bytes,
-    _share: Option<SemaphorePermit<'a>>,
+    _shares: [Option<SemaphorePermit<'a>>; 2],
 }
 
 impl Bodies {
@@ -110,7 +115,15 @@ impl Bodies {
             bytes.reserve_exact(room - bytes.len());
             bytes.extend_from_slice(&data);
         }
-        Ok(Held { bytes: bytes.into(), _share: share })
+        let parsed = self.reserve_parsed(&bytes).await;
+        Ok(Held { bytes: bytes.into(), _shares: [share, parsed] })
+    }
+
+    /// This waits its turn, since a refusal under load would let `failurePolicy` decide.
+    async fn reserve_parsed(&self, body: &[u8]) -> Option<SemaphorePermit<'_>> {
+        let tokens =
+            Some(body).filter(|body| body.len() > SMALL)?.iter().filter(|byte| matches!(byte, b'{' | b':')).count();
+        self.parsed.acquire_many(u32::try_from((tokens * TOKEN_COST).min(PARSED_LIMIT)).ok()?).await.ok()
     }
 
     async fn reserve(&self, size: usize) -> Result<Option<SemaphorePermit<'_>>, Rejection> {

@@ -58,7 +58,7 @@ async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, request: Request)
     let answer = async {
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
             (group, kind, _) if uri.path() == "/validate" && (group, kind) == POLICY_KIND => {
-                ("policy", policies::admit(&review))
+                ("policy", policies::admit(&admitter.inventory.policies, &review))
             }
             _ if uri.path() == "/validate" => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),

@@ -6,9 +6,13 @@ use crate::{
         policy::{faults::Invalid, rules::Policy},
     },
     model::metadata::{Object, part},
+    sources::inventory::policies::Policies,
 };
 
-pub fn admit(review: &Request<'_>) -> Reply {
+/// Each pod is checked against every policy's selectors.
+const POLICY_LIMIT: usize = 1000;
+
+pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
     let mut reply = Reply::default();
     let compile = |object: Object<'_>| Policy::stored(&object.metadata.name, part(&object.spec).unwrap_or_default());
     let Some(policy) = review.object().map(compile) else { return reply };
@@ -18,7 +22,10 @@ pub fn admit(review: &Request<'_>) -> Reply {
         !earlier.iter().any(|old| old.cause == fault.cause && old.path.first() == fault.path.first())
     };
     let new: Vec<String> = policy.faults.0.iter().filter(is_new).take(8).map(ToString::to_string).collect();
-    if new.is_empty() {
+    if &*review.operation == "CREATE" && policies.stored.snapshot().is_some_and(|stored| stored.len() >= POLICY_LIMIT) {
+        reply.denial =
+            Some(format!("the cluster has {POLICY_LIMIT} RayPodPolicies, which is the limit; merge or delete some"));
+    } else if new.is_empty() {
         policy.complaint().iter().for_each(|complaint| reply.warn(complaint));
     } else {
         reply.denial = Some(format!("RayPodPolicy {} is invalid: {}", policy.name, new.join("; ")));

@@ -8,7 +8,7 @@ use crate::{
     admit::pod::Admitted,
     decide::{
         admission::{
-            audit_mode::try_audited,
+            audit_mode::{AUDIT_LIMIT, NOT_AUDITED, audit_cost, try_audited},
             review::{Reply, Request},
         },
         context::Mode,
@@ -138,7 +138,13 @@ pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>
     let mut unmet = Shortfalls::default();
     let mut audited = Shortfalls::default();
     let mut notes = Vec::new();
-    for trial in try_audited(pod, context, policies, plan, &mut audited) {
+    let trials = if audit_cost(pod, context, policies) <= AUDIT_LIMIT {
+        try_audited(pod, context, policies, plan, &mut audited)
+    } else {
+        reply.warn(NOT_AUDITED);
+        Vec::new()
+    };
+    for trial in trials {
         let policy = trial.policy;
         let changes = trial.changes.join(", ");
         METRICS.policy_finding(policy, "would_change");

@@ -9,6 +9,7 @@ use crate::{
     admit::admitter::Admitter,
     decide::{
         admission::{
+            audit_mode::AUDIT_LIMIT,
             review::{Reply, Request},
             validation::Consequence,
         },
@@ -40,7 +41,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     let namespace = review.namespace_of(&object.metadata);
     let name = object.metadata.display_name();
     let old = review.old_object();
-    let checked = admitter.review(kind, object, old.as_ref(), Search::until(namespace, deadline)).await;
+    let checked = admitter.review(kind, object, old.as_ref(), AUDIT_LIMIT, Search::until(namespace, deadline)).await;
     if let Some(obstacle) = &checked.obstacle {
         warn!(uid, namespace, name, cause = obstacle.to_string(), "cannot check what policies require");
         // An update goes through even so, or a fault of ours would trap the object.
@@ -48,7 +49,9 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
             reply.denial = Some(format!("raystamp {obstacle}"));
         }
         reply.warn(obstacle);
-        return reply;
+        if !checked.is_reliable() {
+            return reply;
+        }
     }
 
     let mut refusals = Vec::from_iter(checked.refusal.clone());
@@ -88,10 +91,10 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         );
     }
     reply.note("policy-audit", audited.join("; "));
-    reply.denial = (!refusals.is_empty()).then(|| refusals.join("; "));
+    reply.denial = (!refusals.is_empty()).then(|| refusals.join("; ")).or(reply.denial.take());
 
     checked.advice.iter().for_each(|advice| reply.warn(advice));
-    if reply.denial.is_none() {
+    if reply.denial.is_none() && checked.obstacle.is_none() {
         // Advice is never worth a late answer.
         let deadline = deadline.min(Instant::now() + ADVICE_TIME);
         let advice = timeout_at(deadline, admitter.gang_advice(kind, object, Search::until(namespace, deadline))).await;

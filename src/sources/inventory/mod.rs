@@ -5,7 +5,7 @@ pub mod policies;
 pub mod ray_pods;
 pub mod search;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use tokio::task::JoinSet;
 
@@ -16,7 +16,8 @@ use self::{
 use super::{
     health::readiness::{Gate, Readiness},
     kube::{
-        api_server::{ApiError, ApiServer, Query},
+        api_error::ApiError,
+        api_server::{ApiServer, Query},
         cache::{Cache, Found, ObjectRef, Record},
         changes::Changes,
         resources,
@@ -30,7 +31,7 @@ use crate::{
         keys::held_back,
         policy::{
             rules::Policy,
-            selection::{Selectable, Selected},
+            selection::{PolicySet, Selectable, Selected},
         },
     },
     model::{
@@ -92,6 +93,8 @@ pub struct Inventory {
     pub namespaces: Cache<Namespace>,
     pub policies: Policies,
 }
+
+pub const POLICIES_NOUN: &str = "the RayPodPolicies";
 
 pub const PARENT_KINDS: [ParentKind; 5] =
     [ParentKind::Cluster, ParentKind::LegacyCluster, ParentKind::Job, ParentKind::Service, ParentKind::CronJob];
@@ -197,6 +200,27 @@ impl Inventory {
         );
     }
 
+    /// Reads from the API server what a pod's keys come from, so that the caches are at least that fresh. `read` has the
+    /// objects that need not be read again.
+    pub async fn refresh(
+        &self,
+        namespace: &str,
+        chain: &[Arc<Parent>],
+        read: &mut HashSet<Box<str>>,
+    ) -> Result<(), ApiError> {
+        for parent in chain {
+            if !read.contains(&parent.uid) {
+                self.parents(parent.kind).read_live(ObjectRef::named(namespace, &parent.name)).await?;
+                read.insert(parent.uid.clone());
+            }
+        }
+        if !read.contains(namespace) {
+            self.namespaces.read_live(ObjectRef::named("", namespace)).await?;
+            read.insert(namespace.into());
+        }
+        Ok(())
+    }
+
     /// Of everything that a pod's keys come from.
     pub fn changes(&self) -> Changes {
         let others = self.namespaces.changes().and(self.policies.stored.changes());
@@ -222,8 +246,7 @@ impl Inventory {
             };
             let mut context = Context::new(&self.settings, pod, link, chain);
             context.obstacles.extend(obstacle);
-            let policies = self.find_policies(pod, &mut context, search).await;
-            self.find_appwrapper(&mut context, &policies, search).await;
+            let policies = self.select(pod, &mut context, None, search).await;
             return Some((context, policies));
         }
         None
@@ -250,9 +273,19 @@ impl Inventory {
         Ok(search.find(&self.namespaces, ObjectRef::named("", search.namespace)).await?.unwrap_or_else(bare))
     }
 
-    async fn find_policies(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) -> Selected {
-        let (policies, error) = self.policies.current(search.deadline).await;
-        context.obstacles.extend(error.map(|error| Obstacle::read_failed("the RayPodPolicies", &error)));
+    /// Selects the pod's policies, and looks up what they read. `known` spares a second look for them.
+    pub async fn select(
+        &self,
+        pod: &Pod<'_>,
+        context: &mut Context<'_>,
+        known: Option<Arc<PolicySet>>,
+        search: Search<'_>,
+    ) -> Selected {
+        let (policies, error) = match known {
+            Some(known) => (known, None),
+            None => self.policies.current(search.deadline).await,
+        };
+        context.obstacles.extend(error.map(|error| Obstacle::read_failed(POLICIES_NOUN, &error)));
         let mut namespace_error = None;
         if let Some(mode) = policies.namespace_use() {
             match self.namespace(if mode == PolicyMode::Audit { search.briefly() } else { search }).await {
@@ -263,6 +296,7 @@ impl Inventory {
         let selected = policies.select(Selectable::of(pod, context));
         let namespace_error = namespace_error.filter(|_| selected.enforced.needs_namespace());
         context.obstacles.extend(namespace_error.map(|error| read_failed("Namespace", search.namespace, &error)));
+        self.find_appwrapper(context, &selected, search).await;
         selected
     }
 

@@ -1,6 +1,6 @@
 //! The current set of policies: always a whole one, compiled when a policy changes.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
@@ -14,7 +14,8 @@ use crate::{
     sources::{
         health::{metrics::METRICS, readiness::Gate},
         kube::{
-            api_server::{ApiError, ApiServer, Query},
+            api_error::ApiError,
+            api_server::{ApiServer, Query},
             cache::{Cache, Record},
             resources::POLICIES,
             shared_calls::SharedCalls,
@@ -130,6 +131,15 @@ impl Policies {
             Latest { set, basis: Basis::List(_, error) } => (set, error),
             Latest { set, .. } => (set, None),
         }
+    }
+
+    /// Whether the API server has the very policies that the watch has delivered.
+    pub async fn are_current(&self) -> bool {
+        let versions = |stored: Vec<Arc<StoredPolicy>>| -> BTreeSet<_> {
+            stored.iter().map(|policy| (policy.uid.clone(), policy.generation)).collect()
+        };
+        let live = self.stored.list_live("").await.ok().map(|stored| versions(stored.into_values().collect()));
+        live.is_some() && live == self.stored.snapshot().map(versions)
     }
 
     fn watched(&self) -> Option<Arc<PolicySet>> {

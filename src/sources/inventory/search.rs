@@ -11,13 +11,14 @@ use crate::sources::kube::cache::{Cache, Found, ObjectRef, Record};
 pub struct Search<'a> {
     pub namespace: &'a str,
     pub deadline: Instant,
+    started: Instant,
     /// Whether a miss may cost a read from the API server.
     live: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn until(namespace: &'a str, deadline: Instant) -> Self {
-        Self { namespace, deadline, live: true }
+        Self { namespace, deadline, started: Instant::now(), live: true }
     }
 
     /// For when no request is waiting.
@@ -27,7 +28,7 @@ impl<'a> Search<'a> {
 
     /// A policy on trial must not use up the time that the pod needs for its real look-ups.
     pub fn briefly(self) -> Self {
-        Self { deadline: self.deadline.min(Instant::now() + Duration::from_millis(300)), ..self }
+        Self { deadline: self.deadline.min(self.started + Duration::from_millis(300)), ..self }
     }
 
     pub fn without_reads(self) -> Self {

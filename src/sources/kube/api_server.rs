@@ -1,81 +1,32 @@
 //! Requests to the API server, each with a deadline, over whichever version of a resource it serves.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::AsyncBufRead;
-use hyper::Request;
+use futures::{AsyncBufRead, TryStreamExt};
+use http_body_util::BodyExt;
+use hyper::{Request, header::RETRY_AFTER};
 use kube::{
     Client,
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
-    core::{NamespaceResourceScope, Request as Requests},
+    client::Body,
+    core::{NamespaceResourceScope, Request as Requests, Status},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::timeout;
 
-use super::resources::{ACCESS_REVIEWS, PODS, Resource};
-use crate::model::{syntax, text::shortened};
+use super::{
+    api_error::ApiError,
+    presence::Presence,
+    resources::{ACCESS_REVIEWS, PODS, Resource},
+};
+use crate::model::syntax;
 
 const FIELD_MANAGER: &str = "raystamp";
 /// Longer than any webhook that a write of ours may have to wait for by default.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// One page is held in memory whole.
 const PAGE_SIZE: u32 = 250;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("the cluster does not serve that kind of object")]
-    NotServed,
-    #[error("the API server answered {code}: {message}")]
-    Refused { code: u16, message: String },
-    #[error("the API server did not answer in time")]
-    Timeout,
-    #[error("cannot reach the API server: {}", root_cause(.0))]
-    Transport(#[source] Arc<dyn Error + Send + Sync>),
-    #[error("the API server's answer could not be read")]
-    Unreadable(#[source] Arc<serde_json::Error>),
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
-}
-
-impl ApiError {
-    pub fn is_not_served(&self) -> bool {
-        matches!(self, Self::NotServed)
-    }
-
-    pub fn has_code(&self, wanted: u16) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == wanted)
-    }
-}
-
-impl From<kube::Error> for ApiError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            // A missing object is named in the details; a missing CRD or version isn't.
-            kube::Error::Api(status)
-                if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
-            {
-                Self::NotServed
-            }
-            kube::Error::Api(status) => Self::Refused { code: status.code, message: shortened(status.message, 400) },
-            error => Self::Transport(Arc::new(error)),
-        }
-    }
-}
-
-impl From<kube::core::request::Error> for ApiError {
-    fn from(error: kube::core::request::Error) -> Self {
-        Self::Transport(Arc::new(error))
-    }
-}
-
-impl From<serde_json::Error> for ApiError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Unreadable(Arc::new(error))
-    }
-}
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -108,6 +59,10 @@ impl Query {
         Self { namespace: namespace.to_owned(), ..self }
     }
 
+    pub fn is_of_all(&self) -> bool {
+        self.namespace.is_empty() && self.labels.is_none() && self.fields.is_none()
+    }
+
     pub fn labelled(self, selector: impl Into<String>) -> Self {
         Self { labels: Some(selector.into()), ..self }
     }
@@ -137,11 +92,12 @@ struct PageMetadata {
 #[derive(Clone)]
 pub struct ApiServer {
     client: Client,
+    pub presence: Arc<Presence>,
 }
 
 impl ApiServer {
     pub fn new(client: Client) -> Self {
-        Self { client }
+        Self { client, presence: Arc::default() }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -222,17 +178,40 @@ impl ApiServer {
         }
     }
 
-    /// Whether discovery, which every account may read, lists this resource.
+    /// Whether discovery, which every account may read, lists this resource. A 404 proves nothing, since that is plain
+    /// text even from the API server; only a list that lacks the resource does.
     pub async fn serves(&self, resource: &Resource) -> Result<bool, ApiError> {
         let Some((plural, group)) = resource.name.split_once('.') else { return Ok(true) };
-        for version in resource.versions {
-            match in_time(self.client.list_api_group_resources(&format!("{group}/{version}"))).await {
-                Ok(list) if list.resources.iter().any(|served| served.name == plural) => return Ok(true),
-                Ok(_) | Err(ApiError::NotServed) => {}
+        let mut unanswered = Vec::new();
+        for version in resource.versions.iter().map(|version| format!("{group}/{version}")) {
+            match in_time(self.client.list_api_group_resources(&version)).await {
+                Ok(list) if list.resources.iter().any(|served| served.name == plural) => {
+                    self.presence.note_served(resource);
+                    return Ok(true);
+                }
+                Ok(list) if list.group_version == version => {}
+                Ok(_) | Err(ApiError::NotServed) => unanswered.push(version),
                 Err(error) => return Err(error),
             }
         }
-        Ok(false)
+        if !unanswered.is_empty() {
+            let groups = match in_time(self.client.list_api_groups()).await {
+                Err(ApiError::NotServed) => Vec::new(),
+                listed => listed?.groups,
+            };
+            let mut listed = groups.iter().flat_map(|group| &group.versions);
+            if groups.is_empty() || listed.any(|version| unanswered.contains(&version.group_version)) {
+                return Err(ApiError::Unconfirmed);
+            }
+        }
+        self.presence.note_missing(resource).then_some(false).ok_or(ApiError::Unconfirmed)
+    }
+
+    /// What a 404 that names no object means.
+    async fn judge_absence(&self, resource: &Resource) -> ApiError {
+        self.serves(resource)
+            .await
+            .map_or_else(|error| error, |served| if served { ApiError::Unconfirmed } else { ApiError::NotServed })
     }
 
     /// The JSON of one object, or `None` if it or its whole kind is absent.
@@ -267,18 +246,36 @@ impl ApiServer {
             limit: Some(PAGE_SIZE),
             ..ListParams::default()
         };
+        let mut is_empty = true;
         loop {
             let build = |requests: Requests| {
                 if query.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) }
             };
             let (version, json) = self.send(query.resource, &query.namespace, build).await?;
             let page: ListPage<'_> = serde_json::from_str(&json)?;
+            is_empty &= page.items.as_ref().is_none_or(Vec::is_empty);
             page.items.iter().flatten().try_for_each(|item| visit(item.get()))?;
-            if page.metadata.r#continue.is_empty() {
+            if page.metadata.resource_version.is_empty() {
+                return Err(ApiError::Unconfirmed);
+            } else if page.metadata.r#continue.is_empty() {
+                if is_empty && query.is_of_all() {
+                    self.confirm_emptiness(query.resource).await?;
+                }
                 return Ok(Position { version, resource_version: page.metadata.resource_version });
             }
             params.continue_token = Some(page.metadata.r#continue);
         }
+    }
+
+    /// An object that is known to have existed must be gone too.
+    async fn confirm_emptiness(&self, resource: &'static Resource) -> Result<(), ApiError> {
+        if let Some((namespace, name)) = self.presence.witness(resource) {
+            match self.get(&Query::metadata(resource), &namespace, &name).await? {
+                Some(_) => return Err(ApiError::Unconfirmed),
+                None => self.presence.set_witness(resource, None),
+            }
+        }
+        Ok(())
     }
 
     pub async fn list_all<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, ApiError> {
@@ -306,7 +303,32 @@ impl ApiServer {
         } else {
             requests.watch(&params, &from.resource_version)
         };
-        Ok(self.client.request_stream(request?).await?)
+        match self.open(query.resource, request?).await {
+            Err(ApiError::NotServed) => {
+                // An upgrade of the CRD may have taken only this version away.
+                let (version, _) = self.send(query.resource, &query.namespace, first_page).await?;
+                let moved = ApiError::Refused { code: 410, message: format!("it is now served as {version}") };
+                Err(if version == from.version { ApiError::Unconfirmed } else { moved })
+            }
+            opened => Ok(opened?.into_data_stream().map_err(std::io::Error::other).into_async_read()),
+        }
+    }
+
+    /// kube's own requests drop the headers of a refusal, `Retry-After` among them.
+    async fn open(&self, resource: &Resource, request: Request<Vec<u8>>) -> Result<Body, ApiError> {
+        self.presence.turn(resource).await;
+        let (head, body) = in_time(self.client.send(request.map(Body::from))).await?.into_parts();
+        if head.status.is_success() {
+            self.presence.note_served(resource);
+            return Ok(body);
+        }
+        if let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
+            self.presence.hold_back(resource, Duration::from_secs(seconds));
+        }
+        let bytes = in_time(body.collect_bytes()).await?;
+        let status = serde_json::from_slice(&bytes)
+            .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&bytes).trim(), ""));
+        Err(kube::Error::Api(Status::with_code(status, head.status.as_u16()).boxed()).into())
     }
 
     async fn send(
@@ -317,17 +339,24 @@ impl ApiServer {
     ) -> Result<(&'static str, String), ApiError> {
         for version in resource.versions {
             let request = build(Requests::new(resource.path(version, namespace)))?;
-            match in_time(self.client.request_text(request)).await {
+            match self.open(resource, request).await {
                 Err(ApiError::NotServed) => {}
-                answer => return answer.map(|json| (*version, json)),
+                opened => {
+                    let json = String::from_utf8(in_time(opened?.collect_bytes()).await?.into());
+                    return Ok((version, json.map_err(|error| ApiError::Transport(Arc::new(error)))?));
+                }
             }
         }
-        Err(ApiError::NotServed)
+        Err(self.judge_absence(resource).await)
     }
 }
 
 pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     Ok(timeout(REQUEST_TIMEOUT, request).await.map_err(|_| ApiError::Timeout)??)
+}
+
+fn first_page(requests: Requests) -> Built {
+    requests.list_metadata(&ListParams::default().limit(1))
 }
 
 pub fn patch_params() -> PatchParams {

@@ -1,10 +1,9 @@
 //! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
 //! say when it is stale, and keeps whole objects.
 
-use std::sync::OnceLock;
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
 };
 
 use futures::TryFutureExt;
@@ -17,7 +16,8 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    api_server::{ApiError, ApiServer, Query},
+    api_error::ApiError,
+    api_server::{ApiServer, Query},
     changes::{Changes, Journal, Replacement},
     index::{Health, Index, Records},
     shared_calls::SharedCalls,
@@ -314,9 +314,9 @@ impl<T: Record> Cache<T> {
         let mut said = "";
         watch::follow(api, &self.0.query, |event| {
             match &event {
-                Event::Synced if said != "watching" => {
+                Event::Heard if said != "watching" => {
                     said = "watching";
-                    info!(resource, objects = listed.len(), "watching");
+                    info!(resource, objects = self.0.index.read().objects.len(), "watching");
                 }
                 Event::Absent if said != "absent" => {
                     said = "absent";
@@ -359,13 +359,28 @@ impl<T: Record> Cache<T> {
             }
         };
         match event {
-            Event::Listing => listed.clear(),
+            Event::Listing => {
+                listed.clear();
+                // Dropped now, so that the list doesn't double our memory.
+                index().objects = HashMap::new();
+            }
             Event::Listed(object) => listed.extend([self.entry(object)]),
-            Event::Heard => index().health = watching,
-            Event::Synced => restart(watching, std::mem::take(listed)),
+            Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
+            Event::Heard => {
+                if std::mem::replace(&mut index().health, watching) == Health::Untrusted {
+                    self.record(None);
+                }
+            }
             Event::Absent => restart(Health::Absent, HashMap::new()),
-            // Dropped now, so that the next list doesn't double our memory.
-            Event::Broken(_) => restart(Health::Untrusted, HashMap::new()),
+            Event::Broken(_) => {
+                let objects = std::mem::take(&mut index().objects);
+                if let (Some(api), Some((namespace, name))) =
+                    (&self.0.api, objects.keys().next().and_then(|key| key.split_once('/')))
+                {
+                    api.presence.set_witness(self.0.query.resource, Some((namespace.to_owned(), name.to_owned())));
+                }
+                restart(Health::Untrusted, objects);
+            }
             Event::Applied(object) => {
                 let (key, record) = self.entry(object);
                 replace(key, Some(record));
@@ -428,7 +443,7 @@ mod tests {
             cache.find(ObjectRef { namespace: "n", name: "c", uid }, deadline).await.unwrap().is_some()
         };
         assert_eq!((tokio::join!(find("u"), find("u")), READS.load(Relaxed)), ((true, true), 1));
-        cache.apply(Event::Synced, &mut Records::new());
+        cache.apply(Event::Heard, &mut Records::new());
         assert_eq!((find("u").await, find("u").await, READS.load(Relaxed)), (true, true, 2));
         assert_eq!((find("another").await, READS.load(Relaxed)), (false, 3));
     }

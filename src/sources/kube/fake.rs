@@ -49,7 +49,10 @@ pub fn api(answer: impl Fn(&str, Value) -> Answer + Send + Sync + 'static) -> Ap
                     Ok::<_, Infallible>(Frame::data(Bytes::from(text)))
                 },
             );
-            Response::builder().status(code).body(StreamBody::new(chunks))
+            Response::builder()
+                .status(code)
+                .header("retry-after", if code == 429 { "7" } else { "" })
+                .body(StreamBody::new(chunks))
         }
     });
     ApiServer::new(kube::Client::new(service, "default"))

@@ -62,7 +62,9 @@ impl<T> Index<T> {
 
     /// An event of the watch. `None` deletes. Returns what was there.
     pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Option<Arc<T>> {
-        self.health = Health::Watching(Instant::now());
+        if let Health::Watching(heard) = &mut self.health {
+            *heard = Instant::now();
+        }
         self.ahead.remove(&key);
         match record {
             Some(record) => self.objects.insert(key, record),

@@ -1,7 +1,8 @@
 //! Finds raystamp's own webhook configuration.
 
 use super::{
-    api_server::{ApiError, ApiServer, Query},
+    api_error::ApiError,
+    api_server::{ApiServer, Query},
     resources::MUTATING_WEBHOOKS,
 };
 use crate::model::{registration::Registration, selector::Selector};

@@ -2,7 +2,7 @@
 //!
 //! kube's `watcher` reconnects without a word and hides bookmarks, so its caller can't tell a quiet
 //! resource from a dead connection. This loop asks for short watches instead, and takes one that
-//! outstays its term as broken.
+//! outstays its term as broken. A broken watch goes on from its last event; only a 410 costs a new list.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,16 +11,19 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
     sync::Notify,
-    time::{Instant, timeout},
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{
-    api_server::{ApiError, ApiServer, Position, Query},
+    api_error::ApiError,
+    api_server::{ApiServer, Position, Query},
     throttle::Backoff,
 };
 use crate::model::metadata::Object;
 
 const TERM_SECONDS: u32 = 10;
+/// For a watch that starts behind to deliver what it missed.
+const CATCH_UP: Duration = Duration::from_secs(1);
 /// How long a watch may say nothing before it counts as broken.
 pub const SILENCE: Duration = Duration::from_secs(TERM_SECONDS as u64 + 3);
 
@@ -28,11 +31,11 @@ pub enum Event<'a> {
     /// A new list begins. Nothing from before it is current.
     Listing,
     Listed(Object<'a>),
-    /// The list is whole, and its watch is open.
+    /// The list is whole.
     Synced,
     Applied(Object<'a>),
     Deleted(Object<'a>),
-    /// Nothing changed, and the watch is alive.
+    /// The watch is alive, and has caught up.
     Heard,
     /// The resource isn't served, so there are no such objects.
     Absent,
@@ -56,8 +59,14 @@ struct Failure {
 /// Runs until dropped.
 pub async fn follow(api: &ApiServer, query: &Query, mut report: impl FnMut(Event<'_>)) {
     let mut backoff = Backoff::default();
+    let mut position = None;
     loop {
-        let Err(error) = list_and_watch(api, query, &mut report, &mut backoff).await;
+        let Err(error) = list_and_watch(api, query, &mut position, &mut report, &mut backoff).await;
+        position.take_if(|_| {
+            error.is_not_served()
+                || error.has_code(410)
+                || matches!(error, ApiError::Refused { code: 504, ref message } if message.contains("resource version"))
+        });
         report(if error.is_not_served() { Event::Absent } else { Event::Broken(error) });
         backoff.pause().await;
     }
@@ -76,22 +85,31 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
 async fn list_and_watch(
     api: &ApiServer,
     query: &Query,
+    position: &mut Option<Position>,
     report: &mut impl FnMut(Event<'_>),
     backoff: &mut Backoff,
 ) -> Result<std::convert::Infallible, ApiError> {
-    report(Event::Listing);
-    let listing = api.list(query, |json| serde_json::from_str(json).map(|object| report(Event::Listed(object))));
-    let mut position = listing.await?;
-    let mut opened = Event::Synced;
+    let mut is_current = position.is_none();
+    let position = match position {
+        Some(position) => position,
+        None => {
+            report(Event::Listing);
+            let listing =
+                api.list(query, |json| serde_json::from_str(json).map(|object| report(Event::Listed(object))));
+            let listed = position.insert(listing.await?);
+            report(Event::Synced);
+            listed
+        }
+    };
     loop {
         let started = Instant::now();
-        watch_once(api, query, &mut position, opened, report).await?;
+        watch_once(api, query, position, is_current, report).await?;
         if started.elapsed() < Duration::from_secs(1) {
             return Err(ApiError::Transport(Arc::new(std::io::Error::other("the watch was closed at once"))));
         }
         // Only a watch that held shows that the trouble is over; a list that works doesn't.
         *backoff = Backoff::default();
-        opened = Event::Heard;
+        is_current = true;
     }
 }
 
@@ -99,13 +117,25 @@ async fn watch_once(
     api: &ApiServer,
     query: &Query,
     position: &mut Position,
-    opened: Event<'_>,
+    is_current: bool,
     report: &mut impl FnMut(Event<'_>),
 ) -> Result<(), ApiError> {
     let stream = timeout(SILENCE, api.watch(query, position, TERM_SECONDS)).await.map_err(|_| ApiError::Timeout)??;
-    report(opened);
     let mut lines = std::pin::pin!(stream.lines());
-    while let Some(line) = timeout(SILENCE, lines.next()).await.map_err(|_| ApiError::Timeout)? {
+    let mut caught_up_at = Some(Instant::now() + CATCH_UP).filter(|_| !is_current);
+    if is_current {
+        report(Event::Heard);
+    }
+    loop {
+        let line = match timeout_at(caught_up_at.unwrap_or_else(|| Instant::now() + SILENCE), lines.next()).await {
+            Ok(Some(line)) => line,
+            Ok(None) => return Ok(()),
+            Err(_) if caught_up_at.take().is_some() => {
+                report(Event::Heard);
+                continue;
+            }
+            Err(_) => return Err(ApiError::Timeout),
+        };
         let line = line.map_err(|error| ApiError::Transport(Arc::new(error)))?;
         let Line { r#type, object } = serde_json::from_str(&line)?;
         if r#type == "ERROR" {
@@ -117,10 +147,10 @@ async fn watch_once(
         report(match r#type {
             "ADDED" | "MODIFIED" => Event::Applied(object),
             "DELETED" => Event::Deleted(object),
+            _ if caught_up_at.is_some() => continue,
             _ => Event::Heard,
         });
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -163,14 +193,52 @@ mod tests {
     async fn each_watch_goes_on_from_the_last_event() {
         let watch =
             |line: &str| event(if line.contains("resourceVersion=2") { "DELETED" } else { "ADDED" }, "2").lasting(10);
-        assert_eq!(events(15, watch).await, "listing listed synced applied heard deleted");
+        assert_eq!(events(15, watch).await, "listing listed synced heard applied heard deleted");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_watch_that_outstays_its_term_is_broken() {
         assert!(
-            events(14, |_| event("ADDED", "2").lasting(99)).await.starts_with("listing listed synced applied broken")
+            events(14, |_| event("ADDED", "2").lasting(99))
+                .await
+                .starts_with("listing listed synced heard applied broken")
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_broken_watch_is_not_listed_again_and_is_believed_once_it_has_caught_up() {
+        let cut = |line: &str| match line.contains("resourceVersion=2") {
+            true => event("DELETED", "3").lasting(10),
+            false => Answer { body: event("ADDED", "2").body + "{\"type\":", ..Answer::ok(json!({})) },
+        };
+        assert_eq!(events(5, cut).await, "listing listed synced heard applied broken deleted heard");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn retry_after_is_obeyed() {
+        assert_eq!(events(20, |_| Answer::status(429)).await.matches("broken").count(), 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_kind_that_was_served_is_absent_only_once_discovery_has_lacked_it_for_a_minute() {
+        for (groups, is_ever_absent) in [(json!([{"name": "apps", "versions": []}]), true), (json!([]), false)] {
+            let start = Instant::now();
+            let api = fake::api(move |line, _| match line {
+                "GET /apis" => Answer::ok(json!({"groups": groups})),
+                _ if start.elapsed().is_zero() && !line.contains("watch=") => {
+                    Answer::ok(json!({"metadata": {"resourceVersion": "1"}}))
+                }
+                _ => Answer { code: 404, body: "404 page not found".into(), lingers: Duration::ZERO },
+            });
+
+            let mut absent_after = None;
+            let query = Query::whole(&crate::sources::kube::resources::RAY_JOBS);
+            let note = |event: Event<'_>| {
+                absent_after = absent_after.or(matches!(event, Event::Absent).then(|| start.elapsed().as_secs()))
+            };
+            timeout(Duration::from_secs(200), follow(&api, &query, note)).await.unwrap_err();
+            assert_eq!(absent_after.map(|seconds| (60..80).contains(&seconds)), is_ever_absent.then_some(true));
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -9,13 +9,16 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use serde_saphyr::{DuplicateKeyPolicy, Error, UserMessageFormatter, budget::BudgetBreach};
 
-use super::{error::ManifestError, outline::Outlines};
+use super::{error::ManifestError, outline::Outlines, weight::Weight};
 
 pub const FLEET_KINDS: [&str; 2] = ["RayClusterFleet", "RayClusterReplicaSet"];
 
 const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
 const NODE_LIMIT: usize = 5_000_000;
+/// For all files together, once they are read.
+pub const MEMORY_LIMIT: usize = 224 << 20;
+const DOCUMENT_WEIGHT: usize = 512;
 
 pub struct Document {
     pub file: Arc<str>,
@@ -31,28 +34,29 @@ pub struct Document {
     pub repeats_keys: bool,
 }
 
-pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
-    // Follows a byte order mark to UTF-16.
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed || text.contains('\0') {
-        let line = text.lines().position(|line| line.contains(['\u{fffd}', '\0'])).map(|index| index as u64 + 1);
-        return Err(ManifestError::new(file, line, "this is not UTF-8 text; save the file as UTF-8"));
-    }
-    // Files that were joined with cat keep their byte order marks.
+/// `room` is the memory that is left.
+pub fn parse(file: &str, bytes: Vec<u8>, room: &mut usize) -> Result<Vec<Document>, ManifestError> {
+    let text = decode(file, bytes)?;
     let file: Arc<str> = file.into();
-    let text: Arc<str> = text.replace("\n\u{feff}", "\n").into();
+    let mut admit = |weights: Vec<Weight>| {
+        let weight = text.len() + weights.iter().map(|weight| DOCUMENT_WEIGHT + weight.0).sum::<usize>();
+        let cause = || {
+            format!("the files pass the limit of {} MiB in memory; give fewer objects at a time", MEMORY_LIMIT >> 20)
+        };
+        room.checked_sub(weight).map(|left| *room = left).ok_or_else(|| ManifestError::new(&file, None, cause()))
+    };
     let document = |mut value: Value, range: Range<usize>, index: usize, outlines: Arc<_>, repeats_keys: bool| {
         settle(&mut value, NESTING_LIMIT).ok_or_else(|| ManifestError::new(&file, None, too_deep()))?;
         type_items(&mut value);
         type_fleet_template(&mut value);
         Ok(Document { file: Arc::clone(&file), value, text: Arc::clone(&text), range, index, outlines, repeats_keys })
     };
-    if let Some(values) = json_stream(&text) {
-        return values.into_iter().map(|(value, range)| document(value, range, 0, Arc::default(), false)).collect();
+    if let Some(weights) = json_stream(&text).map(|item| Some(item?.0)).collect() {
+        admit(weights)?;
+        let values = json_stream(&text).flatten();
+        return values.map(|(value, range)| document(value, range, 0, Arc::default(), false)).collect();
     }
-    let strict = yaml(&text, DuplicateKeyPolicy::Error);
-    let repeats_keys = matches!(strict, Err(Error::DuplicateMappingKey { .. }));
-    let values = if repeats_keys { yaml(&text, DuplicateKeyPolicy::PassThrough) } else { strict }.map_err(|error| {
+    let explain = |error: Error| {
         // Pasted from a web page, it looks like a space and isn't one.
         let hint = if text.contains('\u{a0}') {
             "; the file has a no-break space, which may be the cause"
@@ -65,10 +69,25 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, ManifestError> {
             describe(&error) + hint,
             error,
         )
-    })?;
+    };
+    let strict = yaml(&text, DuplicateKeyPolicy::Error);
+    let repeats_keys = matches!(strict, Err(Error::DuplicateMappingKey { .. }));
+    admit(if repeats_keys { yaml(&text, DuplicateKeyPolicy::PassThrough) } else { strict }.map_err(explain)?)?;
+    let values = yaml(&text, DuplicateKeyPolicy::PassThrough).map_err(explain)?;
     let outlines = Arc::default();
     let placed = |(index, value)| document(value, 0..text.len(), index, Arc::clone(&outlines), repeats_keys);
     values.into_iter().enumerate().map(placed).collect()
+}
+
+fn decode(file: &str, bytes: Vec<u8>) -> Result<Arc<str>, ManifestError> {
+    // Follows a byte order mark to UTF-16.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        let line = text.lines().position(|line| line.contains(['\u{fffd}', '\0'])).map(|index| index as u64 + 1);
+        return Err(ManifestError::new(file, line, "this is not UTF-8 text; save the file as UTF-8"));
+    }
+    // Files that were joined with cat keep their byte order marks.
+    Ok(text.replace("\n\u{feff}", "\n").into())
 }
 
 /// Makes whole numbers integers, as kubectl does: Helm prints a million as `1e+06`. `None` if it is too deep.
@@ -124,16 +143,13 @@ pub fn template_hint(text: &str) -> &'static str {
     }
 }
 
-/// JSON values one after another, as jq prints them, are not YAML. `None` if the text isn't JSON.
-fn json_stream(text: &str) -> Option<Vec<(Value, Range<usize>)>> {
+/// JSON values one after another, as jq prints them, are not YAML. An item is `None` where the text isn't JSON.
+fn json_stream<T: DeserializeOwned>(text: &str) -> impl Iterator<Item = Option<(T, Range<usize>)>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter();
-    let mut values = Vec::new();
-    let mut start = 0;
-    while let Some(value) = stream.next() {
-        values.push((value.ok()?, start..stream.byte_offset()));
-        start = stream.byte_offset();
-    }
-    Some(values)
+    std::iter::from_fn(move || {
+        let start = stream.byte_offset();
+        Some(stream.next()?.ok().map(|value| (value, start..stream.byte_offset())))
+    })
 }
 
 pub fn yaml<T: DeserializeOwned>(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<T>, Error> {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt};
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
@@ -68,12 +68,6 @@ impl<'de> Deserialize<'de> for Outline {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
-}
-
-macro_rules! scalars {
-    ($($visit:ident($($scalar:ty)?)),*) => {
-        $(fn $visit<E: de::Error>(self $(, _: $scalar)?) -> Result<Self, E> { Ok(self) })*
-    };
 }
 
 impl<'de> Visitor<'de> for Outline {

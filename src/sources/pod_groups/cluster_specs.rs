@@ -11,7 +11,8 @@ use crate::{
     sources::{
         inventory::search::Search,
         kube::{
-            api_server::{ApiError, ApiServer, Query},
+            api_error::ApiError,
+            api_server::{ApiServer, Query},
             resources::RAY_CLUSTERS,
             shared_calls::SharedCalls,
             throttle::Throttle,

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{cluster_spec::SizeError, queue::QueueFault},
-    sources::kube::api_server::ApiError,
+    sources::kube::api_error::ApiError,
 };
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use crate::{
     model::{pod_group::DEFAULT_QUEUE, policy::Scheduler, queue::QueueFault, syntax},
     sources::{
         inventory::{Inventory, search::Search},
-        kube::{api_server::ApiError, cache::ObjectRef},
+        kube::{api_error::ApiError, cache::ObjectRef},
     },
 };
 

@@ -20,7 +20,8 @@ use crate::{
         health::metrics::METRICS,
         inventory::{ray_pods::UNFINISHED, search::Search},
         kube::{
-            api_server::{ApiError, ApiServer, Query},
+            api_error::ApiError,
+            api_server::{ApiServer, Query},
             cache::{Cache, Found, ObjectRef},
             events::Events,
             resources::{POD_GROUPS, PODS},
@@ -98,10 +99,15 @@ impl GroupWriter {
 
     /// Asks the API server, since Volcano's word and our watch both come late.
     pub async fn has_placed_pod(&self, group: &PodGroup) -> Result<bool, ApiError> {
-        let query = Query {
-            fields: Some(format!("spec.nodeName!=,{UNFINISHED}")),
-            ..Query::metadata(&PODS).within(&group.namespace)
-        };
+        self.has_pod(group, format!("spec.nodeName!=,{UNFINISHED}")).await
+    }
+
+    pub async fn has_member(&self, group: &PodGroup) -> Result<bool, ApiError> {
+        self.has_pod(group, UNFINISHED.to_owned()).await
+    }
+
+    async fn has_pod(&self, group: &PodGroup, fields: String) -> Result<bool, ApiError> {
+        let query = Query { fields: Some(fields), ..Query::metadata(&PODS).within(&group.namespace) };
         let mut found = false;
         let look = |json: &str| {
             let pod: Object<'_> = serde_json::from_str(json)?;

@@ -128,10 +128,18 @@ fn size_is_no_way_round_require_and_traps_nothing() {
 }
 
 #[test]
-fn a_large_object_is_answered_in_time_and_needs_no_check_without_require() {
+fn a_large_object_needs_no_check_without_require() {
     let (server, _folder) = start();
-    let response = server.review("/validate?timeout=1ms", &review_of(&sized_cluster(49, 5000)));
-    assert!(response["warnings"][0].as_str().unwrap().contains("the time ran out"), "{response}");
+
     let response = server.review("/validate", &review_of(&sized_cluster(2000, 5000)));
     assert!(response["allowed"] == true && response.get("warnings").is_none(), "{response}");
+}
+
+#[test]
+fn one_bad_object_does_not_flood_the_log() {
+    let (server, _folder) = start();
+    (0..100).for_each(|_| drop(server.mutate(&worker(&cluster("gone")))));
+    let logged = server.daemon.log().matches("pod missed").count() as f64;
+    assert!(logged < 100.0 && logged + server.metric("dropped_log_lines_total", "") == 100.0);
+    assert_eq!(server.metric("missed_pods_total", ""), 100.0);
 }

@@ -220,3 +220,16 @@ fn preview_says_what_the_files_lack_and_reads_what_people_save() {
     assert!(preview(holder("RayClusterFleet")).ok().contains("from-fleet"));
     assert!(preview(holder("Other")).stderr.contains("this Other holds a Ray cluster"));
 }
+
+#[test]
+fn a_file_that_would_not_fit_in_512_mib_is_refused_within_them() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("small-maps.json");
+    std::fs::write(
+        &file,
+        format!(r#"{{"apiVersion":"v1","kind":"Other","items":[{}0]}}"#, r#"{"a":0},"#.repeat(1_000_000)),
+    )
+    .unwrap();
+    let capped = ["-c", r#"ulimit -d 524288; exec "$0" preview -f "$1""#, crate::testbed::process::RAYSTAMP];
+    finish(std::process::Command::new("bash").args(capped).arg(file)).assert_error(&["limit of 224 MiB in memory"]);
+}

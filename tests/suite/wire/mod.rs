@@ -1,12 +1,15 @@
 //! The binary behind a real kube-apiserver.
 
+mod bad_answers;
 mod certificates;
 mod cost_labels;
+mod fault_run;
 mod faults;
 mod faulty_policies;
 mod gang_queues;
 mod gang_upkeep;
 mod gangs;
+mod heavy_objects;
 mod kai;
 mod look_ups;
 mod mending;

@@ -25,7 +25,7 @@ use crate::{
     },
     sources::{
         inventory::search::Search,
-        kube::{api_server::ApiError, cache::ObjectRef},
+        kube::{api_error::ApiError, cache::ObjectRef},
         pod_groups::{error::GroupError, writer::Writes},
     },
 };
@@ -166,6 +166,9 @@ impl Reconciler<'_> {
             request.spec.at_rest.or((is_empty && since.elapsed() >= self.idle_limit).then_some("it has no member"))
         {
             state.progress = None;
+            if request.spec.at_rest.is_none() && writer.has_member(group).await? {
+                return Ok(Some(Instant::now() + RETRY_AFTER));
+            }
             return Ok(writer.release(Some(cluster), group, why).await.map(|()| None)?);
         } else if is_empty && since.elapsed() < FIRST_POD_TIME {
             return Ok(Some(since + FIRST_POD_TIME.min(self.idle_limit)));
@@ -208,7 +211,10 @@ impl Reconciler<'_> {
         for group in self.members.groups(place).filter(|group| !group.is_deleting) {
             let Manager::Us(owner) = &group.manager else { continue };
             let owner = ObjectRef { namespace: &place.0, name: &owner.name, uid: &owner.uid };
-            if clusters.cached(owner).is_none() && clusters.read_live(owner).await?.is_none() {
+            if clusters.cached(owner).is_none()
+                && clusters.read_live(owner).await?.is_none()
+                && clusters.is_served(Instant::now() + RETRY_AFTER).await
+            {
                 self.admitter.writer.release(None, group, "its cluster is gone").await?;
             }
         }

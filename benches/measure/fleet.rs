@@ -1,0 +1,154 @@
+//! The leader at the size of a fleet, and one very large gang.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Report,
+    cpu::cpu_seconds,
+    median,
+    testbed::{
+        chart::WEBHOOK_NAME,
+        in_parallel,
+        install::mutating_configuration,
+        objects::{
+            GROUP_NAME, Object, TASK_SPEC, cluster_spec, gang, group_of, head, object, placed, plain_pod, policy,
+            worker,
+        },
+        plane::Plane,
+        server::Server,
+        until, until_eq,
+    },
+    workload::{self, KEYS},
+};
+
+const PODS: usize = 50_000;
+const GANG_SIZE: usize = 10;
+const FEW_GANGS: usize = 50;
+const CHANGES: usize = 200;
+const LARGE_GANG: usize = 2000;
+
+/// With the chart's rights and no registration, so that objects are stored quickly.
+fn unregistered_plane() -> Plane {
+    let plane = Plane::start();
+    plane.install(&[]);
+    plane.delete(&mutating_configuration());
+    plane.delete(&object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", WEBHOOK_NAME));
+    plane
+}
+
+/// A leader that has made or seen `gangs` groups, and has come to rest.
+fn settled_leader(plane: &Plane, gangs: usize) -> Server {
+    let server = plane.replica(&plane.url, &[]);
+    let start = Instant::now();
+    while server.metric("leader", "") < 1.0 || server.metric("cache_objects", "podgroups") < gangs as f64 {
+        assert!(start.elapsed() < Duration::from_secs(600), "the leader made too few groups");
+        thread::sleep(Duration::from_secs(1));
+    }
+    until("the leader to rest", || {
+        let before = cpu_seconds(&server.daemon);
+        thread::sleep(Duration::from_secs(3));
+        cpu_seconds(&server.daemon) - before < 0.03
+    });
+    server
+}
+
+pub fn other_pods(report: &mut Report) {
+    let plane = unregistered_plane();
+    let peak = || settled_leader(&plane, 0).daemon.memory_mib("VmHWM");
+    let alone = peak();
+    in_parallel(PODS, 8, |_| drop(plane.create(&plain_pod())));
+    report.target("Peak memory with 50,000 pods that are not Ray's, against none", peak() / alone, "x", 1.1);
+}
+
+pub fn many_gangs(report: &mut Report) {
+    let plane = unregistered_plane();
+    let spec = |workers: usize| json!({"spec": cluster_spec(&[("a", workers as u32)])});
+    let keys = json!({"metadata": {"annotations": workload::annotations(KEYS)}});
+    let running_gang = |n: usize| {
+        let cluster = plane.create(&gang(&format!("g{n}")).merged(spec(GANG_SIZE - 1)).merged(keys.clone()));
+        let workers = std::iter::repeat_n(worker(&cluster).annotation(TASK_SPEC, "a"), GANG_SIZE - 1);
+        for pod in workers.chain([head(&cluster).annotation(TASK_SPEC, "headgroup")]) {
+            plane.create(
+                &placed(pod).on_volcano().annotation(GROUP_NAME, group_of(&cluster).name()).merged(keys.clone()),
+            );
+        }
+    };
+    // Each change resizes one group.
+    let cost_of_a_change = |server: &Server| {
+        let before = cpu_seconds(&server.daemon);
+        for change in 0..CHANGES {
+            let cluster = plane
+                .patch(&gang(&format!("g{}", change % FEW_GANGS)), spec(GANG_SIZE - 2 + change / FEW_GANGS % 2))
+                .ok();
+            until_eq(
+                "the resize",
+                || plane.get(&group_of(&cluster))["spec"]["minMember"].clone(),
+                GANG_SIZE - 1 + change / FEW_GANGS % 2,
+            );
+        }
+        cpu_seconds(&server.daemon) - before
+    };
+    in_parallel(FEW_GANGS, 8, running_gang);
+    let among_few = cost_of_a_change(&settled_leader(&plane, FEW_GANGS));
+    in_parallel(PODS / GANG_SIZE - FEW_GANGS, 8, |n| running_gang(FEW_GANGS + n));
+    let server = settled_leader(&plane, PODS / GANG_SIZE);
+    assert_eq!(server.metric("cache_objects", r#"resource="pods""#), PODS as f64);
+    report.target(
+        "The leader's CPU for one changed cluster among 5,000 gangs, against among 50",
+        cost_of_a_change(&server) / among_few,
+        "x",
+        2.0,
+    );
+    report.target(
+        "Peak memory of the leader with 50,000 Ray pods in 5,000 gangs",
+        server.daemon.memory_mib("VmHWM"),
+        "MiB",
+        256.0,
+    );
+}
+
+pub fn large_gang(report: &mut Report) {
+    let plane = Plane::start();
+    plane.install(&["sync.enabled=true"]);
+    let server = plane.serve(&plane.url, &[]);
+    plane.enact(&policy("synced", json!({"sync": true})));
+    let mut spec = cluster_spec(&[("a", LARGE_GANG as u32 - 1)]);
+    spec["workerGroupSpecs"][0]["maxReplicas"] = LARGE_GANG.into();
+    let cluster = plane.create(&gang("large").spec(spec));
+    let is_missed = |n: usize| {
+        let pod: Value = plane.create(&if n == 0 { head(&cluster) } else { worker(&cluster) });
+        pod.annotation_at(GROUP_NAME) != Some(group_of(&cluster).name())
+    };
+    let missed = in_parallel(LARGE_GANG, 32, is_missed).into_iter().filter(|missed| *missed).count();
+    until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), LARGE_GANG as f64);
+    report.target("A 2,000-pod gang created at once: pods missed", missed as f64, "", 0.0);
+    report.target("  PodGroup writes", server.metric("pod_group_writes_total", ""), "", 3.0);
+
+    let probe = worker(&plane.create(&workload::parent(0, KEYS)));
+    let p99 = |goes_on: &dyn Fn(usize) -> bool| {
+        let mut times = Vec::new();
+        while times.len() % 50 != 0 || goes_on(times.len()) {
+            let start = Instant::now();
+            plane.dry_run(&probe).ok();
+            times.push(start.elapsed().as_secs_f64());
+        }
+        times.sort_by(f64::total_cmp);
+        times[times.len() * 99 / 100]
+    };
+    let round = |round: usize| {
+        let idle = p99(&|count| count < 1500);
+        plane.patch(&cluster, json!({}).annotation("round", &round.to_string())).ok();
+        p99(&|_| server.metric("synced_pods_total", "patched") < (round * LARGE_GANG) as f64) / idle
+    };
+    report.target(
+        "A create beside a sync of 2,000 pods, p99, against idle",
+        median((1..=3).map(round).collect()),
+        "x",
+        2.0,
+    );
+}

@@ -1,0 +1,62 @@
+//! Why a request to the API server failed.
+
+use std::{error::Error, sync::Arc};
+
+use crate::model::text::shortened;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("the cluster does not serve that kind of object")]
+    NotServed,
+    #[error("the answer was that there is no such thing, which the API server has not confirmed")]
+    Unconfirmed,
+    #[error("the API server answered {code}: {message}")]
+    Refused { code: u16, message: String },
+    #[error("the API server did not answer in time")]
+    Timeout,
+    #[error("cannot reach the API server: {}", root_cause(.0))]
+    Transport(#[source] Arc<dyn Error + Send + Sync>),
+    #[error("the API server's answer could not be read")]
+    Unreadable(#[source] Arc<serde_json::Error>),
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+impl ApiError {
+    pub fn is_not_served(&self) -> bool {
+        matches!(self, Self::NotServed)
+    }
+
+    pub fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            // A missing object is named in the details; a missing CRD or version isn't.
+            kube::Error::Api(status)
+                if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
+            {
+                Self::NotServed
+            }
+            kube::Error::Api(status) => Self::Refused { code: status.code, message: shortened(status.message, 400) },
+            error => Self::Transport(Arc::new(error)),
+        }
+    }
+}
+
+impl From<kube::core::request::Error> for ApiError {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Transport(Arc::new(error))
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(Arc::new(error))
+    }
+}

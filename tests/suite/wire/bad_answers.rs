@@ -1,0 +1,121 @@
+//! Answers that say a thing is gone when it is not, and writers that don't let go.
+
+use std::{thread, time::Duration};
+
+use crate::prelude::*;
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_plain_404_or_an_empty_list_costs_no_group_no_key_and_no_rule() {
+    let plane = Plane::start();
+    plane.install(&["sync.enabled=true"]);
+    let proxy = plane.proxy();
+    let server = plane.serve(&proxy.url, &["--on-error=deny"]);
+    let rules = json!({"exclude": ["secret"], "require": ["owner"]});
+    plane.enact(&policy("p", json!({"sync": true, "annotations": rules})));
+    let parent = plane.create(&ray_job("j").annotation("owner", "ml").annotation("secret", "1"));
+    let child = plane.create(&gang("c").owned_by(&parent));
+    let running = plane.create(&placed(head(&child)));
+    let uid = plane.get(&group_of(&child))["metadata"]["uid"].take();
+    assert!(uid.is_string() && running.annotation_at("owner").is_some());
+
+    type Picks = fn(&str) -> bool;
+    let faults: [(&str, Picks, Fault); 4] = [
+        ("rayclusters", |request| request.contains("/rayclusters"), Fault::PlainNotFound),
+        (
+            "rayjobs",
+            |request| request.contains("/apis/ray.io/v1 ") || request.contains("/rayjobs"),
+            Fault::PlainNotFound,
+        ),
+        ("raypodpolicies", |request| request.contains("/raypodpolicies"), Fault::PlainNotFound),
+        (
+            "raypodpolicies",
+            |request| request.contains("/raypodpolicies?") && !request.contains("fieldSelector"),
+            Fault::EmptyList,
+        ),
+    ];
+    for (round, (resource, picks, fault)) in faults.into_iter().enumerate() {
+        let trusted = || {
+            server.metric("cache_trusted", &format!("{resource}.{}", if round < 2 { "ray.io" } else { "raystamp.io" }))
+        };
+        let missed = server.metric("missed_pods_total", "read_failed");
+        proxy.inject(picks, fault);
+        until_eq("the cache to be doubted", trusted, 0.0);
+        // The controllers have time to do harm.
+        thread::sleep(Duration::from_secs(2));
+        plane.try_create(&worker(&child)).assert_refused(&["could not read", "not confirmed"]);
+        assert_eq!((server.metric("missed_pods_total", "read_failed"), trusted()), (missed + 1.0, 0.0), "{fault:?}");
+        plane.try_create(&ray_job("unowned")).assert_refused(&["requires the annotation owner"]);
+        plane.patch(&parent, json!({"metadata": {"annotations": {"owner": null}}})).assert_refused(&["requires"]);
+        proxy.lift();
+        until_eq("the cache to be trusted", trusted, 1.0);
+        assert_eq!((plane.get(&running), &plane.get(&group_of(&child))["metadata"]["uid"]), (running.clone(), &uid));
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_dropped_watch_resumes_with_no_new_list_and_misses_nothing() {
+    let plane = Plane::start();
+    let (server, proxy) = plane.proxied_webhook(&[]);
+    let trusted = || server.metric("cache_trusted", "rayjobs.ray.io");
+    proxy.inject(|request| request.contains("/rayjobs"), Fault::Truncated);
+    proxy.take(|_| false);
+    plane.create(&ray_job("cut"));
+    until_eq("the watch to break", trusted, 0.0);
+    plane.create(&ray_job("meanwhile"));
+    proxy.lift();
+    until_eq("the watch", trusted, 1.0);
+    assert_eq!(server.metric("cache_objects", "rayjobs.ray.io"), 2.0);
+    assert_eq!(proxy.take(|request| request.contains("/rayjobs") && !is_watch(request)), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn sync_backs_off_from_a_rival_and_keeps_its_lease_while_its_writes_hang() {
+    let plane = Plane::start();
+    plane.install(&["sync.enabled=true"]);
+    let proxy = plane.proxy();
+    let server = plane.serve(&proxy.url, &[]);
+    plane.enact(&policy("p", json!({"sync": true, "labels": {"set": {"team": "ml"}}})));
+    let cluster = plane.create(&cluster("c"));
+    let [pod, other] = [(); 2].map(|()| plane.create(&worker(&cluster)));
+    for _ in 0..3 {
+        plane.patch(&pod, json!({}).label("team", "rival")).ok();
+        until("sync to put it back", || plane.get(&pod).label_at("team") == Some("ml"));
+    }
+    plane.patch(&pod, json!({}).label("team", "rival")).ok();
+    until("the event", || plane.kubectl(&["get", "events"]).stdout.contains("keeps changing team"));
+
+    proxy.inject(|request| request.starts_with("PATCH") && request.contains("/pods/"), Fault::Silence);
+    plane.patch(&other, json!({}).label("team", "rival")).ok();
+    thread::sleep(Duration::from_secs(10));
+    proxy.lift();
+    until("the held write", || plane.get(&other).label_at("team") == Some("ml"));
+    assert_eq!(
+        (plane.get(&pod).label_at("team"), server.metric("synced_pods_total", "contested")),
+        (Some("rival"), 1.0)
+    );
+    assert!(!server.daemon.log().contains("lost the Lease"));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_group_that_a_finalizer_holds_is_not_written_and_is_made_again_once_it_has_gone() {
+    let plane = Plane::start();
+    let (_server, proxy) = plane.proxied_webhook(&[]);
+    let cluster = plane.create(&gang("c"));
+    plane.create(&head(&cluster));
+    let group = group_of(&cluster);
+    let held = plane.patch(&group, json!({"metadata": {"finalizers": ["example.com/hold"]}})).ok();
+    plane.delete(&group);
+    until("the pod to hear of it", || plane.dry_run(&worker(&cluster)).warns("still being deleted"));
+    proxy.take(|_| false);
+    plane.patch(&cluster, json!({"spec": cluster_spec(&[("a", 5)])})).ok();
+    assert_eq!(plane.create(&worker(&cluster)).annotation_at(GROUP_NAME), Some(group.name()));
+    thread::sleep(Duration::from_secs(2));
+    assert_eq!(proxy.take(|request| request.contains("/podgroups") && !request.starts_with("GET")), [""; 0]);
+    plane.patch(&group, json!({"metadata": {"finalizers": null}})).ok();
+    until_eq("the new group", || plane.get(&group)["spec"]["minMember"].clone(), 6);
+    assert_ne!(plane.get(&group)["metadata"]["uid"], held["metadata"]["uid"]);
+}

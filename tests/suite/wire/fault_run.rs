@@ -1,0 +1,119 @@
+//! A seeded mix of faults and leader kills, with gangs and `sync` on.
+
+use std::time::{Duration, Instant};
+
+use proptest::{
+    prelude::RngExt,
+    test_runner::{RngAlgorithm, TestRng},
+};
+
+use crate::{prelude::*, testbed::balancer::Balancer};
+
+const FAULTS: [Fault; 7] = [
+    Fault::PlainNotFound,
+    Fault::Status(403),
+    Fault::Status(429),
+    Fault::Status(500),
+    Fault::Status(502),
+    Fault::Truncated,
+    Fault::Silence,
+];
+const TARGETS: [fn(&str) -> bool; 6] = [
+    |_| true,
+    |request| request.contains("ray.io"),
+    |request| request.contains("/rayjobs"),
+    |request| request.contains("/podgroups") || request.contains("/queues"),
+    |request| request.contains("/raypodpolicies"),
+    |request| request.contains("/pods") || request.contains("/namespaces?"),
+];
+
+fn setting(name: &str, default: u8) -> u64 {
+    std::env::var(name).map_or(default.into(), |text| text.parse().unwrap())
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
+    let seconds = setting("RAYSTAMP_TEST_FAULT_SECONDS", 25);
+    let mut random =
+        TestRng::from_seed(RngAlgorithm::ChaCha, &setting("RAYSTAMP_TEST_FAULT_SEED", 1).to_le_bytes().repeat(4));
+    let plane = Plane::start();
+    plane.install(&["sync.enabled=true", "failurePolicy=Fail", "webhook.timeoutSeconds=3"]);
+    let proxy = plane.proxy();
+    let addresses = [20001, 20002].map(|port| format!("{}:{port}", plane.service_ip()));
+    let start_replica = |index: usize| plane.replica(&proxy.url, &["--on-error=deny", "--listen", &addresses[index]]);
+    let mut replicas = [0, 1].map(start_replica);
+    replicas.iter().for_each(Server::await_ready);
+    let _balancer = Balancer::start(plane.service_address(), addresses.to_vec());
+    plane.await_calls();
+    plane.enact(&policy("p", json!({"sync": true, "annotations": {"require": ["owner"], "exclude": ["secret"]}})));
+
+    let is_whole = |pod: &Value| {
+        (pod.annotation_at("owner"), pod.annotation_at("secret")) == (Some("ml"), None)
+            && pod.annotation_at(GROUP_NAME).is_some()
+    };
+    let new_gang = |name: &str| {
+        let stored = |object: Value| {
+            Some(plane.try_create(&object)).filter(|answer| answer.code == 201).map(|answer| answer.ok())
+        };
+        let parent = stored(ray_job(name).annotation("owner", "ml").annotation("secret", "1"))?;
+        stored(gang(name).owned_by(&parent))
+    };
+    let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
+    let mut running = Vec::new();
+    let [mut refused, mut counted_by_the_dead, mut kills, mut rounds] = [0.0; 4];
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_secs(seconds) {
+        rounds += 1.0;
+        let fault = FAULTS[random.random_range(..FAULTS.len())];
+        let round_end = Instant::now() + Duration::from_secs(random.random_range(1..=4));
+        if rounds > 1.0 {
+            proxy.inject(TARGETS[random.random_range(..TARGETS.len())], fault);
+        }
+        let kills_leader = rounds == 3.0 || random.random_ratio(1, 8);
+        if let Some(leader) =
+            replicas.iter().position(|replica| replica.metric("leader", "") == 1.0).filter(|_| kills_leader)
+        {
+            counted_by_the_dead += replicas[leader].metric("missed_pods_total", "");
+            replicas[leader].daemon.kill();
+            replicas[leader] = start_replica(leader);
+            kills += 1.0;
+        }
+        clusters.extend(new_gang(&format!("round-{rounds}")));
+        let mut unlucky = clusters.iter().cycle().skip(random.random_range(..clusters.len()));
+        while Instant::now() < round_end {
+            assert_ne!(plane.try_create(&ray_job("unowned")).code, 201, "a violating object got in under {fault:?}");
+            let cluster = unlucky.next().unwrap();
+            let answer = plane.try_create(&placed(worker(cluster)));
+            if answer.code == 201 {
+                assert!(is_whole(&answer.ok()), "an unstamped pod got in under {fault:?}");
+                running.push((answer.ok(), plane.get(&group_of(cluster))));
+            }
+            refused += f64::from(answer.text.contains("denied the request"));
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        if random.random_bool(0.5) {
+            proxy.lift();
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    }
+    proxy.lift();
+    until("every cache of both replicas", || {
+        replicas.iter().all(|replica| {
+            !replica
+                .admin("/metrics")
+                .text
+                .lines()
+                .any(|line| line.starts_with("raystamp_cache_trusted") && line.ends_with(" 0"))
+        })
+    });
+    for (pod, group) in &running {
+        // Any write, even one that was undone later, would have changed its version.
+        assert_eq!(plane.get(pod), *pod);
+        assert_eq!(plane.get(group)["metadata"]["uid"], group["metadata"]["uid"]);
+    }
+    let counted =
+        counted_by_the_dead + replicas.iter().map(|replica| replica.metric("missed_pods_total", "")).sum::<f64>();
+    println!("{rounds} rounds, {kills} kills, {} pods admitted, {refused} refused, {counted} counted", running.len());
+    assert!(counted >= refused && !running.is_empty());
+}
