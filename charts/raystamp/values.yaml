@@ -1,5 +1,8 @@
+# For a parent chart, whose dependency says `condition: raystamp.enabled`.
+enabled: true
+
 image:
-  # Where you pushed the image that the Dockerfile builds.
+  # A released chart names its own image. From a checkout, give the one that you built.
   repository: raystamp
   # Empty for the chart's appVersion.
   tag: ""
@@ -33,6 +36,8 @@ policies:
   enabled: true
   # Install and upgrade their CRD. It is kept on uninstall, and with it your policies.
   installCRD: true
+  # RayPodPolicies to make, as a map from name to spec. They are kept on uninstall, and when taken out of this map.
+  items: {}
 
 sync:
   # Update running pods for policies that say `sync: true`. It needs the right to patch any pod.
@@ -149,3 +154,7 @@ affinity: {}
 topologySpreadConstraints: []
 extraArgs: []
 extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# Further objects of any kind. They are taken as they are, not as templates.
+extraObjects: []

@@ -143,10 +143,7 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     args.log.install()?;
     info!(version = env!("CARGO_PKG_VERSION"), webhook = %address, admin = %admin_listener.local_addr()?, "listening");
     if throwaway {
-        output::print(&format!(
-            "Serving with a throwaway certificate. Try:\n\n{}\n\n",
-            trial::curl_line(address, &manifests)
-        ))?;
+        output::print(&trial::introduction(&admitter, address, &manifests).await?)?;
     }
     checks::doubts(&manifests).iter().for_each(|doubt| warn!(cause = doubt.to_string(), "doubtful object"));
     drop(manifests);

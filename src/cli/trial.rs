@@ -1,15 +1,18 @@
-//! Running with no cluster and no certificate: a throwaway pair, and a request to try.
+//! Running with no cluster and no certificate: a throwaway pair, and a pod to try.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
+use super::output::{page::Page, pods};
 use crate::{
+    admit::admitter::Admitter,
     decide::{certs::pki, keys::held_back},
-    model::{metadata::Field, names, parent::ParentKind},
+    model::{metadata::Field, names, parent::ParentKind, pod::Incoming},
     services::tls::serving::Serving,
-    sources::manifests::manifest::Manifest,
+    sources::{inventory::search::Search, manifests::manifest::Manifest, pod_groups::writer::Writes},
 };
 
 pub fn serve_throwaway_pair(serving: &Serving) -> anyhow::Result<()> {
@@ -19,11 +22,23 @@ pub fn serve_throwaway_pair(serving: &Serving) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A `curl` line that reviews a worker of the first cluster that has something to copy.
-pub fn curl_line(mut address: SocketAddr, manifests: &[Manifest]) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(Ipv4Addr::LOCALHOST.into());
+/// What a sample pod gets, in plain text, and a `curl` line that asks the server the same.
+pub async fn introduction(admitter: &Admitter, address: SocketAddr, manifests: &[Manifest]) -> anyhow::Result<String> {
+    let object = sample_pod(manifests);
+    let pod = Incoming::deserialize(&object)?.into_pod();
+    let mut page = Page { text: "\nA new Ray pod would get these keys.\n".to_owned(), colour: false };
+    if let Some(admitted) = admitter.admit(&pod, None, Search::patient(&pod.metadata.namespace), Writes::None).await {
+        pods::report(&mut page, pod.metadata.display_name(), &admitted.report(false));
     }
+    Ok(format!(
+        "{}\nServing with a throwaway certificate. To see the patch itself:\n\n{}\n\n",
+        page.text,
+        curl_line(address, &object)
+    ))
+}
+
+/// A worker of the first cluster that has something to copy.
+fn sample_pod(manifests: &[Manifest]) -> Value {
     let clusters = manifests.iter().filter_map(|manifest| {
         let (group, kind) = manifest.group_and_kind();
         ParentKind::of(group, kind).filter(|kind| kind.is_cluster())?;
@@ -37,19 +52,21 @@ pub fn curl_line(mut address: SocketAddr, manifests: &[Manifest]) -> String {
         None => ("ray.io", "default", "example", ""),
     };
     let owner = json!({"apiVersion": format!("{group}/v1"), "kind": "RayCluster", "name": name, "uid": uid});
+    let labels = json!({names::RAY_GROUP: "workers"});
+    json!({
+        "metadata": {"name": format!("{name}-worker"), "namespace": namespace, "labels": labels, "ownerReferences": [owner]},
+        "spec": {},
+    })
+}
+
+fn curl_line(mut address: SocketAddr, pod: &Value) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
     let review = json!({
         "apiVersion": "admission.k8s.io/v1",
         "kind": "AdmissionReview",
-        "request": {
-            "uid": "1",
-            "kind": {"kind": "Pod"},
-            "operation": "CREATE",
-            "namespace": namespace,
-            "object": {
-                "metadata": {"name": "worker", "labels": {names::RAY_GROUP: "workers"}, "ownerReferences": [owner]},
-                "spec": {"schedulerName": "volcano"},
-            },
-        },
+        "request": {"uid": "1", "kind": {"kind": "Pod"}, "operation": "CREATE", "object": pod},
     });
     let quoted = review.to_string().replace('\'', r"\u0027");
     format!("curl -sSk https://{address}/mutate -H 'Content-Type: application/json' -d '{quoted}'")

@@ -1,15 +1,28 @@
 //! What a mutating and a validating webhook configuration have in common.
 
-use crate::model::selector::Selector;
-use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::{api::admissionregistration::v1::WebhookClientConfig, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::selector::Selector;
 
 #[derive(Debug, Deserialize)]
 pub struct Registration {
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub webhooks: Vec<Hook>,
+}
+
+impl Registration {
+    /// The merge patch that leaves `manager`'s fields with no owner, if it has any. A server-side apply, as Helm 4's is,
+    /// can then set the bundle or drop a webhook with no conflict.
+    pub fn disowning(&self, manager: &str) -> Option<Value> {
+        let entries = self.metadata.managed_fields.iter().flatten();
+        let (own, others): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.manager.as_deref() == Some(manager));
+        // The API server takes an empty list for "no change".
+        (!own.is_empty() && !others.is_empty())
+            .then(|| json!({"metadata": {"resourceVersion": self.metadata.resource_version, "managedFields": others}}))
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -28,7 +28,7 @@ labels: {{- include "raystamp.labels" . | nindent 2 }}
 annotations: {{- toYaml $annotations | nindent 2 }}
 {{- end -}}
 
-{{/* What every webhook has in common. Takes the root context and a path. */}}
+{{/* What every webhook has in common. Takes the root context, a path and the webhook's name. */}}
 {{- define "raystamp.webhookCommon" -}}
 {{- $root := first . -}}
 {{- $webhook := $root.Values.webhook -}}
@@ -38,7 +38,7 @@ clientConfig:
   service:
     name: {{ include "raystamp.fullname" $root | quote }}
     namespace: {{ $root.Release.Namespace | quote }}
-    path: {{ last . }}
+    path: {{ index . 1 }}
   {{- with $root.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}
@@ -46,6 +46,16 @@ clientConfig:
 {{- with concat $webhook.excludeNamespaces (ternary (list $root.Release.Namespace) list $webhook.excludeReleaseNamespace) | uniq }}
 {{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" . }}
 {{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) $excluded) }}
+{{- end }}
+{{- /* AKS adds to the selector and so comes to own it. Helm 4 may then apply only the very same value. */}}
+{{- $kind := ternary "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" (eq (index . 1) "/mutate") }}
+{{- $name := printf "%s.raystamp.io" (last .) }}
+{{- range (lookup "admissionregistration.k8s.io/v1" $kind "" (include "raystamp.webhookName" $root)).webhooks }}
+{{- range ternary (dig "namespaceSelector" "matchExpressions" list .) list (eq .name $name) }}
+{{- if and (has .key (list "control-plane" "kubernetes.azure.com/managedby")) (has .operator (list "NotIn" "DoesNotExist")) (not (has . $selector.matchExpressions)) }}
+{{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) .) }}
+{{- end }}
+{{- end }}
 {{- end }}
 namespaceSelector: {{- toYaml $selector | nindent 2 }}
 {{- end -}}

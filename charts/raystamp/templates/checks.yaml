@@ -1,5 +1,11 @@
 {{- /* Values that the schema allows one by one, but that contradict each other. */ -}}
 {{- with .Values }}
+{{- if eq (toString .enabled) "false" }}
+{{- fail "enabled=false is for a parent chart: give its dependency on raystamp `condition: raystamp.enabled`" }}
+{{- end }}
+{{- if and .policies.items (not .policies.enabled) }}
+{{- fail "policies.items needs policies.enabled" }}
+{{- end }}
 {{- if and .hostNetwork (or (eq (int .port) 10250) (eq (int .adminPort) 10250)) }}
 {{- fail "hostNetwork: port 10250 is the kubelet's on the host; set port to a free one, such as 9443" }}
 {{- end }}

@@ -105,21 +105,19 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
-      {{- if or (not $managed) .Values.tls.clientCAConfigMap }}
-          volumeMounts:
-            {{- if not $managed }}
-            - {name: tls, mountPath: /tls, readOnly: true}
-            {{- end }}
-            {{- if .Values.tls.clientCAConfigMap }}
-            - {name: client-ca, mountPath: /client-ca, readOnly: true}
-            {{- end }}
-      volumes:
-        {{- if not $managed }}
-        - name: tls
-          secret: {secretName: {{ include "raystamp.tlsSecretName" . | quote }}}
-        {{- end }}
-        {{- with .Values.tls.clientCAConfigMap }}
-        - name: client-ca
-          configMap: {name: {{ quote . }}}
-        {{- end }}
+          {{- $mounts := default list .Values.extraVolumeMounts }}
+          {{- $volumes := default list .Values.extraVolumes }}
+          {{- with .Values.tls.clientCAConfigMap }}
+          {{- $mounts = prepend $mounts (dict "name" "client-ca" "mountPath" "/client-ca" "readOnly" true) }}
+          {{- $volumes = prepend $volumes (dict "name" "client-ca" "configMap" (dict "name" .)) }}
+          {{- end }}
+          {{- if not $managed }}
+          {{- $mounts = prepend $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
+          {{- $volumes = prepend $volumes (dict "name" "tls" "secret" (dict "secretName" (include "raystamp.tlsSecretName" .))) }}
+          {{- end }}
+          {{- with $mounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes: {{- toYaml . | nindent 8 }}
       {{- end }}

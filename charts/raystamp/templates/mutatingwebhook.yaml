@@ -11,7 +11,7 @@ webhooks:
     (dict "name" "other-pods" "labels" (list (merge (dict "operator" "DoesNotExist") $labelled)))
     (dict "name" "cleanup-pods" "labels" (list $labelled $cleanup)) }}
   - name: {{ $hook.name }}.raystamp.io
-    {{- include "raystamp.webhookCommon" (list $ "/mutate") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list $ "/mutate" $hook.name) | nindent 4 }}
     {{- /* A cleanup pod that can't start leaves its cluster stuck in deletion. */}}
     failurePolicy: {{ ternary "Ignore" (include "raystamp.failurePolicy" $) (eq $hook.name "cleanup-pods") }}
     sideEffects: NoneOnDryRun
@@ -36,7 +36,7 @@ webhooks:
     {{- end }}
   {{- end }}
   - name: submitter-jobs.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate" "submitter-jobs") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
     sideEffects: None
     reinvocationPolicy: IfNeeded
@@ -48,7 +48,7 @@ webhooks:
           has(object.metadata.ownerReferences) &&
           object.metadata.ownerReferences.exists(owner, owner.kind == 'RayJob' && owner.apiVersion.startsWith('ray.io/'))
   - name: clusters.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate" "clusters") | nindent 4 }}
     # A missing label is no reason to stop a cluster from being made, scaled or finalized.
     failurePolicy: Ignore
     sideEffects: None
@@ -60,7 +60,7 @@ webhooks:
         expression: has(object.metadata.ownerReferences)
   {{- if .Values.recordCreator }}
   - name: creators.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate" "creators") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
     sideEffects: None
     reinvocationPolicy: IfNeeded

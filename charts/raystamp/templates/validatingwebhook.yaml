@@ -4,7 +4,7 @@ kind: ValidatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: require.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/validate" "require") | nindent 4 }}
     {{- /* With no policies it only warns about gangs. */}}
     failurePolicy: {{ ternary (include "raystamp.failurePolicy" .) "Ignore" .Values.policies.enabled }}
     sideEffects: None
@@ -25,7 +25,7 @@ webhooks:
           (has(object.spec) ? object.spec : {}) != (has(oldObject.spec) ? oldObject.spec : {})
   {{- if .Values.policies.enabled }}
   - name: policies.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/validate" "policies") | nindent 4 }}
     # A policy can be installed with raystamp, and mended while it is down.
     failurePolicy: Ignore
     sideEffects: None

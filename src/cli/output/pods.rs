@@ -54,7 +54,7 @@ pub fn explanations(page: &mut Page, explained: &Explained) {
     }
 }
 
-fn report(page: &mut Page, title: &str, pod: &PodReport) {
+pub fn report(page: &mut Page, title: &str, pod: &PodReport) {
     let group =
         pod.group.as_ref().filter(|_| pod.role == Role::Worker).map(|group| format!(" {group}")).unwrap_or_default();
     page.gap();

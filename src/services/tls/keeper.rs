@@ -27,7 +27,7 @@ use crate::{
         health::{metrics::METRICS, readiness::Gate},
         kube::{
             api_error::ApiError,
-            api_server::{ApiServer, Query, in_time, patch_params},
+            api_server::{ApiServer, FIELD_MANAGER, Query, in_time, patch_params},
             resources::{MUTATING_WEBHOOKS, Resource, SECRETS, VALIDATING_WEBHOOKS},
             throttle::Backoff,
             watch,
@@ -180,6 +180,12 @@ impl CertificateKeeper {
             let patched = self.api.patch(resource, "", &self.configuration, Patch::Strategic(patch)).await;
             *registration = patched.map_err(failed("publish the CA in", resource, &self.configuration))?;
             info!(resource = resource.name, "published the CA bundle");
+        }
+        for (resource, registration) in registrations.iter_mut() {
+            if let Some(patch) = registration.disowning(FIELD_MANAGER) {
+                let patched = self.api.patch(resource, "", &self.configuration, Patch::Merge(patch)).await;
+                *registration = patched.map_err(failed("give up its claim on", resource, &self.configuration))?;
+            }
         }
         history.observe(registrations);
         self.renew_leaf(ca, &authority.signer, registrations, history, Timestamp::now().as_second())?;

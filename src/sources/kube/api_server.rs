@@ -22,7 +22,7 @@ use super::{
 };
 use crate::model::syntax;
 
-const FIELD_MANAGER: &str = "raystamp";
+pub const FIELD_MANAGER: &str = "raystamp";
 /// Longer than any webhook that a write of ours may have to wait for by default.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// One page is held in memory whole.

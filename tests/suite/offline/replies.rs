@@ -12,6 +12,9 @@ fn the_printed_curl_line_returns_a_patch() {
     until("the curl line", || daemon.log().ends_with("'\n\n"));
     let log = daemon.log();
     let line = log.lines().find(|line| line.starts_with("curl ")).unwrap();
+    assert!(
+        log.lines().any(|row| ["example.com/cost-center", "4711", "stamped"].iter().all(|cell| row.contains(cell)))
+    );
     assert!(line.contains("https://127.0.0.1:"), "{line}");
     let answer: Value = serde_json::from_str(&finish(Command::new("sh").args(["-c", line])).ok()).unwrap();
     let pod = patched(&json!({"metadata": {"labels": {}}, "spec": {}}), &answer["response"]);

@@ -10,6 +10,7 @@ mod gang_queues;
 mod gang_upkeep;
 mod gangs;
 mod heavy_objects;
+mod helm;
 mod kai;
 mod look_ups;
 mod mending;
