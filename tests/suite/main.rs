@@ -9,6 +9,7 @@ mod offline;
 mod released;
 #[path = "../testbed/mod.rs"]
 mod testbed;
+mod tutorial;
 mod wire;
 
 mod prelude {

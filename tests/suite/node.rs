@@ -195,4 +195,7 @@ fn the_chart_misses_no_pod_from_install_to_uninstall() {
     assert_eq!(node.kubectl("get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name"), "");
     until_eq("the API server to forget the webhook", || node.api.dry_run(&node.pod).code, 201);
     assert_eq!(node.api.create(&node.pod).annotation_at("a"), None);
+
+    node.api.delete(&kept);
+    crate::tutorial::follow(&node.api);
 }
