@@ -21,7 +21,7 @@ use crate::{
     model::{
         cluster_spec::ClusterSpec,
         expected_pods::{UNKNOWN_UID, expected_pods},
-        parent::{Parent, ParentKind},
+        parent::{Parent, ParentKind, RayOwner},
         ray_spec::{RayObject, RaySpec},
         switches::Switches,
     },
@@ -84,7 +84,7 @@ impl Admitter {
         advice.extend(switches.warnings.into_iter().filter(|_| !has_ray_parent));
         advice.extend((!now.was_audited()).then(|| NOT_AUDITED.to_owned()));
         let mut refusal = None;
-        match now.oversize(before.as_ref(), !has_ray_parent) {
+        match now.oversize(before.as_ref(), !has_ray_parent).or_else(|| now.escape(before.as_ref(), !has_ray_parent)) {
             Some((Consequence::Refused, message)) => refusal = Some(message),
             oversize => advice.extend(oversize.map(|(_, message)| message)),
         }
@@ -103,7 +103,10 @@ impl Admitter {
     ) -> (Assessment, bool) {
         let (chain, chain_obstacle) =
             self.inventory.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
-        *obstacle = chain_obstacle.or(obstacle.take());
+        // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
+        let is_watched = |owner: &RayOwner| self.inventory.parents(owner.kind).version().is_some();
+        let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_watched);
+        *obstacle = chain_obstacle.filter(|_| !is_ownerless).or(obstacle.take());
         let mut expected_pods = expected_pods(&object.spec, &chain);
         let mut assessment = Assessment::new(object, &expected_pods, audit_budget);
         // The head's chain and the last pod's, which may be the submitter's, stand for the rest.

@@ -56,7 +56,7 @@ impl Target {
     }
 }
 
-type Answer = Result<Arc<Vec<Value>>, ApiError>;
+type Remembered = Result<Arc<Vec<Value>>, ApiError>;
 
 pub struct Live {
     pub api: ApiServer,
@@ -65,7 +65,7 @@ pub struct Live {
     pub mode: Mode,
     /// The unfinished pods that may be Ray's.
     pub pods: Vec<Pod<'static>>,
-    answers: Mutex<HashMap<String, Answer>>,
+    answers: Mutex<HashMap<String, Remembered>>,
     unread: Mutex<BTreeSet<String>>,
 }
 
@@ -189,7 +189,7 @@ impl Live {
         }
     }
 
-    async fn once(&self, key: String, read: impl Future<Output = Result<Vec<Value>, ApiError>>) -> Answer {
+    async fn once(&self, key: String, read: impl Future<Output = Result<Vec<Value>, ApiError>>) -> Remembered {
         if let Some(answer) = self.answers.lock().get(&key) {
             return answer.clone();
         }

@@ -36,6 +36,8 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
     // KAI's queue is the one gang key that a policy may also write as a plain label. Only `kai.queue` beats that.
     if matches!(gang.membership, Membership::Kai(_)) && policies.queue(Scheduler::Kai).is_some() {
         wanted.retain(|edit| (edit.field, edit.key) != (Field::Label, names::KAI_QUEUE));
+    } else {
+        gang_edits.retain(|edit| policies.exclusive(edit.field, edit.key).is_none());
     }
     gang_edits.retain(|edit| !wanted.iter().any(|other| (other.field, other.key) == (edit.field, edit.key)));
     wanted.extend(owner_labels::wrapper_label(&pod.metadata, &context.chain));

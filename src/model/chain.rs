@@ -26,7 +26,3 @@ pub fn find<'a>(chain: &'a [Arc<Parent>], field: Field, key: &str) -> Option<(&'
 pub fn appwrapper(chain: &[Arc<Parent>]) -> Option<&str> {
     chain.iter().find_map(|parent| parent.appwrapper.as_deref())
 }
-
-pub fn key_count(chain: &[Arc<Parent>]) -> usize {
-    chain.iter().map(|parent| parent.labels.iter().len() + parent.annotations.iter().len()).sum()
-}

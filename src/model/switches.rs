@@ -11,7 +11,8 @@ use super::{
 };
 
 const GLOB_LIMIT: usize = 32;
-const GLOB_BYTES_LIMIT: usize = 317;
+const LIST_BYTES_LIMIT: usize = 4096;
+const WILDCARD_LIMIT: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Switches {
@@ -36,14 +37,18 @@ impl Switches {
 fn read(chain: &[Arc<Parent>], switch: &str, warnings: &mut Vec<String>) -> Globs {
     let mut globs = BTreeSet::new();
     for (parent, _, list) in chain::entries(chain, Field::Annotation).filter(|(_, key, _)| *key == switch) {
+        if list.len() > LIST_BYTES_LIMIT {
+            warnings.push(format!("{switch} on {parent} is ignored: it is longer than {LIST_BYTES_LIMIT} bytes"));
+            continue;
+        }
         let mut entries = list.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty());
         // An annotation's value stays out of logs, so a bad entry is named by its place.
         for (index, entry) in entries.by_ref().take(GLOB_LIMIT).enumerate() {
-            if entry.len() <= GLOB_BYTES_LIMIT && key_pattern(entry).is_ok() {
+            if entry.matches('*').count() <= WILDCARD_LIMIT && key_pattern(entry).is_ok() {
                 globs.insert(entry);
             } else {
                 warnings.push(format!(
-                    "entry {} of {switch} on {parent} is ignored: write keys with the wildcard '*', with commas between",
+                    "entry {} of {switch} on {parent} is ignored: write keys with up to {WILDCARD_LIMIT} of the wildcard '*', with commas between",
                     index + 1
                 ));
             }

@@ -59,7 +59,7 @@ rules:
   # Policies.
   - apiGroups: [raystamp.io]
     resources: [raypodpolicies]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # A policy may copy from the AppWrapper that owns a workload.
   - apiGroups: [workload.codeflare.dev, mcad.ibm.com]
     resources: [appwrappers]

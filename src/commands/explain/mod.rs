@@ -69,6 +69,12 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
     };
     let diagnoses = explanations.iter().filter_map(|explanation| explanation.pending.clone());
     let mut pending = diagnoses.min_by_key(|diagnosis| diagnosis.reason == WaitReason::Unknown);
+    // A set says why it waits only if there is something to say of it.
+    for explanation in &mut explanations {
+        explanation
+            .pending
+            .take_if(|own| own.reason == WaitReason::Unknown && own.evidence.is_empty() && own.pod_group.is_none());
+    }
     if let Some(kind) = kind {
         let ray_object = RayObject::deserialize(&object)
             .map_err(|error| InspectError::Read(title_of(&object), ApiError::from(error)))?;

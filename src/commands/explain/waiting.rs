@@ -88,10 +88,7 @@ impl<'a> Waiting<'a> {
         let object = self.unplaced(pod)?;
         let is_on_volcano =
             inventory.settings.volcano_schedulers.iter().any(|name| Some(name.as_str()) == pod.scheduler());
-        // Any other scheduler has yet to look at it.
-        if !is_on_volcano && condition_of(object, "PodScheduled", "False").is_none() {
-            return None;
-        }
+
         let (context, _) = inventory.context(pod, None, Search::patient(namespace)).await?;
         let name = group_name(object).filter(|_| is_on_volcano);
         let group = match name {

@@ -1,15 +1,15 @@
 //! What each policy in Audit mode would have done to a pod.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use crate::{
     decide::{
         context::Context,
-        keys::edit::Source,
+        keys::{edit::Source, held_back},
         plan::{Plan, plan},
         policy::{require::Shortfalls, selection::Selected},
     },
-    model::{chain, pod::Pod, policy::Scheduler},
+    model::{parent::Parent, pod::Pod, policy::Scheduler},
 };
 
 /// On the `audit_cost` of one review. A policy on trial must make no one wait for an enforced verdict.
@@ -20,7 +20,15 @@ pub const NOT_AUDITED: &str =
 /// Roughly the keys that `try_audited` will look at.
 pub fn audit_cost(pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) -> usize {
     let own = pod.metadata.labels.iter().len() + pod.metadata.annotations.iter().len();
-    selected.audited.len() * (10 + own + chain::key_count(&context.chain))
+    selected.audited.len() * (10 + own + key_work(&context.chain))
+}
+
+/// The chain's keys, with one more for each 256 bytes of a value that a policy might read.
+pub fn key_work(chain: &[Arc<Parent>]) -> usize {
+    let weight = |(key, value): (&str, &str)| {
+        1 + if value.len() < 256 || held_back::is_snapshot(key) { 0 } else { value.len() / 256 }
+    };
+    chain.iter().map(|parent| parent.labels.iter().len() + parent.annotations.iter().map(weight).sum::<usize>()).sum()
 }
 
 pub struct AuditedChange<'a> {

@@ -18,6 +18,7 @@ const API_VERSION: &str = "admission.k8s.io/v1";
 const WARNING_LIMIT: usize = 256;
 
 const WARNING_COUNT_LIMIT: usize = 16;
+const LARGE_OBJECT: usize = 512 * 1024;
 const NOTE_LIMIT: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
@@ -69,6 +70,10 @@ impl<'a> Request<'a> {
 
     pub fn old_object<T: Deserialize<'a>>(&self) -> Option<T> {
         serde_json::from_str(self.old_object?.get()).ok()
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.object.is_some_and(|json| json.get().len() > LARGE_OBJECT)
     }
 
     pub fn user(&self) -> &str {

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::audit_mode::{audit_cost, try_audited};
+use super::audit_mode::{audit_cost, key_work, try_audited};
 use crate::{
     decide::{
         context::Context,
-        keys::held_back::{
-            self,
-            table::{Class, Rule},
+        keys::{
+            edit::{Reason, Source},
+            held_back::{
+                self,
+                table::{Class, Rule},
+            },
         },
         plan::plan,
         policy::{
@@ -17,7 +20,6 @@ use crate::{
         },
     },
     model::{
-        chain,
         expected_pods::ExpectedPod,
         metadata::Field,
         pairs::Pairs,
@@ -39,6 +41,8 @@ pub struct Assessment {
     audit_budget: Option<usize>,
     /// A policy whose `require` wasn't checked, because the work is past the limit.
     unchecked: Option<String>,
+    /// A policy whose gang some pod would escape, since it has no room for the annotations.
+    escaped: Option<String>,
     pods: BTreeSet<String>,
     enforced: Shortfalls,
     audited: Shortfalls,
@@ -60,8 +64,8 @@ impl Assessment {
         let annotations = &object.metadata.annotations;
         let globs = expected_pods.first().map(|first| Switches::of(&first.chain));
         let globs = globs.map_or(0, |switches| switches.exclude.entries().len() + switches.copy_labels.entries().len());
-        let work =
-            expected_pods.iter().map(|expected| chain::key_count(&expected.chain)).sum::<usize>() * (1 + globs / 8);
+        let each = expected_pods.first().map_or(0, |first| key_work(&first.chain));
+        let work = each.saturating_mul(expected_pods.len()).saturating_mul(1 + globs / 8);
         let meant_for_pods = |(key, _): (&str, &str)| {
             let rule = held_back::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
             Some((key.to_owned(), rule))
@@ -95,6 +99,9 @@ impl Assessment {
             return;
         }
         let plan = plan(pod, context, policies);
+        let is_crowded = plan.skips.iter().any(|skip| skip.source == Source::Gang && skip.reason == Reason::TooLarge);
+        self.escaped =
+            self.escaped.take().or(policies.forced().filter(|_| is_crowded).map(|(_, policy)| policy.to_owned()));
         self.pods.insert(pod.place(context.role));
         self.enforced.add(pod, context, policies, &plan.edits, None);
         self.audit_budget = self.audit_budget.and_then(|left| left.checked_sub(audit_cost(pod, context, selected)));
@@ -102,6 +109,16 @@ impl Assessment {
             try_audited(pod, context, selected, &plan, &mut self.audited);
         }
         self.undelivered.retain(|(key, _)| plan.edits.value(&pod.metadata, Field::Annotation, key).is_none());
+    }
+
+    /// One that was so already is only warned.
+    pub fn escape(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+        let policy = self.escaped.as_ref()?;
+        let is_new = before.is_none_or(|before| before.escaped.is_none());
+        let message = format!(
+            "RayPodPolicy {policy} puts the pods in a gang, but a pod template's annotations leave no room for its keys: shorten them"
+        );
+        Some((if may_refuse && is_new { Consequence::Refused } else { Consequence::Warned }, message))
     }
 
     /// Whether the object is too large to check. One that was so already only can't grow.

@@ -171,9 +171,15 @@ fn sub_groups(batches: &[Batch<'_>], has_started: bool) -> Vec<SubGroup> {
     let has_single_hosts = batches
         .iter()
         .any(|batch| batch.template.role == Role::Worker && !batch.is_multi_host() && batch.template.made > 0);
-    let orders = has_spare && has_single_hosts && !has_started;
+    // A head that was lost is younger than the workers that wait, and Volcano tries the oldest first.
+    let goes_first = |batch: &Batch<'_>| match has_started {
+        false => has_spare,
+        true => batch.template.role == Role::Head && batch.seen.placed == 0,
+    };
     let multi_host = batches.iter().filter(|batch| batch.is_multi_host());
-    let others = batches.iter().filter(|batch| orders && !batch.is_multi_host() && batch.required > 0);
+    let others = batches
+        .iter()
+        .filter(|batch| has_single_hosts && goes_first(batch) && !batch.is_multi_host() && batch.required > 0);
     let sub_group = |batch: &Batch<'_>| {
         let Template { role, group, hosts, .. } = batch.template;
         let size = if batch.is_multi_host() { *hosts } else { batch.required };

@@ -156,3 +156,13 @@ fn an_entry_that_cannot_be_read_costs_only_itself_unless_it_selects() {
     let unsure = Policy::stored("p", json!({"namespaceSelector": {"matchLabels": {"a": 1}}}));
     assert!(unsure.complaint().unwrap().starts_with("it selects no pod until its namespaceSelector is mended"));
 }
+
+#[test]
+fn an_exclusive_source_holds_for_kais_queue_too() {
+    let key = "kai.scheduler/queue";
+    let spec = json!({"kai": {"schedule": "Always"}, "labels": {"copy": [{"keys": [key], "from": "Namespace", "exclusive": true}]}});
+    assert_eq!(
+        stamp(&[cluster(json!({})).with("labels", json!({key: "vip"})), policy("p", spec)], &worker()).label(key),
+        None
+    );
+}

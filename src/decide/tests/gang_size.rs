@@ -239,3 +239,17 @@ fn a_stalled_gang_asks_for_its_head_and_what_is_placed() {
     assert_eq!(tasks(true), json!({"headgroup": 1, "g": 2}));
     assert_eq!(tasks(false), json!({"headgroup": 1, "g": 2, "slice": 2}));
 }
+
+#[test]
+fn a_lost_head_goes_before_the_workers_that_have_waited_longer() {
+    let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 3}))]))];
+    let sub_groups = |head: Value| {
+        let size = size_with(
+            &objects,
+            &[head, placed(worker()), member(worker())],
+            Some(OnlyPlaced { has_sub_groups: false }),
+        );
+        size.unwrap().sub_groups.into_iter().map(|group| group.name).collect::<Vec<_>>()
+    };
+    assert_eq!([sub_groups(member(head())), sub_groups(placed(head()))], [vec!["headgroup"], vec![]]);
+}

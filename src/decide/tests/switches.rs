@@ -54,3 +54,14 @@ fn a_tenants_switches_steer_the_built_in_copy_and_no_policy() {
         "{warnings:?}"
     );
 }
+
+#[test]
+fn a_switch_that_would_be_dear_to_match_is_ignored() {
+    for list in ["*****".to_owned(), "*".to_owned() + &",".repeat(5000)] {
+        let objects = [cluster(json!({"a": "1", "raystamp.io/exclude": list}))];
+        assert_eq!(
+            (stamp(&objects, &worker()).annotation("a"), group_for(&objects, &worker()).1.len()),
+            (Some("1"), 1)
+        );
+    }
+}

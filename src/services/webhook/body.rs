@@ -121,8 +121,11 @@ impl Bodies {
 
     /// This waits its turn, since a refusal under load would let `failurePolicy` decide.
     async fn reserve_parsed(&self, body: &[u8]) -> Option<SemaphorePermit<'_>> {
-        let tokens =
-            Some(body).filter(|body| body.len() > SMALL)?.iter().filter(|byte| matches!(byte, b'{' | b':')).count();
+        let tokens = Some(body)
+            .filter(|body| body.len() > SMALL)?
+            .windows(2)
+            .filter(|pair| matches!(*pair, b"{\"" | b"{}" | b"\":"))
+            .count();
         self.parsed.acquire_many(u32::try_from((tokens * TOKEN_COST).min(PARSED_LIMIT)).ok()?).await.ok()
     }
 

@@ -94,8 +94,8 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; ")).or(reply.denial.take());
 
     checked.advice.iter().for_each(|advice| reply.warn(advice));
-    if reply.denial.is_none() && checked.obstacle.is_none() {
-        // Advice is never worth a late answer.
+    if reply.denial.is_none() && checked.obstacle.is_none() && !review.is_large() {
+        // Advice is never worth a late answer, or the memory that a large object holds meanwhile.
         let deadline = deadline.min(Instant::now() + ADVICE_TIME);
         let advice = timeout_at(deadline, admitter.gang_advice(kind, object, Search::until(namespace, deadline))).await;
         advice.into_iter().flatten().for_each(|advice| reply.warn(advice));

@@ -270,9 +270,11 @@ impl ApiServer {
     /// An object that is known to have existed must be gone too.
     async fn confirm_emptiness(&self, resource: &'static Resource) -> Result<(), ApiError> {
         if let Some((namespace, name)) = self.presence.witness(resource) {
-            match self.get(&Query::metadata(resource), &namespace, &name).await? {
-                Some(_) => return Err(ApiError::Unconfirmed),
-                None => self.presence.set_witness(resource, None),
+            match self.get(&Query::metadata(resource), &namespace, &name).await {
+                Ok(Some(_)) => return Err(ApiError::Unconfirmed),
+                // An account that may only list has no way to check.
+                Err(error) if !error.has_code(403) => return Err(error),
+                _ => self.presence.set_witness(resource, None),
             }
         }
         Ok(())

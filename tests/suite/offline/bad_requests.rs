@@ -143,3 +143,11 @@ fn one_bad_object_does_not_flood_the_log() {
     assert!(logged < 100.0 && logged + server.metric("dropped_log_lines_total", "") == 100.0);
     assert_eq!(server.metric("missed_pods_total", ""), 100.0);
 }
+
+#[test]
+fn a_template_that_is_full_of_annotations_is_no_way_out_of_a_policys_gang() {
+    let (server, _folder) = Server::with_objects(&[policy("p", json!({"volcano": {"schedule": "Always"}}))], &[]);
+    let full =
+        cluster("c").spec(json!({"headGroupSpec": {"template": json!({}).annotation("a", &"x".repeat(262_100))}}));
+    assert!(server.review("/validate", &review_of(&full))["status"]["message"].as_str().unwrap().contains("no room"));
+}

@@ -74,7 +74,12 @@ fn each_cause_in_volcano_is_named() {
     scene.complain(&group, &pods[1], "0/2 nodes are unavailable: 2 node(s) didn't match Pod's node affinity/selector.");
     scene.assert_waits("raycluster/small", "no_node_fits", "affinity/selector");
 
+    scene.complain(&group, &pods[1], "0/2 nodes are unavailable: 2 pod has unbound immediate PersistentVolumeClaims.");
+    scene.assert_waits("raycluster/small", "unknown", "not placed");
+
     let (group, _) = scene.gang("busy", json!({}));
+    // As in a group that Volcano makes.
+    plane.patch(&group, json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "another"}}, "spec": {"minResources": {"count/pods": "3"}}})).ok();
     scene.assert_waits("raycluster/busy", "unknown", "has not let the group into its queue");
     // A queue with no capability is as large as the nodes.
     for said in [OVERUSED, OVER_QUOTA] {
@@ -96,10 +101,22 @@ fn each_cause_in_volcano_is_named() {
         lines[0].starts_with("Pending: ") && lines[1].starts_with("Fix: ") && printed.contains("2 pods ("),
         "{printed}"
     );
+    let as_tenant = || {
+        let rules = json!([{"apiGroups": ["", "ray.io", "scheduling.volcano.sh"], "resources": ["pods", "events", "rayclusters", "podgroups"], "verbs": ["list", "get"]}]);
+        raystamp(&["explain", "raycluster/capped", "--kubeconfig", &plane.tenant(&rules)]).ok()
+    };
+    scene.event(&group, "Normal", "Unschedulable", OVER_QUOTA);
+    assert!(as_tenant().starts_with("Pending: either its queue's capability or the nodes have too little room"));
     plane.delete(&pods[2]);
     scene.assert_waits("raycluster/capped", "members_missing", "2 of the 3 pods");
     plane.set_status(&queue("capped"), json!({"state": "Closed"}));
     scene.assert_waits("raycluster/capped", "queue_closed", "capped is Closed");
+
+    let (group, pods) = scene.gang("grown", json!({}));
+    plane.patch(&group, json!({"status": {"phase": "Running"}})).ok();
+    plane.set_status(&queue("grown"), json!({"state": "Open", "allocated": {"cpu": "8"}}));
+    plane.bind(&pods[0]);
+    scene.assert_waits("raycluster/grown", "cluster_full", "its queue uses 8 of the nodes' 8500m");
 
     plane.create(&queue("child").spec(json!({"parent": "busy"})));
     for (name, reason) in [("busy", "queue_not_leaf"), ("typo", "queue_missing")] {
@@ -149,4 +166,6 @@ fn an_object_with_no_pods_is_explained() {
     scene.assert_waits("rayjob/limited", "members_missing", "exceeded quota: compute");
     plane.create(&placed(head(&child)));
     assert_eq!(scene.pending("rayjob/limited"), Value::Null);
+    plane.create(&worker(&child).spec(json!({"schedulerName": "misspelt"})));
+    scene.assert_waits("rayjob/limited", "unknown", "its scheduler has not placed it");
 }

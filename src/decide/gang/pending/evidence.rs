@@ -12,6 +12,9 @@ use crate::model::{
     requests::{self, Resources},
 };
 
+const CREATION_FAILURES: [&str; 4] =
+    ["FailedToCreateHeadPod", "FailedToCreateWorkerPod", "FailedToCreateRayCluster", "FailedCreate"];
+
 pub const MEMBERS_FIX: &str =
     "remove what stops the operator from creating the pods, such as a ResourceQuota, or lower the gang's minimum";
 
@@ -120,6 +123,11 @@ impl<'a> Evidence<'a> {
     /// The message of the newest event that `is_wanted` picks.
     pub fn latest_event(&self, is_wanted: impl Fn(&Value) -> bool) -> Option<&'a str> {
         text_at(self.events.iter().filter(|event| is_wanted(event)).max_by_key(|event| last_seen(event))?, "/message")
+    }
+
+    /// Why KubeRay last failed to create something.
+    pub fn creation_failure(&self) -> Option<&'a str> {
+        self.latest_event(|event| text_at(event, "/reason").is_some_and(|reason| CREATION_FAILURES.contains(&reason)))
     }
 
     /// What its scheduler last said of a pod.

@@ -7,12 +7,10 @@ mod kueue;
 mod nodes;
 mod volcano;
 
-use crate::decide::gang::pending::evidence::gates;
-use crate::decide::gang::pending::evidence::group_name;
 use serde::Serialize;
 use serde_json::Value;
 
-use self::evidence::{Evidence, Finding, MEMBERS_FIX, WaitReason, text_at};
+use self::evidence::{Evidence, Finding, MEMBERS_FIX, WaitReason, condition_of, gates, group_name, text_at};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,16 +69,16 @@ fn of_object(evidence: &Evidence<'_>) -> Option<Finding> {
     let has_ended =
         |object: &Value| matches!(text_at(object, "/status/jobDeploymentStatus"), Some("Complete" | "Failed"));
     let lowest = evidence.objects.first().filter(|_| !evidence.objects.iter().any(has_ended))?;
+    let cannot_create = |message: &str| {
+        Finding::new(WaitReason::MembersMissing, format!("its operator cannot create the pods: {message}"), MEMBERS_FIX)
+    };
     if let Some(finding) = kueue::held(evidence) {
         return Some(finding);
     } else if evidence.has_pods || text_at(lowest, "/kind") == Some("RayCronJob") {
-        return None;
+        // An event may be from long ago, and this condition is cleared.
+        return text_at(condition_of(lowest, "ReplicaFailure", "True")?, "/message").map(cannot_create);
     }
-    let refusal = evidence
-        .latest_event(|event| text_at(event, "/reason").is_some_and(|reason| reason.starts_with("FailedToCreate")));
-    let missing = refusal.map(|message| {
-        Finding::new(WaitReason::MembersMissing, format!("its operator cannot create the pods: {message}"), MEMBERS_FIX)
-    });
+    let missing = evidence.creation_failure().map(cannot_create);
     Some(volcano::queue_fault(evidence).or(missing).unwrap_or_else(|| {
         Finding::new(
             WaitReason::Unknown,

@@ -23,11 +23,16 @@ pub fn find(pod: &Value, evidence: &Evidence<'_>) -> Option<Finding> {
         .filter(|said| ["nodes are unavailable", "nodes are available"].iter().any(|sign| said.contains(sign)))?;
     // The default scheduler goes on to say the same of preemption.
     let said = said.split(" preemption:").next().unwrap_or(said);
-    let said = said.rfind("0/").and_then(|start| said.get(start..)).unwrap_or(said);
+
     let title = title_of(pod);
-    if !["Insufficient", "Too many pods", "pod number exceeded", "0/0 "].iter().any(|sign| said.contains(sign)) {
-        return Some(Finding::new(WaitReason::NoNodeFits, format!("{title} fits no node: {said}"), FIT_FIX));
+    if !["Insufficient", "Too many pods", "pod number exceeded", "0/0 nodes"].iter().any(|sign| said.contains(sign)) {
+        // Volumes, ports and device claims stop a pod too, and have other fixes.
+        let is_misfit = ["affinity/selector", "taint", "were unschedulable"].iter().any(|sign| said.contains(sign));
+        return is_misfit
+            .then(|| Finding::new(WaitReason::NoNodeFits, format!("{title} fits no node: {said}"), FIT_FIX));
     }
+    let has_affinity =
+        pod.pointer("/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution").is_some();
     let asks: Vec<String> = request_of(pod)
         .into_iter()
         .filter(|(name, _)| said.contains(&format!("Insufficient {name}")))
@@ -37,16 +42,11 @@ pub fn find(pod: &Value, evidence: &Evidence<'_>) -> Option<Finding> {
         "{title} asks for {}, which no node has free ({said})",
         if asks.is_empty() { "room".to_owned() } else { asks.join(", ") }
     );
-    Some(if evidence.nodes.is_some() || has_a_twin_that_fits(pod, evidence) {
+    Some(if (evidence.nodes.is_some() && !has_affinity) || has_a_twin_that_fits(pod, evidence) {
         Finding::new(WaitReason::ClusterFull, format!("the nodes are too few or too busy: {lack}"), FULL_FIX)
     } else {
-        let cause =
-            format!("{lack}; without reading the nodes, there is no telling whether they are busy or all too small");
-        Finding::new(
-            WaitReason::Unknown,
-            cause,
-            "compare the pod's requests with the size of a node, or ask someone who may list nodes to run this",
-        )
+        let cause = format!("{lack}; there is no telling whether the nodes that it may use are busy or all too small");
+        Finding::new(WaitReason::Unknown, cause, "compare the pod's requests with the size of those nodes")
     })
 }
 
@@ -66,7 +66,9 @@ pub fn misfit(pod: &Value, evidence: &Evidence<'_>) -> Option<Finding> {
         .find_map(|(name, amount)| Some((name, *amount, largest(name).filter(|most| most < amount)?)))
     {
         _ if open.is_empty() => {
-            format!("its nodeSelector, or their taints or cordons, rule out all {} nodes", nodes.len())
+            let said =
+                evidence.complaint_of(pod).filter(|said| said.starts_with("0/") && !said.contains("Insufficient"));
+            said.unwrap_or("its nodeSelector, or a taint or a cordon, rules out every node").to_owned()
         }
         Some((name, amount, most)) => {
             format!(

@@ -12,7 +12,7 @@ use super::{
     kueue,
     nodes::{self, FULL_FIX, request_of},
 };
-use crate::model::{names, quantity::Quantity, requests::Resources};
+use crate::model::{names, pod::Pod, quantity::Quantity, requests::Resources};
 
 const QUOTA_FIX: &str = "raise the queue's capability, wait for its other work to end, or use another queue";
 const QUOTA_SIGN: &str = "queue resource quota insufficient";
@@ -47,10 +47,15 @@ pub fn find(pod: &Value, evidence: &Evidence<'_>) -> Finding {
     {
         finding
     } else if evidence.phase() == Some("Pending") {
-        not_let_in(&amounts_at(group, "/spec/minResources"), evidence)
+        // A group that Volcano made also has the names that a ResourceQuota counts, which no node has.
+        let mut needs = amounts_at(group, "/spec/minResources");
+        needs.retain(|name, _| !["count/", "requests.", "limits."].iter().any(|prefix| name.starts_with(prefix)));
+        not_let_in(&needs, evidence)
     } else if placed >= minimum {
         let found = over_capability(&request_of(pod), "the pod", evidence).or_else(|| nodes::find(pod, evidence));
-        found.unwrap_or_else(|| evidence.unknown("the gang runs, and this pod is not placed beside it"))
+        found
+            .or_else(|| over_nodes(pod, evidence))
+            .unwrap_or_else(|| evidence.unknown("the gang runs without this pod"))
     } else {
         // A pod that fits nowhere keeps the gang out however many nodes are added for the others.
         let rank = |finding: &Finding| {
@@ -70,7 +75,9 @@ pub fn find(pod: &Value, evidence: &Evidence<'_>) -> Finding {
             .filter(|((group, _), _)| seen.insert(*group))
             .filter_map(|(_, pod)| nodes::find(pod, evidence))
             .min_by_key(rank);
-        let found = found.or_else(|| over_capability(&request_of(pod), "the pod", evidence));
+        let found = found
+            .or_else(|| over_capability(&request_of(pod), "the pod", evidence))
+            .or_else(|| over_nodes(pod, evidence));
         found.unwrap_or_else(|| evidence.unknown("the group is in its queue, but its pods are not placed"))
     }
 }
@@ -129,22 +136,27 @@ fn missing_group(name: &str, evidence: &Evidence<'_>) -> Finding {
     }
 }
 
+fn task_in<'a>(pod: &'a Pod<'_>) -> Option<&'a str> {
+    pod.metadata.annotations.filled(names::TASK_SPEC).or(pod.metadata.labels.filled(names::TASK_SPEC))
+}
+
 fn missing_members(group: &Value, minimum: u64, evidence: &Evidence<'_>) -> Option<Finding> {
     let count = |task: Option<&str>| {
-        evidence
-            .members
-            .iter()
-            .filter(|(pod, _)| task.is_none() || pod.metadata.annotations.get(names::TASK_SPEC) == task)
-            .count() as u64
+        evidence.members.iter().filter(|(pod, _)| task.is_none() || task_in(pod) == task).count() as u64
     };
-    let tasks = group.pointer("/spec/minTaskMember").and_then(Value::as_object).into_iter().flatten();
+    // Volcano ignores them all if their sum is above minMember.
+    let tasks = group.pointer("/spec/minTaskMember").and_then(Value::as_object);
+    let tasks = tasks
+        .filter(|tasks| tasks.values().filter_map(Value::as_u64).fold(0, u64::saturating_add) <= minimum)
+        .into_iter()
+        .flatten();
     let mut needs = std::iter::once((None, minimum))
         .chain(tasks.map(|(task, least)| (Some(task.as_str()), least.as_u64().unwrap_or(0))));
     let (task, least) = needs.find(|(task, least)| count(*task) < *least)?;
     let of_task = task.map(|task| format!(" of the task {task}")).unwrap_or_default();
-    let cause = format!("the gang has {} of the {least} pods{of_task} that it waits for", count(task));
-    let has_untasked = task.is_some()
-        && evidence.members.iter().any(|(pod, _)| pod.metadata.annotations.filled(names::TASK_SPEC).is_none());
+    let refusal = evidence.creation_failure().map(|said| format!("; its operator says: {said}")).unwrap_or_default();
+    let cause = format!("the gang has {} of the {least} pods{of_task} that it waits for{refusal}", count(task));
+    let has_untasked = task.is_some() && evidence.members.iter().any(|(pod, _)| task_in(pod).is_none());
     Some(Finding::new(
         WaitReason::MembersMissing,
         cause,
@@ -170,30 +182,52 @@ fn not_let_in(needs: &Resources, evidence: &Evidence<'_>) -> Finding {
         amounts_at(queue, "/spec/capability").keys().any(|name| named.is_none_or(|(short, _)| short == name))
     };
     let has_reserved = |queue: &Value| queue.pointer("/status/inqueue").and_then(Value::as_u64) > Some(0);
-    let may_be_quota =
-        evidence.queues.is_empty() || evidence.queues.iter().any(|queue| is_capped(queue) && has_reserved(queue));
+    let latest = evidence.latest_event(|event| {
+        text_at(event, "/reason") == Some("QueueUnusable") || text_at(event, "/message") == Some(said)
+    });
+    let ask = "ask someone who may read queues and nodes to run this";
+    let may_be_quota = evidence.queues.iter().any(|queue| is_capped(queue) && has_reserved(queue));
     if let Some(finding) = over_capability(needs, "the gang", evidence) {
         finding
     } else if too_large.is_some() {
-        full("too small")
+        Finding { fix: "add nodes, or make the workload smaller", ..full("too small") }
     } else if said.starts_with(NAMESPACE_QUOTA_SIGN) {
         Finding::new(
             WaitReason::QueueQuota,
             format!("Volcano counts the namespace's quota too: {said}"),
             "raise the namespace's ResourceQuota",
         )
+    } else if let Some(closed) = latest.filter(|latest| *latest != said && evidence.queues.is_empty()) {
+        Finding::new(
+            WaitReason::Unknown,
+            format!("its queue could not be read, and the last word on it was \"{closed}\""),
+            ask,
+        )
+    } else if said.starts_with(QUOTA_SIGN) && evidence.queues.is_empty() {
+        let cause = format!(
+            "either its queue's capability or the nodes have too little room, and the queue could not be read: {short}"
+        );
+        Finding::new(WaitReason::Unknown, cause, ask)
     } else if said.starts_with(QUOTA_SIGN) && may_be_quota {
         let cause = format!("the queue {} has too little room left: {short}", evidence.queue_name.unwrap_or_default());
-        Finding::new(
-            WaitReason::QueueQuota,
-            cause,
-            "raise the queue's capability (with none, add nodes), wait for its other work to end, or use another queue",
-        )
+        Finding::new(WaitReason::QueueQuota, cause, QUOTA_FIX)
     } else if said.is_empty() {
         evidence.unknown("Volcano has not let the group into its queue")
     } else {
         full("too small or too busy")
     }
+}
+
+/// Volcano tries no node for a queue that has its whole share, and says so only in its log.
+fn over_nodes(pod: &Value, evidence: &Evidence<'_>) -> Option<Finding> {
+    let used = amounts_at(evidence.queues.first()?, "/status/allocated");
+    request_of(pod).into_iter().find_map(|(name, need)| {
+        let amounts = [need, amount_in(&used, &name), nodes::total(evidence.nodes?, &name)];
+        let [need_text, used_text, total_text] = amounts.map(|amount| spell(&name, amount));
+        let [_, used, total] = amounts;
+        let cause = format!("the cluster is full: the pod needs {name} {need_text}, and its queue uses {used_text} of the nodes' {total_text}");
+        (need.plus(used).ok()? > total).then(|| Finding::new(WaitReason::ClusterFull, cause, FULL_FIX))
+    })
 }
 
 fn over_capability(needs: &Resources, who: &str, evidence: &Evidence<'_>) -> Option<Finding> {
@@ -207,12 +241,17 @@ fn over_capability(needs: &Resources, who: &str, evidence: &Evidence<'_>) -> Opt
                 && need.plus(amount_in(&used, name)).is_ok_and(|sum| sum > *most)
         };
         let (name, most) = amounts_at(queue, "/spec/capability").into_iter().find(is_short)?;
+        let fix = if amount_in(needs, &name) > most {
+            "raise the queue's capability, or use another queue"
+        } else {
+            QUOTA_FIX
+        };
         let [need, used, most] =
             [amount_in(needs, &name), amount_in(&used, &name), most].map(|amount| spell(&name, amount));
         let queue = text_at(queue, "/metadata/name")?;
         let cause = format!(
             "the queue {queue} is short of {name}: {who} needs {need}, and {used} of the queue's {most} is in use"
         );
-        Some(Finding::new(WaitReason::QueueQuota, cause, QUOTA_FIX))
+        Some(Finding::new(WaitReason::QueueQuota, cause, fix))
     })
 }

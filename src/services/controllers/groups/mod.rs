@@ -5,7 +5,7 @@ mod members;
 mod reconcile;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -29,6 +29,8 @@ struct Agenda {
     changed: BTreeSet<Place>,
     backlog: BTreeSet<Place>,
     due: BTreeSet<(Instant, Place)>,
+    /// Each cluster is in `due` once at most.
+    due_times: HashMap<Place, Instant>,
 }
 
 impl Agenda {
@@ -39,6 +41,14 @@ impl Agenda {
         }
         batch.extend(std::iter::from_fn(|| self.backlog.pop_first()).take(BACKLOG_BATCH));
         batch
+    }
+
+    fn set_due(&mut self, place: &Place, time: Option<Instant>) {
+        if let Some(earlier) = self.due_times.remove(place) {
+            self.due.remove(&(earlier, place.clone()));
+        }
+        self.due.extend(time.map(|time| (time, place.clone())));
+        self.due_times.extend(time.map(|time| (place.clone(), time)));
     }
 
     fn sleep_time(&self) -> Duration {
@@ -101,9 +111,22 @@ pub async fn run(admitter: &Admitter, pods: &RayPods, idle_limit: Duration) {
         let looked: Vec<_> = futures::stream::iter(looks).buffer_unordered(CONCURRENCY).collect().await;
         for Look { place, state, chain, again } in looked {
             members.set_chain(&place, chain);
-            agenda.due.extend(again.map(|time| (time, place.clone())));
+            agenda.set_due(&place, again);
             states.extend(state.map(|state| (place, state)));
         }
         changes.next(agenda.sleep_time()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cluster_is_due_only_at_the_time_that_its_last_look_asked_for() {
+        let mut agenda = Agenda::default();
+        (1..=3)
+            .for_each(|seconds| agenda.set_due(&Place::default(), Some(Instant::now() + Duration::from_secs(seconds))));
+        assert_eq!((agenda.due.len(), agenda.sleep_time().as_secs()), (1, 3));
     }
 }

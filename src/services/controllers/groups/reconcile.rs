@@ -181,9 +181,15 @@ impl Reconciler<'_> {
         for warning in &wanted.warnings {
             writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
         }
-        let stored_queue = inventory.check_queue(Scheduler::Volcano, group.fields.queue_name(), search);
+        let stored_queue = inventory.check_queue(Scheduler::Volcano, group.fields.queue_name(), search).await;
         let stops_volcano =
-            progress.placed == 0 && matches!(stored_queue.await, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
+            progress.placed == 0 && matches!(stored_queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
+        // Volcano says nothing of a queue that was closed on a waiting gang.
+        if let Err(GroupError::Queue(fault @ (QueueFault::NotOpen(..) | QueueFault::Missing(_)))) = stored_queue
+            && progress.waiting > 0
+        {
+            writer.events.warning(&group.namespace, chain, "QueueUnusable", format!("Its pods wait: {fault}"));
+        }
         match upkeep(&group.fields, &wanted.fields, progress, is_stalled, &state.asked) {
             step if stops_volcano || step == Upkeep::Requeue => {
                 if !writer.has_placed_pod(group).await? {
