@@ -200,7 +200,8 @@ impl Admitted<'_> {
     /// `whole` adds every field of the group.
     pub fn report(&self, whole: bool) -> PodReport {
         let mut report = PodReport::new(self.pod, &self.context, &self.policies, &self.plan());
-        self.group.iter().for_each(|group| report.gang.describe(group, whole));
+        let is_made = !matches!(self.context.group, GroupLookup::Unavailable);
+        self.group.iter().for_each(|group| report.gang.describe(group, whole && is_made));
         report.warnings.extend(self.warnings.iter().filter(|_| whole).cloned().chain(self.queue_difference()));
         report
     }

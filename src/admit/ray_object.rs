@@ -101,8 +101,7 @@ impl Admitter {
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, bool) {
-        let (chain, chain_obstacle) =
-            self.inventory.chain(Arc::new(Parent::new(kind, object.metadata.clone())), search).await;
+        let (chain, chain_obstacle) = self.foreseen_chain(Parent::new(kind, object.metadata.clone()), search).await;
         // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
         let is_watched = |owner: &RayOwner| self.inventory.parents(owner.kind).version().is_some();
         let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_watched);
@@ -178,6 +177,13 @@ impl Admitter {
         advice
     }
 
+    async fn foreseen_chain(&self, mut object: Parent, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
+        if object.uid.is_empty() {
+            object.uid = UNKNOWN_UID.into();
+        }
+        self.inventory.chain(Arc::new(object), search).await
+    }
+
     /// Admits each pod that a Ray object will have, with no writes.
     async fn try_pods(
         &self,
@@ -187,10 +193,7 @@ impl Admitter {
         mut visit: impl FnMut(&Admitted<'_>),
     ) {
         parent.spec = (parent.kind == ParentKind::Cluster).then(|| Arc::new(ClusterSpec::expected(spec, false)));
-        if parent.uid.is_empty() {
-            parent.uid = UNKNOWN_UID.into();
-        }
-        let (chain, _) = self.inventory.chain(Arc::new(parent), search).await;
+        let (chain, _) = self.foreseen_chain(parent, search).await;
         let group = tokio::sync::OnceCell::new();
         for expected in expected_pods(spec, &chain) {
             tokio::task::consume_budget().await;
