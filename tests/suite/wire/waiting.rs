@@ -101,15 +101,21 @@ fn each_cause_in_volcano_is_named() {
         lines[0].starts_with("Pending: ") && lines[1].starts_with("Fix: ") && printed.contains("2 pods ("),
         "{printed}"
     );
-    let as_tenant = || {
-        let rules = json!([{"apiGroups": ["", "ray.io", "scheduling.volcano.sh"], "resources": ["pods", "events", "rayclusters", "podgroups"], "verbs": ["list", "get"]}]);
-        raystamp(&["explain", "raycluster/capped", "--kubeconfig", &plane.tenant(&rules)]).ok()
-    };
+    let resources = ["pods", "events", "rayclusters", "podgroups"];
+    let tenant = plane.tenant(&json!([{"apiGroups": ["", "ray.io", "scheduling.volcano.sh"], "resources": resources, "verbs": ["list", "get"]}]));
+    let as_tenant = || raystamp(&["explain", "raycluster/capped", "--kubeconfig", &tenant]).ok();
     scene.event(&group, "Normal", "Unschedulable", OVER_QUOTA);
     assert!(as_tenant().starts_with("Pending: either its queue's capability or the nodes have too little room"));
     plane.delete(&pods[2]);
     scene.assert_waits("raycluster/capped", "members_missing", "2 of the 3 pods");
     plane.set_status(&queue("capped"), json!({"state": "Closed"}));
+    let (other, _) = scene.gang("other", json!({}));
+    scene.event(&other, "Normal", "Unschedulable", OVERUSED);
+    plane.set_status(&queue("other"), json!({"state": "Closed"}));
+    until("a tenant to hear of it", || {
+        let printed = raystamp(&["explain", "raycluster/other", "--kubeconfig", &tenant]).ok();
+        printed.lines().next().unwrap().ends_with("other is Closed\" [unknown]")
+    });
     scene.assert_waits("raycluster/capped", "queue_closed", "capped is Closed");
 
     let (group, pods) = scene.gang("grown", json!({}));

@@ -182,9 +182,7 @@ fn not_let_in(needs: &Resources, evidence: &Evidence<'_>) -> Finding {
         amounts_at(queue, "/spec/capability").keys().any(|name| named.is_none_or(|(short, _)| short == name))
     };
     let has_reserved = |queue: &Value| queue.pointer("/status/inqueue").and_then(Value::as_u64) > Some(0);
-    let latest = evidence.latest_event(|event| {
-        text_at(event, "/reason") == Some("QueueUnusable") || text_at(event, "/message") == Some(said)
-    });
+    let closed = evidence.latest_event(|event| text_at(event, "/reason") == Some("QueueUnusable"));
     let ask = "ask someone who may read queues and nodes to run this";
     let may_be_quota = evidence.queues.iter().any(|queue| is_capped(queue) && has_reserved(queue));
     if let Some(finding) = over_capability(needs, "the gang", evidence) {
@@ -197,10 +195,10 @@ fn not_let_in(needs: &Resources, evidence: &Evidence<'_>) -> Finding {
             format!("Volcano counts the namespace's quota too: {said}"),
             "raise the namespace's ResourceQuota",
         )
-    } else if let Some(closed) = latest.filter(|latest| *latest != said && evidence.queues.is_empty()) {
+    } else if let Some(closed) = closed.filter(|_| evidence.queues.is_empty()) {
         Finding::new(
             WaitReason::Unknown,
-            format!("its queue could not be read, and the last word on it was \"{closed}\""),
+            format!("its queue could not be read, and raystamp has lately said \"{closed}\""),
             ask,
         )
     } else if said.starts_with(QUOTA_SIGN) && evidence.queues.is_empty() {
