@@ -25,6 +25,8 @@ use crate::model::syntax;
 pub const FIELD_MANAGER: &str = "raystamp";
 /// Longer than any webhook that a write of ours may have to wait for by default.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// One page is held in memory whole.
 const PAGE_SIZE: u32 = 250;
 
@@ -319,7 +321,10 @@ impl ApiServer {
     /// kube's own requests drop the headers of a refusal, `Retry-After` among them.
     async fn open(&self, resource: &Resource, request: Request<Vec<u8>>) -> Result<Body, ApiError> {
         self.presence.turn(resource).await;
-        let (head, body) = in_time(self.client.send(request.map(Body::from))).await?.into_parts();
+        let is_list = request.uri().query().is_some_and(|query| query.contains("limit="));
+        let sent =
+            timeout(if is_list { LIST_TIMEOUT } else { REQUEST_TIMEOUT }, self.client.send(request.map(Body::from)));
+        let (head, body) = sent.await.map_err(|_| ApiError::Timeout)??.into_parts();
         if head.status.is_success() {
             self.presence.note_served(resource);
             return Ok(body);

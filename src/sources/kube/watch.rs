@@ -215,6 +215,16 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_list_that_is_slow_to_begin_is_waited_for() {
+        let service = tower::service_fn(async |_| {
+            tokio::time::sleep(Duration::from_secs(40)).await;
+            hyper::Response::builder()
+                .body(kube::client::Body::from(br#"{"metadata": {"resourceVersion": "1"}}"#.to_vec()))
+        });
+        ApiServer::new(kube::Client::new(service, "default")).list(&Query::whole(&PODS), |_| Ok(())).await.unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn retry_after_is_obeyed() {
         assert_eq!(events(20, |_| Answer::status(429)).await.matches("broken").count(), 3);
     }
