@@ -17,7 +17,7 @@ const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
 const NODE_LIMIT: usize = 5_000_000;
 /// For all files together, once they are read.
-pub const MEMORY_LIMIT: usize = 224 << 20;
+pub const MEMORY_LIMIT: usize = 256 << 20;
 const DOCUMENT_WEIGHT: usize = 512;
 
 pub struct Document {

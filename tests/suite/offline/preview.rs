@@ -231,5 +231,5 @@ fn a_file_that_would_not_fit_in_512_mib_is_refused_within_them() {
     )
     .unwrap();
     let capped = ["-c", r#"ulimit -d 524288; exec "$0" preview -f "$1""#, crate::testbed::process::RAYSTAMP];
-    finish(std::process::Command::new("bash").args(capped).arg(file)).assert_error(&["limit of 224 MiB in memory"]);
+    finish(std::process::Command::new("bash").args(capped).arg(file)).assert_error(&["limit of 256 MiB in memory"]);
 }
