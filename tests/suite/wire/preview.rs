@@ -62,7 +62,7 @@ fn preview_agrees_with_what_the_api_server_stores_for_examples_and_cases() {
 fn assert_files_agree(files: &[PathBuf], policies: &[Value]) {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
-    for name in ["root", "research"] {
+    for name in ["root", "research", "tutorial"] {
         plane.create(&queue(name));
     }
     policies.iter().for_each(|policy| plane.enact(policy));
@@ -132,7 +132,9 @@ fn assert_agree(plane: &Plane, pod: &Value, report: &Value) {
             let predicted: Value = serde_json::from_str(&manifest.to_string().replace("<uid>", uid)).unwrap();
             assert_eq!(comparable(&group), comparable(&predicted), "{}", pod.name());
         }
-        assert_eq!(group["spec"]["minMember"], report["gang"]["minMember"]);
+        let is_unmade = report["warnings"].to_string().contains("could not make the PodGroup");
+        let size = if is_unmade { &Value::Null } else { &report["gang"]["minMember"] };
+        assert_eq!(&group["spec"]["minMember"], size);
     }
 }
 
