@@ -50,14 +50,14 @@ pub fn review(bytes: &[u8]) {
         Admitter::new(None, Inventory::from_manifests(&manifests, settings()).unwrap(), false)
     });
     let search = Search::in_memory("default");
-    let Ok(request) = review::parse(bytes) else { return };
-    if let Some(object) = request.object() {
+    let Ok(request) = review::validation(bytes) else { return };
+    if let Some(object) = request.object.read() {
         let checked =
-            finish(ADMITTER.review(ParentKind::Job, &object, request.old_object().as_ref(), usize::MAX, search));
+            finish(ADMITTER.review(ParentKind::Job, &object, request.old_object.read().as_ref(), usize::MAX, search));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
     let mut reply = Reply::default();
-    let pod = request.object().map(Incoming::into_pod).unwrap_or_default();
+    let pod = review::mutation(bytes).unwrap().object.map(Incoming::into_pod).unwrap_or_default();
     if let Some(admitted) = finish(ADMITTER.admit(&pod, None, search, Writes::None)) {
         reply.patch = patch::for_pod(&pod.metadata, &admitted.plan());
     }

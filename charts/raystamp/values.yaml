@@ -22,7 +22,7 @@ parentByLabel: true
 parentLabels: []
 # The schedulerNames that mean Volcano.
 volcanoSchedulers: [volcano]
-# Put the requesting user's name in the annotation raystamp.io/creator of each new Ray object, for the fact Creator.
+# Record on each new Ray object who made it and which workload it is part of, for policies that derive those facts.
 recordCreator: false
 
 podGroups:

@@ -9,6 +9,8 @@ use crate::sources::{
 };
 
 pub struct Admitter {
+    /// `None` when the objects come from files.
+    pub api: Option<ApiServer>,
     pub inventory: Inventory,
     pub specs: ClusterSpecs,
     pub writer: Arc<GroupWriter>,
@@ -19,6 +21,6 @@ pub struct Admitter {
 impl Admitter {
     pub fn new(api: Option<&ApiServer>, inventory: Inventory, denies: bool) -> Self {
         let writer = Arc::new(GroupWriter::new(api, inventory.groups.clone()));
-        Self { inventory, specs: ClusterSpecs::new(api), writer, denies }
+        Self { api: api.cloned(), inventory, specs: ClusterSpecs::new(api), writer, denies }
     }
 }

@@ -8,7 +8,12 @@ use tokio_util::sync::CancellationToken;
 use super::flags::{duration, object_name};
 use crate::{
     admit::admitter::Admitter,
-    services::controllers::{groups, lease::Election, policy_status, sync::SyncController},
+    services::controllers::{
+        groups,
+        lease::Election,
+        policy_status,
+        sync::{self, SyncController},
+    },
     sources::{
         inventory::ray_pods::RayPods,
         kube::{api_server::ApiServer, throttle::Throttle},
@@ -47,7 +52,7 @@ impl Leader {
         let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController {
             api: api.clone(),
             admitter: Arc::clone(&admitter),
-            throttle: Throttle::default(),
+            throttle: Throttle::steady(sync::WRITES_PER_SECOND),
             configuration,
         });
         if !tends_groups && !settings.policies {

@@ -26,3 +26,4 @@ pub mod selector;
 pub mod switches;
 pub mod syntax;
 pub mod text;
+pub mod workload;

@@ -46,8 +46,9 @@ pub const SUBMITTER: &str = "raystamp.io/submitter";
 pub const GANG_MEMBER: &str = "raystamp.io/gang-member";
 pub const ANNOTATIONS_MARKER: &str = "raystamp.io/annotations";
 pub const LABELS_MARKER: &str = "raystamp.io/labels";
-/// On a Ray object: who made it, and its owner's two switches.
+/// On a Ray object: who made it, which workload it is part of, and its owner's two switches.
 pub const CREATOR: &str = "raystamp.io/creator";
+pub const WORKLOAD: &str = "raystamp.io/workload";
 pub const EXCLUDE: &str = "raystamp.io/exclude";
 pub const COPY_LABELS: &str = "raystamp.io/copy-labels";
 /// On the dry-run pod of `raystamp doctor`.

@@ -44,6 +44,11 @@ impl ParentKind {
         matches!(self, Self::Cluster | Self::LegacyCluster)
     }
 
+    /// Whether `--record-creator` covers it. On any other kind, those annotations are the tenant's own.
+    pub fn has_records(self) -> bool {
+        self != Self::LegacyCluster
+    }
+
     /// Only upward steps count, so no set of owner references can make a chain loop.
     fn may_be_owned_by(self, owner: Self) -> bool {
         matches!((self, owner), (Self::Cluster, Self::Job | Self::Service) | (Self::Job, Self::CronJob))

@@ -58,7 +58,7 @@ webhooks:
     matchConditions:
       - name: has-an-owner
         expression: has(object.metadata.ownerReferences)
-  {{- if .Values.recordCreator }}
+  {{- if (include "raystamp.settings" . | fromJson).recordCreator }}
   - name: creators.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/mutate" "creators") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
@@ -68,9 +68,9 @@ webhooks:
       - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
     # Any other update, such as scaling or finalizing, never waits for raystamp.
     matchConditions:
-      - name: is-new-or-changes-its-creator
+      - name: is-new-or-changes-its-records
         expression: >-
-          oldObject == null ||
+          oldObject == null || ['raystamp.io/creator', 'raystamp.io/workload'].exists(key,
           [[object.metadata, oldObject.metadata].map(m,
-          has(m.annotations) && 'raystamp.io/creator' in m.annotations ? m.annotations['raystamp.io/creator'] : '')].exists(both, both[0] != both[1])
+          has(m.annotations) && key in m.annotations ? [m.annotations[key]] : [])].exists(both, both[0] != both[1]))
   {{- end }}

@@ -69,6 +69,12 @@ rules:
     resources: [raypodpolicies/status]
     verbs: [patch]
   {{- end }}
+  {{- if (include "raystamp.settings" . | fromJson).recordCreator }}
+  # Whether a Ray object that names an owner comes from that owner's operator.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
   {{- if .Values.sync.enabled }}
   # Brings running pods' labels and annotations up to date.
   - apiGroups: [""]

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use json_patch::Patch;
+use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{
     metadata::Metadata,
+    pod::Incoming,
     text::{Text, printable, shortened},
 };
 
@@ -39,17 +41,17 @@ pub enum ParseError {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Envelope<'a> {
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a, O: Default + Deserialize<'de>"))]
+struct Envelope<'a, O> {
     api_version: Text<'a>,
     kind: Text<'a>,
-    request: Option<Request<'a>>,
+    request: Option<Request<'a, O>>,
 }
 
-/// The objects stay unread until their kind is known.
+/// `O` is what its objects are read as.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Request<'a> {
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a, O: Default + Deserialize<'de>"))]
+pub struct Request<'a, O> {
     pub uid: Text<'a>,
     pub kind: Kind<'a>,
     pub sub_resource: Text<'a>,
@@ -57,31 +59,42 @@ pub struct Request<'a> {
     pub name: Text<'a>,
     pub operation: Text<'a>,
     pub dry_run: Option<bool>,
-    pub user_info: Option<UserInfo<'a>>,
-    object: Option<&'a RawValue>,
-    old_object: Option<&'a RawValue>,
+    pub user_info: Unread<'a>,
+    pub object: O,
+    pub old_object: O,
 }
 
-impl<'a> Request<'a> {
+/// `/mutate` wants the same few fields of every kind, so it reads them with the envelope, in one pass.
+pub type Mutation<'a> = Request<'a, Option<Incoming<'a>>>;
+/// What `/validate` reads of an object depends on its kind.
+pub type Validation<'a> = Request<'a, Unread<'a>>;
+
+impl<'a, O> Request<'a, O> {
+    pub fn user(&self) -> UserInfo {
+        self.user_info.read().unwrap_or_default()
+    }
+
+    /// Takes from the object what the request leaves out, as it does the name of one made with `generateName`.
+    fn complete(&mut self, object: &Metadata<'a>) {
+        let first =
+            |names: [&Text<'a>; 3]| names.into_iter().find(|name| !name.is_empty()).cloned().unwrap_or_default();
+        self.name = first([&self.name, &object.name, &object.generate_name]);
+        self.namespace = first([&self.namespace, &object.namespace, &"default".into()]);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Unread<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+impl<'a> Unread<'a> {
     /// `None` if it is absent, or doesn't have this shape.
-    pub fn object<T: Deserialize<'a>>(&self) -> Option<T> {
-        serde_json::from_str(self.object?.get()).ok()
+    pub fn read<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_str(self.0?.get()).ok()
     }
 
-    pub fn old_object<T: Deserialize<'a>>(&self) -> Option<T> {
-        serde_json::from_str(self.old_object?.get()).ok()
-    }
-
-    pub fn is_large(&self) -> bool {
-        self.object.is_some_and(|json| json.get().len() > LARGE_OBJECT)
-    }
-
-    pub fn user(&self) -> &str {
-        self.user_info.as_ref().map_or("", |user| &user.username)
-    }
-
-    pub fn namespace_of<'s>(&'s self, object: &'s Metadata<'_>) -> &'s str {
-        [&*self.namespace, &*object.namespace].into_iter().find(|name| !name.is_empty()).unwrap_or("default")
+    pub fn is_large(self) -> bool {
+        self.0.is_some_and(|json| json.get().len() > LARGE_OBJECT)
     }
 }
 
@@ -92,14 +105,25 @@ pub struct Kind<'a> {
     pub kind: Text<'a>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct UserInfo<'a> {
-    username: Text<'a>,
+pub fn validation(body: &[u8]) -> Result<Validation<'_>, ParseError> {
+    let mut request: Validation<'_> = parse(body)?;
+    request.complete(&request.object.read().and_then(|object: Incoming<'_>| object.metadata).unwrap_or_default());
+    Ok(request)
 }
 
-pub fn parse(body: &[u8]) -> Result<Request<'_>, ParseError> {
-    let envelope: Envelope<'_> = serde_json::from_str(str::from_utf8(body)?)
+pub fn mutation(body: &[u8]) -> Result<Mutation<'_>, ParseError> {
+    let Ok(mut request) = parse::<Option<Incoming<'_>>>(body) else {
+        // If only an object is of the wrong shape, the review still gets an answer.
+        let Request { uid, kind, sub_resource, namespace, name, operation, dry_run, .. } = validation(body)?;
+        return Ok(Request { uid, kind, sub_resource, namespace, name, operation, dry_run, ..Request::default() });
+    };
+    let object = request.object.take();
+    request.complete(object.as_ref().and_then(|object| object.metadata.as_ref()).unwrap_or(&Metadata::default()));
+    Ok(Request { object, ..request })
+}
+
+fn parse<'a, O: Default + Deserialize<'a>>(body: &'a [u8]) -> Result<Request<'a, O>, ParseError> {
+    let envelope: Envelope<'_, O> = serde_json::from_str(str::from_utf8(body)?)
         .map_err(|error| if error.is_data() { ParseError::WrongShape(error) } else { ParseError::NotJson(error) })?;
     if &*envelope.kind != "AdmissionReview" || &*envelope.api_version != API_VERSION {
         return Err(ParseError::WrongKind);

@@ -1,22 +1,45 @@
-//! The annotation that says who made a Ray object.
+//! The annotations that say who made a Ray object, and which workload it is part of.
+
+use std::{borrow::Cow, sync::Arc};
 
 use super::edit::{Edit, Source};
 use crate::model::{
     metadata::{Field, Metadata},
     names,
     pairs::Pairs,
+    parent::{Parent, ParentKind},
+    workload::Workload,
 };
 
-/// `before` is the stored object, on an update. An object that had no creator never gains one.
-pub fn creator_edit<'a>(object: &Metadata<'_>, before: Option<&'a Metadata<'_>>, user: &'a str) -> Option<Edit<'a>> {
-    let creator =
-        before.map_or(Some(user).filter(|user| !user.is_empty()), |before| before.annotations.get(names::CREATOR));
-    (object.annotations.get(names::CREATOR) != creator)
-        .then(|| Edit::of(Field::Annotation, names::CREATOR, creator.map(Into::into), Source::Record))
+const RECORDS: [&str; 2] = [names::CREATOR, names::WORKLOAD];
+
+/// `owners` are the Ray objects above it, if `user` is their operator. `None` if that can't be told.
+pub fn for_new<'a>(
+    kind: ParentKind,
+    object: &Metadata<'_>,
+    user: &'a str,
+    owners: Option<&[Arc<Parent>]>,
+) -> Vec<Edit<'a>> {
+    let own = Workload { kind: kind.name(), name: &object.name, creator: user };
+    let workload = owners.map(|owners| {
+        Workload::recorded(owners).or_else(|| owners.last().map(|top| Workload::of(top))).unwrap_or(own).to_string()
+    });
+    edits(object, [(!user.is_empty()).then(|| user.into()), workload.map(Into::into)])
+}
+
+/// An object that had no record never gains one.
+pub fn for_update<'a>(object: &Metadata<'_>, before: &'a Metadata<'_>) -> Vec<Edit<'a>> {
+    edits(object, RECORDS.map(|key| before.annotations.get(key).map(Into::into)))
+}
+
+fn edits<'a>(object: &Metadata<'_>, values: [Option<Cow<'a, str>>; 2]) -> Vec<Edit<'a>> {
+    let changed =
+        RECORDS.into_iter().zip(values).filter(|(key, value)| object.annotations.get(key) != value.as_deref());
+    changed.map(|(key, value)| Edit::of(Field::Annotation, key, value, Source::Record)).collect()
 }
 
 /// Gives an object the creator that `/mutate` would have, where that hasn't acted: in a file, or in audit mode.
 pub fn assume_creator(object: &mut Metadata<'_>, user: &str) {
-    let annotations: Pairs<'_> = object.annotations.iter().chain([(names::CREATOR, user)]).collect();
-    object.annotations = annotations.into_owned();
+    let given = object.annotations.iter().filter(|(key, _)| !RECORDS.contains(key));
+    object.annotations = given.chain([(names::CREATOR, user)]).collect::<Pairs<'_>>().into_owned();
 }

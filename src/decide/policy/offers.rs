@@ -16,8 +16,9 @@ use crate::{
         metadata::Field,
         names,
         pairs::Pairs,
-        parent::{Parent, ParentKind},
+        parent::Parent,
         policy::{Fact, Origin},
+        workload::Workload,
     },
 };
 
@@ -54,7 +55,7 @@ impl<'a> Offer<'a> {
 pub fn gather<'a>(field: Field, context: &'a Context<'_>, policies: &'a Selection) -> Vec<Offer<'a>> {
     let fitted = |value: &'a str| if field == Field::Label { legalised(value) } else { value.into() };
     let is_inherited = |key: &str| match field {
-        Field::Annotation => ![names::CREATOR, names::EXCLUDE, names::COPY_LABELS].contains(&key),
+        Field::Annotation => ![names::CREATOR, names::WORKLOAD, names::EXCLUDE, names::COPY_LABELS].contains(&key),
         Field::Label => context.switches.copy_labels.matches(key),
     };
     let inherited = chain::entries(&context.chain, field).filter(|(_, key, _)| is_inherited(key));
@@ -127,13 +128,13 @@ fn value_of<'a>(fact: Fact, context: &'a Context<'_>) -> Option<&'a str> {
     // After a failed read, the last object of the chain may not be its top.
     let is_cut_short = |last: &Parent| last.owner.is_some() && context.failed_look_ups().any(Obstacle::is_error);
     let top = context.chain.last().filter(|last| !is_cut_short(last));
-    match fact {
-        Fact::WorkloadName => Some(&top?.name),
-        Fact::WorkloadKind => Some(top?.kind.name()),
-        Fact::ClusterName => Some(&context.cluster()?.name),
-        Fact::Creator => {
-            let is_recorded = context.settings.record_creator && top?.kind != ParentKind::LegacyCluster;
-            top?.annotations.filled(names::CREATOR).filter(|_| is_recorded)
-        }
-    }
+    let records = context.settings.record_creator;
+    let workload = Workload::recorded(&context.chain).filter(|_| records).or(top.map(|top| Workload::of(top)));
+    let value = match fact {
+        Fact::WorkloadName => workload?.name,
+        Fact::WorkloadKind => workload?.kind,
+        Fact::ClusterName => &context.cluster()?.name,
+        Fact::Creator => workload.filter(|_| records)?.creator,
+    };
+    (!value.is_empty()).then_some(value)
 }

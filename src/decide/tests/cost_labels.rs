@@ -4,8 +4,15 @@ use proptest::{collection::btree_map, prelude::*, sample::select};
 
 use super::*;
 use crate::{
-    decide::{keys::label_value::legalised, policy::rules::Policy},
-    model::syntax,
+    decide::{
+        keys::{creator, edit::Edit, label_value::legalised},
+        policy::rules::Policy,
+    },
+    model::{
+        metadata::Metadata,
+        parent::{Parent, ParentKind},
+        syntax,
+    },
 };
 
 const FORGEABLE: &[&str] = &[
@@ -16,6 +23,7 @@ const FORGEABLE: &[&str] = &[
     "raystamp.io/copy-labels",
     "raystamp.io/labels",
     "raystamp.io/creator",
+    "raystamp.io/workload",
     "ray.io/cluster",
     "ray.io/node-type",
 ];
@@ -29,7 +37,7 @@ fn forgeries() -> impl Strategy<Value = Value> {
     let map = |values: &'static [&str]| btree_map(select(FORGEABLE), select(values).prop_map(String::from), 0..6);
     (
         map(&["forged", "", "other", "head"]),
-        map(&["forged", "*", "example.com/team,example.com/creator"]),
+        map(&["forged", "*", "RayJob/forged/bob", "RayJob//bob", "example.com/team,example.com/creator"]),
         any::<bool>(),
     )
         .prop_map(|(labels, mut annotations, is_full)| {
@@ -39,17 +47,54 @@ fn forgeries() -> impl Strategy<Value = Value> {
         })
 }
 
+/// Owner references that a tenant might try: none, another's workload, and one that doesn't exist.
+fn owners(kind: &'static str) -> impl Strategy<Value = Value> {
+    let owned_by = |name| json!({"metadata": {}}).owned_by(&object("ray.io/v1", kind, name));
+    let bobs = if kind == "RayJob" { "bobs-job" } else { "bobs-cron" };
+    select(vec![json!({}), json!({"metadata": {"ownerReferences": []}}), owned_by(bobs), owned_by("nobodys")])
+}
+
+fn metadata(object: &Value) -> Metadata<'_> {
+    Metadata::deserialize(&object["metadata"]).unwrap()
+}
+
+fn kind(object: &Value) -> ParentKind {
+    ParentKind::of("ray.io", object["kind"].as_str().unwrap()).unwrap()
+}
+
+fn marked(object: &Value, edits: &[Edit<'_>]) -> Value {
+    let mut marked = object.clone();
+    json_patch::patch(&mut marked, &patch::for_metadata(&["metadata"], Some(&metadata(object)), edits)).unwrap();
+    marked
+}
+
+/// As `/mutate` leaves it. `operated` is the owner that `user` is the operator of.
+fn created(object: Value, user: &str, operated: Option<&Value>) -> Value {
+    let owners = Vec::from_iter(operated.map(|owner| Parent::new(kind(owner), metadata(owner)).into()));
+    marked(&object, &creator::for_new(kind(&object), &metadata(&object), user, Some(&owners)))
+}
+
+/// The same, after an update that replaces its labels and annotations.
+fn updated(stored: &Value, keys: Value, owners: Value) -> Value {
+    let object =
+        stored.clone().with("labels", Value::Null).with("annotations", Value::Null).merged(keys).merged(owners);
+    marked(&object, &creator::for_update(&metadata(&object), &metadata(stored)))
+}
+
 proptest! {
     #![proptest_config(seeded(96))]
 
     #[test]
     fn nothing_that_a_tenant_writes_changes_the_chargeback_labels(
-        on_job in forgeries(), on_cluster in forgeries(), on_pod in forgeries(), has_team: bool, is_submitter: bool,
+        [on_new_job, on_job, on_cluster, on_pod] in [(); 4].map(|()| forgeries()),
+        [of_new_job, of_job, of_cluster] in ["RayCronJob", "RayCronJob", "RayJob"].map(owners),
+        has_team: bool, is_submitter: bool,
     ) {
         let recipe: Value = serde_saphyr::from_str(include_str!("../../../examples/policies/chargeback.yaml")).unwrap();
-        // The webhook writes the creator over whatever is given.
-        let recorded = json!({"metadata": {"annotations": {"raystamp.io/creator": "alice@example.com"}}});
-        let ray_job = object("ray.io/v1", "RayJob", "nightly").merged(on_job).merged(recorded);
+        let ray_job = object("ray.io/v1", "RayJob", "nightly").merged(on_new_job.clone()).merged(of_new_job);
+        let ray_job = created(ray_job, "alice@example.com", None);
+        let child = created(cluster(json!({})).merged(on_new_job).owned_by(&ray_job), "kuberay", Some(&ray_job));
+        let ray_job = updated(&ray_job, on_job, of_job);
         let job = object("batch/v1", "Job", "submit").owned_by(&ray_job);
         let pod = if is_submitter {
             json!({"metadata": {"labels": {"raystamp.io/submitter": "true"}}, "spec": {}}).owned_by(&job)
@@ -60,8 +105,10 @@ proptest! {
         let objects = [
             recipe,
             namespace(json!({}).merged(json!({"example.com/team": team}))),
-            cluster(json!({})).merged(on_cluster).owned_by(&ray_job),
-            object("ray.io/v1", "RayCluster", "other"),
+            updated(&child, on_cluster, of_cluster),
+            created(object("ray.io/v1", "RayCluster", "other"), "bob", None),
+            created(object("ray.io/v1", "RayJob", "bobs-job"), "bob", None),
+            created(object("ray.io/v1", "RayCronJob", "bobs-cron"), "bob", None),
             ray_job,
             job,
         ];
@@ -96,6 +143,23 @@ fn facts_are_of_the_top_of_the_chain_and_an_unknown_one_leaves_no_key() {
     let objects = [cluster(json!({})).owned_by(&job), job, cron, policy("p", json!({"labels": rules}))];
     let stamped = stamp(&objects, &worker().merged(json!({"metadata": {"labels": {"Creator": "me"}}})));
     assert_eq!(facts.map(|key| stamped.label(key)), [Some("nightly"), Some("RayCronJob"), Some("c"), None]);
+}
+
+#[test]
+fn a_record_counts_only_where_the_webhook_guards_it() {
+    let rules = json!({"derive": [{"key": "workload", "fact": "WorkloadName"}]});
+    let workload = |api_version: &str, record_creator: bool| {
+        let cluster =
+            object(api_version, "RayCluster", "c").with("annotations", json!({"raystamp.io/workload": "RayJob/j/bob"}));
+        let pod = worker().owned_by(&cluster);
+        let admitter =
+            admitter(&[cluster, policy("p", json!({"labels": rules}))], Settings { record_creator, ..settings() });
+        stamp_from(&admitter, &pod).label("workload").unwrap().to_owned()
+    };
+    assert_eq!(
+        [workload("ray.io/v1", true), workload("ray.io/v1", false), workload("cluster.ray.io/v1", true)],
+        ["j", "c", "c"]
+    );
 }
 
 #[test]

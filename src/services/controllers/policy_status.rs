@@ -13,7 +13,7 @@ use crate::{
     model::policy::PolicyMode,
     sources::{
         inventory::policies::StoredPolicy,
-        kube::{api_server::ApiServer, cache::Cache, events::Events, resources::POLICIES},
+        kube::{access, api_server::ApiServer, cache::Cache, events::Events, resources::POLICIES},
     },
 };
 
@@ -31,7 +31,7 @@ pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool)
                 "Disabled",
                 "Running pods are not updated: the server has sync off (the chart's sync.enabled), or is in audit mode",
             ))
-        } else if asked && !api.may_patch_pods().await {
+        } else if asked && !access::may_patch_pods(api).await {
             Some((
                 "Forbidden",
                 "Running pods are not updated: raystamp has no right to patch pods (the chart's sync.enabled)",

@@ -18,10 +18,12 @@ use crate::{
     sources::{
         health::metrics::METRICS,
         inventory::{ray_pods::RayPods, search::Search},
-        kube::{api_server::ApiServer, registration, throttle::Throttle},
+        kube::{access, api_server::ApiServer, registration, throttle::Throttle},
     },
 };
 
+/// Evenly spread, since a burst of writes delays the pods that are being created meanwhile.
+pub const WRITES_PER_SECOND: u32 = 50;
 const CONCURRENCY: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
@@ -60,7 +62,7 @@ impl SyncController {
             let rest = started.elapsed() * 4;
             stale.retain(|Stale { pod, .. }| !tried.contains_key(&version(pod)));
             if !stale.is_empty()
-                && self.api.may_patch_pods().await
+                && access::may_patch_pods(&self.api).await
                 && let Some(scope) = self.scope().await
             {
                 let confirmed = self.confirm(&stale).await;

@@ -19,7 +19,7 @@ use axum::{
 };
 use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use self::body::{Bodies, Rejection};
 use crate::{
@@ -40,35 +40,30 @@ struct Webhook {
 
 pub fn router(admitter: Arc<Admitter>, mode: Mode) -> Router {
     Router::new()
-        .route("/mutate", post(handle))
-        .route("/validate", post(handle))
+        .route("/mutate", post(on_mutate))
+        .route("/validate", post(on_validate))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
         .with_state(Arc::new(Webhook { admitter, mode, bodies: Bodies::default() }))
 }
 
-async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, request: Request) -> Result<Response, Rejection> {
-    let deadline = Instant::now() + lookup_time(&uri);
+async fn on_mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Result<Response, Rejection> {
+    let deadline = Instant::now() + lookup_time(request.uri());
     let body = webhook.bodies.read(request).await?;
     let started = Instant::now();
-    let review = review::parse(&body.bytes)?;
-    // A pod made with generateName has no name yet, so its hook records the prefix.
-    let object_name = Some(&*review.name).filter(|name| !name.is_empty());
-    let span = tracing::warn_span!("review", uid = &*review.uid, namespace = &*review.namespace, object_name);
+    let mut review = review::mutation(&body.bytes)?;
+    let span = span_of(&review);
     let Webhook { admitter, mode, .. } = &*webhook;
     let answer = async {
+        let object = review.object.take();
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
-            (group, kind, _) if uri.path() == "/validate" && (group, kind) == POLICY_KIND => {
-                ("policy", policies::admit(&admitter.inventory.policies, &review))
-            }
-            _ if uri.path() == "/validate" => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
-            ("", "Pod", "CREATE") => ("pod", pods::admit(admitter, *mode, &review, deadline).await),
-            ("batch", "Job", "CREATE") => ("job", objects::label_job(review.object())),
+            ("", "Pod", "CREATE") => ("pod", pods::admit(admitter, *mode, &review, object, deadline).await),
+            ("batch", "Job", "CREATE") => ("job", objects::label_job(object)),
             (_, "RayCluster", "CREATE" | "UPDATE") => {
-                ("cluster", objects::mark(&admitter.inventory, &review, deadline).await)
+                ("cluster", objects::mark(admitter, &review, object, deadline).await)
             }
             ("ray.io", _, "CREATE" | "UPDATE") if admitter.inventory.settings.record_creator => {
-                ("creator", objects::mark(&admitter.inventory, &review, deadline).await)
+                ("creator", objects::mark(admitter, &review, object, deadline).await)
             }
             _ => ("other", Reply::default()),
         };
@@ -77,8 +72,34 @@ async fn handle(State(webhook): State<Arc<Webhook>>, uri: Uri, request: Request)
     Ok(answer.instrument(span).await)
 }
 
+async fn on_validate(State(webhook): State<Arc<Webhook>>, request: Request) -> Result<Response, Rejection> {
+    let deadline = Instant::now() + lookup_time(request.uri());
+    let body = webhook.bodies.read(request).await?;
+    let started = Instant::now();
+    let review = review::validation(&body.bytes)?;
+    let Webhook { admitter, mode, .. } = &*webhook;
+    let answer = async {
+        let (hook, reply) = match (&*review.kind.group, &*review.kind.kind) {
+            POLICY_KIND => ("policy", policies::admit(&admitter.inventory.policies, &review)),
+            _ => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
+        };
+        webhook.answer(hook, &review, reply, started)
+    };
+    Ok(answer.instrument(span_of(&review)).await)
+}
+
+fn span_of<O>(review: &review::Request<'_, O>) -> Span {
+    tracing::warn_span!("review", uid = &*review.uid, namespace = &*review.namespace, object_name = &*review.name)
+}
+
 impl Webhook {
-    fn answer(&self, hook: &'static str, review: &review::Request<'_>, mut reply: Reply, started: Instant) -> Response {
+    fn answer<O>(
+        &self,
+        hook: &'static str,
+        review: &review::Request<'_, O>,
+        mut reply: Reply,
+        started: Instant,
+    ) -> Response {
         let outcome = match (self.mode, reply.denial.is_some(), reply.patch.is_empty()) {
             (_, false, true) => "unchanged",
             (Mode::Enforce, true, _) => "denied",

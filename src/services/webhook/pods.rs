@@ -11,7 +11,7 @@ use crate::{
         admission::{
             patch,
             probe::{self, Echo},
-            review::{Reply, Request},
+            review::{Mutation, Reply},
         },
         context::Mode,
         keys::edit::{Edit, Source},
@@ -20,10 +20,16 @@ use crate::{
     sources::{health::metrics::METRICS, inventory::search::Search, pod_groups::writer::Writes},
 };
 
-pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
+pub async fn admit(
+    admitter: &Admitter,
+    mode: Mode,
+    review: &Mutation<'_>,
+    object: Option<Incoming<'_>>,
+    deadline: Instant,
+) -> Reply {
     let mut reply = Reply::default();
     let dry_run = review.dry_run == Some(true);
-    let Some(pod) = review.object().map(Incoming::into_pod) else {
+    let Some(pod) = object.map(Incoming::into_pod) else {
         // It may not be a Ray pod at all, so it is never refused.
         if !dry_run {
             METRICS.missed_pod("unreadable");
@@ -32,10 +38,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         reply.warn("the review's object is not a readable pod, and was left unchanged");
         return reply;
     };
-    let namespace = review.namespace_of(&pod.metadata);
-    if review.name.is_empty() {
-        tracing::Span::current().record("object_name", pod.metadata.display_name());
-    }
+    let namespace = &*review.namespace;
 
     let writes = if dry_run || mode == Mode::Audit { Writes::DryRun } else { Writes::Real };
     let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline), writes).await else {

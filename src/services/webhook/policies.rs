@@ -2,7 +2,7 @@
 
 use crate::{
     decide::{
-        admission::review::{Reply, Request},
+        admission::review::{Reply, Validation},
         policy::{faults::Invalid, rules::Policy},
     },
     model::metadata::{Object, part},
@@ -12,11 +12,11 @@ use crate::{
 /// Each pod is checked against every policy's selectors.
 const POLICY_LIMIT: usize = 1000;
 
-pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
+pub fn admit(policies: &Policies, review: &Validation<'_>) -> Reply {
     let mut reply = Reply::default();
     let compile = |object: Object<'_>| Policy::stored(&object.metadata.name, part(&object.spec).unwrap_or_default());
-    let Some(policy) = review.object().map(compile) else { return reply };
-    let earlier = review.old_object().map(compile).map(|old| old.faults.0).unwrap_or_default();
+    let Some(policy) = review.object.read().map(compile) else { return reply };
+    let earlier = review.old_object.read().map(compile).map(|old| old.faults.0).unwrap_or_default();
     // A policy that was faulty already can be mended in steps, and edited meanwhile. Places in its lists may shift.
     let is_new = |fault: &&Invalid| {
         !earlier.iter().any(|old| old.cause == fault.cause && old.path.first() == fault.path.first())

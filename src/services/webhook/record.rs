@@ -20,7 +20,7 @@ use crate::{
     model::{
         metadata::Field,
         names::{self, DEFAULT_SCHEDULER},
-        pod::{Incoming, Link},
+        pod::Link,
         policy::Scheduler,
     },
     sources::{health::metrics::METRICS, kube::events::Events},
@@ -169,7 +169,7 @@ pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>
 }
 
 /// Turns a reply's patch or denial into a report of it.
-pub fn withhold(review: &Request<'_>, reply: &mut Reply) {
+pub fn withhold<O>(review: &Request<'_, O>, reply: &mut Reply) {
     let patch = std::mem::take(&mut reply.patch);
     let finding = match reply.denial.take() {
         Some(denial) => format!("would refuse: {denial}"),
@@ -188,11 +188,10 @@ pub fn withhold(review: &Request<'_>, reply: &mut Reply) {
             parts.map(|(verb, keys)| format!("would {verb} {keys}")).collect::<Vec<_>>().join("; ")
         }
     };
-    let object = review.object::<Incoming<'_>>().and_then(|object| object.metadata).unwrap_or_default();
     let kind = &*review.kind.kind;
-    let (pod, name) =
-        if kind == "Pod" { (Some(object.display_name()), None) } else { (None, Some(object.display_name())) };
-    info!(uid = &*review.uid, namespace = review.namespace_of(&object), kind, pod, name, finding, "audit mode");
+    let pod = (kind == "Pod").then_some(&*review.name);
+    let name = (kind != "Pod").then_some(&*review.name);
+    info!(uid = &*review.uid, namespace = &*review.namespace, kind, pod, name, finding, "audit mode");
     reply.warn(format_args!("audit mode: {finding}"));
     reply.note("audit", finding);
 }

@@ -10,7 +10,7 @@ use crate::{
     decide::{
         admission::{
             audit_mode::AUDIT_LIMIT,
-            review::{Reply, Request},
+            review::{Reply, Validation},
             validation::Consequence,
         },
         context::Mode,
@@ -22,11 +22,11 @@ use crate::{
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
 
-pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
+pub async fn admit(admitter: &Admitter, mode: Mode, review: &Validation<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
     let (Some(kind), Some(mut object), true) =
-        (ParentKind::of(&review.kind.group, &review.kind.kind), review.object::<RayObject<'_>>(), is_write)
+        (ParentKind::of(&review.kind.group, &review.kind.kind), review.object.read::<RayObject<'_>>(), is_write)
     else {
         return reply;
     };
@@ -34,13 +34,13 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         return reply;
     }
     if mode == Mode::Audit && admitter.inventory.settings.record_creator {
-        assume_creator(&mut object.metadata, review.user());
+        assume_creator(&mut object.metadata, &review.user().username.unwrap_or_default());
     }
     let object = &object;
     let uid = &*review.uid;
-    let namespace = review.namespace_of(&object.metadata);
+    let namespace = &*review.namespace;
     let name = object.metadata.display_name();
-    let old = review.old_object();
+    let old = review.old_object.read();
     let checked = admitter.review(kind, object, old.as_ref(), AUDIT_LIMIT, Search::until(namespace, deadline)).await;
     if let Some(obstacle) = &checked.obstacle {
         warn!(uid, namespace, name, cause = obstacle.to_string(), "cannot check what policies require");
@@ -94,7 +94,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; ")).or(reply.denial.take());
 
     checked.advice.iter().for_each(|advice| reply.warn(advice));
-    if reply.denial.is_none() && checked.obstacle.is_none() && !review.is_large() {
+    if reply.denial.is_none() && checked.obstacle.is_none() && !review.object.is_large() {
         // Advice is never worth a late answer, or the memory that a large object holds meanwhile.
         let deadline = deadline.min(Instant::now() + ADVICE_TIME);
         let advice = timeout_at(deadline, admitter.gang_advice(kind, object, Search::until(namespace, deadline))).await;

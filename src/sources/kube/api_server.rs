@@ -12,13 +12,13 @@ use kube::{
     core::{NamespaceResourceScope, Request as Requests, Status},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
 use super::{
     api_error::ApiError,
     presence::Presence,
-    resources::{ACCESS_REVIEWS, PODS, Resource},
+    resources::{PODS, Resource},
 };
 use crate::model::syntax;
 
@@ -154,13 +154,6 @@ impl ApiServer {
         let params = PatchParams { dry_run, ..patch_params() };
         let patch = Patch::Merge(patch);
         self.send(&PODS, namespace, |requests| requests.patch_metadata(name, &params, &patch)).await.map(drop)
-    }
-
-    /// False only if this account surely may not patch pods in every namespace.
-    pub async fn may_patch_pods(&self) -> bool {
-        let question = json!({"spec": {"resourceAttributes": {"verb": "patch", "resource": PODS.name}}});
-        let answer = self.create::<Value>(&ACCESS_REVIEWS, "", &question, false).await;
-        answer.ok().is_none_or(|answer| answer.pointer("/status/allowed") == Some(&Value::Bool(true)))
     }
 
     /// For a cluster-scoped object.

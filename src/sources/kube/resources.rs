@@ -43,7 +43,9 @@ pub const NODES: Resource = Resource { name: "nodes", versions: V1 };
 pub const EVENTS: Resource = Resource { name: "events", versions: V1 };
 
 pub const POLICIES: Resource = Resource { name: "raypodpolicies.raystamp.io", versions: &["v1alpha1"] };
-pub const ACCESS_REVIEWS: Resource = Resource { name: "selfsubjectaccessreviews.authorization.k8s.io", versions: V1 };
+pub const ACCESS_REVIEWS: Resource = Resource { name: "subjectaccessreviews.authorization.k8s.io", versions: V1 };
+pub const OWN_ACCESS_REVIEWS: Resource =
+    Resource { name: "selfsubjectaccessreviews.authorization.k8s.io", versions: V1 };
 pub const PODS: Resource = Resource { name: "pods", versions: V1 };
 pub const NAMESPACES: Resource = Resource { name: "namespaces", versions: V1 };
 pub const SECRETS: Resource = Resource { name: "secrets", versions: V1 };

@@ -1,15 +1,12 @@
 //! Bounds the load that raystamp puts on the API server.
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use std::time::Duration;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
-use tokio::time::sleep;
-use tokio::time::sleep_until;
 
-/// 100 calls a second, after a burst of 100.
-const INTERVAL: Duration = Duration::from_millis(10);
-const BURST: Duration = Duration::from_secs(1);
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, sleep_until},
+};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
@@ -18,15 +15,27 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 pub struct Throttle {
     /// When the bucket will be full again.
     full_at: Mutex<Instant>,
+    interval: Duration,
+    burst: Duration,
 }
 
 impl Default for Throttle {
+    /// 100 calls a second, after a burst of 100.
     fn default() -> Self {
-        Self { full_at: Mutex::new(Instant::now()) }
+        Self { burst: Duration::from_secs(1), ..Self::steady(100) }
     }
 }
 
 impl Throttle {
+    /// With no burst, for work that no request waits for.
+    pub fn steady(per_second: u32) -> Self {
+        Self {
+            full_at: Mutex::new(Instant::now()),
+            interval: Duration::from_secs(1) / per_second,
+            burst: Duration::ZERO,
+        }
+    }
+
     pub async fn paced<T>(&self, request: impl Future<Output = T>) -> T {
         self.turn().await;
         request.await
@@ -34,10 +43,10 @@ impl Throttle {
 
     pub async fn turn(&self) {
         let mut full_at = self.full_at.lock().await;
-        if let Some(turn) = full_at.checked_sub(BURST).filter(|turn| *turn > Instant::now()) {
+        if let Some(turn) = full_at.checked_sub(self.burst).filter(|turn| *turn > Instant::now()) {
             sleep_until(turn).await;
         }
-        *full_at = (*full_at).max(Instant::now()) + INTERVAL;
+        *full_at = (*full_at).max(Instant::now()) + self.interval;
     }
 }
 
@@ -73,5 +82,16 @@ mod tests {
             throttle.turn().await;
         }
         assert_eq!(start.elapsed().as_secs(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_steady_one_saves_nothing_up() {
+        let throttle = Throttle::steady(50);
+        sleep(Duration::from_secs(10)).await;
+        let start = Instant::now();
+        for _ in 0..11 {
+            throttle.turn().await;
+        }
+        assert_eq!(start.elapsed(), Duration::from_millis(200));
     }
 }

@@ -53,6 +53,63 @@ fn the_creator_is_the_requesting_user_and_no_update_changes_it() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_later() {
+    let plane = Plane::start();
+    plane.install(&["recordCreator=true"]);
+    let proxy = plane.proxy();
+    let _server = plane.serve(&proxy.url, &["--record-creator", "--on-error=deny"]);
+    let facts = ["WorkloadKind", "WorkloadName", "Creator"];
+    plane.enact(&policy("p", json!({"labels": {"derive": facts.map(|fact| json!({"key": fact, "fact": fact}))}})));
+    let labels = |cluster: &Value| {
+        let pod = plane.dry_run(&head(cluster)).ok();
+        facts.map(|fact| pod.label_at(fact).unwrap_or("none")).join(" ")
+    };
+    plane.tenant(
+        &json!([{"apiGroups": ["ray.io"], "resources": ["rayclusters", "rayjobs"], "verbs": ["create", "get"]}]),
+    );
+    let as_tenant = |object: &Value| {
+        let file = plane.folder().join("object.json");
+        std::fs::write(&file, object.to_string()).unwrap();
+        plane.kubectl(&[
+            "create",
+            "--as=system:serviceaccount:raystamp:tenant",
+            "-o=json",
+            "-f",
+            file.to_str().unwrap(),
+        ])
+    };
+    let tenant = "system_serviceaccount_raystamp_tenant";
+
+    // The plane's own user may write statuses, as KubeRay may.
+    let job = as_tenant(&ray_job("").merged(json!({"metadata": {"name": null, "generateName": "nightly-"}})));
+    let job: Value = serde_json::from_str(&job.ok()).unwrap();
+    let child = plane.create(&cluster("child").owned_by(&job));
+    let expected = format!("RayJob {} {tenant}", job.name());
+    assert_eq!(labels(&child), expected);
+    let others = plane.create(&ray_job("others"));
+    for metadata in [
+        json!({"ownerReferences": null}),
+        json!({"ownerReferences": cluster("").owned_by(&others)["metadata"]["ownerReferences"]}),
+        json!({"ownerReferences": null, "annotations": {"raystamp.io/workload": "RayJob/forged/bob"}}),
+        json!({"annotations": {"raystamp.io/workload": null}}),
+    ] {
+        let seen = metadata.to_string();
+        plane.patch(&child, json!({"metadata": metadata}).annotation("seen", &seen)).ok();
+        until("the edit to reach pods", || plane.dry_run(&head(&child)).ok().annotation_at("seen") == Some(&seen));
+        assert_eq!(labels(&child), expected, "{seen}");
+    }
+
+    let claim = as_tenant(&cluster("claim").owned_by(&others));
+    assert!(claim.stderr.contains("you are not the operator of RayJob/others"), "{}", claim.stderr);
+    assert_eq!(labels(&plane.get(&cluster("claim"))), format!("RayCluster claim {tenant}"));
+    proxy.inject(|request| request.contains("/subjectaccessreviews"), Fault::PlainNotFound);
+    plane
+        .try_create(&cluster("unchecked").owned_by(&others))
+        .assert_refused(&["its creator's rights on RayJob/others"]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn sync_takes_back_a_forged_label_and_follows_an_appwrapper() {
     let plane = Plane::start();
     plane.install(&["sync.enabled=true"]);

@@ -1,0 +1,37 @@
+//! Whose work a pod is: the top Ray object above it, and the user who made that.
+
+use std::{fmt, sync::Arc};
+
+use super::{names, parent::Parent};
+
+/// Written as `KIND/NAME/CREATOR`. A part that is unknown is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Workload<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub creator: &'a str,
+}
+
+impl<'a> Workload<'a> {
+    /// For an object that is taken to be the top.
+    pub fn of(top: &'a Parent) -> Self {
+        let creator = top.annotations.get(names::CREATOR).filter(|_| top.kind.has_records());
+        Self { kind: top.kind.name(), name: &top.name, creator: creator.unwrap_or_default() }
+    }
+
+    /// As recorded on the nearest object that has a record. Unlike an owner reference, no tenant can edit that.
+    pub fn recorded(chain: &'a [Arc<Parent>]) -> Option<Self> {
+        let mut objects = chain.iter().filter(|object| object.kind.has_records());
+        let (kind, rest) = objects.find_map(|object| object.annotations.get(names::WORKLOAD))?.split_once('/')?;
+        let (name, creator) = rest.split_once('/')?;
+        // An object made with generateName was recorded before it had a name.
+        let top = chain.iter().find(|object| name.is_empty() && object.kind.name() == kind);
+        Some(Self { kind, name: top.map_or(name, |top| &top.name), creator })
+    }
+}
+
+impl fmt::Display for Workload<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}/{}", self.kind, self.name, self.creator)
+    }
+}
