@@ -50,7 +50,7 @@ impl Installation {
             Ok(None) => Err("raystamp's webhook configuration was not found".to_owned()),
             Err(error) => Err(briefly(error)),
         };
-        Self { settings, scope: found.map(|found| Some(found?.webhooks.into_iter().next()?.namespace_selector)) }
+        Self { settings, scope: found.map(|found| found?.into_scope()) }
     }
 }
 

@@ -5,9 +5,8 @@ use std::{fmt, sync::Arc};
 use serde::Deserialize;
 
 use crate::model::{
-    appwrapper::AppWrapper,
+    key_source::KeySource,
     names,
-    namespace::Namespace,
     parent::Parent,
     pod::{Link, Pod},
     pod_group::PodGroup,
@@ -61,9 +60,9 @@ pub struct Context<'a> {
     /// The parent and the Ray objects above it, nearest first.
     pub chain: Vec<Arc<Parent>>,
     /// Looked up only if a policy needs it.
-    pub namespace: Option<Arc<Namespace>>,
+    pub namespace: Option<Arc<KeySource>>,
     /// The same.
-    pub appwrapper: Option<Arc<AppWrapper>>,
+    pub appwrapper: Option<Arc<KeySource>>,
     pub switches: Switches,
 
     pub group: GroupLookup,

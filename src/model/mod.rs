@@ -1,15 +1,14 @@
 //! Vocabulary. JSON from a review, a watch or a file is read into these types, which name only the fields that raystamp
 //! uses; the caches keep them and `decide` reads them. Kubernetes' naming rules and our own CRD are here too.
 
-pub mod appwrapper;
 pub mod chain;
 pub mod cluster_spec;
 pub mod expected_pods;
 pub mod glob;
+pub mod key_source;
 pub mod managed_fields;
 pub mod metadata;
 pub mod names;
-pub mod namespace;
 pub mod pairs;
 pub mod parent;
 pub mod pod;

@@ -57,3 +57,7 @@ pub const PROBE: &str = "raystamp.io/probe";
 pub const SETTINGS: &str = "raystamp.io/settings";
 /// On the CA Secret, asks for a new CA.
 pub const ROTATE: &str = "raystamp.io/rotate";
+
+pub fn is_marker(key: &str) -> bool {
+    matches!(key, ANNOTATIONS_MARKER | LABELS_MARKER)
+}

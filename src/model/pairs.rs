@@ -60,8 +60,9 @@ impl<'a, K: Into<Text<'a>>, V: Into<Text<'a>>> FromIterator<(K, V)> for Pairs<'a
 
 impl<'de: 'a, 'a> Deserialize<'de> for Pairs<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let entries: Option<BTreeMap<Text<'a>, Text<'a>>> = Option::deserialize(deserializer)?;
-        Ok(Self(entries.into_iter().flatten().collect()))
+        // An error can name its key only if that is read as a plain string.
+        let entries: Option<BTreeMap<String, Text<'a>>> = Option::deserialize(deserializer)?;
+        Ok(Self(entries.into_iter().flatten().map(|(key, value)| (key.into(), value)).collect()))
     }
 }
 

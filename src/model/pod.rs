@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    metadata::Metadata,
+    metadata::{Field, Metadata},
     names::{self, DEFAULT_SCHEDULER},
     parent::ParentKind,
     role::{HEAD_GROUP, Role},
@@ -124,6 +124,11 @@ impl Pod<'_> {
     pub fn group(&self, role: Role) -> Option<&str> {
         let named = self.either_label(names::RAY_GROUP, names::LEGACY_GROUP);
         named.or((role == Role::Head).then_some(HEAD_GROUP))
+    }
+
+    /// Its task in a Volcano group.
+    pub fn task(&self) -> Option<&str> {
+        Field::BOTH.into_iter().find_map(|field| self.metadata.field(field).filled(names::TASK_SPEC))
     }
 
     /// Such as `head`, or `worker gpu`.

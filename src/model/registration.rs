@@ -14,6 +14,11 @@ pub struct Registration {
 }
 
 impl Registration {
+    /// The namespaces whose pods the API server sends us. Each of our webhooks has the same selector.
+    pub fn into_scope(self) -> Option<Selector> {
+        Some(self.webhooks.into_iter().next()?.namespace_selector)
+    }
+
     /// The merge patch that leaves `manager`'s fields with no owner, if it has any. A server-side apply, as Helm 4's is,
     /// can then set the bundle or drop a webhook with no conflict.
     pub fn disowning(&self, manager: &str) -> Option<Value> {

@@ -6,7 +6,7 @@ use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::{
     commands::audit::{Audit, ClusterDrift},
     decide::keys::drift::Change,
-    model::metadata::Field,
+    model::names,
 };
 
 pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
@@ -33,7 +33,7 @@ fn cluster(page: &mut Page, cluster: &ClusterDrift) {
     let mut troubles = BTreeMap::<String, Vec<&str>>::new();
     for pod in &cluster.pods {
         // Markers follow from the other changes, and are shown only where there is no other.
-        let is_marker = |change: &&Change| Field::BOTH.iter().any(|field| field.marker() == change.key);
+        let is_marker = |change: &&Change| names::is_marker(&change.key);
         let only_markers = pod.drift.changes.iter().all(|change| is_marker(&change));
         for change in pod.drift.changes.iter().filter(|change| only_markers || !is_marker(change)) {
             changes.entry(change).or_default().push(&pod.name);

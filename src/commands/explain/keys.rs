@@ -84,7 +84,7 @@ impl KeyExplainer<'_> {
             }
         }
         report.add_own(pod, context);
-        report.keys.retain(|row| Field::BOTH.iter().all(|field| field.marker() != row.key));
+        report.keys.retain(|row| !names::is_marker(&row.key));
         report
     }
 

@@ -9,9 +9,9 @@ use crate::{
     decide::policy::selection::Selection,
     model::{
         chain,
+        key_source::KeySource,
         metadata::Field,
         names,
-        namespace::Namespace,
         pairs::Pairs,
         parent::Parent,
         pod_group::{GroupFields, Topology, VOLCANO_KEYS},
@@ -40,7 +40,7 @@ pub struct SourcedField {
 /// Reads one setting after another, and keeps the sources and the warnings.
 pub struct SettingsReader<'a> {
     pub chain: &'a [Arc<Parent>],
-    pub namespace: Option<&'a Namespace>,
+    pub namespace: Option<&'a KeySource>,
     pub policies: &'a Selection,
     /// Strongest first.
     pub speakers: &'a [Speaker<'a>],

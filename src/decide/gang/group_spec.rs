@@ -22,9 +22,9 @@ use crate::{
     model::{
         chain,
         cluster_spec::{ClusterSpec, SizeError, Template},
+        key_source::KeySource,
         metadata::Field,
         names::{self, DEFAULT_SCHEDULER},
-        namespace::Namespace,
         parent::Parent,
         pod_group::{self, GangSize, GroupFields, SubGroup, VOLCANO_KEYS},
         policy::Scheduler,
@@ -45,7 +45,7 @@ pub struct GangFacts<'a> {
     /// The cluster first.
     pub chain: &'a [Arc<Parent>],
     pub spec: &'a ClusterSpec,
-    pub namespace: Option<&'a Namespace>,
+    pub namespace: Option<&'a KeySource>,
     pub policies: &'a Arc<PolicySet>,
     /// By the name of the RuntimeClass.
     pub overheads: &'a HashMap<&'a str, Arc<RuntimeClass>>,

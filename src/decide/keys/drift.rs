@@ -130,7 +130,7 @@ impl Drift {
 
     /// Drops the removals, and keeps those keys in their markers.
     pub fn keep_keys(&mut self, cause: impl Display) {
-        let is_marker = |change: &Change| Field::BOTH.iter().any(|field| field.marker() == change.key);
+        let is_marker = |change: &Change| names::is_marker(&change.key);
         let kept: Vec<Change> =
             self.changes.extract_if(.., |change| change.to.is_none() && !is_marker(change)).collect();
         for Change { field, key, .. } in kept {

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::model::{
     metadata::{Field, Metadata},
+    names,
     syntax::ANNOTATIONS_LIMIT,
 };
 
@@ -30,8 +31,7 @@ pub fn marked<'a>(pod: &'a Metadata<'_>, field: Field) -> BTreeSet<&'a str> {
 impl<'a> AnnotationBudget<'a> {
     /// A listed key whose value isn't ours was rewritten by a later webhook, and is that webhook's from now on.
     pub fn new(pod: &'a Metadata<'a>, skips: &[Skip<'_>]) -> Self {
-        let is_marker = |key: &str| Field::BOTH.iter().any(|field| field.marker() == key);
-        let others = pod.annotations.iter().filter(|(key, _)| !is_marker(key));
+        let others = pod.annotations.iter().filter(|(key, _)| !names::is_marker(key));
         let mut budget = Self {
             pod,
             size: others.map(|(key, value)| key.len() + value.len()).sum(),

@@ -6,8 +6,8 @@ use super::{key_rules::KeyCopy, rules::Policy};
 use crate::{
     decide::{context::Context, keys::held_back},
     model::{
+        key_source::KeySource,
         metadata::Field,
-        namespace::Namespace,
         parent::Parent,
         pod::Pod,
         policy::{Origin, PolicyMode, Schedule, Scheduler},
@@ -33,7 +33,7 @@ pub struct Selectable<'a> {
     pub role: Role,
     pub group: Option<&'a str>,
     pub parent: Option<&'a Parent>,
-    pub namespace: Option<&'a Namespace>,
+    pub namespace: Option<&'a KeySource>,
 }
 
 impl<'a> Selectable<'a> {

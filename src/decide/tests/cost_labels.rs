@@ -32,17 +32,17 @@ fn namespace(labels: Value) -> Value {
     object("v1", "Namespace", "ns").with("labels", labels)
 }
 
-/// Labels and annotations that a tenant might try, the latter sometimes filled to the limit.
-fn forgeries() -> impl Strategy<Value = Value> {
+/// Labels and annotations that a tenant might try, the latter sometimes filled to within `room` bytes of the limit.
+fn forgeries(room: usize) -> impl Strategy<Value = Value> {
     let map = |values: &'static [&str]| btree_map(select(FORGEABLE), select(values).prop_map(String::from), 0..6);
     (
         map(&["forged", "", "other", "head"]),
         map(&["forged", "*", "RayJob/forged/bob", "RayJob//bob", "example.com/team,example.com/creator"]),
         any::<bool>(),
     )
-        .prop_map(|(labels, mut annotations, is_full)| {
+        .prop_map(move |(labels, mut annotations, is_full)| {
             let used: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-            annotations.extend(is_full.then(|| ("z", "x".repeat(syntax::ANNOTATIONS_LIMIT - used - 64))));
+            annotations.extend(is_full.then(|| ("z", "x".repeat(syntax::ANNOTATIONS_LIMIT - used - room))));
             json!({"metadata": {"labels": labels, "annotations": annotations}})
         })
 }
@@ -86,7 +86,7 @@ proptest! {
 
     #[test]
     fn nothing_that_a_tenant_writes_changes_the_chargeback_labels(
-        [on_new_job, on_job, on_cluster, on_pod] in [(); 4].map(|()| forgeries()),
+        [on_new_job, on_job, on_cluster, on_pod] in [256, 256, 256, 64].map(forgeries),
         [of_new_job, of_job, of_cluster] in ["RayCronJob", "RayCronJob", "RayJob"].map(owners),
         has_team: bool, is_submitter: bool,
     ) {

@@ -35,12 +35,11 @@ use crate::{
         },
     },
     model::{
-        appwrapper::AppWrapper,
         chain,
         cluster_spec::ClusterSpec,
+        key_source::KeySource,
         metadata::{Field, Metadata},
         names,
-        namespace::Namespace,
         parent::{Parent, ParentKind, RayOwner, is_appwrapper_kind},
         pod::{Link, Pod},
         pod_group::PodGroup,
@@ -70,8 +69,7 @@ impl Record for Parent {
 }
 
 impl Record for PodGroup {}
-impl Record for Namespace {}
-impl Record for AppWrapper {}
+impl Record for KeySource {}
 impl Record for Queue {}
 impl Record for RuntimeClass {}
 
@@ -85,12 +83,12 @@ pub struct Inventory {
     ray_cron_jobs: Cache<Parent>,
     jobs: Cache<Job>,
     /// Of each API group.
-    appwrappers: [Cache<AppWrapper>; 2],
+    appwrappers: [Cache<KeySource>; 2],
     pub groups: Cache<PodGroup>,
     pub queues: Cache<Queue>,
     pub kai_queues: Cache<Queue>,
     pub runtime_classes: Cache<RuntimeClass>,
-    pub namespaces: Cache<Namespace>,
+    pub namespaces: Cache<KeySource>,
     pub policies: Policies,
 }
 
@@ -113,7 +111,7 @@ impl Inventory {
         let submitter_jobs = Query::metadata(&resources::JOBS).labelled(format!("{}=RayJob", names::RAY_ORIGIN_KIND));
         Self {
             namespaces: Cache::new(api, Query::metadata(&resources::NAMESPACES), |object| {
-                Namespace::new(without_snapshots(object.metadata))
+                KeySource::namespace(without_snapshots(object.metadata))
             }),
             policies: Policies::new(api.filter(|_| settings.policies)),
             settings,
@@ -128,7 +126,7 @@ impl Inventory {
                 ray_job: RayOwner::of_job(&object.metadata),
             }),
             appwrappers: [&resources::APPWRAPPERS, &resources::LEGACY_APPWRAPPERS].map(|resource| {
-                Cache::new(api, Query::metadata(resource), |object| AppWrapper::new(without_snapshots(object.metadata)))
+                Cache::new(api, Query::metadata(resource), |object| KeySource::new(without_snapshots(object.metadata)))
             }),
             groups: Cache::new(api, Query::whole(&resources::POD_GROUPS), PodGroup::new),
             queues: Cache::new(api, Query::whole(&resources::QUEUES), Queue::new),
@@ -267,9 +265,9 @@ impl Inventory {
         }
     }
 
-    pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<Namespace>, ApiError> {
+    pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<KeySource>, ApiError> {
         // Files need not declare a namespace.
-        let bare = || Arc::new(Namespace::new(Metadata { name: search.namespace.into(), ..Metadata::default() }));
+        let bare = || Arc::new(KeySource::namespace(Metadata { name: search.namespace.into(), ..Metadata::default() }));
         Ok(search.find(&self.namespaces, ObjectRef::named("", search.namespace)).await?.unwrap_or_else(bare))
     }
 

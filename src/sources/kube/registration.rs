@@ -16,8 +16,7 @@ pub async fn find(api: &ApiServer, name: Option<&str>) -> Result<Option<Registra
     Ok(all.into_iter().find(|registration| registration.webhooks.iter().any(|hook| hook.name == "pods.raystamp.io")))
 }
 
-/// The namespaces whose pods the API server sends us. `None` if raystamp isn't registered.
+/// `None` if raystamp isn't registered.
 pub async fn scope(api: &ApiServer, name: Option<&str>) -> Result<Option<Selector>, ApiError> {
-    let hooks = find(api, name).await?.into_iter().flat_map(|registration| registration.webhooks);
-    Ok(hooks.map(|hook| hook.namespace_selector).next())
+    Ok(find(api, name).await?.and_then(Registration::into_scope))
 }

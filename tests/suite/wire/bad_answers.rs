@@ -4,9 +4,8 @@ use std::{thread, time::Duration};
 
 use crate::prelude::*;
 
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_plain_404_or_an_empty_list_costs_no_group_no_key_and_no_rule() {
+/// Answers the requests that it `picks` with `fault`, beside a running gang and a policy that syncs.
+fn assert_harmless(resource: &str, picks: fn(&str) -> bool, fault: Fault) {
     let plane = Plane::start();
     plane.install(&["sync.enabled=true"]);
     let proxy = plane.proxy();
@@ -18,39 +17,50 @@ fn a_plain_404_or_an_empty_list_costs_no_group_no_key_and_no_rule() {
     let running = plane.create(&placed(head(&child)));
     let uid = plane.get(&group_of(&child))["metadata"]["uid"].take();
     assert!(uid.is_string() && running.annotation_at("owner").is_some());
+    let assert_untouched = || {
+        assert_eq!(plane.get(&group_of(&child))["metadata"]["uid"], uid, "the group");
+        assert_eq!(plane.get(&running)["metadata"], running["metadata"], "the running pod");
+    };
 
-    type Picks = fn(&str) -> bool;
-    let faults: [(&str, Picks, Fault); 4] = [
-        ("rayclusters", |request| request.contains("/rayclusters"), Fault::PlainNotFound),
-        (
-            "rayjobs",
-            |request| request.contains("/apis/ray.io/v1 ") || request.contains("/rayjobs"),
-            Fault::PlainNotFound,
-        ),
-        ("raypodpolicies", |request| request.contains("/raypodpolicies"), Fault::PlainNotFound),
-        (
-            "raypodpolicies",
-            |request| request.contains("/raypodpolicies?") && !request.contains("fieldSelector"),
-            Fault::EmptyList,
-        ),
-    ];
-    for (round, (resource, picks, fault)) in faults.into_iter().enumerate() {
-        let trusted = || {
-            server.metric("cache_trusted", &format!("{resource}.{}", if round < 2 { "ray.io" } else { "raystamp.io" }))
-        };
-        let missed = server.metric("missed_pods_total", "read_failed");
-        proxy.inject(picks, fault);
-        until_eq("the cache to be doubted", trusted, 0.0);
-        // The controllers have time to do harm.
-        thread::sleep(Duration::from_secs(2));
-        plane.try_create(&worker(&child)).assert_refused(&["could not read", "not confirmed"]);
-        assert_eq!((server.metric("missed_pods_total", "read_failed"), trusted()), (missed + 1.0, 0.0), "{fault:?}");
-        plane.try_create(&ray_job("unowned")).assert_refused(&["requires the annotation owner"]);
-        plane.patch(&parent, json!({"metadata": {"annotations": {"owner": null}}})).assert_refused(&["requires"]);
-        proxy.lift();
-        until_eq("the cache to be trusted", trusted, 1.0);
-        assert_eq!((plane.get(&running), &plane.get(&group_of(&child))["metadata"]["uid"]), (running.clone(), &uid));
-    }
+    let trusted = || server.metric("cache_trusted", resource);
+    proxy.inject(picks, fault);
+    // The controllers have time to do harm.
+    thread::sleep(Duration::from_secs(5));
+    assert_untouched();
+    plane.try_create(&ray_job("unowned")).assert_refused(&["requires the annotation owner"]);
+    plane.patch(&parent, json!({"metadata": {"annotations": {"owner": null}}})).assert_refused(&["requires"]);
+    until_eq("the cache to be doubted", trusted, 0.0);
+    plane.try_create(&worker(&child)).assert_refused(&["could not read", "not confirmed"]);
+    assert_eq!((server.metric("missed_pods_total", "read_failed"), trusted()), (1.0, 0.0));
+    proxy.lift();
+    until_eq("the cache to be trusted", trusted, 1.0);
+    assert_untouched();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_plain_404_for_clusters_deletes_no_group() {
+    assert_harmless("rayclusters.ray.io", |request| request.contains("/rayclusters"), Fault::PlainNotFound);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_plain_404_for_jobs_takes_no_key_off_a_pod() {
+    let picks = |request: &str| request.contains("/apis/ray.io/v1 ") || request.contains("/rayjobs");
+    assert_harmless("rayjobs.ray.io", picks, Fault::PlainNotFound);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_plain_404_for_policies_turns_no_rule_off() {
+    assert_harmless("raypodpolicies.raystamp.io", |request| request.contains("/raypodpolicies"), Fault::PlainNotFound);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn an_empty_list_of_policies_turns_no_rule_off() {
+    let picks = |request: &str| request.contains("/raypodpolicies?") && !request.contains("fieldSelector");
+    assert_harmless("raypodpolicies.raystamp.io", picks, Fault::EmptyList);
 }
 
 #[test]

@@ -82,10 +82,10 @@ fn a_tenant_gets_an_answer_with_no_call_for_each_pod_and_hears_what_was_unread()
     assert_eq!(few.each_ref().map(|(explained, _)| explained["warnings"] == json!([])), [true, false, true], "{few:?}");
     assert!(few[1].0["warnings"].to_string().contains("RayPodPolicies"));
 
-    add_pods(300);
+    add_pods(1998);
     for ((explained, calls), (_, earlier_calls)) in identities.map(explain).into_iter().zip(few) {
         assert_eq!(explained["pending"]["reason"], "queue_missing");
-        assert_eq!((explained["explanations"][0]["pods"].as_array().unwrap().len(), calls), (302, earlier_calls));
+        assert_eq!((explained["explanations"][0]["pods"].as_array().unwrap().len(), calls), (2000, earlier_calls));
     }
 }
 

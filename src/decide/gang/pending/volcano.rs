@@ -12,7 +12,7 @@ use super::{
     kueue,
     nodes::{self, FULL_FIX, request_of},
 };
-use crate::model::{names, pod::Pod, quantity::Quantity, requests::Resources};
+use crate::model::{quantity::Quantity, requests::Resources};
 
 const QUOTA_FIX: &str = "raise the queue's capability, wait for its other work to end, or use another queue";
 const QUOTA_SIGN: &str = "queue resource quota insufficient";
@@ -136,13 +136,9 @@ fn missing_group(name: &str, evidence: &Evidence<'_>) -> Finding {
     }
 }
 
-fn task_in<'a>(pod: &'a Pod<'_>) -> Option<&'a str> {
-    pod.metadata.annotations.filled(names::TASK_SPEC).or(pod.metadata.labels.filled(names::TASK_SPEC))
-}
-
 fn missing_members(group: &Value, minimum: u64, evidence: &Evidence<'_>) -> Option<Finding> {
     let count = |task: Option<&str>| {
-        evidence.members.iter().filter(|(pod, _)| task.is_none() || task_in(pod) == task).count() as u64
+        evidence.members.iter().filter(|(pod, _)| task.is_none() || pod.task() == task).count() as u64
     };
     // Volcano ignores them all if their sum is above minMember.
     let tasks = group.pointer("/spec/minTaskMember").and_then(Value::as_object);
@@ -156,7 +152,7 @@ fn missing_members(group: &Value, minimum: u64, evidence: &Evidence<'_>) -> Opti
     let of_task = task.map(|task| format!(" of the task {task}")).unwrap_or_default();
     let refusal = evidence.creation_failure().map(|said| format!("; its operator says: {said}")).unwrap_or_default();
     let cause = format!("the gang has {} of the {least} pods{of_task} that it waits for{refusal}", count(task));
-    let has_untasked = task.is_some() && evidence.members.iter().any(|(pod, _)| task_in(pod).is_none());
+    let has_untasked = task.is_some() && evidence.members.iter().any(|(pod, _)| pod.task().is_none());
     Some(Finding::new(
         WaitReason::MembersMissing,
         cause,

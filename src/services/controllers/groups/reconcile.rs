@@ -233,10 +233,8 @@ impl Reconciler<'_> {
             let link = Pod::link(pod, &self.admitter.inventory.settings.parent_labels)?;
             let of_another =
                 matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::Cluster || *uid != *cluster.uid);
-            let annotations = &pod.metadata.annotations;
-            let task = annotations.filled(names::TASK_SPEC).or(pod.metadata.labels.filled(names::TASK_SPEC));
-            let peer =
-                Peer { pod, role: pod.role(link), is_member: annotations.get(names::GROUP_NAME) == Some(group), task };
+            let is_member = pod.metadata.annotations.get(names::GROUP_NAME) == Some(group);
+            let peer = Peer { pod, role: pod.role(link), is_member, task: pod.task() };
             (peer.role.is_node() && !of_another).then_some(peer)
         };
         self.members.pods(place).filter_map(peer).collect()
