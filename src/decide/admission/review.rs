@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use crate::model::{
     metadata::Metadata,
     pod::Incoming,
+    policy::POLICY_KIND,
     text::{Text, printable, shortened},
 };
 
@@ -83,6 +84,14 @@ impl<'a, O> Request<'a, O> {
     }
 }
 
+impl<'a> Validation<'a> {
+    fn read_objects(self) -> Mutation<'a> {
+        let Self { uid, kind, sub_resource, namespace, name, operation, dry_run, user_info, .. } = self;
+        let [object, old_object] = [self.object, self.old_object].map(Unread::read);
+        Request { uid, kind, sub_resource, namespace, name, operation, dry_run, user_info, object, old_object }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(transparent)]
 pub struct Unread<'a>(#[serde(borrow)] Option<&'a RawValue>);
@@ -107,15 +116,17 @@ pub struct Kind<'a> {
 
 pub fn validation(body: &[u8]) -> Result<Validation<'_>, ParseError> {
     let mut request: Validation<'_> = parse(body)?;
-    request.complete(&request.object.read().and_then(|object: Incoming<'_>| object.metadata).unwrap_or_default());
+    // A policy has no namespace to default.
+    if (&*request.kind.group, &*request.kind.kind) != POLICY_KIND {
+        request.complete(&request.object.read().and_then(|object: Incoming<'_>| object.metadata).unwrap_or_default());
+    }
     Ok(request)
 }
 
 pub fn mutation(body: &[u8]) -> Result<Mutation<'_>, ParseError> {
     let Ok(mut request) = parse::<Option<Incoming<'_>>>(body) else {
         // If only an object is of the wrong shape, the review still gets an answer.
-        let Request { uid, kind, sub_resource, namespace, name, operation, dry_run, .. } = validation(body)?;
-        return Ok(Request { uid, kind, sub_resource, namespace, name, operation, dry_run, ..Request::default() });
+        return validation(body).map(Validation::read_objects);
     };
     let object = request.object.take();
     request.complete(object.as_ref().and_then(|object| object.metadata.as_ref()).unwrap_or(&Metadata::default()));

@@ -14,17 +14,17 @@ use crate::model::{
 const RECORDS: [&str; 2] = [names::CREATOR, names::WORKLOAD];
 
 /// `owners` are the Ray objects above it, if `user` is their operator. `None` if that can't be told.
-pub fn for_new<'a>(
+pub fn for_new(
     kind: ParentKind,
     object: &Metadata<'_>,
-    user: &'a str,
+    user: &str,
     owners: Option<&[Arc<Parent>]>,
-) -> Vec<Edit<'a>> {
+) -> Vec<Edit<'static>> {
     let own = Workload { kind: kind.name(), name: &object.name, creator: user };
     let workload = owners.map(|owners| {
         Workload::recorded(owners).or_else(|| owners.last().map(|top| Workload::of(top))).unwrap_or(own).to_string()
     });
-    edits(object, [(!user.is_empty()).then(|| user.into()), workload.map(Into::into)])
+    edits(object, [(!user.is_empty()).then(|| user.to_owned().into()), workload.map(Into::into)])
 }
 
 /// An object that had no record never gains one.

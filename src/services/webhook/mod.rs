@@ -3,6 +3,7 @@
 
 mod body;
 mod objects;
+mod owners;
 mod pods;
 mod policies;
 mod record;

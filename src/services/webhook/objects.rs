@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::authentication::v1::UserInfo;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use tracing::warn;
 
+use super::owners;
 use crate::{
     admit::admitter::Admitter,
     decide::{
@@ -13,7 +13,6 @@ use crate::{
             patch,
             review::{Mutation, Reply},
         },
-        context::Obstacle,
         keys::{creator, owner_labels},
     },
     model::{
@@ -21,10 +20,7 @@ use crate::{
         parent::{Parent, ParentKind},
         pod::Incoming,
     },
-    sources::{
-        inventory::search::Search,
-        kube::{access, api_error::ApiError},
-    },
+    sources::inventory::search::Search,
 };
 
 /// With its creator and workload, and a RayCluster with its AppWrapper.
@@ -38,55 +34,27 @@ pub async fn mark(
     let Some(kind) = ParentKind::of(&review.kind.group, &review.kind.kind) else { return reply };
     let Some(Incoming { metadata: Some(object), .. }) = object else { return reply };
     let search = Search::until(&review.namespace, deadline);
-    let (chain, mut obstacle) = admitter.inventory.chain(Arc::new(Parent::new(kind, object.clone())), search).await;
+    let (chain, obstacle) = admitter.inventory.chain(Arc::new(Parent::new(kind, object.clone())), search).await;
     let mut edits = if kind.is_cluster() { owner_labels::cluster_edits(&object, &chain) } else { Vec::new() };
 
-    let user = review.user();
-    match review.old_object.as_ref().and_then(|old| old.metadata.as_ref()) {
-        _ if !admitter.inventory.settings.record_creator || !kind.has_records() => {}
-        Some(before) => edits.extend(creator::for_update(&object, before)),
-        None => {
-            let owners = confirmed_owners(admitter, &user, &chain, search, &mut reply).await;
-            obstacle = obstacle.or(owners.clone().err());
-            let username = user.username.as_deref().unwrap_or_default();
-            edits.extend(creator::for_new(kind, &object, username, owners.ok().filter(|_| obstacle.is_none())));
-            reply.denial = obstacle.as_ref().filter(|_| admitter.denies).map(|obstacle| format!("raystamp {obstacle}"));
-        }
-    }
-    if let Some(obstacle) = obstacle {
-        warn!(
-            namespace = search.namespace,
-            name = &*review.name,
-            cause = obstacle.to_string(),
-            "cannot tell what owns it"
-        );
+    if let Some(obstacle) = &obstacle {
+        warn!(cause = obstacle.to_string(), "cannot tell what owns it");
         reply.warn(obstacle);
+    }
+    if admitter.inventory.settings.record_creator && kind.has_records() {
+        let before = review.old_object.as_ref().and_then(|old| old.metadata.as_ref());
+        edits.extend(match before {
+            Some(before) => creator::for_update(&object, before),
+            None => {
+                let user = review.user();
+                let owners = chain.get(1..).unwrap_or_default();
+                let owners = owners::confirm(admitter, &user, owners, obstacle, search, &mut reply).await;
+                creator::for_new(kind, &object, &user.username.unwrap_or_default(), owners)
+            }
+        });
     }
     reply.patch = patch::for_metadata(&["metadata"], Some(&object), &edits);
     reply
-}
-
-/// The objects above a new one, if their operator makes it. Anyone can name any owner.
-async fn confirmed_owners<'a>(
-    admitter: &Admitter,
-    user: &UserInfo,
-    chain: &'a [Arc<Parent>],
-    search: Search<'_>,
-    reply: &mut Reply,
-) -> Result<&'a [Arc<Parent>], Obstacle> {
-    let owners = chain.get(1..).unwrap_or_default();
-    let (Some(api), Some(owner)) = (&admitter.api, owners.first()) else { return Ok(owners) };
-    let answer = timeout_at(search.deadline, access::is_operator(api, user, search.namespace, owner)).await;
-    match answer.unwrap_or(Err(ApiError::Timeout)) {
-        Ok(true) => Ok(owners),
-        Ok(false) => {
-            reply.warn(format_args!(
-                "it is recorded as a workload of its own, since you are not the operator of {owner}"
-            ));
-            Ok(&[])
-        }
-        Err(error) => Err(Obstacle::read_failed(format_args!("its creator's rights on {owner}"), &error)),
-    }
 }
 
 pub fn label_job(job: Option<Incoming<'_>>) -> Reply {

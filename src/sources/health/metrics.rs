@@ -36,6 +36,7 @@ pub struct Metrics {
     policy_findings: Family<[(&'static str, String); 2], Counter>,
     synced_pods: Family<Labels<1>, Counter>,
     pub invalid_policies: Gauge,
+    pub unconfirmed_owners: Counter,
     pub dropped_log_lines: Counter,
     pub leader: Gauge,
     pub certificate_expiry: Gauge,
@@ -70,6 +71,11 @@ impl Metrics {
             policy_findings: add(r, "policy_findings", "What a policy refused, found unmet, or would have done"),
             synced_pods: add(r, "synced_pods", "Attempts to bring a running pod up to date"),
             invalid_policies: add(r, "invalid_policies", "RayPodPolicies that have a faulty entry"),
+            unconfirmed_owners: add(
+                r,
+                "unconfirmed_owners",
+                "Reviews of new Ray objects whose owner could not be checked",
+            ),
             dropped_log_lines: add(
                 r,
                 "dropped_log_lines",

@@ -68,6 +68,8 @@ fn a_decision_is_recorded_by_key_and_never_by_value() {
     assert_eq!(server.metric("skipped_keys_total", "by_name"), 1.0);
     assert_eq!(server.metric("missed_pods_total", "parent_not_found"), 0.0, "no Ray operator made that pod");
     assert_eq!(server.metric("missed_pods_total", "unreadable"), 1.0);
+    let odd = review_of(&worker(&cluster)).merged(json!({"request": {"oldObject": 5}}));
+    assert_eq!(server.review("/mutate", &odd), response, "only the object itself has to be readable");
     let log = server.daemon.log();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().any(|line| line["message"] == "stamped" && line["uid"] == response["uid"]), "{log}");

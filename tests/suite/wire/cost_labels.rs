@@ -57,7 +57,7 @@ fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_late
     let plane = Plane::start();
     plane.install(&["recordCreator=true"]);
     let proxy = plane.proxy();
-    let _server = plane.serve(&proxy.url, &["--record-creator", "--on-error=deny"]);
+    let server = plane.serve(&proxy.url, &["--record-creator", "--on-error=deny"]);
     let facts = ["WorkloadKind", "WorkloadName", "Creator"];
     plane.enact(&policy("p", json!({"labels": {"derive": facts.map(|fact| json!({"key": fact, "fact": fact}))}})));
     let labels = |cluster: &Value| {
@@ -100,12 +100,36 @@ fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_late
     }
 
     let claim = as_tenant(&cluster("claim").owned_by(&others));
-    assert!(claim.stderr.contains("you are not the operator of RayJob/others"), "{}", claim.stderr);
+    assert!(claim.stderr.contains("no part of the workload of RayJob/others"), "{}", claim.stderr);
     assert_eq!(labels(&plane.get(&cluster("claim"))), format!("RayCluster claim {tenant}"));
     proxy.inject(|request| request.contains("/subjectaccessreviews"), Fault::PlainNotFound);
     plane
         .try_create(&cluster("unchecked").owned_by(&others))
         .assert_refused(&["its creator's rights on RayJob/others"]);
+    assert_eq!(server.metric("unconfirmed_owners_total", ""), 1.0);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_failed_read_costs_no_cluster_the_workload_that_its_job_has_on_record() {
+    let plane = Plane::start();
+    plane.install(&["recordCreator=true"]);
+    let proxy = plane.proxy();
+    let server = plane.serve(&proxy.url, &["--record-creator"]);
+    let cron = plane.create(
+        &object("ray.io/v1", "RayCronJob", "nightly")
+            .spec(json!({"schedule": "0 0 * * *", "jobTemplate": ray_job("")["spec"]})),
+    );
+    let job = plane.create(&ray_job("nightly-1").owned_by(&cron));
+    proxy.inject(
+        |request| request.contains("/raycronjobs") || request.contains("/subjectaccessreviews"),
+        Fault::PlainNotFound,
+    );
+    until_eq("the cache to be doubted", || server.metric("cache_trusted", "raycronjobs"), 0.0);
+    let made = plane.try_create(&cluster("c").owned_by(&job));
+    assert!(made.warns("could not read RayCronJob/nightly") && made.warns("its creator's rights"), "{made:?}");
+    let record = format!("RayCronJob/nightly/{}", cron.annotation_at("raystamp.io/creator").unwrap());
+    assert_eq!(made.ok().annotation_at("raystamp.io/workload"), Some(&*record));
 }
 
 #[test]

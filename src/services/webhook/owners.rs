@@ -1,0 +1,54 @@
+//! Tells whether a new Ray object is part of its owner's workload. Anyone can name any owner.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::authentication::v1::UserInfo;
+use tokio::time::timeout_at;
+use tracing::warn;
+
+use crate::{
+    admit::admitter::Admitter,
+    decide::{admission::review::Reply, context::Obstacle},
+    model::{parent::Parent, workload::Workload},
+    sources::{
+        health::metrics::METRICS,
+        inventory::search::Search,
+        kube::{access, api_error::ApiError},
+    },
+};
+
+/// Gives back `owners`, or none of them if `user` is not their operator. `None` if the top is unknown, because of the
+/// failed read that `cut_short` names.
+pub async fn confirm<'a>(
+    admitter: &Admitter,
+    user: &UserInfo,
+    owners: &'a [Arc<Parent>],
+    cut_short: Option<Obstacle>,
+    search: Search<'_>,
+    reply: &mut Reply,
+) -> Option<&'a [Arc<Parent>]> {
+    let unknown_top = cut_short.filter(|_| Workload::recorded(owners).is_none());
+    let mut unchecked = None;
+    if let (Some(api), Some(owner)) = (&admitter.api, owners.first()) {
+        let answer = timeout_at(search.deadline, access::is_operator(api, user, search.namespace, owner)).await;
+        match answer.unwrap_or(Err(ApiError::Timeout)) {
+            Ok(true) => {}
+            Ok(false) => {
+                reply.warn(format_args!("it is no part of the workload of {owner}, since you are not its operator"));
+                return Some(&[]);
+            }
+            // It is nearly always the operator, so where the object is let in, the claim is believed.
+            Err(error) => {
+                let obstacle = Obstacle::read_failed(format_args!("its creator's rights on {owner}"), &error);
+                warn!(cause = obstacle.to_string(), "cannot confirm its owner");
+                reply.warn(&obstacle);
+                unchecked = Some(obstacle);
+            }
+        }
+    }
+    if let Some(obstacle) = unknown_top.as_ref().or(unchecked.as_ref()) {
+        METRICS.unconfirmed_owners.inc();
+        reply.denial = admitter.denies.then(|| format!("raystamp {obstacle}"));
+    }
+    unknown_top.is_none().then_some(owners)
+}
