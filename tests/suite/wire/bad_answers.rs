@@ -25,7 +25,7 @@ fn assert_harmless(resource: &str, picks: fn(&str) -> bool, fault: Fault) {
     let trusted = || server.metric("cache_trusted", resource);
     proxy.inject(picks, fault);
     // The controllers have time to do harm.
-    thread::sleep(Duration::from_secs(5));
+    thread::sleep(Duration::from_secs(10));
     assert_untouched();
     plane.try_create(&ray_job("unowned")).assert_refused(&["requires the annotation owner"]);
     plane.patch(&parent, json!({"metadata": {"annotations": {"owner": null}}})).assert_refused(&["requires"]);
