@@ -21,7 +21,8 @@ use crate::{
 };
 
 const CONNECTIONS: usize = 16;
-const ROUNDS: usize = 7;
+/// A shared machine's speed drifts by more than the targets allow from one second to the next.
+const ROUNDS: usize = 31;
 const REVIEWS: usize = 12_000;
 /// Spread over the cached clusters, so that a large cache can't hide behind one hot entry.
 const DISTINCT_REQUESTS: usize = 1000;
