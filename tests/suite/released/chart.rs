@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 
-use super::{Arrays, assert_kept, fixture, fixture_path};
+use super::{Arrays, RELEASES, assert_kept, fixture, fixture_path};
 use crate::{prelude::*, testbed::process::tool};
 
 /// The objects by `Kind/name`.
@@ -21,11 +21,11 @@ fn render(chart: &Path, value_files: &[&Path]) -> Value {
         .collect()
 }
 
-/// Renders each case of chart.yaml on top of `base`.
-fn assert_cases(chart: &Path, base: &[&Path]) {
+/// Renders each case of a release's chart.yaml on top of `base`.
+fn assert_cases(release: &str, chart: &Path, base: &[&Path]) {
     let folder = TempDir::new().unwrap();
     let values = folder.path().join("values.json");
-    for (name, case) in fixture("chart.yaml")["cases"].as_object().unwrap() {
+    for (name, case) in fixture(&format!("{release}/chart.yaml"))["cases"].as_object().unwrap() {
         fs::write(&values, case["values"].to_string()).unwrap();
         let objects = render(chart, &[base, &[&values]].concat());
         assert_kept(name, &case["objects"], &objects, Arrays::AsSets);
@@ -44,13 +44,17 @@ fn assert_cases(chart: &Path, base: &[&Path]) {
 #[test]
 #[ignore = "needs helm: run scripts/test"]
 fn each_value_keeps_its_default_and_reaches_its_object() {
-    assert_cases(&root().join("charts/raystamp"), &[]);
+    for release in RELEASES {
+        assert_cases(release, &root().join("charts/raystamp"), &[]);
+    }
 }
 
 #[test]
 #[ignore = "needs helm: run scripts/test"]
 fn the_released_values_file_is_accepted_whole() {
-    assert_cases(&root().join("charts/raystamp"), &[&fixture_path("values.yaml")]);
+    for release in RELEASES {
+        assert_cases(release, &root().join("charts/raystamp"), &[&fixture_path(&format!("{release}/values.yaml"))]);
+    }
 }
 
 /// `helm upgrade --reuse-values` takes no defaults from the new chart, so a value added since is nil.
@@ -60,6 +64,8 @@ fn the_released_values_are_enough_with_none_of_todays_defaults() {
     let folder = TempDir::new().unwrap();
     let chart = folder.path().join("raystamp");
     finish(Command::new("cp").arg("-RL").arg(root().join("charts/raystamp")).arg(&chart)).ok();
-    fs::copy(fixture_path("values.yaml"), chart.join("values.yaml")).unwrap();
-    assert_cases(&chart, &[]);
+    for release in RELEASES {
+        fs::copy(fixture_path(&format!("{release}/values.yaml")), chart.join("values.yaml")).unwrap();
+        assert_cases(release, &chart, &[]);
+    }
 }

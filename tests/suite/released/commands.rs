@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use tempfile::TempDir;
 
-use super::{Arrays, assert_kept, fixture, fixture_path};
+use super::{Arrays, RELEASES, assert_kept, fixture, fixture_path};
 use crate::{
     prelude::*,
     testbed::process::{Daemon, Finished, RAYSTAMP},
@@ -50,8 +50,10 @@ fn preview(variables: &[(&str, &str)], objects: &[Value], flags: &[&str]) -> Fin
 
 #[test]
 fn every_subcommand_keeps_its_flags_variables_defaults_and_values() {
-    for (subcommand, flags) in fixture("flags.yaml")["subcommands"].as_object().unwrap() {
-        assert_kept(subcommand, flags, &help_of(subcommand), Arrays::AsSets);
+    for release in RELEASES {
+        for (subcommand, flags) in fixture(&format!("{release}/flags.yaml"))["subcommands"].as_object().unwrap() {
+            assert_kept(subcommand, flags, &help_of(subcommand), Arrays::AsSets);
+        }
     }
     for flag in ["-V", "--version", "-h", "--help"] {
         assert!(raystamp(&[flag]).ok().contains("raystamp"));
@@ -64,7 +66,7 @@ fn defaults_and_values_that_the_help_gives_only_in_prose_stay() {
     assert_eq!(previewed["objects"][0]["namespace"], "default");
     for (other, port) in [("--admin-listen=127.0.0.1:0", 9443), ("--listen=127.0.0.1:0", 8080)] {
         let mut serve = Command::new(RAYSTAMP);
-        let daemon = Daemon::start(serve.args(["serve", other, "--objects"]).arg(fixture_path("objects.yaml")));
+        let daemon = Daemon::start(serve.args(["serve", other, "--objects"]).arg(fixture_path("0.1.0/objects.yaml")));
         // If the port is taken, the error names it.
         until("the default port", || [":", "port "].iter().any(|lead| daemon.log().contains(&format!("{lead}{port}"))));
     }
@@ -97,10 +99,15 @@ fn variables_take_effect() {
 
 #[test]
 fn preview_keeps_its_json_and_yaml() {
-    let file = fixture_path("objects.yaml");
+    let file = fixture_path("0.1.0/objects.yaml");
     for format in ["json", "yaml"] {
         let printed = raystamp(&["preview", "-f", file.to_str().unwrap(), "-o", format]).ok();
-        assert_kept(format, &fixture("preview.json"), &serde_saphyr::from_str(&printed).unwrap(), Arrays::InOrder);
+        assert_kept(
+            format,
+            &fixture("0.1.0/preview.json"),
+            &serde_saphyr::from_str(&printed).unwrap(),
+            Arrays::InOrder,
+        );
     }
 }
 

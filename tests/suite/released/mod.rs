@@ -1,15 +1,20 @@
-//! What users of 0.1.0 rely on. A removal or a changed meaning fails here, and an addition passes.
+//! What users of each release rely on. A removal or a changed meaning fails here, and an addition passes.
 //!
-//! The fixtures are that release's own input and output, so nothing regenerates them. If a test here fails, an upgrade
+//! The fixtures are each release's own input and output, so nothing regenerates them. If a test here fails, an upgrade
 //! would break someone: mend the product.
 
 mod chart;
 mod commands;
+mod records;
 mod stored;
+mod upgraded;
 
 use std::{fs, path::PathBuf};
 
 use crate::prelude::*;
+
+/// A later release's fixtures have only what it added.
+const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
 
 /// In a fixture, stands for any string: prose may be reworded.
 const ANY_TEXT: &str = "<text>";

@@ -1,98 +1,26 @@
-//! Today's binary and chart, on a cluster that holds what the release stored.
+//! Today's binary and chart, on a cluster that holds what 0.1.0 stored.
 
-use std::{collections::BTreeMap, fs, thread, time::Duration};
+use std::{fs, thread, time::Duration};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Arrays, assert_kept, fixture, fixture_path, losses};
+use super::{
+    Arrays, assert_kept, fixture, losses,
+    upgraded::{Upgraded, metrics_of},
+};
 use crate::{
     prelude::*,
     testbed::{
-        api::path,
         chart::WEBHOOK_NAME,
         install::{ca_secret, mutating_configuration},
         process::{make_certs, tool},
-        read_yaml,
     },
 };
-
-/// Holds objects.yaml and stored.yaml, which no webhook has touched, and today's chart. No server runs.
-struct Upgraded {
-    plane: Plane,
-    /// By name, with real uids in place of `uid-of-NAME`.
-    objects: BTreeMap<String, Value>,
-    uids: Vec<(String, String)>,
-}
-
-impl Upgraded {
-    fn start() -> Self {
-        let mut this = Self { plane: Plane::start(), objects: BTreeMap::new(), uids: Vec::new() };
-        let written = ["objects.yaml", "stored.yaml"].map(|name| read_yaml(&fixture_path(name))).concat();
-        let (policies, others): (Vec<_>, _) = written.iter().partition(|object| object["kind"] == "RayPodPolicy");
-        others.into_iter().for_each(|object| this.store(object));
-        let queue = this.plane.create(&queue("research"));
-        this.plane.call("PATCH", &format!("{}/status", path(&queue)), &json!({"status": {"state": "Open"}})).ok();
-        this.plane.install(&["sync.enabled=true"]);
-        policies.into_iter().for_each(|policy| this.store(policy));
-        this
-    }
-
-    fn store(&mut self, written: &Value) {
-        let object = self.with_uids(written);
-        let uid = self.plane.create(&object)["metadata"]["uid"].as_str().unwrap().to_owned();
-        if ["RayCluster", "RayJob", "Job"].contains(&object["kind"].as_str().unwrap()) {
-            self.uids.push((format!("uid-of-{}", object.name()), uid));
-        }
-        self.objects.insert(written.name().to_owned(), object);
-    }
-
-    fn with_uids(&self, written: &Value) -> Value {
-        let text = self.uids.iter().fold(written.to_string(), |text, (stand_in, uid)| text.replace(stand_in, uid));
-        serde_json::from_str(&text).unwrap()
-    }
-
-    fn get(&self, name: &str) -> Value {
-        self.plane.get(&self.objects[name])
-    }
-
-    fn annotate(&self, name: &str, annotations: Value) {
-        self.plane.patch(&self.objects[name], json!({"metadata": {"annotations": annotations}})).ok();
-    }
-
-    /// Runs a command that commands.json has the exit code and output of.
-    #[track_caller]
-    fn assert_as_recorded(&self, command: &str) {
-        let args: Vec<_> = command.split(' ').chain(["-o", "json"]).collect();
-        let run = self.plane.raystamp(&args);
-        let output: Value = serde_json::from_str(&run.stdout).expect(&run.stderr);
-        let released = self.with_uids(&fixture("commands.json")[command]);
-        assert_kept(command, &released, &json!({"code": run.code, "output": output}), Arrays::InOrder);
-    }
-}
-
-/// An exposition in the shape of metrics.yaml.
-fn metrics_of(server: &Server) -> Value {
-    let text = server.admin("/metrics").text;
-    let mut metrics = json!({});
-    let mut kind = "";
-    for line in text.lines() {
-        if line.starts_with("# TYPE ") {
-            kind = line.rsplit(' ').next().unwrap();
-        } else if !line.starts_with('#') {
-            let series = line.rsplit_once(' ').unwrap().0;
-            let (name, labels) = series.trim_end_matches("\"}").split_once('{').unwrap_or((series, ""));
-            let labels: Value = labels.split("\",").filter_map(|label| label.split_once("=\"")).collect();
-            let metric = metrics.as_object_mut().unwrap().entry(name).or_insert(json!({"type": kind, "series": []}));
-            metric["series"].as_array_mut().unwrap().push(labels);
-        }
-    }
-    metrics
-}
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn explain_and_audit_read_the_released_pods_and_keep_their_json_and_exit_codes() {
-    let upgraded = Upgraded::start();
+    let upgraded = Upgraded::from("0.1.0", &["sync.enabled=true"]);
     let plane = &upgraded.plane;
     upgraded.assert_as_recorded("audit -A");
     upgraded.assert_as_recorded("explain pod/submitter -n research");
@@ -128,7 +56,7 @@ fn explain_and_audit_read_the_released_pods_and_keep_their_json_and_exit_codes()
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_server_follows_the_released_policies_keeps_their_group_and_exposes_the_released_metrics() {
-    let upgraded = Upgraded::start();
+    let upgraded = Upgraded::from("0.1.0", &["sync.enabled=true"]);
     let plane = &upgraded.plane;
     let group = upgraded.get("podgroup-uid-of-train");
     let server = plane.serve(&plane.url, &[]);
@@ -184,7 +112,7 @@ fn a_server_follows_the_released_policies_keeps_their_group_and_exposes_the_rele
     // Enough further traffic for each metric to have a series.
     plane.create(&head(&cluster("gone").namespace("default")));
     assert_eq!(server.post("/mutate", "text/plain", b"text").code, 415);
-    let lost = || losses("", &fixture("metrics.yaml"), &metrics_of(&server), Arrays::AsSets);
+    let lost = || losses("", &fixture("0.1.0/metrics.yaml"), &metrics_of(&server), Arrays::AsSets);
     until_eq("the metrics", lost, [""; 0]);
 }
 
