@@ -12,6 +12,7 @@ use crate::{
     cpu::cpu_seconds,
     median,
     testbed::{
+        api::Schemas,
         chart::WEBHOOK_NAME,
         in_parallel,
         install::mutating_configuration,
@@ -34,7 +35,7 @@ const LARGE_GANG: usize = 2000;
 
 /// With the chart's rights and no registration, so that objects are stored quickly.
 fn unregistered_plane() -> Plane {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Real, &[]);
     plane.install(&[]);
     plane.delete(&mutating_configuration());
     plane.delete(&object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", WEBHOOK_NAME));
@@ -113,7 +114,7 @@ pub fn many_gangs(report: &mut Report) {
 }
 
 pub fn large_gang(report: &mut Report) {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Real, &[]);
     plane.install(&["sync.enabled=true"]);
     let server = plane.serve(&plane.url, &[]);
     plane.enact(&policy("synced", json!({"sync": true})));

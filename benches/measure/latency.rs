@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     Report, floor, median,
     testbed::{
-        api::collection,
+        api::{Schemas, collection},
         install::mutating_configuration,
         objects::{Object, namespace, object},
         plane::Plane,
@@ -55,11 +55,10 @@ fn install_constant(plane: &Plane, server: &Server, pod: &Value) -> Daemon {
 }
 
 pub fn measure(report: &mut Report) {
-    let plane = Plane::with_flags(&[
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-    ]);
-    plane.install_all_crds();
+    let plane = Plane::unshared(
+        Schemas::Real,
+        &["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"],
+    );
     plane.install(&["webhook.excludeNamespaces={plain,apply,patch,constant}"]);
     let server = plane.serve(&plane.url, &[]);
     let pod_in = |name: &str| {

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::{
     Report,
     testbed::{
+        api::Schemas,
         http::Dialer,
         in_parallel,
         objects::{Object, gang, worker},
@@ -60,7 +61,7 @@ pub fn stalled_uploads(report: &mut Report) {
 }
 
 pub fn at_scale(report: &mut Report) {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Real, &[]);
     let clusters =
         in_parallel(CLUSTERS, 8, |index| plane.create(&workload::parent(index, KEYS)).merged(json!({"spec": null})));
     plane.install(&[]);

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{
     Report,
     testbed::{
+        api::Schemas,
         objects::{Object, cluster, policy, worker},
         plane::Plane,
     },
@@ -17,7 +18,7 @@ const CHANGES: usize = 100;
 const GIVE_UP_MILLIS: f64 = 5000.0;
 
 pub fn measure(report: &mut Report) {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Real, &[]);
     let _server = plane.webhook(&[]);
     workload::policies(200).iter().for_each(|policy| drop(plane.create(policy)));
     let pod = worker(&plane.create(&cluster("c")));

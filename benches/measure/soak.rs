@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::{
     Report,
     testbed::{
+        api::Schemas,
         objects::{GROUP_NAME, Object, gang, group_of, head, policy, worker},
         plane::Plane,
     },
@@ -20,7 +21,7 @@ const MINUTES: u64 = 10;
 const ALIVE: usize = 100;
 
 pub fn run(report: &mut Report) {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Real, &[]);
     plane.install(&["sync.enabled=true"]);
     let server = plane.serve(&plane.url, &[]);
     plane.enact(&policy("synced", json!({"sync": true, "labels": {"set": {"team": "ml"}}})));

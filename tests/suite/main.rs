@@ -16,6 +16,7 @@ mod prelude {
     pub use serde_json::{Value, json};
 
     pub use crate::testbed::{
+        api::Schemas,
         in_parallel,
         objects::*,
         plane::Plane,

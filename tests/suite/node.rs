@@ -127,7 +127,7 @@ impl Node {
 fn the_chart_misses_no_pod_from_install_to_uninstall() {
     let variable = |name| std::env::var(name).expect("use scripts/test, as root");
     let api = Api::new(variable("RAYSTAMP_TEST_NODE_URL"), Path::new(&variable("RAYSTAMP_TEST_NODE_FOLDER")));
-    api.install_all_crds();
+    api.install_all_crds(Schemas::Small);
     api.create(&object("v1", "Namespace", "raystamp").label("pod-security.kubernetes.io/enforce", "restricted"));
     // No scheduler has this name, so the node is spared the pods.
     let pod = worker(&api.create(&cluster("c").annotation("a", "1"))).spec(json!({"schedulerName": "none"}));

@@ -135,15 +135,19 @@ impl Api {
         )
     }
 
-    pub fn install_all_crds(&self) {
+    pub fn install_all_crds(&self, schemas: Schemas) {
         let ray = RAY_KINDS.map(|kind| ("ray.io/v1", kind));
         let volcano = ["PodGroup", "Queue"].map(|kind| ("scheduling.volcano.sh/v1beta1", kind));
-        self.install_crds(&[&ray[..], &volcano, &[("workload.codeflare.dev/v1beta2", "AppWrapper")]].concat());
+        self.install_with(schemas, &[&ray[..], &volcano, &[("workload.codeflare.dev/v1beta2", "AppWrapper")]].concat());
     }
 
     pub fn install_crds(&self, kinds: &[(&str, &str)]) {
+        self.install_with(Schemas::Small, kinds);
+    }
+
+    fn install_with(&self, schemas: Schemas, kinds: &[(&str, &str)]) {
         for (api_version, kind) in kinds {
-            self.create(&crd(api_version, kind));
+            self.create(&crd(api_version, kind, schemas));
         }
         for (api_version, kind) in kinds {
             self.await_kind(api_version, kind);
@@ -155,13 +159,23 @@ impl Api {
     }
 }
 
+/// Which CRDs to use where the real ones were given. KubeRay's cost an API server 14 CPU-seconds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Schemas {
+    /// Ray objects may have any fields.
+    Small,
+    Real,
+}
+
 /// The real CRD if there is one that stores this version, else one that takes any object.
-pub fn crd(api_version: &str, kind: &str) -> Value {
+pub fn crd(api_version: &str, kind: &str, schemas: Schemas) -> Value {
     let (group, version) = api_version.split_once('/').unwrap();
     let plural = plural(kind);
-    if let Some(folder) = upstream().filter(|_| {
-        !["cluster.ray.io", "scheduling.run.ai", "kueue.x-k8s.io"].contains(&group) && version != "v1alpha1"
-    }) {
+    let is_real = match group {
+        "ray.io" => schemas == Schemas::Real && version == "v1",
+        _ => ["scheduling.volcano.sh", "workload.codeflare.dev"].contains(&group),
+    };
+    if let Some(folder) = upstream().filter(|_| is_real) {
         let text = std::fs::read_to_string(folder.join(format!("crds/{group}_{plural}.yaml"))).unwrap();
         return serde_saphyr::from_str(&text).unwrap();
     }

@@ -1,7 +1,8 @@
 //! The Helm chart.
 
-use std::process::Command;
+use std::{collections::BTreeMap, process::Command};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
@@ -23,5 +24,7 @@ pub fn template(values: &[&str]) -> Finished {
 }
 
 pub fn render(values: &[&str]) -> Vec<Value> {
-    serde_saphyr::from_str_multiple(&template(values).ok()).unwrap()
+    static RENDERED: Mutex<BTreeMap<String, Vec<Value>>> = Mutex::new(BTreeMap::new());
+    let parse = || serde_saphyr::from_str_multiple(&template(values).ok()).unwrap();
+    RENDERED.lock().entry(values.join(" ")).or_insert_with(parse).clone()
 }

@@ -43,8 +43,11 @@ pub struct Client(Agent);
 impl Client {
     pub fn new(ca: &Path, identity: Option<ClientCert>) -> Self {
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(&std::fs::read(ca).unwrap()).unwrap()]);
+        #[allow(deprecated)]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
         let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots).client_cert(identity).build())
+            .tls_config(tls.root_certs(roots).client_cert(identity).build())
             .http_status_as_error(false)
             .proxy(None)
             .max_idle_connections(64)

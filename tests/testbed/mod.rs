@@ -3,6 +3,7 @@
 pub mod api;
 pub mod balancer;
 pub mod chart;
+pub mod control_plane;
 pub mod http;
 pub mod install;
 pub mod objects;
@@ -67,7 +68,7 @@ pub fn until_eq<T: PartialEq<U> + Debug, U: Debug>(what: &str, mut observe: impl
             return;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}: saw {seen:?}, wanted {expected:?}");
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(Duration::from_millis(25));
     }
 }
 

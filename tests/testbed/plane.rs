@@ -1,32 +1,24 @@
-//! A real etcd and kube-apiserver on loopback addresses of their own.
-//!
-//! Services get loopback addresses too, so the API server dials a process here exactly as it dials
-//! pods: by the Service's name, over HTTP/1.1.
+//! One test's hold on a control plane. An API server takes seconds to start, so tests take turns on the same few.
 
-use std::{
-    fs,
-    ops::Deref,
-    path::Path,
-    process::Command,
-    sync::atomic::{AtomicU8, Ordering},
-};
+use std::{fs, ops::Deref, path::Path, thread};
 
-use serde_json::Value;
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{
-    api::{ADMIN_TOKEN, Api},
-    objects::object,
-    process::{Daemon, make_certs, tool},
-    until, until_eq,
+    api::{Api, Schemas},
+    control_plane::ControlPlane,
 };
+
+/// The control planes that no test is using, each with the CRDs that it has.
+static IDLE: Mutex<Vec<(Option<Schemas>, ControlPlane)>> = Mutex::new(Vec::new());
 
 pub struct Plane {
     api: Api,
-    /// The first three bytes of this plane's addresses.
-    net: String,
-    apiserver: Daemon,
-    _etcd: Daemon,
+    /// `None` only while this is dropped.
+    control_plane: Option<ControlPlane>,
+    crds: Option<Schemas>,
+    is_shared: bool,
     folder: TempDir,
 }
 
@@ -38,95 +30,78 @@ impl Deref for Plane {
     }
 }
 
-fn etcd(folder: &Path, host: &str) -> Command {
-    let client = format!("http://{host}:23790");
-    let peer = format!("http://{host}:23800");
-    let mut command = tool("etcd");
-    command.arg("--unsafe-no-fsync").arg("--data-dir").arg(folder.join("etcd"));
-    command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
-    command
-}
-
-/// Uses the certificates in `folder`.
-fn apiserver(folder: &Path, host: &str) -> Command {
-    fs::write(folder.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).unwrap();
-    let mut command = tool("kube-apiserver");
-    command.current_dir(folder).args([
-        &format!("--etcd-servers=http://{host}:23790"),
-        &format!("--bind-address={host}"),
-        &format!("--advertise-address={host}"),
-        "--endpoint-reconciler-type=none",
-        "--tls-cert-file=tls.crt",
-        "--tls-private-key-file=tls.key",
-        "--token-auth-file=tokens.csv",
-        "--authorization-mode=RBAC",
-        "--service-account-issuer=https://kubernetes.default.svc",
-        "--service-account-key-file=ca.crt",
-        "--service-account-signing-key-file=ca.key",
-        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-    ]);
-    command
-}
-
 impl Plane {
     /// With the Ray, Volcano and AppWrapper CRDs.
     pub fn start() -> Self {
-        let plane = Self::bare();
-        plane.install_all_crds();
-        plane
+        Self::shared(Some(Schemas::Small))
     }
 
+    /// The same, for a test that depends on what KubeRay's own schemas prune, default or refuse.
+    pub fn with_real_schemas() -> Self {
+        Self::shared(Some(Schemas::Real))
+    }
+
+    /// With no CRDs.
     pub fn bare() -> Self {
-        Self::with_flags(&[])
+        Self::shared(None)
     }
 
-    /// With no CRDs, and these further flags for the API server.
-    pub fn with_flags(flags: &[&str]) -> Self {
-        static NEXT: AtomicU8 = AtomicU8::new(0);
-        let net = format!("127.{}.{}", 1 + std::process::id() % 250, NEXT.fetch_add(1, Ordering::Relaxed));
-        let host = format!("{net}.1");
-        let folder = TempDir::new().unwrap();
-        make_certs(folder.path(), &[&host, &format!("{net}.10"), "127.0.0.1", "raystamp.raystamp.svc"]);
-        let plane = Self {
-            _etcd: Daemon::start(&mut etcd(folder.path(), &host)),
-            apiserver: Self::start_apiserver(folder.path(), &net, flags),
-            api: Api::new(format!("https://{host}:16443"), folder.path()),
-            net,
-            folder,
-        };
-        plane.await_ready();
+    /// For a test that restarts the API server, reads its metrics, or changes one of the usual CRDs.
+    pub fn unshared(schemas: Schemas, apiserver_flags: &[&str]) -> Self {
+        let plane = Self::new(ControlPlane::start(apiserver_flags), Some(schemas), false);
+        plane.install_all_crds(schemas);
         plane
     }
 
-    fn start_apiserver(folder: &Path, net: &str, flags: &[&str]) -> Daemon {
-        Daemon::start(apiserver(folder, &format!("{net}.1")).args(flags).args([
-            "--secure-port=16443",
-            &format!("--service-cluster-ip-range={net}.0/24"),
-            // These two wait for a controller manager.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-        ]))
+    fn shared(crds: Option<Schemas>) -> Self {
+        let idle = IDLE.lock().extract_if(.., |(other, _)| *other == crds).next();
+        if let Some((_, control_plane)) = idle {
+            return Self::new(control_plane, crds, true);
+        }
+        let mut control_plane = ControlPlane::start(&[]);
+        if let Some(schemas) = crds {
+            control_plane.api.install_all_crds(schemas);
+        }
+        control_plane.keep_for_reuse();
+        Self::new(control_plane, crds, true)
     }
 
-    pub fn stop_apiserver(&mut self) {
-        self.apiserver.kill();
+    fn new(control_plane: ControlPlane, crds: Option<Schemas>, is_shared: bool) -> Self {
+        let folder = TempDir::new().unwrap();
+        for name in ["ca.crt", "ca.key", "tls.crt", "tls.key"] {
+            fs::copy(control_plane.certs.path().join(name), folder.path().join(name)).unwrap();
+        }
+        let api = Api::new(control_plane.api.url.clone(), folder.path());
+        Self { api, control_plane: Some(control_plane), crds, is_shared, folder }
     }
 
-    pub fn resume_apiserver(&mut self) {
-        self.apiserver = Self::start_apiserver(self.folder(), &self.net, &[]);
-        self.await_ready();
+    /// Only a plane that is `unshared` may be changed.
+    pub fn processes(&mut self) -> &mut ControlPlane {
+        assert!(!self.is_shared);
+        self.control_plane.as_mut().unwrap()
     }
 
-    fn await_ready(&self) {
-        until_eq("the API server", || self.call("GET", "/readyz", &Value::Null).text, "ok");
-        until("the default namespace", || !self.get(&object("v1", "Namespace", "default")).is_null());
-    }
-
+    /// Has the certificates, and room for the test's own files.
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
 
+    /// A loopback address that no other plane has. The API server has the host 1, and the webhook's Service 10.
+    pub fn address(&self, host: u8) -> String {
+        format!("{}.{host}", self.control_plane.as_ref().unwrap().net)
+    }
+
     /// Where the API server looks for the webhook.
     pub fn service_ip(&self) -> String {
-        format!("{}.10", self.net)
+        self.address(10)
+    }
+}
+
+impl Drop for Plane {
+    fn drop(&mut self) {
+        if let Some(control_plane) = self.control_plane.take().filter(|_| self.is_shared && !thread::panicking()) {
+            control_plane.wipe();
+            IDLE.lock().push((self.crds, control_plane));
+        }
     }
 }

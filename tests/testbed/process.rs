@@ -112,3 +112,24 @@ impl Drop for Daemon {
         }
     }
 }
+
+/// Ends daemons and removes their files when this process ends. What a static holds is never dropped.
+pub struct ExitGuard(Child);
+
+impl ExitGuard {
+    pub fn new(daemons: &[&Daemon], folder: &Path) -> Self {
+        let ids: Vec<String> = daemons.iter().map(|daemon| daemon.id().to_string()).collect();
+        // The read returns when our end of the pipe closes.
+        let script = format!(r#"read -r _; kill -KILL {}; sleep 0.2; rm -rf "$@""#, ids.join(" "));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, "sh"]).arg(folder).args(daemons.iter().map(|daemon| daemon.log.path()));
+        Self(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+}
+
+impl Drop for ExitGuard {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -29,33 +29,6 @@ pub fn is_group_write(request: &str) -> bool {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_burst_through_two_replicas_makes_one_group_that_outlives_the_leader() {
-    let plane = Plane::start();
-    plane.install(&["failurePolicy=Fail"]);
-    let proxy = plane.proxy();
-    let (mut servers, _balancer) = plane.two_replicas(&proxy.url, &["--on-error=deny"]);
-    let cluster = plane.create(&gang("c").spec(cluster_spec(&[("a", 255)])));
-    let group = group_of(&cluster);
-
-    let pods = in_parallel(256, 64, |n| plane.create(&if n == 0 { head(&cluster) } else { worker(&cluster) }));
-    assert!(pods.iter().all(|pod| pod.annotation_at(GROUP_NAME) == Some(group.name()) && pod["spec"]["schedulerName"] == "volcano"));
-    let groups = plane.list(&group);
-    assert_eq!((groups.len(), &groups[0]["spec"]["minMember"]), (1, &json!(256)));
-    assert!(servers.iter().all(|server| server.metric("reviews_total", "patched") > 10.0));
-    let writes = proxy.take(is_group_write);
-    assert!(matches!(writes.len(), 1 | 2), "at most one for each replica: {writes:?}");
-
-    until_eq("one leader", || servers.iter().map(|server| server.metric("leader", "")).sum::<f64>(), 1.0);
-    servers.iter_mut().find(|server| server.metric("leader", "") == 1.0).unwrap().daemon.kill();
-    scale(&plane, &cluster, 300);
-    // Admission needs no leader.
-    let other = plane.create(&gang("other"));
-    assert_eq!(plane.create(&head(&other)).annotation_at(GROUP_NAME), Some(group_of(&other).name()));
-    await_members(&plane, &cluster, Some(301));
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_group_follows_its_cluster_from_first_pod_to_deletion() {
     let plane = Plane::start();
     let (server, proxy) = plane.proxied_webhook(&[]);
@@ -185,4 +158,37 @@ fn a_gang_does_not_wait_for_pods_from_before_raystamp() {
     await_members(&plane, &cluster, Some(1));
     let group = plane.get(&group_of(&cluster));
     assert_eq!((&group["spec"]["queue"], &group["metadata"]["annotations"]), (&json!("q"), &json!({"kept": "1"})));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+    fn a_burst_through_two_replicas_makes_one_group_that_outlives_the_leader() {
+        let plane = Plane::start();
+        plane.install(&["failurePolicy=Fail"]);
+        let proxy = plane.proxy();
+        let (mut servers, _balancer) = plane.two_replicas(&proxy.url, &["--on-error=deny"]);
+        let cluster = plane.create(&gang("c").spec(cluster_spec(&[("a", 255)])));
+        let group = group_of(&cluster);
+
+        let pods = in_parallel(256, 64, |n| plane.create(&if n == 0 { head(&cluster) } else { worker(&cluster) }));
+        assert!(pods.iter().all(
+            |pod| pod.annotation_at(GROUP_NAME) == Some(group.name()) && pod["spec"]["schedulerName"] == "volcano"
+        ));
+        let groups = plane.list(&group);
+        assert_eq!((groups.len(), &groups[0]["spec"]["minMember"]), (1, &json!(256)));
+        assert!(servers.iter().all(|server| server.metric("reviews_total", "patched") > 10.0));
+        let writes = proxy.take(is_group_write);
+        assert!(matches!(writes.len(), 1 | 2), "at most one for each replica: {writes:?}");
+
+        until_eq("one leader", || servers.iter().map(|server| server.metric("leader", "")).sum::<f64>(), 1.0);
+        servers.iter_mut().find(|server| server.metric("leader", "") == 1.0).unwrap().daemon.kill();
+        scale(&plane, &cluster, 300);
+        // Admission needs no leader.
+        let other = plane.create(&gang("other"));
+        assert_eq!(plane.create(&head(&other)).annotation_at(GROUP_NAME), Some(group_of(&other).name()));
+        await_members(&plane, &cluster, Some(301));
+    }
 }

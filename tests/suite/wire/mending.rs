@@ -147,47 +147,6 @@ fn explain_gives_each_reason() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
-    let plane = Plane::start();
-    plane.install(&["sync.enabled=true"]);
-    let proxy = plane.proxy();
-    let server = plane.serve(&proxy.url, &["--webhook-configuration", crate::testbed::chart::WEBHOOK_NAME]);
-    plane.create(&namespace("team").label("cost", "1"));
-    let synced = policy(
-        "synced",
-        json!({"sync": true, "roles": ["worker"], "labels": {"copy": [{"keys": ["cost"], "from": "Namespace"}]}}),
-    );
-    plane.enact(&synced);
-    assert_eq!(plane.get(&synced)["status"]["conditions"][1]["status"], "True");
-    let large = plane.create(&cluster("large").annotation("a", "1"));
-    let small = plane.create(&cluster("small").namespace("team"));
-    in_parallel(500, 8, |_| plane.create(&worker(&large)));
-    let unselected = plane.create(&head(&large));
-    let other = plane.create(&worker(&small));
-
-    let out_of_scope = plane.create(&worker(&plane.create(&cluster_in_kube_system())));
-
-    let is_pod_write = |request: &str| request.contains("/pods") && !request.starts_with("GET");
-    for (round, value) in [(1.0, json!("2")), (2.0, Value::Null)] {
-        plane.patch(&large, json!({"metadata": {"annotations": {"a": value}}})).ok();
-        until_eq("the writes", || server.metric("synced_pods_total", "patched"), 500.0 * round);
-        // Any event starts another pass, which must find nothing to do.
-        plane.patch(&large, json!({}).label("round", &format!("r{round}"))).ok();
-        thread::sleep(Duration::from_secs(3));
-        assert_eq!(proxy.take(is_pod_write).len(), 500);
-        let workers = plane.list(&plain_pod()).into_iter().filter(|pod| pod.name() != unselected.name());
-        assert_eq!(workers.filter(|pod| pod["metadata"]["annotations"]["a"] == value).count(), 500);
-    }
-    assert_eq!((plane.get(&unselected), plane.get(&out_of_scope)), (unselected, out_of_scope));
-
-    plane.patch(&namespace("team"), json!({}).label("cost", "2")).ok();
-    until("the Namespace's change", || plane.get(&other).label_at("cost") == Some("2"));
-    plane.patch(&synced, json!({"spec": {"namespaceSelector": {"matchLabels": {"cost": "2"}}, "labels": null}})).ok();
-    until("the policy's change", || plane.get(&other).label_at("cost").is_none());
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn without_the_right_to_patch_pods_the_policy_says_so() {
     let plane = Plane::start();
     let mut server = plane.webhook(&[]);
@@ -272,4 +231,51 @@ fn a_group_that_cannot_be_made_is_given_as_the_cause() {
     both_say("the queue typo does not exist", true);
     plane.create(&queue("typo"));
     assert!(plane.raystamp(&["audit"]).stdout.contains("the scheduler: it should be Volcano"));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+    fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
+        let plane = Plane::start();
+        plane.install(&["sync.enabled=true"]);
+        let proxy = plane.proxy();
+        let server = plane.serve(&proxy.url, &["--webhook-configuration", crate::testbed::chart::WEBHOOK_NAME]);
+        plane.create(&namespace("team").label("cost", "1"));
+        let synced = policy(
+            "synced",
+            json!({"sync": true, "roles": ["worker"], "labels": {"copy": [{"keys": ["cost"], "from": "Namespace"}]}}),
+        );
+        plane.enact(&synced);
+        assert_eq!(plane.get(&synced)["status"]["conditions"][1]["status"], "True");
+        let large = plane.create(&cluster("large").annotation("a", "1"));
+        let small = plane.create(&cluster("small").namespace("team"));
+        in_parallel(500, 8, |_| plane.create(&worker(&large)));
+        let unselected = plane.create(&head(&large));
+        let other = plane.create(&worker(&small));
+
+        let out_of_scope = plane.create(&worker(&plane.create(&cluster_in_kube_system())));
+
+        let is_pod_write = |request: &str| request.contains("/pods") && !request.starts_with("GET");
+        for (round, value) in [(1.0, json!("2")), (2.0, Value::Null)] {
+            plane.patch(&large, json!({"metadata": {"annotations": {"a": value}}})).ok();
+            until_eq("the writes", || server.metric("synced_pods_total", "patched"), 500.0 * round);
+            // Any event starts another pass, which must find nothing to do.
+            plane.patch(&large, json!({}).label("round", &format!("r{round}"))).ok();
+            thread::sleep(Duration::from_secs(3));
+            assert_eq!(proxy.take(is_pod_write).len(), 500);
+            let workers = plane.list(&plain_pod()).into_iter().filter(|pod| pod.name() != unselected.name());
+            assert_eq!(workers.filter(|pod| pod["metadata"]["annotations"]["a"] == value).count(), 500);
+        }
+        assert_eq!((plane.get(&unselected), plane.get(&out_of_scope)), (unselected, out_of_scope));
+
+        plane.patch(&namespace("team"), json!({}).label("cost", "2")).ok();
+        until("the Namespace's change", || plane.get(&other).label_at("cost") == Some("2"));
+        plane
+            .patch(&synced, json!({"spec": {"namespaceSelector": {"matchLabels": {"cost": "2"}}, "labels": null}}))
+            .ok();
+        until("the policy's change", || plane.get(&other).label_at("cost").is_none());
+    }
 }

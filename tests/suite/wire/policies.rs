@@ -98,46 +98,50 @@ fn a_policy_in_audit_leaves_pods_alone_and_says_what_it_would_do() {
     assert!(server.daemon.log().contains("an audited policy would change the pod"));
 }
 
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn no_request_is_answered_from_a_half_loaded_set_or_without_its_new_namespace() {
-    let plane = Plane::start();
-    plane.install(&[]);
-    // More than one page of a list.
-    in_parallel(300, 4, |n| {
-        plane.create(&policy(&format!("p{n:03}"), json!({"labels": {"set": {format!("k{n}"): "v"}}})))
-    });
-    plane.create(&policy("z", json!({"namespaceSelector": {"matchLabels": {"tier": "locked"}}, "inherit": false})));
-    let marked = |pod: &Value| pod.annotation_at("raystamp.io/labels").map_or(0, |keys| keys.split(',').count());
-    let open = plane.create(&cluster("c").annotation("a", "1"));
+mod slow {
+    use super::*;
 
-    let proxy = plane.proxy();
-    proxy.inject(|request| request.contains("raypodpolicies") && request.contains("continue="), Fault::Status(500));
-    let server = plane.replica(&proxy.url, &[]);
-    until("the failed list", || {
-        server.admin("/readyz").text.contains("raypodpolicies.raystamp.io: the API server answered 500")
-    });
-    assert_eq!(server.mutate(&head(&open)), head(&open));
-    assert_eq!(server.metric("missed_pods_total", "read_failed"), 1.0);
-    proxy.lift();
-    server.await_ready();
-    assert_eq!(marked(&server.mutate(&head(&open))), 300);
+    #[test]
+    #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+    fn no_request_is_answered_from_a_half_loaded_set_or_without_its_new_namespace() {
+        let plane = Plane::start();
+        plane.install(&[]);
+        // More than one page of a list.
+        in_parallel(300, 4, |n| {
+            plane.create(&policy(&format!("p{n:03}"), json!({"labels": {"set": {format!("k{n}"): "v"}}})))
+        });
+        plane.create(&policy("z", json!({"namespaceSelector": {"matchLabels": {"tier": "locked"}}, "inherit": false})));
+        let marked = |pod: &Value| pod.annotation_at("raystamp.io/labels").map_or(0, |keys| keys.split(',').count());
+        let open = plane.create(&cluster("c").annotation("a", "1"));
 
-    proxy.inject(|request| is_watch(request) && request.contains("/namespaces?"), Fault::Silence);
-    plane.create(&namespace("new").label("tier", "locked"));
-    let locked = plane.create(&cluster("c").namespace("new").annotation("a", "1"));
-    assert_eq!(
-        [&open, &locked].map(|cluster| server.mutate(&head(cluster)).annotation_at("a").is_some()),
-        [true, false]
-    );
+        let proxy = plane.proxy();
+        proxy.inject(|request| request.contains("raypodpolicies") && request.contains("continue="), Fault::Status(500));
+        let server = plane.replica(&proxy.url, &[]);
+        until("the failed list", || {
+            server.admin("/readyz").text.contains("raypodpolicies.raystamp.io: the API server answered 500")
+        });
+        assert_eq!(server.mutate(&head(&open)), head(&open));
+        assert_eq!(server.metric("missed_pods_total", "read_failed"), 1.0);
+        proxy.lift();
+        server.await_ready();
+        assert_eq!(marked(&server.mutate(&head(&open))), 300);
 
-    // With its namespace unreadable, the policy that might apply still withholds.
-    proxy.inject(|request| request.contains("/api/v1/namespaces"), Fault::Silence);
-    plane.create(&namespace("newer").label("tier", "locked"));
-    let pod = head(&plane.create(&cluster("c").namespace("newer").annotation("a", "1")));
-    let response = server.review("/mutate?timeout=2s", &review_of(&pod));
-    assert!(
-        response["warnings"][0].as_str().unwrap().contains("Namespace/newer")
-            && patched(&pod, &response).annotation_at("a").is_none()
-    );
+        proxy.inject(|request| is_watch(request) && request.contains("/namespaces?"), Fault::Silence);
+        plane.create(&namespace("new").label("tier", "locked"));
+        let locked = plane.create(&cluster("c").namespace("new").annotation("a", "1"));
+        assert_eq!(
+            [&open, &locked].map(|cluster| server.mutate(&head(cluster)).annotation_at("a").is_some()),
+            [true, false]
+        );
+
+        // With its namespace unreadable, the policy that might apply still withholds.
+        proxy.inject(|request| request.contains("/api/v1/namespaces"), Fault::Silence);
+        plane.create(&namespace("newer").label("tier", "locked"));
+        let pod = head(&plane.create(&cluster("c").namespace("newer").annotation("a", "1")));
+        let response = server.review("/mutate?timeout=2s", &review_of(&pod));
+        assert!(
+            response["warnings"][0].as_str().unwrap().contains("Namespace/newer")
+                && patched(&pod, &response).annotation_at("a").is_none()
+        );
+    }
 }

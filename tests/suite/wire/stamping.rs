@@ -68,18 +68,6 @@ fn an_appwrappers_cluster_and_pods_are_labelled() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn five_hundred_pods_right_after_their_clusters_miss_nothing() {
-    let plane = Plane::start();
-    let _server = plane.webhook(&[]);
-    let stamped = in_parallel(500, 8, |n| {
-        let cluster = plane.create(&cluster(&format!("c{n}")).annotation("n", &n.to_string()));
-        plane.create(&worker(&cluster)).annotation_at("n") == Some(&n.to_string())
-    });
-    assert_eq!(stamped.iter().filter(|stamped| **stamped).count(), 500);
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_pod_at_the_annotation_limit_is_still_admitted() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
@@ -116,4 +104,20 @@ fn the_examples_apply_with_kubectl_and_its_snapshot_stays_behind() {
     plane.kubectl(&["apply", "-f", root().join("examples").to_str().unwrap()]).ok();
     let pod = plane.create(&head(&plane.get(&cluster("annotated"))));
     assert_eq!(pod.annotation_at("raystamp.io/annotations"), Some("example.com/cost-center,prometheus.io/scrape"));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+    fn five_hundred_pods_right_after_their_clusters_miss_nothing() {
+        let plane = Plane::start();
+        let _server = plane.webhook(&[]);
+        let stamped = in_parallel(500, 8, |n| {
+            let cluster = plane.create(&cluster(&format!("c{n}")).annotation("n", &n.to_string()));
+            plane.create(&worker(&cluster)).annotation_at("n") == Some(&n.to_string())
+        });
+        assert_eq!(stamped.iter().filter(|stamped| **stamped).count(), 500);
+    }
 }

@@ -51,46 +51,6 @@ fn the_commands_follow_the_installed_settings_and_remove_nothing_without_them() 
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_tenant_gets_an_answer_with_no_call_for_each_pod_and_hears_what_was_unread() {
-    let plane = Plane::start();
-    plane.install(&["tenants.readerGroups={readers}"]);
-    let _server = plane.serve(&plane.url, &[]);
-    // No controller runs here to aggregate the chart's role into `view`.
-    let role = plane.get(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "raystamp-view"));
-    assert_eq!(role.label_at("rbac.authorization.k8s.io/aggregate-to-view"), Some("true"));
-    for role in ["system:aggregate-to-view", "raystamp-view"] {
-        plane.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user=tenant"]).ok();
-    }
-    let cluster = plane.create(&gang("c").label("volcano.sh/queue-name", "typo").annotation("a", "1"));
-    let proxy = plane.proxy();
-    let file = plane.folder().join("proxied");
-    write_kubeconfig(&file, &proxy.url, &plane.folder().join("ca.crt"), ADMIN_TOKEN);
-    let explain = |identity: &[&str]| {
-        let args = [
-            &["--kubeconfig", file.to_str().unwrap(), "-n", "default"],
-            identity,
-            &["explain", "raycluster/c", "-o", "json"],
-        ];
-        let explained: Value = serde_json::from_str(&raystamp(&args.concat()).ok()).unwrap();
-        (explained, proxy.take(|request| !request.contains("continue=")).len())
-    };
-    let add_pods = |count| in_parallel(count, 4, |n| plane.create(&worker(&cluster).annotation("own", &n.to_string())));
-    add_pods(2);
-    let identities: [&[&str]; 3] = [&[], &["--as=tenant"], &["--as=tenant", "--as-group", "readers"]];
-    until("raystamp's event", || explain(identities[1]).0["pending"]["reason"] == "queue_missing");
-    let few = identities.map(explain);
-    assert_eq!(few.each_ref().map(|(explained, _)| explained["warnings"] == json!([])), [true, false, true], "{few:?}");
-    assert!(few[1].0["warnings"].to_string().contains("RayPodPolicies"));
-
-    add_pods(1998);
-    for ((explained, calls), (_, earlier_calls)) in identities.map(explain).into_iter().zip(few) {
-        assert_eq!(explained["pending"]["reason"], "queue_missing");
-        assert_eq!((explained["explanations"][0]["pods"].as_array().unwrap().len(), calls), (2000, earlier_calls));
-    }
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn audit_takes_a_target_or_a_selector_and_lists_what_a_policy_would_refuse() {
     let plane = Plane::start();
     plane.install(&[]);
@@ -151,5 +111,54 @@ fn a_proxy_is_used_as_kubectl_uses_it() {
                 .ok();
         assert_eq!(serde_json::from_str::<Value>(&printed).unwrap()["ok"], true);
         assert_eq!(tunnels.try_iter().count() > 0, is_proxied);
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+    fn a_tenant_gets_an_answer_with_no_call_for_each_pod_and_hears_what_was_unread() {
+        let plane = Plane::start();
+        plane.install(&["tenants.readerGroups={readers}"]);
+        let _server = plane.serve(&plane.url, &[]);
+        // No controller runs here to aggregate the chart's role into `view`.
+        let role = plane.get(&object("rbac.authorization.k8s.io/v1", "ClusterRole", "raystamp-view"));
+        assert_eq!(role.label_at("rbac.authorization.k8s.io/aggregate-to-view"), Some("true"));
+        for role in ["system:aggregate-to-view", "raystamp-view"] {
+            plane.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user=tenant"]).ok();
+        }
+        let cluster = plane.create(&gang("c").label("volcano.sh/queue-name", "typo").annotation("a", "1"));
+        let proxy = plane.proxy();
+        let file = plane.folder().join("proxied");
+        write_kubeconfig(&file, &proxy.url, &plane.folder().join("ca.crt"), ADMIN_TOKEN);
+        let explain = |identity: &[&str]| {
+            let args = [
+                &["--kubeconfig", file.to_str().unwrap(), "-n", "default"],
+                identity,
+                &["explain", "raycluster/c", "-o", "json"],
+            ];
+            let explained: Value = serde_json::from_str(&raystamp(&args.concat()).ok()).unwrap();
+            (explained, proxy.take(|request| !request.contains("continue=")).len())
+        };
+        let add_pods =
+            |count| in_parallel(count, 4, |n| plane.create(&worker(&cluster).annotation("own", &n.to_string())));
+        add_pods(2);
+        let identities: [&[&str]; 3] = [&[], &["--as=tenant"], &["--as=tenant", "--as-group", "readers"]];
+        until("raystamp's event", || explain(identities[1]).0["pending"]["reason"] == "queue_missing");
+        let few = identities.map(explain);
+        assert_eq!(
+            few.each_ref().map(|(explained, _)| explained["warnings"] == json!([])),
+            [true, false, true],
+            "{few:?}"
+        );
+        assert!(few[1].0["warnings"].to_string().contains("RayPodPolicies"));
+
+        add_pods(1998);
+        for ((explained, calls), (_, earlier_calls)) in identities.map(explain).into_iter().zip(few) {
+            assert_eq!(explained["pending"]["reason"], "queue_missing");
+            assert_eq!((explained["explanations"][0]["pods"].as_array().unwrap().len(), calls), (2000, earlier_calls));
+        }
     }
 }

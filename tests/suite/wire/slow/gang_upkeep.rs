@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use super::gangs::{await_members, is_group_write, scale};
+use crate::wire::gangs::{await_members, is_group_write, scale};
 use crate::{prelude::*, testbed::api::crd};
 
 fn await_tasks(plane: &Plane, cluster: &Value, tasks: Value) {
@@ -59,7 +59,7 @@ fn a_running_group_of_volcanos_keeps_its_size_and_a_jobs_group_is_not_joined() {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_crd_that_drops_fields_causes_no_write_loop() {
     let plane = Plane::bare();
-    let mut old = crd("scheduling.volcano.sh/v1beta1", "PodGroup");
+    let mut old = crd("scheduling.volcano.sh/v1beta1", "PodGroup", Schemas::Small);
     let any = json!({"x-kubernetes-preserve-unknown-fields": true});
     let known = json!({"minMember": any, "minResources": any, "queue": any});
     old["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =

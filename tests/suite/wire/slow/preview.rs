@@ -60,7 +60,7 @@ fn preview_agrees_with_what_the_api_server_stores_for_examples_and_cases() {
 }
 
 fn assert_files_agree(files: &[PathBuf], policies: &[Value]) {
-    let plane = Plane::start();
+    let plane = Plane::with_real_schemas();
     let _server = plane.webhook(&[]);
     for name in ["root", "research", "tutorial"] {
         plane.create(&queue(name));

@@ -20,9 +20,9 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
         .unwrap()
         .push(json!({"name": "dashboard", "rules": panels.map(record).collect::<Value>()}));
 
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Small, &[]);
     fs::write(plane.folder().join("alerts.yaml"), rules.to_string()).unwrap();
-    fs::write(plane.folder().join("test.yaml"), include_str!("../alerts.test.yaml")).unwrap();
+    fs::write(plane.folder().join("test.yaml"), include_str!("../../alerts.test.yaml")).unwrap();
     finish(tool("promtool").current_dir(plane.folder()).args(["test", "rules", "test.yaml"])).ok();
 
     // Enough traffic for each family to have a series.

@@ -23,7 +23,10 @@ struct Scene {
 
 impl Scene {
     fn new() -> Self {
-        let plane = Plane::start();
+        Self::on(Plane::start())
+    }
+
+    fn on(plane: Plane) -> Self {
         let (server, proxy) = plane.proxied_webhook(&[]);
         Self { server, proxy, plane, pods: Cell::new(0), misses: Cell::new(0) }
     }
@@ -67,10 +70,10 @@ impl Scene {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn the_api_server_restarts() {
-    let mut scene = Scene::new();
+    let mut scene = Scene::on(Plane::unshared(Schemas::Small, &[]));
     let known = scene.plane.create(&cluster("known").annotation("v", "old"));
     assert!(scene.is_stamped(&known, "old"));
-    scene.plane.stop_apiserver();
+    scene.plane.processes().stop_apiserver();
     scene.await_trust(false);
     // As another API server of the same cluster would ask.
     let response = scene.server.review("/mutate?timeout=2s", &review_of(&worker(&known)));
@@ -81,7 +84,7 @@ fn the_api_server_restarts() {
     scene.misses.set(1);
     scene.assert_no_storm();
 
-    scene.plane.resume_apiserver();
+    scene.plane.processes().resume_apiserver();
     scene.plane.await_calls();
     scene.plane.patch(&known, json!({}).annotation("v", "new")).ok();
     scene.await_trust(true);
@@ -138,9 +141,9 @@ fn rights_are_taken_away_and_given_back() {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_crd_is_removed_and_reinstalled() {
-    let scene = Scene::new();
+    let scene = Scene::on(Plane::unshared(Schemas::Small, &[]));
     let known = scene.plane.create(&cluster("known").annotation("v", "old"));
-    let definition = crd("ray.io/v1", "RayCluster");
+    let definition = crd("ray.io/v1", "RayCluster", Schemas::Small);
     scene.plane.delete(&definition);
     until("the CRD to go", || scene.plane.get(&definition).is_null());
     until_eq("the cache to empty", || scene.server.metric("cache_objects", CLUSTERS), 0.0);
@@ -156,7 +159,7 @@ fn a_crd_is_removed_and_reinstalled() {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_replica_is_killed_in_a_burst() {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Small, &[]);
     plane.install(&[]);
     let (servers, _balancer) = plane.two_replicas(&plane.url, &[]);
     let pod = worker(&plane.create(&cluster("c").annotation("v", "right")));

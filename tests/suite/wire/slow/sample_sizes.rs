@@ -61,7 +61,7 @@ fn kuberays_size(spec: &Value) -> (i64, Amounts) {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn every_samples_group_has_the_size_that_kuberay_would_give_it() {
-    let plane = Plane::start();
+    let plane = Plane::with_real_schemas();
     let _server = plane.webhook(&["--on-error=deny"]);
     let mut checked = 0;
     for file in sample_files() {

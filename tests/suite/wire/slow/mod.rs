@@ -1,0 +1,13 @@
+//! Tests that inject faults, make load or wait out real timers. `scripts/test --quick` leaves out every module of this name.
+
+mod bad_answers;
+mod certificates;
+mod fault_run;
+mod faults;
+mod gang_upkeep;
+mod heavy_objects;
+mod helm;
+mod look_ups;
+mod monitoring;
+mod preview;
+mod sample_sizes;
