@@ -20,7 +20,6 @@ use crate::{
     sources::{
         inventory::{Inventory, search::Search},
         manifests::{self, checks},
-        pod_groups::writer::Writes,
     },
 };
 
@@ -58,7 +57,7 @@ pub fn review(bytes: &[u8]) {
     }
     let mut reply = Reply::default();
     let pod = review::mutation(bytes).unwrap().object.map(Incoming::into_pod).unwrap_or_default();
-    if let Some(admitted) = finish(ADMITTER.admit(&pod, None, search, Writes::None)) {
+    if let Some(admitted) = finish(ADMITTER.inspect(&pod, None, search)) {
         reply.patch = patch::for_pod(&pod.metadata, &admitted.plan());
     }
     let answer: Value = serde_json::from_slice(&reply.encode(&request.uid).unwrap()).unwrap();

@@ -11,9 +11,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# What happens to a Ray pod when raystamp is down or a look-up fails. Ignore admits it unstamped; Fail refuses it, and
-# its operator tries again. A missed pod can get its annotations later but never its scheduler, so use Fail for gangs.
-failurePolicy: Ignore
+# What happens to a new Ray pod or Ray object when raystamp is down or a look-up fails. Fail refuses it, and its operator
+# tries again. Ignore admits it unstamped, outside its queue and its gang for good.
+failurePolicy: Fail
 # audit decides and records everything, and changes and refuses nothing.
 mode: enforce
 
@@ -23,7 +23,7 @@ parentLabels: []
 # The schedulerNames that mean Volcano.
 volcanoSchedulers: [volcano]
 # Record on each new Ray object who made it and which workload it is part of, for policies that derive those facts.
-recordCreator: false
+recordCreator: true
 
 podGroups:
   # Make a PodGroup for a cluster whose Volcano pods have none, and keep it true.
@@ -40,7 +40,7 @@ policies:
   items: {}
 
 sync:
-  # Update running pods for policies that say `sync: true`. It needs the right to patch any pod.
+  # Update running pods for policies that say `sync: true`. It lets raystamp change any pod's labels and annotations.
   enabled: false
 
 # Rights for `raystamp explain` and `raystamp audit`.
@@ -60,6 +60,8 @@ webhook:
   namespaceSelector: {}
   excludeNamespaces: [kube-system]
   excludeReleaseNamespace: true
+  # raystamp turns away pods that call it. Name here any namespace besides kube-system where your control plane's tunnel runs.
+  trustedNamespaces: []
 
 tls:
   # managed: raystamp keeps a CA in a Secret. cert-manager: a Certificate. existingSecret: your own Secret.

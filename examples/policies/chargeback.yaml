@@ -1,5 +1,4 @@
 # Labels every Ray pod with its team, its workload and who created that. Tenants can't forge any of the three.
-# The creator needs the chart's recordCreator=true.
 apiVersion: raystamp.io/v1alpha1
 kind: RayPodPolicy
 metadata:

@@ -1,4 +1,4 @@
-//! Draws up a cluster's group, and sees that it exists in a queue that can take it.
+//! Draws up a cluster's group, and checks that policies can work as they are written.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -12,19 +12,21 @@ use crate::{
             group_size::{OnlyPlaced, Peer},
             group_spec::{GangFacts, GroupSpec},
         },
-        policy::{rules::Policy, selection::PolicySet},
+        policy::{
+            rules::{NO_CREATOR, Policy},
+            selection::PolicySet,
+        },
     },
     model::{
         cluster_spec::ClusterSpec,
         parent::Parent,
-        pod_group::{Manager, PodGroup},
         policy::{Schedule, Scheduler},
         syntax,
     },
     sources::{
         inventory::search::Search,
         kube::cache::ObjectRef,
-        pod_groups::{error::GroupError, queues::unless_forbidden, writer::Writes},
+        pod_groups::{error::GroupError, queues::unless_forbidden},
     },
 };
 
@@ -85,6 +87,10 @@ impl Admitter {
         let complaint =
             |policy: &Arc<Policy>| Some(format!("RayPodPolicy {} is invalid: {}", policy.name, policy.complaint()?));
         let mut warnings: Vec<String> = policies.faulty().filter_map(complaint).collect();
+        if !self.inventory.settings.record_creator {
+            let needy = policies.enforced().filter(|policy| policy.derives_creator());
+            warnings.extend(needy.map(|policy| format!("RayPodPolicy {}: {NO_CREATOR}", policy.name)));
+        }
         let (has_volcano, has_kai) = tokio::join!(
             self.inventory.groups.is_served(search.deadline),
             self.inventory.kai_queues.is_served(search.deadline)
@@ -108,40 +114,5 @@ impl Admitter {
             }
         }
         warnings
-    }
-
-    /// Makes the group, or takes over the one that Volcano made. Returns that one if it has started, and so is left alone.
-    pub async fn establish(
-        &self,
-        cluster: &Arc<Parent>,
-        spec: &Arc<GroupSpec>,
-        mut existing: Option<Arc<PodGroup>>,
-        search: Search<'_>,
-        writes: Writes,
-    ) -> Result<Option<PodGroup>, GroupError> {
-        let usable = self.inventory.check_queue(Scheduler::Volcano, spec.fields.queue_name(), search).await;
-        if existing.is_none() {
-            usable.clone()?;
-            existing = self.writer.create(cluster, spec, search, writes).await?;
-        }
-        let Some(group) = existing.filter(|group| matches!(group.manager, Manager::Nobody(_))) else { return Ok(None) };
-        if writes != Writes::Real {
-            return usable.map(|()| None);
-        } else if group.has_started || self.writer.has_placed_pod(&group).await? {
-            return Ok(Some(PodGroup { has_started: true, ..(*group).clone() }));
-        }
-        match usable {
-            Ok(()) if group.fields.queue_name() == spec.fields.queue_name() => {
-                self.writer.adopt(cluster, &group, spec).await?
-            }
-            Err(error @ GroupError::Api(_)) => return Err(error),
-            // Its pods must not start in the wrong queue meanwhile.
-            usable => {
-                self.writer.release(Some(cluster), &group, "it is not in a queue where the gang belongs").await?;
-                usable?;
-                self.writer.create(cluster, spec, search, writes).await?;
-            }
-        }
-        Ok(None)
     }
 }

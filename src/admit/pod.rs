@@ -1,8 +1,8 @@
-//! Admits one pod, really or as a trial.
+//! Admits one pod, for the webhook or for a report.
 
 use std::sync::Arc;
 
-use tokio::{sync::OnceCell, time::timeout_at};
+use tokio::sync::OnceCell;
 
 use super::{admitter::Admitter, group::GangRequest};
 use crate::{
@@ -28,18 +28,14 @@ use crate::{
         policy::Scheduler,
         role::Role,
     },
-    sources::{
-        inventory::search::Search,
-        kube::api_error::ApiError,
-        pod_groups::{error::GroupError, writer::Writes},
-    },
+    sources::{inventory::search::Search, pod_groups::error::GroupError},
 };
 
 pub struct Admitted<'a> {
     pub pod: &'a Pod<'a>,
     pub context: Context<'a>,
     pub policies: Selected,
-    /// What raystamp's group for it should be. Left out where a real admission has no need of it.
+    /// What raystamp's group for it should be. Only `inspect` draws it up.
     pub group: Option<Arc<GroupSpec>>,
     /// On the gang's settings and queue.
     pub warnings: Vec<String>,
@@ -55,33 +51,34 @@ pub struct Foreseen<'a> {
 }
 
 impl Admitter {
-    /// `None` if it is not a Ray pod.
+    /// `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
     pub async fn admit<'a>(
         &'a self,
         pod: &'a Pod<'a>,
-        foreseen: Option<Foreseen<'_>>,
+        chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
-        writes: Writes,
     ) -> Option<Admitted<'a>> {
-        let (context, policies) = self.inventory.context(pod, foreseen.map(|known| known.chain), search).await?;
+        let (context, policies) = self.inventory.context(pod, chain, search).await?;
         let mut admitted = Admitted { pod, context, policies, group: None, warnings: Vec::new(), denies: self.denies };
         match scheduler::for_pod(pod, &admitted.context, &admitted.policies.enforced) {
             Choice::Neither(_) => {}
             Choice::Gang(Scheduler::Kai, _) => self.admit_to_kai(&mut admitted, search).await,
-            Choice::Gang(Scheduler::Volcano, move_to) => {
-                // A pod that is on Volcano and in a group of its own choice stays there, whatever a read would say.
-                let named = pod.metadata.annotations.filled(names::GROUP_NAME);
-                let is_settled = move_to.is_none()
-                    && named.is_some()
-                    && volcano::our_group(&admitted.context).ok().as_deref() != named;
-                self.inventory
-                    .find_group(pod, &mut admitted.context, if is_settled { search.without_reads() } else { search })
-                    .await;
-                if let Err(error) = self.admit_to_volcano(&mut admitted, foreseen, search, writes).await {
-                    admitted.group.take_if(|_| !matches!(error, GroupError::Queue(_)));
-                    self.lose_group(&mut admitted.context, &error, search, writes);
-                }
-            }
+            Choice::Gang(Scheduler::Volcano, move_to) => self.admit_to_volcano(&mut admitted, move_to, search).await,
+        }
+        Some(admitted)
+    }
+
+    /// Like `admit`, and also finds what the leader will make of the pod's group.
+    pub async fn inspect<'a>(
+        &'a self,
+        pod: &'a Pod<'a>,
+        foreseen: Option<Foreseen<'_>>,
+        search: Search<'_>,
+    ) -> Option<Admitted<'a>> {
+        let mut admitted = self.admit(pod, foreseen.map(|known| known.chain), search).await?;
+        if let Err(error) = self.describe_group(&mut admitted, foreseen, search).await {
+            admitted.context.group = GroupLookup::Unavailable;
+            admitted.context.obstacles.push(Obstacle::NoGroup { cause: error.to_string() });
         }
         Some(admitted)
     }
@@ -96,33 +93,39 @@ impl Admitter {
         }
     }
 
-    async fn admit_to_volcano(
+    async fn admit_to_volcano(&self, admitted: &mut Admitted<'_>, move_to: Option<&str>, search: Search<'_>) {
+        let Admitted { pod, context, policies, .. } = admitted;
+        // A pod that is on Volcano and in a group of its own choice stays there, whatever a read would say.
+        let named = pod.metadata.annotations.filled(names::GROUP_NAME);
+        let is_settled = move_to.is_none() && named.is_some() && volcano::our_group(context).ok().as_deref() != named;
+        self.inventory.find_group(pod, context, if is_settled { search.without_reads() } else { search }).await;
+        if is_settled || matches!(context.group, GroupLookup::Found(_)) {
+            return;
+        }
+        let (gang, _) = volcano::place(pod, context, &policies.enforced, move_to);
+        if gang.group().is_some() && !self.inventory.groups.is_served(search.deadline).await {
+            context.group = GroupLookup::NoVolcano;
+            context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NoVolcano.to_string() });
+        }
+    }
+
+    /// An error says why the group can't be made now.
+    async fn describe_group(
         &self,
         admitted: &mut Admitted<'_>,
         foreseen: Option<Foreseen<'_>>,
         search: Search<'_>,
-        writes: Writes,
     ) -> Result<(), GroupError> {
-        let existing =
-            if let GroupLookup::Found(group) = &admitted.context.group { Some(Arc::clone(group)) } else { None };
-        let is_ours = existing.as_ref().is_some_and(|group| matches!(group.manager, Manager::Us(_)));
-        // The pods of a gang that runs cost no more than this.
-        if is_ours && writes != Writes::None {
+        let Admitted { pod, context, policies, .. } = &*admitted;
+        let Some(cluster) = context.chain.first() else { return Ok(()) };
+        if !matches!(scheduler::for_pod(pod, context, &policies.enforced), Choice::Gang(Scheduler::Volcano, _)) {
             return Ok(());
         }
         let plan = admitted.plan();
-        let establishes = matches!(plan.gang.membership, Membership::Create(_) | Membership::Adopt(_));
-        let needs_volcano = existing.is_none()
-            && (establishes || plan.gang.move_to.is_some() || matches!(plan.gang.membership, Membership::Wait(_)));
-        if needs_volcano && !self.inventory.groups.is_served(search.deadline).await {
-            return Err(GroupError::NoVolcano);
-        }
-        let Admitted { pod, context, policies, .. } = &*admitted;
-        let describes = is_ours && matches!(plan.gang.membership, Membership::Join(_));
-        let Some(cluster) =
-            context.chain.first().filter(|_| (establishes || describes) && admitted.refusal().is_none())
-        else {
-            return Ok(());
+        let exists = match (&plan.gang.membership, &context.group) {
+            (Membership::Create(_) | Membership::Adopt(_), _) => false,
+            (Membership::Join(_), GroupLookup::Found(group)) if matches!(group.manager, Manager::Us(_)) => true,
+            _ => return Ok(()),
         };
         let peers = [Peer {
             pod,
@@ -141,34 +144,20 @@ impl Admitter {
             };
             self.draw_up(request, search).await
         };
-        let spec = match foreseen {
+        let drawn_up = match foreseen {
             Some(Foreseen { group, .. }) => group.get_or_init(draw_up).await.clone(),
             None => draw_up().await,
         };
-        if describes {
-            admitted.warnings.extend(spec.iter().flat_map(|spec| spec.warnings.clone()));
-            admitted.group = spec.ok();
+        let spec = match drawn_up {
+            Err(_) if exists => return Ok(()),
+            drawn_up => drawn_up?,
+        };
+        admitted.warnings.extend(spec.warnings.clone());
+        admitted.group = Some(Arc::clone(&spec));
+        if exists {
             return Ok(());
         }
-        let spec = spec?;
-        let established = timeout_at(search.deadline, self.establish(cluster, &spec, existing, search, writes)).await;
-        admitted.warnings.extend(spec.warnings.clone());
-        admitted.group = Some(spec);
-        if let Some(started) = established.map_err(|_| ApiError::Timeout)?? {
-            admitted.context.group = GroupLookup::Found(Arc::new(started));
-            admitted.group = None;
-        }
-        Ok(())
-    }
-
-    /// Records that the group which the plan counted on can't be made now.
-    fn lose_group(&self, context: &mut Context<'_>, error: &GroupError, search: Search<'_>, writes: Writes) {
-        if writes == Writes::Real {
-            self.writer.report_failure(search.namespace, &context.chain, error);
-        }
-        context.group =
-            if matches!(error, GroupError::NoVolcano) { GroupLookup::NoVolcano } else { GroupLookup::Unavailable };
-        context.obstacles.push(Obstacle::NoGroup { cause: error.to_string() });
+        self.inventory.check_queue(Scheduler::Volcano, spec.fields.queue_name(), search).await
     }
 }
 

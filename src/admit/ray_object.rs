@@ -25,10 +25,7 @@ use crate::{
         ray_spec::{RayObject, RaySpec},
         switches::Switches,
     },
-    sources::{
-        inventory::{POLICIES_NOUN, search::Search},
-        pod_groups::writer::Writes,
-    },
+    sources::inventory::{POLICIES_NOUN, search::Search},
 };
 
 const TURN: Duration = Duration::from_millis(2);
@@ -37,12 +34,10 @@ const TURN: Duration = Duration::from_millis(2);
 pub struct Review {
     now: Assessment,
     before: Option<Assessment>,
-    /// Whether a Ray object that really exists owns this one, so that no person reads the answer.
-    has_ray_parent: bool,
-    /// For an object that is too large to check.
-    pub refusal: Option<String>,
-    /// On that, and on annotations that won't reach the pods.
-    pub advice: Vec<String>,
+    /// The Ray object that owns this one, if it really exists. Its operator can act on no refusal, and gets warnings.
+    pub owner: Option<Arc<Parent>>,
+    /// On annotations that won't reach the pods.
+    advice: Vec<String>,
     /// A failed look-up.
     pub obstacle: Option<Obstacle>,
 }
@@ -54,7 +49,32 @@ impl Review {
     }
 
     pub fn findings(&self) -> impl Iterator<Item = (Consequence, Shortfall<'_>)> {
-        self.now.findings(self.before.as_ref(), !self.has_ray_parent)
+        self.now.findings(self.before.as_ref(), self.owner.is_none())
+    }
+
+    /// For an object that is too large to check.
+    pub fn refusal(&self) -> Option<String> {
+        let (consequence, message) = self.size_fault(self.owner.is_none())?;
+        (consequence == Consequence::Refused).then_some(message)
+    }
+
+    pub fn advice(&self) -> impl Iterator<Item = String> {
+        let warning =
+            self.size_fault(self.owner.is_none()).filter(|(consequence, _)| *consequence != Consequence::Refused);
+        self.advice.iter().cloned().chain(warning.map(|(_, message)| message))
+    }
+
+    /// The owner, if without it the object would be refused.
+    pub fn sparing_owner(&self) -> Option<&Parent> {
+        let owner = self.owner.as_deref()?;
+        let findings = self.now.findings(self.before.as_ref(), true).map(|(consequence, _)| consequence);
+        let mut consequences = findings.chain(self.size_fault(true).map(|(consequence, _)| consequence));
+        consequences.any(|consequence| consequence != Consequence::Warned).then_some(owner)
+    }
+
+    fn size_fault(&self, may_refuse: bool) -> Option<(Consequence, String)> {
+        let before = self.before.as_ref();
+        self.now.oversize(before, may_refuse).or_else(|| self.now.escape(before, may_refuse))
     }
 }
 
@@ -73,26 +93,23 @@ impl Admitter {
         search: Search<'_>,
     ) -> Review {
         let mut obstacle = None;
-        let (now, has_ray_parent) = self.assess(kind, object, audit_budget, search, &mut obstacle).await;
+        let (now, owner) = self.assess(kind, object, audit_budget, search, &mut obstacle).await;
         let before = match old {
             Some(old) => Some(self.assess(kind, old, audit_budget, search, &mut obstacle).await.0),
             None => None,
         };
         let earlier = old.map(|old| &old.metadata.annotations);
-        let mut advice = if has_ray_parent { Vec::new() } else { now.held_back(earlier) };
-        let switches = Switches::of(&[Arc::new(Parent::new(kind, object.metadata.clone()))]);
-        advice.extend(switches.warnings.into_iter().filter(|_| !has_ray_parent));
-        advice.extend((!now.was_audited()).then(|| NOT_AUDITED.to_owned()));
-        let mut refusal = None;
-        match now.oversize(before.as_ref(), !has_ray_parent).or_else(|| now.escape(before.as_ref(), !has_ray_parent)) {
-            Some((Consequence::Refused, message)) => refusal = Some(message),
-            oversize => advice.extend(oversize.map(|(_, message)| message)),
+        let mut advice = Vec::new();
+        if owner.is_none() {
+            advice = now.held_back(earlier);
+            advice.extend(Switches::of(&[Arc::new(Parent::new(kind, object.metadata.clone()))]).warnings);
         }
-        Review { now, before, has_ray_parent, refusal, advice, obstacle }
+        advice.extend((!now.was_audited()).then(|| NOT_AUDITED.to_owned()));
+        Review { now, before, owner, advice, obstacle }
     }
 
     /// The work has a limit and the time has none, so load never decides. It stops at an obstacle that leaves it unreliable.
-    /// Also says whether the object has a Ray parent.
+    /// Also gives the Ray object that owns this one.
     async fn assess(
         &self,
         kind: ParentKind,
@@ -100,7 +117,7 @@ impl Admitter {
         audit_budget: usize,
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
-    ) -> (Assessment, bool) {
+    ) -> (Assessment, Option<Arc<Parent>>) {
         let (chain, chain_obstacle) = self.foreseen_chain(Parent::new(kind, object.metadata.clone()), search).await;
         // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
         let is_watched = |owner: &RayOwner| self.inventory.parents(owner.kind).version().is_some();
@@ -130,7 +147,7 @@ impl Admitter {
                 break;
             }
         }
-        (assessment, chain.len() > 1)
+        (assessment, chain.get(1).cloned())
     }
 
     /// A report for each pod that a Ray object will have, and what any of them would be refused for.
@@ -158,7 +175,6 @@ impl Admitter {
             let no_group =
                 admitted.context.obstacles.iter().filter(|obstacle| matches!(obstacle, Obstacle::NoGroup { .. }));
             let outcome = match admitted.context.group {
-                _ if admitted.refusal().is_some() => "will be refused",
                 GroupLookup::NoVolcano => "will get no gang",
                 _ => "will wait",
             };
@@ -184,7 +200,7 @@ impl Admitter {
         self.inventory.chain(Arc::new(object), search).await
     }
 
-    /// Admits each pod that a Ray object will have, with no writes.
+    /// Admits each pod that a Ray object will have.
     async fn try_pods(
         &self,
         mut parent: Parent,
@@ -198,7 +214,7 @@ impl Admitter {
         for expected in expected_pods(spec, &chain) {
             tokio::task::consume_budget().await;
             let foreseen = Foreseen { chain: &expected.chain, group: &group };
-            self.admit(&expected.pod, Some(foreseen), search, Writes::None).await.iter().for_each(&mut visit);
+            self.inspect(&expected.pod, Some(foreseen), search).await.iter().for_each(&mut visit);
         }
     }
 }

@@ -6,11 +6,14 @@ use super::admitter::Admitter;
 use crate::{
     decide::{
         context::Obstacle,
-        keys::drift::{Drift, unstamped},
-        policy::selection::Selectable,
+        keys::{
+            drift::{Drift, unstamped},
+            hold::Limits,
+        },
+        policy::{rules::Policy, selection::Selectable},
     },
-    model::{names, parent::Parent, pod::Pod, policy::Scheduler},
-    sources::{inventory::search::Search, pod_groups::writer::Writes},
+    model::{names, parent::Parent, pod::Pod},
+    sources::inventory::search::Search,
 };
 
 pub struct Comparison {
@@ -20,35 +23,53 @@ pub struct Comparison {
     pub syncs: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Sync,
+    Audit,
+    /// With other settings than the server's, a key that it rightly wrote can look unwanted.
+    AuditWithoutSettings,
+}
+
 impl Admitter {
     /// `None` if it is not a Ray pod.
-    pub async fn compare(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Result<Comparison, Obstacle>> {
-        let bare = unstamped(pod, &self.inventory.settings);
-        let admitted = self.admit(&bare, None, search, Writes::None).await?;
+    pub async fn compare(
+        &self,
+        pod: &Pod<'_>,
+        purpose: Purpose,
+        search: Search<'_>,
+    ) -> Option<Result<Comparison, Obstacle>> {
+        let mut bare = unstamped(pod, &self.inventory.settings);
+        if purpose == Purpose::Sync {
+            // A pod with no scheduler has no gang, so sync leaves that alone.
+            bare.scheduler = None;
+        }
+        let admitted = self.inspect(&bare, None, search).await?;
         let context = &admitted.context;
         // After a failed look-up there is no telling, and above all nothing may be removed.
         if let Some(obstacle) = context.failed_look_ups().last() {
             return Some(Err(obstacle.clone()));
         }
+        // A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
+        let faulty: Vec<_> = admitted.policies.all.faulty_for(Selectable::of(&bare, context)).collect();
+        let blame = |policy: &Policy| format!("the policy {} is invalid, and may be meant for this pod", policy.name);
+        let unknown_settings =
+            (purpose == Purpose::AuditWithoutSettings).then(|| "the server's settings could not be read".to_owned());
+        let limits = Limits {
+            no_removal: faulty.first().map(|policy| blame(policy)).or(unknown_settings),
+            synced: (purpose == Purpose::Sync).then_some(&admitted.policies.all),
+        };
         let plan = admitted.plan();
-        let mut drift = Drift::new(
-            pod,
-            context.settings,
-            &plan.edits,
-            plan.gang.move_to.and(plan.gang.scheduler).map(Scheduler::name),
-        );
+        let mut drift = Drift::new(pod, context.settings, &plan, &limits);
         let waits = pod.metadata.annotations.filled(names::GROUP_NAME).is_some();
         let advice = if waits { "it is made once that is mended" } else { "mend that, then delete the pod" };
         drift.cannot_mend.extend(context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}")));
         let unapplied = admitted.unapplied(&plan).map(|unapplied| format!("the gang: {unapplied}"));
         drift.cannot_mend.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
-        // A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
-        for policy in admitted.policies.all.faulty_for(Selectable::of(&bare, context)) {
-            let cause = format!("the policy {} is invalid, and may be meant for this pod", policy.name);
-            match policy.faults.in_selection() {
-                Some(_) if !drift.changes.is_empty() => drift.give_up(cause),
-                _ => drift.keep_keys(cause),
-            }
+        if let Some(policy) = faulty.iter().find(|policy| policy.faults.in_selection().is_some())
+            && drift.needs_patch()
+        {
+            drift.give_up(blame(policy));
         }
         Some(Ok(Comparison {
             chain: context.chain.clone(),

@@ -105,11 +105,15 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     let mut audit = Audit::run(&live, &pods).await?;
     audit.judge_objects(&live, &namespace, |object| !is_narrowed || uids.contains(&*object.uid)).await;
     audit.warnings.extend(live.warnings());
+    if !args.filename.is_empty() {
+        // No pod can have a record of policies that are only on trial.
+        audit.unrecorded.clear();
+    }
     if args.fix {
         audit.fix(&live, args.dry_run, args.concurrency.into(), show_progress).await;
     }
 
-    let patchable = audit.pods().filter(|pod| !pod.drift.changes.is_empty() && pod.error.is_none()).count();
+    let patchable = audit.pods().filter(|pod| pod.drift.needs_patch() && pod.error.is_none()).count();
     let closing = match (args.fix, args.dry_run) {
         (true, true) => format!(" {patchable} would be patched (dry run)."),
         (true, false) => format!(" {patchable} patched."),
@@ -118,7 +122,8 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     };
     args.output.print(&audit, |page| output::audit::audit(page, &audit, &closing))?;
     ensure!(audit.unchecked == 0, "{} pods could not be checked; see the warnings", audit.unchecked);
-    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_mend.is_empty());
+    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_mend.is_empty())
+        && audit.unrecorded.iter().all(|unrecorded| unrecorded.pod.error.is_none());
     Ok(if settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -9,14 +9,14 @@ use super::flags::{duration, object_name};
 use crate::{
     admit::admitter::Admitter,
     services::controllers::{
-        groups,
+        groups::{self, GroupController},
         lease::Election,
-        policy_status,
+        pod_events, policy_status,
         sync::{self, SyncController},
     },
     sources::{
         inventory::ray_pods::RayPods,
-        kube::{api_server::ApiServer, throttle::Throttle},
+        kube::{api_server::ApiServer, events::Events, throttle::Throttle},
     },
 };
 
@@ -31,7 +31,7 @@ pub struct ControllerFlags {
     sync: bool,
     /// The Lease by which replicas choose who runs the controllers
     #[arg(long, env = "RAYSTAMP_LEASE", value_name = "NAME", default_value = "raystamp", value_parser = object_name)]
-    lease: String,
+    pub lease: String,
 }
 
 pub struct Leader {
@@ -52,19 +52,27 @@ impl Leader {
         let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController {
             api: api.clone(),
             admitter: Arc::clone(&admitter),
+            events: Events::new(&api),
             throttle: Throttle::steady(sync::WRITES_PER_SECOND),
-            configuration,
+            configuration: configuration.clone(),
         });
         if !tends_groups && !settings.policies {
             return;
         }
         let work = || async {
             let pods = RayPods::new(&api, settings);
+            let groups = GroupController {
+                admitter: &admitter,
+                api: &api,
+                configuration: configuration.as_deref(),
+                idle_limit: flags.pod_group_idle,
+            };
             tokio::join!(
-                OptionFuture::from((tends_groups || sync.is_some()).then(|| pods.follow())),
-                OptionFuture::from(tends_groups.then(|| groups::run(&admitter, &pods, flags.pod_group_idle))),
+                OptionFuture::from(enforcing.then(|| pods.follow())),
+                OptionFuture::from(enforcing.then(|| pod_events::run(&admitter, &api, &pods))),
+                OptionFuture::from(tends_groups.then(|| groups::run(groups, &pods))),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
-                policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some()),
+                policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some(), settings.record_creator),
             );
         };
         Election::new(&api, &namespace, flags.lease.clone()).run(stop, work).await;

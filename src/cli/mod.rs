@@ -10,6 +10,7 @@ mod leader;
 mod logging;
 mod output;
 mod preview;
+mod rights;
 mod serve;
 mod trial;
 

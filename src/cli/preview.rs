@@ -31,8 +31,8 @@ pub struct PreviewArgs {
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default", value_parser = object_name)]
     namespace: String,
-    /// The server's setting. With deny, pods whose PodGroup can't be made count as refused
-    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "allow")]
+    /// The server's setting, which says what a failed look-up does to the pod
+    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "deny")]
     on_error: OnError,
     #[command(flatten)]
     output: OutputFlags,

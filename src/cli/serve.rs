@@ -21,7 +21,7 @@ use super::{
     flags::{ClusterFlags, DecisionFlags, duration, object_name},
     leader::{ControllerFlags, Leader},
     logging::LogFlags,
-    output, trial,
+    output, rights, trial,
 };
 use crate::{
     admit::admitter::Admitter,
@@ -34,9 +34,10 @@ use crate::{
             keeper::{CaSecret, CertificateKeeper},
             serving::{Serving, acceptor},
         },
-        webhook,
+        webhook::{self, Webhook, callers::Callers},
     },
     sources::{
+        addresses::Addresses,
         health::readiness::Readiness,
         inventory::Inventory,
         manifests::{self, checks},
@@ -62,7 +63,7 @@ pub struct ServeArgs {
     #[arg(long, env = "RAYSTAMP_OBJECTS", value_name = "PATH", value_delimiter = ',')]
     objects: Vec<PathBuf>,
     /// What a failed look-up does to the pod
-    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "allow")]
+    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "deny")]
     on_error: OnError,
     /// Whether decisions take effect
     #[arg(long, env = "RAYSTAMP_MODE", default_value = "enforce")]
@@ -73,6 +74,9 @@ pub struct ServeArgs {
     /// How long to keep serving after SIGTERM, while the Service forgets this replica
     #[arg(long, env = "RAYSTAMP_SHUTDOWN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     shutdown_delay: Duration,
+    /// A namespace besides kube-system whose pods may pass on the API server's calls (repeatable)
+    #[arg(long, env = "RAYSTAMP_TRUSTED_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = object_name)]
+    trusted_namespace: Vec<String>,
     #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
@@ -150,8 +154,15 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
 
     admitter.inventory.follow(&readiness, &mut tasks);
     let shutdown = Shutdown::default();
+    let mut webhook = Webhook { admitter: Arc::clone(&admitter), mode: args.mode, callers: None, rights: Vec::new() };
     if let Some(api) = &api {
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
+        if args.tls.client_ca.is_none() {
+            let trusted_namespaces = [args.trusted_namespace, vec!["kube-system".to_owned()]].concat();
+            webhook.callers = Some(Callers::new(Addresses { api: api.clone(), trusted_namespaces }));
+        }
+        let lease = [namespace.as_str(), &args.controllers.lease];
+        webhook.rights = rights::needed(&admitter.inventory.settings, args.mode, webhook.callers.is_some(), lease);
         let leader = Leader {
             flags: args.controllers,
             api: api.clone(),
@@ -183,7 +194,7 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     };
     tasks.spawn(admin.run(admin_listener));
     let server = Server {
-        router: webhook::router(admitter, args.mode),
+        router: webhook::router(webhook),
         tls: Some(acceptor),
         connection_limit: WEBHOOK_CONNECTIONS,
         shutdown: shutdown.clone(),

@@ -12,7 +12,7 @@ use crate::{
     decide::{certs::pki, keys::held_back},
     model::{metadata::Field, names, parent::ParentKind, pod::Incoming},
     services::tls::serving::Serving,
-    sources::{inventory::search::Search, manifests::manifest::Manifest, pod_groups::writer::Writes},
+    sources::{inventory::search::Search, manifests::manifest::Manifest},
 };
 
 pub fn serve_throwaway_pair(serving: &Serving) -> anyhow::Result<()> {
@@ -27,7 +27,7 @@ pub async fn introduction(admitter: &Admitter, address: SocketAddr, manifests: &
     let object = sample_pod(manifests);
     let pod = Incoming::deserialize(&object)?.into_pod();
     let mut page = Page { text: "\nA new Ray pod would get these keys.\n".to_owned(), colour: false };
-    if let Some(admitted) = admitter.admit(&pod, None, Search::patient(&pod.metadata.namespace), Writes::None).await {
+    if let Some(admitted) = admitter.inspect(&pod, None, Search::patient(&pod.metadata.namespace)).await {
         pods::report(&mut page, pod.metadata.display_name(), &admitted.report(false));
     }
     Ok(format!(

@@ -11,7 +11,7 @@ use super::{
     live::{InspectError, Live, pod_of},
 };
 use crate::{
-    admit::running::Comparison,
+    admit::running::{Comparison, Purpose},
     decide::{
         admission::validation::Consequence,
         context::{Mode, Obstacle},
@@ -34,6 +34,8 @@ const ATTEMPTS: usize = 4;
 pub struct Audit {
     pub checked: usize,
     pub clusters: Vec<ClusterDrift>,
+    /// Pods that have the right keys, and no current record to protect them.
+    pub unrecorded: Vec<Unrecorded>,
     /// Pods whose parent was not found, as namespace/name.
     pub orphans: Vec<String>,
     /// Namespaces that were passed over, since the webhook doesn't select them.
@@ -50,6 +52,13 @@ pub struct Refusal {
     pub namespace: String,
     pub object: String,
     pub reasons: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Unrecorded {
+    pub namespace: String,
+    #[serde(flatten)]
+    pub pod: PodDrift,
 }
 
 #[derive(Debug, Serialize)]
@@ -91,21 +100,13 @@ impl Audit {
                 Some(Err(_)) => audit.orphans.push(format!("{namespace}/{name}")),
                 Some(Ok(comparison)) => {
                     audit.checked += 1;
-                    if !comparison.drift.is_empty() {
-                        let found = PodDrift {
-                            name,
-                            patch: comparison.drift.patch(&pod.metadata),
-                            drift: comparison.drift,
-                            fixed: false,
-                            error: None,
-                        };
-                        clusters
-                            .entry((
-                                namespace.to_owned(),
-                                comparison.chain.first().map(ToString::to_string).unwrap_or_default(),
-                            ))
-                            .or_default()
-                            .push(found);
+                    let Comparison { chain, drift, .. } = comparison;
+                    let pod = PodDrift { name, patch: drift.patch(&pod.metadata), drift, fixed: false, error: None };
+                    if !pod.drift.is_empty() {
+                        let parent = chain.first().map(ToString::to_string).unwrap_or_default();
+                        clusters.entry((namespace.to_owned(), parent)).or_default().push(pod);
+                    } else if pod.drift.needs_patch() {
+                        audit.unrecorded.push(Unrecorded { namespace: namespace.to_owned(), pod });
                     }
                 }
             }
@@ -149,7 +150,7 @@ impl Audit {
                     Consequence::WouldRefuse => Some(format!("once enforced, {shortfall}")),
                     Consequence::Warned => None,
                 });
-                let reasons: Vec<String> = findings.chain(review.refusal.clone()).collect();
+                let reasons: Vec<String> = findings.chain(review.refusal()).collect();
                 if !reasons.is_empty() && review.obstacle.is_none() {
                     let object = format!("{}/{}", kind.name(), metadata.name);
                     self.refusals.push(Refusal { namespace: metadata.namespace.to_string(), object, reasons });
@@ -175,7 +176,8 @@ impl Audit {
             .iter_mut()
             .flat_map(|ClusterDrift { namespace, pods, .. }| pods.iter_mut().map(|pod| (&**namespace, pod)));
         let mends: Vec<_> = pods
-            .filter(|(_, pod)| !pod.drift.changes.is_empty())
+            .chain(self.unrecorded.iter_mut().map(|Unrecorded { namespace, pod }| (&**namespace, pod)))
+            .filter(|(_, pod)| pod.drift.needs_patch())
             .map(|(namespace, pod)| pod.mend(live, namespace, dry_run))
             .collect();
         let total = mends.len();
@@ -187,12 +189,8 @@ impl Audit {
 }
 
 async fn compare(live: &Live, pod: &Pod<'_>) -> Option<Result<Comparison, Obstacle>> {
-    let mut compared = live.admitter.compare(pod, Search::patient(&pod.metadata.namespace)).await?;
-    // With other settings than the server's, a key that it rightly wrote can look unwanted.
-    if let (Ok(comparison), Err(_)) = (&mut compared, &live.installation.settings) {
-        comparison.drift.keep_keys("the server's settings could not be read");
-    }
-    Some(compared)
+    let purpose = if live.installation.settings.is_ok() { Purpose::Audit } else { Purpose::AuditWithoutSettings };
+    live.admitter.compare(pod, purpose, Search::patient(&pod.metadata.namespace)).await
 }
 
 impl PodDrift {

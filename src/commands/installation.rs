@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::{
     decide::context::Mode,
-    model::{names, selector::Selector},
+    model::{names, registration::Registration, selector::Selector},
     sources::kube::{api_error::ApiError, api_server::ApiServer, registration},
 };
 
@@ -22,6 +22,18 @@ pub struct Published {
     pub pod_groups: bool,
     pub policies: bool,
     pub record_creator: bool,
+    /// The names of the chart's ValidatingAdmissionPolicies, and of their bindings.
+    #[serde(default)]
+    pub admission_policies: Vec<String>,
+}
+
+impl Published {
+    pub fn of(registration: &Registration) -> Result<Self, String> {
+        let annotations = registration.metadata.annotations.as_ref();
+        let json =
+            annotations.and_then(|map| map.get(names::SETTINGS)).ok_or("the installed chart doesn't publish them")?;
+        serde_json::from_str(json).map_err(|error| format!("the annotation {} is unreadable: {error}", names::SETTINGS))
+    }
 }
 
 pub struct Installation {
@@ -40,13 +52,7 @@ impl Installation {
             found => found,
         };
         let settings = match &found {
-            Ok(Some(found)) => {
-                match found.metadata.annotations.as_ref().and_then(|annotations| annotations.get(names::SETTINGS)) {
-                    Some(json) => serde_json::from_str(json)
-                        .map_err(|error| format!("the annotation {} is unreadable: {error}", names::SETTINGS)),
-                    None => Err("the installed chart doesn't publish them".to_owned()),
-                }
-            }
+            Ok(Some(found)) => Published::of(found),
             Ok(None) => Err("raystamp's webhook configuration was not found".to_owned()),
             Err(error) => Err(briefly(error)),
         };

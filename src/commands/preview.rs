@@ -25,7 +25,6 @@ use crate::{
         inventory::search::Search,
         kube::cache::ObjectRef,
         manifests::{documents::FLEET_KINDS, error::ManifestError, manifest::Manifest},
-        pod_groups::writer::Writes,
     },
 };
 
@@ -102,7 +101,7 @@ impl Previewer<'_> {
         }
         let group = tokio::sync::OnceCell::new();
         let foreseen = (!chain.is_empty()).then_some(Foreseen { chain: &chain, group: &group });
-        if let Some(admitted) = self.admitter.admit(&pod, foreseen, search, Writes::None).await {
+        if let Some(admitted) = self.admitter.inspect(&pod, foreseen, search).await {
             preview.add((admitted.report(true), admitted.refusal().cloned()));
         }
         Ok(preview)
@@ -156,8 +155,8 @@ impl Previewer<'_> {
                 Consequence::Warned => {}
             }
         }
-        preview.refusals.extend(review.refusal);
-        preview.warnings.extend(review.advice);
+        preview.refusals.extend(review.refusal());
+        preview.warnings.extend(review.advice());
         Ok(preview)
     }
 }

@@ -133,9 +133,9 @@ impl Obstacle {
         }
     }
 
-    /// Whether `--on-error deny` refuses the pod for it.
+    /// Whether `--on-error deny` refuses the pod for it. A pod whose group isn't usable yet can wait instead.
     pub fn is_error(&self) -> bool {
-        !matches!(self, Self::ParentNotFound { .. })
+        matches!(self, Self::ReadFailed { .. })
     }
 }
 

@@ -13,21 +13,32 @@ use super::{
         held_back,
         markers::AnnotationBudget,
         owner_labels,
+        record::{Claim, Record},
     },
     policy::{precedence, selection::Selection},
 };
 use crate::model::{metadata::Field, names, pod::Pod, policy::Scheduler};
+
+const GANG_KEYS: [(Field, &str); 4] = [
+    (Field::Annotation, names::GROUP_NAME),
+    (Field::Annotation, names::TASK_SPEC),
+    (Field::Label, names::GANG_MEMBER),
+    (Field::Label, names::KAI_QUEUE),
+];
 
 #[derive(Debug)]
 pub struct Plan<'a> {
     pub edits: Edits<'a>,
     pub skips: Vec<Skip<'a>>,
     pub gang: Gang<'a>,
+    pub claims: Vec<Claim<'a>>,
+    pub record: Record<'a>,
 }
 
 pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Selection) -> Plan<'a> {
     let mut skips = Vec::new();
-    let mut wanted = precedence::choose(pod, context, policies, &mut skips);
+    let mut claims = Vec::new();
+    let mut wanted = precedence::choose(pod, context, policies, &mut skips, &mut claims);
     let (mut gang, mut gang_edits) = match scheduler::for_pod(pod, context, policies) {
         Choice::Neither(reason) => (Gang::outside(reason), Vec::new()),
         Choice::Gang(Scheduler::Volcano, move_to) => volcano::place(pod, context, policies, move_to),
@@ -62,7 +73,45 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
         gang = Gang::without(gang.scheduler, "the Volcano keys don't fit in the pod's annotations");
     }
     skips.extend(gang_edits.iter().chain(&wanted).map(|edit| edit.skipped(Reason::TooLarge)));
-    Plan { edits: budget.into_edits(), skips, gang }
+
+    let mut record = Record::default();
+    claims
+        .iter()
+        .filter(|claim| claim.is_forced || budget.lists(claim.field, claim.key))
+        .for_each(|claim| record.add(claim));
+    record.protected.extend(protected_gang_keys(pod, context, policies, &budget));
+    Plan { edits: budget.into_edits(&record), skips, gang, claims, record }
+}
+
+/// Those that raystamp writes now, wrote before, or would have written if the pod hadn't brought the same value.
+fn protected_gang_keys(
+    pod: &Pod<'_>,
+    context: &Context<'_>,
+    policies: &Selection,
+    budget: &AnnotationBudget<'_>,
+) -> Vec<(Field, &'static str)> {
+    let stored = Record::read(&pod.metadata);
+    let is_derived = |key: &str, value: &str| {
+        let group = pod.metadata.annotations.filled(names::GROUP_NAME);
+        let is_member = || group.is_some() && volcano::our_group(context).ok().as_deref() == group;
+        match key {
+            names::KAI_QUEUE => policies.queue(Scheduler::Kai).is_some_and(|(queue, _)| queue == value),
+            names::TASK_SPEC => {
+                is_member()
+                    && pod.group(context.role).is_some_and(|group| volcano::task_of(context.role, group) == value)
+            }
+            _ => is_member(),
+        }
+    };
+    let is_protected = |&(field, key): &(Field, &str)| match budget.taken(field, key) {
+        Some(edit) => !edit.source.is_tracked(),
+        None => pod
+            .metadata
+            .field(field)
+            .get(key)
+            .is_some_and(|value| stored.protects(field, key) || is_derived(key, value)),
+    };
+    GANG_KEYS.into_iter().filter(is_protected).collect()
 }
 
 /// Leaves in the lists what doesn't fit. An edit that shrinks a value makes room, so this goes round until nothing

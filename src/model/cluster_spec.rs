@@ -29,6 +29,8 @@ pub struct ClusterSpec {
     pub generation: i64,
     /// Why the cluster has no use for a group now.
     pub at_rest: Option<&'static str>,
+    /// Whether KubeRay leaves it to another controller, such as MultiKueue, which may run it in another cluster.
+    pub is_delegated: bool,
     /// The head's first.
     pub templates: Result<Vec<Template>, SizeError>,
 }
@@ -64,6 +66,7 @@ impl ClusterSpec {
             api_version: (*cluster.api_version).into(),
             generation: cluster.metadata.generation,
             at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
+            is_delegated: spec.as_ref().is_ok_and(|spec| !matches!(&*spec.managed_by, "" | "ray.io/kuberay-operator")),
             templates: spec.and_then(|spec| templates(&spec, false)),
         }
     }
@@ -74,6 +77,7 @@ impl ClusterSpec {
             api_version: "ray.io/v1".into(),
             generation: 0,
             at_rest: None,
+            is_delegated: false,
             templates: templates(spec, with_submitter),
         }
     }

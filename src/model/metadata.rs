@@ -142,6 +142,15 @@ impl Field {
         self.pick(names::ANNOTATIONS_MARKER, names::LABELS_MARKER)
     }
 
+    /// The annotation that lists this map's protected keys.
+    pub fn protected_list(self) -> &'static str {
+        self.pick(names::PROTECTED_ANNOTATIONS, names::PROTECTED_LABELS)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.pick("annotation", "label")
+    }
+
     /// The rule that this entry breaks, if the API server would refuse it.
     pub fn broken_rule(self, key: &str, value: &str) -> Option<&'static str> {
         match self {
@@ -155,7 +164,7 @@ impl Field {
 
 impl fmt::Display for Field {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.pick("annotation", "label"))
+        formatter.write_str(self.name())
     }
 }
 

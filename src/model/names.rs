@@ -46,6 +46,12 @@ pub const SUBMITTER: &str = "raystamp.io/submitter";
 pub const GANG_MEMBER: &str = "raystamp.io/gang-member";
 pub const ANNOTATIONS_MARKER: &str = "raystamp.io/annotations";
 pub const LABELS_MARKER: &str = "raystamp.io/labels";
+/// The label by which the chart's admission policy finds a pod that has protected keys, and the lists of those.
+pub const PROTECTED: &str = "raystamp.io/protected";
+pub const PROTECTED_ANNOTATIONS: &str = "raystamp.io/protected-annotations";
+pub const PROTECTED_LABELS: &str = "raystamp.io/protected-labels";
+/// Which policy gave each key.
+pub const SOURCES: &str = "raystamp.io/sources";
 /// On a Ray object: who made it, which workload it is part of, and its owner's two switches.
 pub const CREATOR: &str = "raystamp.io/creator";
 pub const WORKLOAD: &str = "raystamp.io/workload";
@@ -60,4 +66,9 @@ pub const ROTATE: &str = "raystamp.io/rotate";
 
 pub fn is_marker(key: &str) -> bool {
     matches!(key, ANNOTATIONS_MARKER | LABELS_MARKER)
+}
+
+/// Whether it is a marker, or part of a pod's record.
+pub fn is_bookkeeping(key: &str) -> bool {
+    is_marker(key) || matches!(key, PROTECTED | PROTECTED_ANNOTATIONS | PROTECTED_LABELS | SOURCES)
 }

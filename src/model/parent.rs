@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{
     cluster_spec::ClusterSpec,
     managed_fields::written_by_operator,
@@ -82,9 +84,12 @@ impl RayOwner {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parent {
     pub kind: ParentKind,
+    pub namespace: Box<str>,
     pub name: Box<str>,
     pub uid: Box<str>,
     pub generation: i64,
+    /// `None` if it is not stored yet.
+    pub created: Option<Timestamp>,
     pub labels: Pairs<'static>,
     pub annotations: Pairs<'static>,
     pub owner: Option<RayOwner>,
@@ -121,7 +126,9 @@ impl Parent {
         Self {
             kind,
             copied: (kind == ParentKind::Cluster && owner.is_some()).then(|| Box::new(CopiedKeys::of(&metadata))),
+            namespace: (*metadata.namespace).into(),
             name: metadata.display_name().into(),
+            created: metadata.creation_timestamp.parse().ok(),
             uid: (*metadata.uid).into(),
             generation: metadata.generation,
             owner,

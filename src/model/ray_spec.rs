@@ -34,6 +34,7 @@ pub struct RaySpec<'a> {
     pub head_group_spec: Option<Group<'a>>,
     pub worker_group_specs: Groups<'a>,
     pub suspend: Option<bool>,
+    pub managed_by: Text<'a>,
     pub enable_in_tree_autoscaling: Option<bool>,
     pub autoscaler_options: Option<AutoscalerOptions>,
     pub gcs_fault_tolerance_options: Option<IgnoredAny>,

@@ -22,11 +22,17 @@ impl<'a> Workload<'a> {
     /// As recorded on the nearest object that has a record. Unlike an owner reference, no tenant can edit that.
     pub fn recorded(chain: &'a [Arc<Parent>]) -> Option<Self> {
         let mut objects = chain.iter().filter(|object| object.kind.has_records());
-        let (kind, rest) = objects.find_map(|object| object.annotations.get(names::WORKLOAD))?.split_once('/')?;
+        let (holder, record) = objects.find_map(|object| Some((object, object.annotations.get(names::WORKLOAD)?)))?;
+        let (kind, rest) = record.split_once('/')?;
         let (name, creator) = rest.split_once('/')?;
-        // An object made with generateName was recorded before it had a name.
-        let top = chain.iter().find(|object| name.is_empty() && object.kind.name() == kind);
-        Some(Self { kind, name: top.map_or(name, |top| &top.name), creator })
+        // An object made with generateName was recorded before it had a name. One that is younger only has the same name.
+        let is_top = |object: &&Arc<Parent>| {
+            let is_younger = object.created.zip(holder.created).is_some_and(|(top, holder)| top > holder);
+            object.kind.name() == kind && (name.is_empty() || (*object.name == *name && !is_younger))
+        };
+        let Some(top) = chain.iter().find(is_top) else { return Some(Self { kind, name, creator }) };
+        // An administrator corrects the creator on the top object alone.
+        Some(Self { kind, name: &top.name, creator: top.annotations.get(names::CREATOR).unwrap_or(creator) })
     }
 }
 

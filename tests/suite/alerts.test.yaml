@@ -6,6 +6,8 @@ tests:
       - {series: 'raystamp_missed_pods_total{reason="read_failed"}', values: "0x30 1x30"}
       - {series: 'apiserver_admission_webhook_fail_open_count{name="pods.raystamp.io"}', values: "4x30 5x30"}
       - {series: 'apiserver_admission_webhook_fail_open_count{name="other.example.com"}', values: "0+1x60"}
+      - {series: 'apiserver_admission_webhook_rejection_count{name="pods.raystamp.io", error_type="calling_webhook_error"}', values: "4x30 5x30"}
+      - {series: 'apiserver_admission_webhook_rejection_count{name="require.raystamp.io", error_type="no_error"}', values: "0+1x60"}
       - {series: 'raystamp_leader', values: "1x30 stale"}
       - {series: 'raystamp_cache_age_seconds{resource="rayclusters.ray.io"}', values: "9x30 200+60x30"}
       - {series: 'raystamp_certificate_expiry_timestamp_seconds{pod="a"}', values: "606000x60"}
@@ -19,6 +21,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="RaystampMissedPods"}', value: 1}
           - {labels: '{alertname="RaystampNotReached"}', value: 1}
+          - {labels: '{alertname="RaystampBlockingPods"}', value: 1}
           - {labels: '{alertname="RaystampDown"}', value: 1}
           - {labels: '{alertname="RaystampCacheStale"}', value: 1}
           - {labels: '{alertname="RaystampCertificateExpiring"}', value: 1}

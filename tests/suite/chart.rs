@@ -4,7 +4,10 @@ use std::process::Command;
 
 use crate::{
     prelude::*,
-    testbed::chart::{render, template, with_chart},
+    testbed::{
+        chart::{render, template, with_chart},
+        process::tool,
+    },
 };
 
 const EVERYTHING: &[&str] = &[
@@ -43,7 +46,7 @@ fn each_helm_renders_the_same_bytes_twice_and_the_same_objects_as_the_other() {
             let run = || finish(&mut with_chart(Command::new(helm), "template", values)).ok();
             let text = run();
             assert_eq!(text, run());
-            for word in ["caBundle", "runAsUser", "runAsGroup", "fsGroup"] {
+            for word in ["caBundle:", "runAsUser", "runAsGroup", "fsGroup"] {
                 assert!(!text.contains(word), "{word}");
             }
             let mut objects: Vec<Value> = serde_saphyr::from_str_multiple(&text).unwrap();
@@ -89,12 +92,15 @@ fn options_reach_the_objects() {
     assert_eq!(of_kind(&defaults, "Secret").get("data"), None);
 
     let changed =
-        render(&["hostNetwork=true", "port=9443", "webhook.name=zz", "failurePolicy=Fail", "image.tag=20261225"]);
+        render(&["hostNetwork=true", "port=9443", "webhook.name=zz", "failurePolicy=Ignore", "image.tag=20261225"]);
     assert_eq!(of_kind(&changed, "MutatingWebhookConfiguration").name(), "zz");
     assert_eq!(pod(&changed)["dnsPolicy"], "ClusterFirstWithHostNet");
     assert_eq!(pod(&changed)["containers"][0]["image"], "raystamp:20261225");
-    assert!(pod(&changed)["containers"][0]["args"].as_array().unwrap().contains(&json!("--on-error=deny")));
-    assert!(!template(&["failurePolicy=Fail", "mode=audit"]).ok().contains("failurePolicy: Fail"));
+    assert!(pod(&changed)["containers"][0]["args"].as_array().unwrap().contains(&json!("--on-error=allow")));
+    assert!(pod(&defaults)["containers"][0]["args"].as_array().unwrap().contains(&json!("--on-error=deny")));
+    for object in render(&["failurePolicy=Fail", "mode=audit"]) {
+        assert!(object["webhooks"].as_array().into_iter().flatten().all(|hook| hook["failurePolicy"] == "Ignore"));
+    }
 
     let everything = render(EVERYTHING);
     let configuration = of_kind(&everything, "MutatingWebhookConfiguration");
@@ -117,11 +123,21 @@ fn rights_exist_only_for_features_that_are_on() {
         || right.contains('*')));
     assert!(defaults.contains(&"patch secrets/raystamp-ca".to_owned()));
     let reading = ["get ", "list ", "watch "];
-    let least = rights(&["tls.mode=cert-manager", "podGroups.enabled=false", "policies.enabled=false"]);
+    let least =
+        rights(&["tls.mode=cert-manager", "podGroups.enabled=false", "policies.enabled=false", "recordCreator=false"]);
     assert!(
         least.iter().all(|right| reading.iter().any(|verb| right.starts_with(verb))
             && !right.contains("secrets")
-            && !right.ends_with(" pods")),
+            && right != "watch pods"),
         "{least:?}"
     );
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_kubernetes_without_admission_policies_is_refused_with_the_version_that_has_them() {
+    let on = |version: &str| finish(with_chart(tool("helm"), "template", &[]).args(["--kube-version", version]));
+    let old = on("1.29.9");
+    assert!(old.code != 0 && old.stderr.contains(">=1.30"), "{}", old.stderr);
+    on("v1.30.2-eks-1552ad0").ok();
 }

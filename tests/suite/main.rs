@@ -9,7 +9,6 @@ mod offline;
 mod released;
 #[path = "../testbed/mod.rs"]
 mod testbed;
-mod tutorial;
 mod wire;
 
 mod prelude {

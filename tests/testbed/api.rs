@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     http::{Answer, Client},
-    objects::{Object, object},
+    objects::{Object, object, plain_pod, ray_job},
     process::{Finished, finish, tool},
     until, upstream,
 };
@@ -25,15 +25,20 @@ const CLUSTER_SCOPED: &[&str] = &[
     "Queue",
     "RayPodPolicy",
     "RuntimeClass",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
 ];
 
 pub const RAY_KINDS: [&str; 4] = ["RayCluster", "RayJob", "RayService", "RayCronJob"];
 
+#[derive(Clone)]
 pub struct Api {
     pub url: String,
     pub kubeconfig: PathBuf,
     client: Client,
+    /// The user to impersonate.
+    user: Option<String>,
 }
 
 fn plural(kind: &str) -> String {
@@ -71,12 +76,44 @@ impl Api {
         let ca = folder.join("ca.crt");
         let kubeconfig = folder.join("admin.kubeconfig");
         write_kubeconfig(&kubeconfig, &url, &ca, ADMIN_TOKEN);
-        Self { url, kubeconfig, client: Client::new(&ca, None) }
+        Self { url, kubeconfig, client: Client::new(&ca, None), user: None }
+    }
+
+    pub fn acting_as(&self, user: &str) -> Self {
+        Self { user: Some(user.to_owned()), ..self.clone() }
+    }
+
+    /// Binds `user` to the built-in role `edit` in a namespace, and lets it edit Ray objects there.
+    pub fn editor(&self, user: &str, namespace: &str) -> Self {
+        let rbac = |kind, name| object("rbac.authorization.k8s.io/v1", kind, name);
+        // Without a controller manager, nothing else fills the role from its parts.
+        if self.get(&rbac("ClusterRole", "edit"))["rules"].is_null() {
+            let parts = ["system:aggregate-to-edit", "system:aggregate-to-view"];
+            let rules = parts.map(|name| self.get(&rbac("ClusterRole", name))["rules"].as_array().unwrap().clone());
+            self.patch(&rbac("ClusterRole", "edit"), json!({"rules": rules.concat()})).ok();
+        }
+        let ray = json!({"apiGroups": ["ray.io"], "resources": RAY_KINDS.map(plural), "verbs": ["*"]});
+        self.try_create(&rbac("ClusterRole", "ray-edit").merged(json!({"rules": [ray]})));
+        for role in ["edit", "ray-edit"] {
+            let binding =
+                json!({"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [{"kind": "User", "name": user}]});
+            let name = format!("{role}-{user}");
+            self.create(
+                &object("rbac.authorization.k8s.io/v1", "RoleBinding", &name).namespace(namespace).merged(binding),
+            );
+        }
+        let editor = self.acting_as(user);
+        for kind in [plain_pod(), ray_job("any")].map(|kind| kind.namespace(namespace)) {
+            until("the editor's rights", || editor.call("GET", &collection(&kind), &Value::Null).code == 200);
+        }
+        editor
     }
 
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Answer {
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let headers = [("authorization", &*format!("Bearer {ADMIN_TOKEN}")), ("content-type", content_type)];
+        let token = format!("Bearer {ADMIN_TOKEN}");
+        let mut headers = vec![("authorization", &*token), ("content-type", content_type)];
+        headers.extend(self.user.as_deref().map(|user| ("impersonate-user", user)));
         let body = if body.is_null() { String::new() } else { body.to_string() };
         self.client.send(method, &format!("{}{path}", self.url), &headers, body.as_bytes())
     }
@@ -101,6 +138,13 @@ impl Api {
         if answer.code == 404 { Value::Null } else { answer.ok() }
     }
 
+    /// For what a controller is about to make.
+    #[track_caller]
+    pub fn await_stored(&self, object: &Value) -> Value {
+        until(object.name(), || !self.get(object).is_null());
+        self.get(object)
+    }
+
     /// The stored objects of this one's kind and namespace.
     pub fn list(&self, like: &Value) -> Vec<Value> {
         self.call("GET", &collection(like), &Value::Null).ok()["items"].as_array().unwrap().clone()
@@ -108,6 +152,10 @@ impl Api {
 
     pub fn patch(&self, object: &Value, patch: Value) -> Answer {
         self.call("PATCH", &path(object), &patch)
+    }
+
+    pub fn rehearse_patch(&self, object: &Value, patch: Value) -> Answer {
+        self.call("PATCH", &format!("{}?dryRun=All", path(object)), &patch)
     }
 
     #[track_caller]
@@ -131,6 +179,7 @@ impl Api {
                 .env("KUBECONFIG", &self.kubeconfig)
                 .arg("--cache-dir")
                 .arg(self.kubeconfig.with_file_name("cache"))
+                .args(self.user.iter().map(|user| format!("--as={user}")))
                 .args(args),
         )
     }

@@ -28,3 +28,7 @@ pub fn render(values: &[&str]) -> Vec<Value> {
     let parse = || serde_saphyr::from_str_multiple(&template(values).ok()).unwrap();
     RENDERED.lock().entry(values.join(" ")).or_insert_with(parse).clone()
 }
+
+pub fn is_crd(object: &Value) -> bool {
+    object["kind"] == "CustomResourceDefinition"
+}

@@ -47,7 +47,8 @@ fn etcd(folder: &Path, host: &str) -> Command {
 fn apiserver(folder: &Path, host: &str) -> Command {
     fs::write(folder.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).unwrap();
     let mut command = tool("kube-apiserver");
-    command.current_dir(folder).args([
+    // Collecting garbage less often saves it a third of its CPU time.
+    command.env("GOGC", "400").current_dir(folder).args([
         &format!("--etcd-servers=http://{host}:23790"),
         &format!("--bind-address={host}"),
         &format!("--advertise-address={host}"),

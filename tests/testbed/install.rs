@@ -122,7 +122,9 @@ impl Plane {
             if rendered["kind"] == "Service" {
                 rendered["spec"] = json!({"clusterIP": self.service_ip(), "ports": [{"port": SERVICE_PORT}]});
             }
-            self.create(&rendered);
+            if !chart::is_crd(&rendered) || self.get(&rendered).is_null() {
+                self.create(&rendered);
+            }
         }
         self.await_kind("raystamp.io/v1alpha1", "RayPodPolicy");
     }

@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::{
     api::{Api, Schemas},
+    chart::{self, is_crd},
     control_plane::ControlPlane,
 };
 
@@ -31,7 +32,7 @@ impl Deref for Plane {
 }
 
 impl Plane {
-    /// With the Ray, Volcano and AppWrapper CRDs.
+    /// With the Ray, Volcano, AppWrapper and RayPodPolicy CRDs.
     pub fn start() -> Self {
         Self::shared(Some(Schemas::Small))
     }
@@ -61,6 +62,8 @@ impl Plane {
         let mut control_plane = ControlPlane::start(&[]);
         if let Some(schemas) = crds {
             control_plane.api.install_all_crds(schemas);
+            // The API server delays each create by 2 s while a CRD is new.
+            control_plane.api.create(chart::render(&[]).iter().find(|object| is_crd(object)).unwrap());
         }
         control_plane.keep_for_reuse();
         Self::new(control_plane, crds, true)

@@ -14,6 +14,13 @@ groups:
         annotations:
           summary: Ray pods were admitted without reaching raystamp
           description: Run raystamp doctor, then raystamp audit -A.
+      - alert: RaystampBlockingPods
+        expr: sum(increase(apiserver_admission_webhook_rejection_count{name=~".*[.]raystamp[.]io", error_type="calling_webhook_error"}[10m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: New Ray pods or Ray objects wait, since the API server gets no answer from raystamp
+          description: Run raystamp doctor.
       - alert: RaystampDown
         expr: absent(raystamp_leader)
         for: 5m

@@ -12,9 +12,18 @@
 {{- $_ := set $lists $flag (concat (get $lists $flag) (regexReplaceAll "^--[a-z-]+[= ]" . "" | splitList ",")) }}
 {{- end }}
 {{- end }}
+{{- $records := not (not .Values.recordCreator) -}}
+{{- if contains "--record-creator" $args }}
+{{- $records = regexMatch "--record-creator([= ]true| --|$)" $args }}
+{{- end }}
+{{- $guards := list "protected-keys" "own-webhooks" -}}
+{{- if $records }}{{ $guards = append $guards "creators" }}{{ end }}
+{{- if .Values.sync.enabled }}{{ $guards = append $guards "own-pod-edits" }}{{ end }}
+{{- $names := list -}}
+{{- range $guards }}{{ $names = append $names (printf "%s-%s" (include "raystamp.fullname" $) .) }}{{ end }}
 {{- dict "mode" .Values.mode "parentByLabel" .Values.parentByLabel "parentLabels" (get $lists "parent-label")
   "volcanoSchedulers" (get $lists "volcano-scheduler") "podGroups" .Values.podGroups.enabled "policies" .Values.policies.enabled
-  "recordCreator" (or .Values.recordCreator (regexMatch "--record-creator([= ]true| --|$)" $args)) | toJson -}}
+  "recordCreator" $records "admissionPolicies" $names | toJson -}}
 {{- end -}}
 
 {{- define "raystamp.webhookMetadata" -}}
@@ -26,6 +35,15 @@ labels: {{- include "raystamp.labels" . | nindent 2 }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "raystamp.fullname" .)) }}
 {{- end }}
 annotations: {{- toYaml $annotations | nindent 2 }}
+{{- end -}}
+
+{{- define "raystamp.namespaceSelector" -}}
+{{- $selector := deepCopy .Values.webhook.namespaceSelector }}
+{{- with concat .Values.webhook.excludeNamespaces (ternary (list .Release.Namespace) list .Values.webhook.excludeReleaseNamespace) | uniq }}
+{{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" . }}
+{{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) $excluded) }}
+{{- end }}
+{{- toYaml $selector }}
 {{- end -}}
 
 {{/* What every webhook has in common. Takes the root context, a path and the webhook's name. */}}
@@ -42,11 +60,7 @@ clientConfig:
   {{- with $root.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}
-{{- $selector := deepCopy $webhook.namespaceSelector }}
-{{- with concat $webhook.excludeNamespaces (ternary (list $root.Release.Namespace) list $webhook.excludeReleaseNamespace) | uniq }}
-{{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" . }}
-{{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) $excluded) }}
-{{- end }}
+{{- $selector := include "raystamp.namespaceSelector" $root | fromYaml }}
 {{- /* AKS adds to the selector and so comes to own it. Helm 4 may then apply only the very same value. */}}
 {{- $kind := ternary "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" (eq (index . 1) "/mutate") }}
 {{- $name := printf "%s.raystamp.io" (last .) }}

@@ -79,8 +79,11 @@ spec:
             - --pod-groups={{ .Values.podGroups.enabled }}
             - --pod-group-idle={{ .Values.podGroups.idleSeconds }}s
             - --policies={{ .Values.policies.enabled }}
-            {{- if .Values.recordCreator }}
-            - --record-creator=true
+            {{- if not (contains "--record-creator" (join " " .Values.extraArgs)) }}
+            - --record-creator={{ (include "raystamp.settings" . | fromJson).recordCreator }}
+            {{- end }}
+            {{- range .Values.webhook.trustedNamespaces }}
+            - --trusted-namespace={{ . }}
             {{- end }}
             - --sync={{ .Values.sync.enabled }}
             - --lease={{ include "raystamp.fullname" . }}

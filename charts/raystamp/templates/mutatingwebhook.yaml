@@ -14,7 +14,7 @@ webhooks:
     {{- include "raystamp.webhookCommon" (list $ "/mutate" $hook.name) | nindent 4 }}
     {{- /* A cleanup pod that can't start leaves its cluster stuck in deletion. */}}
     failurePolicy: {{ ternary "Ignore" (include "raystamp.failurePolicy" $) (eq $hook.name "cleanup-pods") }}
-    sideEffects: NoneOnDryRun
+    sideEffects: None
     # Another webhook may set the scheduler after us.
     reinvocationPolicy: IfNeeded
     rules:
@@ -65,12 +65,16 @@ webhooks:
     sideEffects: None
     reinvocationPolicy: IfNeeded
     rules:
-      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
-    # Any other update, such as scaling or finalizing, never waits for raystamp.
+      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [CREATE], scope: Namespaced}
+  - name: creator-updates.raystamp.io
+    {{- include "raystamp.webhookCommon" (list . "/mutate" "creator-updates") | nindent 4 }}
+    # It puts back records that an update lost by accident. The admission policy refuses the rest, with no server.
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [UPDATE], scope: Namespaced}
     matchConditions:
-      - name: is-new-or-changes-its-records
-        expression: >-
-          oldObject == null || ['raystamp.io/creator', 'raystamp.io/workload'].exists(key,
-          [[object.metadata, oldObject.metadata].map(m,
-          has(m.annotations) && key in m.annotations ? [m.annotations[key]] : [])].exists(both, both[0] != both[1]))
+      - name: changes-its-records
+        expression: {{ include "raystamp.changedRecords" . | printf "size(%s) > 0" | quote }}
   {{- end }}

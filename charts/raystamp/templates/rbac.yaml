@@ -36,10 +36,22 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [get, list, watch]
+  {{- end }}
+  {{- if $leads }}
   # Who is in each group, and who lives outside it.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  {{- end }}
+  {{- if not .Values.tls.clientCAConfigMap }}
+  # Whether a caller's address is a tenant's pod or an API server.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
   {{- end }}
   # Whether KAI is installed, and has the queue that a pod is sent to.
   - apiGroups: [scheduling.run.ai]
@@ -69,19 +81,19 @@ rules:
     resources: [raypodpolicies/status]
     verbs: [patch]
   {{- end }}
-  {{- if (include "raystamp.settings" . | fromJson).recordCreator }}
+  {{- if or .Values.policies.enabled (include "raystamp.settings" . | fromJson).recordCreator }}
   # Whether a Ray object that names an owner comes from that owner's operator.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
   {{- if .Values.sync.enabled }}
-  # Brings running pods' labels and annotations up to date.
+  # Brings running pods' labels and annotations up to date. An admission policy keeps it to those.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, patch]
+    verbs: [patch]
   {{- end }}
-  # A replica is ready only while its own registration trusts it.{{ if $managed }} It publishes the CA there too.{{ end }}
+  # A replica is ready only while its own registration trusts it.{{ if $managed }} It publishes the CA there, and an admission policy keeps it to that.{{ end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "raystamp.webhookName" . | quote }}]

@@ -12,7 +12,18 @@ webhooks:
       - apiGroups: [ray.io, cluster.ray.io]
         apiVersions: ["*"]
         resources: [rayclusters, rayjobs, rayservices, raycronjobs]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+        scope: Namespaced
+  - name: require-updates.raystamp.io
+    {{- include "raystamp.webhookCommon" (list . "/validate" "require-updates") | nindent 4 }}
+    # While raystamp is down, a cluster must still be suspended or scaled, or no capacity could be freed.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - apiGroups: [ray.io, cluster.ray.io]
+        apiVersions: ["*"]
+        resources: [rayclusters, rayjobs, rayservices, raycronjobs]
+        operations: [UPDATE]
         scope: Namespaced
     # Finalizing and deleting never wait for raystamp.
     matchConditions:
@@ -20,7 +31,7 @@ webhooks:
         expression: "!has(object.metadata.deletionTimestamp)"
       - name: could-change-its-pods
         expression: >-
-          oldObject == null || ['labels', 'annotations'].exists(map,
+          ['labels', 'annotations'].exists(map,
           (map in object.metadata ? object.metadata[map] : {}) != (map in oldObject.metadata ? oldObject.metadata[map] : {})) ||
           (has(object.spec) ? object.spec : {}) != (has(oldObject.spec) ? oldObject.spec : {})
   {{- if .Values.policies.enabled }}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::{
-    commands::audit::{Audit, ClusterDrift},
+    commands::audit::{Audit, ClusterDrift, Unrecorded},
     decide::keys::drift::Change,
     model::names,
 };
@@ -17,6 +17,7 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
         refusal.reasons.iter().for_each(|reason| page.line(BAD, format!("  {reason}")));
     }
     page.gap();
+    unrecorded(page, &audit.unrecorded);
     if !audit.orphans.is_empty() {
         page.line(NOTICE, format!("Not checked, since their parent was not found: {}", some_of(&audit.orphans)));
     }
@@ -26,6 +27,19 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
     }
     audit.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
     page.line(PLAIN, format!("{} of {} Ray pods differ.{closing}", audit.pods().count(), audit.checked));
+}
+
+fn unrecorded(page: &mut Page, pods: &[Unrecorded]) {
+    let mut outcomes = BTreeMap::<String, Vec<String>>::new();
+    for Unrecorded { namespace, pod } in pods {
+        let outcome = match &pod.error {
+            Some(error) => format!("Their record could not be written ({})", error.replace(&pod.name, "<pod>")),
+            None if pod.fixed => "Given the record that protects their keys".to_owned(),
+            None => "Their keys are right, but lack the record that protects them, which --fix writes".to_owned(),
+        };
+        outcomes.entry(outcome).or_default().push(format!("{namespace}/{}", pod.name));
+    }
+    outcomes.iter().for_each(|(outcome, names)| page.line(NOTICE, format!("{outcome}: {}", some_of(names))));
 }
 
 fn cluster(page: &mut Page, cluster: &ClusterDrift) {

@@ -1,12 +1,14 @@
 //! Proves that the API server reaches the webhook, by a dry-run pod that the webhook answers on. It then follows the
 //! registration and its `service` to the replicas, and names what most likely stops the calls.
 
+mod admission_policies;
 mod problem;
 mod service;
 
 use serde_json::Value;
 
 use self::problem::Problem;
+use super::installation::Published;
 use crate::{
     decide::admission::probe::{self, Echo},
     model::{metadata::Object, names, registration::Hook},
@@ -45,7 +47,13 @@ pub async fn examine(
     };
     match probed {
         // An answer is proof enough that it is registered.
-        Ok(Some(echo)) => {
+        Ok(Some(mut echo)) => {
+            if let Some(Ok(settings)) = registration.iter().flatten().next().map(Published::of) {
+                let (faults, unchecked) = admission_policies::check(api, &settings).await;
+                problems.extend(faults);
+                echo.warnings.extend(unchecked);
+            }
+            problems.extend(echo.missing_rights.iter().map(|detail| Problem::new("RBAC", detail)));
             problems.extend(echo.problem.as_deref().map(lookup_problem));
             return Ok(if problems.is_empty() { Ok(echo) } else { Err(problems) });
         }
@@ -121,8 +129,12 @@ fn lookup_problem(cause: &str) -> Problem {
 fn refusal_problem(message: &str) -> Problem {
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let detail = format!("the API server refused the dry-run pod: {message}");
-    if !says(&["failed calling webhook"]) {
+    if let Some((_, cause)) = message.split_once("denied the request: raystamp ") {
+        lookup_problem(cause)
+    } else if !says(&["failed calling webhook"]) {
         Problem::new(if says(&["cannot create resource"]) { "RBAC" } else { "admission" }, detail)
+    } else if says(&["raystamp answers only", "raystamp cannot tell"]) {
+        Problem::new("caller", detail)
     } else if says(&["x509", "tls:", "root certificates"]) {
         Problem::new("bundle", detail)
     } else if says(&["deadline exceeded", "imeout"]) {

@@ -17,7 +17,7 @@ use crate::{
         policy::selection::{Selectable, Verdict},
     },
     model::{metadata::Field, names, pod::Pod, policy::PolicyMode},
-    sources::{inventory::search::Search, kube::resources::POD_GROUPS, pod_groups::writer::Writes},
+    sources::{inventory::search::Search, kube::resources::POD_GROUPS},
 };
 
 pub struct KeyExplainer<'a> {
@@ -30,8 +30,7 @@ impl KeyExplainer<'_> {
         let inventory = &self.live.admitter.inventory;
         let mut bare = unstamped(pod, &inventory.settings);
         bare.metadata.uid = pod.metadata.uid.clone();
-        let Some(admitted) = self.live.admitter.admit(&bare, None, Search::patient(self.namespace), Writes::None).await
-        else {
+        let Some(admitted) = self.live.admitter.inspect(&bare, None, Search::patient(self.namespace)).await else {
             self.live.confirm_not_ray(pod).await?;
             return Err(InspectError::NotRay(pod.metadata.name.to_string()));
         };

@@ -17,6 +17,8 @@ pub struct Echo {
     /// On policies that can't work as they are written.
     #[serde(default)]
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub missing_rights: Vec<String>,
 }
 
 /// Ray pods to try in turn, at the `restricted` Pod Security level. A quota may want the first one's resources,

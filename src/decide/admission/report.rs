@@ -12,7 +12,7 @@ use crate::{
         gang::{group_settings::SourcedField, group_spec::GroupSpec, membership::Membership},
         keys::{
             edit::{Reason, Source},
-            held_back,
+            held_back, record,
         },
         plan::Plan,
         policy::{require::Shortfalls, selection::Selected},
@@ -157,9 +157,9 @@ impl PodReport {
         for field in Field::BOTH {
             // An operator's identity labels are on every pod, and are no one's question.
             let is_news = |key: &str| {
-                field == Field::Annotation
+                (field == Field::Annotation && !record::is_part(key))
                     || key == names::APPWRAPPER
-                    || held_back::installed(context.settings, field, key).is_none()
+                    || (field == Field::Label && held_back::installed(context.settings, field, key).is_none())
             };
             for (key, value) in pod.metadata.field(field).iter().filter(|(key, _)| is_news(key)) {
                 let derived = [names::GROUP_NAME, names::TASK_SPEC, names::APPWRAPPER].contains(&key)

@@ -59,6 +59,8 @@ pub struct GroupSpec {
     pub sources: Vec<SourcedField>,
     /// On settings that are left out.
     pub warnings: Vec<String>,
+    /// Whether the cluster asks for the group, and lacks pods that would join it.
+    pub awaits_pods: bool,
     /// For a create.
     pub manifest: Value,
 }
@@ -99,7 +101,9 @@ impl GangFacts<'_> {
         let mut manifest = self.outline(&mut reader);
         // A merge drops the nulls.
         json_patch::merge(&mut manifest, &fields.to_json());
-        Ok(GroupSpec { fields, sources: reader.sources, warnings: reader.warnings, manifest })
+        let is_asked_for = templates.iter().any(|template| self.joins(template, &template.scheduler));
+        let awaits_pods = is_asked_for && !self.spec.is_delegated && !fields.size.tasks.is_empty();
+        Ok(GroupSpec { fields, sources: reader.sources, warnings: reader.warnings, awaits_pods, manifest })
     }
 
     fn select(&self, role: Role, group: &str) -> Selection {
@@ -107,18 +111,19 @@ impl GangFacts<'_> {
         self.policies.select(Selectable { role, group: Some(group), parent, namespace: self.namespace }).enforced
     }
 
+    /// Whether this template's pods will be in the group, if they come with that scheduler.
+    fn joins(&self, template: &Template, scheduler: &str) -> bool {
+        let ours = self.chain.first().map(|cluster| pod_group::name_for(&cluster.uid));
+        let policies = self.select(template.role, &template.group);
+        let choice = scheduler::choose(template.role, Some(scheduler), self.chain, self.settings, &policies);
+        let own_group = template.annotations.filled(names::GROUP_NAME);
+        matches!(choice, Choice::Gang(Scheduler::Volcano, _)) && (own_group.is_none() || own_group == ours.as_deref())
+    }
+
     /// The templates whose pods will be in this group.
     fn joining<'t>(&self, templates: &'t [Template]) -> Vec<&'t Template> {
-        let ours = self.chain.first().map(|cluster| pod_group::name_for(&cluster.uid));
-        let joins = |template: &Template, scheduler: &str| {
-            let policies = self.select(template.role, &template.group);
-            let choice = scheduler::choose(template.role, Some(scheduler), self.chain, self.settings, &policies);
-            let own_group = template.annotations.filled(names::GROUP_NAME);
-            matches!(choice, Choice::Gang(Scheduler::Volcano, _))
-                && (own_group.is_none() || own_group == ours.as_deref())
-        };
         let (plain, rest): (Vec<_>, Vec<_>) =
-            templates.iter().partition(|template| joins(template, &template.scheduler));
+            templates.iter().partition(|template| self.joins(template, &template.scheduler));
         // Another webhook or operator may move pods to Volcano, which no template shows. A member shows it.
         let members = self.peers.iter().filter(|peer| peer.is_member);
         let present: HashSet<(Role, &str)> =
@@ -130,7 +135,7 @@ impl GangFacts<'_> {
             None => plain,
             Some(volcano) => {
                 let moved = |template: &&'t Template| {
-                    joins(
+                    self.joins(
                         template,
                         if &*template.scheduler == DEFAULT_SCHEDULER { volcano } else { &template.scheduler },
                     )

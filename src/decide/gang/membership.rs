@@ -35,7 +35,7 @@ pub enum Membership<'a> {
     Join(&'a str),
     /// Joins the group that Volcano made for the cluster, which raystamp takes over.
     Adopt(&'a str),
-    /// Joins a group that raystamp must make before it answers.
+    /// Names a group that the leader makes, if it hasn't yet.
     Create(String),
     /// Names a group that raystamp can't make yet. Volcano leaves the pod Pending until it does.
     Wait(String),

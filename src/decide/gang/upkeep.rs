@@ -12,9 +12,15 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Progress {
     pub placed: usize,
     pub waiting: usize,
+    /// Whether it has had no member so far.
+    pub is_new: bool,
 }
 
 impl Progress {
+    pub fn is_empty(self) -> bool {
+        self.placed + self.waiting == 0
+    }
+
     pub fn is_partial(self) -> bool {
         self.placed > 0 && self.waiting > 0
     }
@@ -45,8 +51,8 @@ pub fn upkeep(
     asked: &Asked,
 ) -> Upkeep {
     let has_started = progress.placed > 0;
-    // With no member there is no telling what the pods say of themselves.
-    let follows_settings = !has_started && progress.waiting > 0;
+    // Once its members have gone there is no telling what they said of themselves.
+    let follows_settings = !has_started && (progress.waiting > 0 || progress.is_new);
     if follows_settings
         && stored.queue_name() != wanted.queue_name()
         && asked.queue.as_deref() != Some(wanted.queue_name())
@@ -74,9 +80,9 @@ mod tests {
     use super::*;
     use crate::model::pod_group::{GangSize, SubGroup};
 
-    const WAITING: Progress = Progress { placed: 0, waiting: 3 };
-    const RUNNING: Progress = Progress { placed: 3, waiting: 0 };
-    const PARTIAL: Progress = Progress { placed: 3, waiting: 2 };
+    const WAITING: Progress = Progress { placed: 0, waiting: 3, is_new: false };
+    const RUNNING: Progress = Progress { placed: 3, waiting: 0, is_new: false };
+    const PARTIAL: Progress = Progress { placed: 3, waiting: 2, is_new: false };
 
     fn group(members: u32, queue: &str, priority: &str) -> GroupFields {
         let size = GangSize { members, ..GangSize::default() };
@@ -96,6 +102,7 @@ mod tests {
             (group(3, "b", "high"), RUNNING, Upkeep::Keep),
             (group(5, "b", "high"), RUNNING, update(group(5, "a", "low"))),
             (group(5, "b", "high"), Progress::default(), update(group(5, "a", "low"))),
+            (group(3, "b", "low"), Progress { is_new: true, ..Progress::default() }, Upkeep::Requeue),
             (group(5, "a", "low"), PARTIAL, Upkeep::Keep),
             (group(2, "a", "low"), PARTIAL, update(group(2, "a", "low"))),
         ] {

@@ -13,7 +13,7 @@ use crate::{
         expected_pods::UNKNOWN_UID,
         metadata::Field,
         names,
-        parent::ParentKind,
+        parent::{Parent, ParentKind},
         pod::{Link, Pod},
         pod_group::{self, GroupOwner, Manager, PodGroup},
         policy::Scheduler,
@@ -51,10 +51,14 @@ pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
     }
     let cluster = context.cluster();
     let named = cluster.and_then(|cluster| cluster.annotations.filled(names::GROUP_NAME));
-    let ray_job = cluster.and_then(|cluster| cluster.owner.as_ref()).filter(|owner| owner.kind == ParentKind::Job);
-    let kuberay_owners = ray_job.map(|job| &*job.name).into_iter().chain(context.link.cluster_name());
-    let kuberay_groups = kuberay_owners.map(|name| format!("ray-{name}-pg"));
+    let kuberay_groups = kuberay_groups(cluster, context.link.cluster_name());
     named.map(str::to_owned).into_iter().chain(kuberay_groups).chain(our_group(context)).collect()
+}
+
+/// The names that KubeRay would give to a group for this cluster. Its name is known even where it wasn't found.
+pub fn kuberay_groups<'a>(cluster: Option<&'a Parent>, name: Option<&'a str>) -> impl Iterator<Item = String> {
+    let ray_job = cluster.and_then(|cluster| cluster.owner.as_ref()).filter(|owner| owner.kind == ParentKind::Job);
+    ray_job.map(|job| &*job.name).into_iter().chain(name).map(|name| format!("ray-{name}-pg"))
 }
 
 /// Whether a candidate that exists is one for this pod. KubeRay gives the same name to the groups of a RayJob and of a

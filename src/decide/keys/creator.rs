@@ -27,8 +27,15 @@ pub fn for_new(
     edits(object, [(!user.is_empty()).then(|| user.to_owned().into()), workload.map(Into::into)])
 }
 
-/// An object that had no record never gains one.
-pub fn for_update<'a>(object: &Metadata<'_>, before: &'a Metadata<'_>) -> Vec<Edit<'a>> {
+/// Puts the records back where an update replaced all annotations without meaning to change these: `kubectl replace`
+/// leaves them out, and KubeRay gives a RayService's cluster those of its `owner`. The chart's admission policy judges
+/// every other change.
+pub fn for_update<'a>(object: &Metadata<'_>, before: &'a Metadata<'_>, owner: Option<&Parent>) -> Vec<Edit<'a>> {
+    let given = RECORDS.map(|key| object.annotations.get(key));
+    let are_owners = owner.is_some_and(|owner| given == RECORDS.map(|key| owner.annotations.get(key)));
+    if given != [None, None] && !are_owners {
+        return Vec::new();
+    }
     edits(object, RECORDS.map(|key| before.annotations.get(key).map(Into::into)))
 }
 

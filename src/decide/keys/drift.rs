@@ -6,17 +6,19 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    edit::Edits,
-    held_back::{self, table::Class},
+    held_back::{self, injectors, table::Class},
+    hold::{Hold, Holds, Limits},
     markers::marked,
+    record::{self, Record},
 };
 use crate::{
-    decide::context::Settings,
+    decide::{context::Settings, plan::Plan},
     model::{
         metadata::{Field, Metadata},
         names,
         pairs::Pairs,
         pod::Pod,
+        policy::Scheduler,
         syntax::ANNOTATIONS_LIMIT,
     },
 };
@@ -39,6 +41,11 @@ const READ_AT_CREATION: [&str; 8] = [
 pub struct Drift {
     pub changes: Vec<Change>,
     pub cannot_mend: Vec<String>,
+    /// To the pod's record. They are patched along with the others, and not shown.
+    #[serde(skip)]
+    pub record_changes: Vec<Change>,
+    #[serde(skip)]
+    frees_keys: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,6 +54,18 @@ pub struct Change {
     pub key: String,
     pub from: Option<String>,
     pub to: Option<String>,
+}
+
+impl Change {
+    fn of(pod: &Metadata<'_>, field: Field, key: &str, to: Option<&str>) -> Option<Self> {
+        let from = pod.field(field).get(key);
+        (from != to).then(|| Self {
+            field,
+            key: key.to_owned(),
+            from: from.map(str::to_owned),
+            to: to.map(str::to_owned),
+        })
+    }
 }
 
 /// The keys that raystamp may take back from a pod, going by its marker.
@@ -78,80 +97,84 @@ pub fn unstamped<'a>(pod: &'a Pod<'a>, settings: &Settings) -> Pod<'a> {
 }
 
 impl Drift {
-    /// `edits` are for the pod's `unstamped` form, and `move_to` is the kind of scheduler that it would be moved to.
-    pub fn new(pod: &Pod<'_>, settings: &Settings, edits: &Edits<'_>, move_to: Option<&str>) -> Self {
+    /// `plan` is for the pod's `unstamped` form.
+    pub fn new(pod: &Pod<'_>, settings: &Settings, plan: &Plan<'_>, limits: &Limits<'_>) -> Self {
         let pod = &pod.metadata;
+        let edits = &plan.edits;
         let mut drift = Self::default();
-        let lacks_group = edits.get(Field::Annotation, names::GROUP_NAME).is_some();
-        let moves = move_to.is_some();
-        if let Some(scheduler) = move_to {
+        if let Some(scheduler) = plan.gang.move_to.and(plan.gang.scheduler).map(Scheduler::name) {
             drift
                 .cannot_mend
                 .push(format!("the scheduler: it should be {scheduler}, and can't be changed; delete the pod"));
-        } else if lacks_group {
+        } else if edits.get(Field::Annotation, names::GROUP_NAME).is_some() {
             drift.cannot_mend.push(NO_GROUP.to_owned());
         }
-        let is_mendable = |key: &str| match key {
-            names::GROUP_NAME | names::KAI_QUEUE | names::ANNOTATIONS_MARKER | names::LABELS_MARKER => false,
-            names::TASK_SPEC => !moves,
-            names::GANG_MEMBER => !lacks_group && !moves,
-            _ => true,
-        };
+        let stored = Record::read(pod);
+        let mut record = plan.record.clone();
+        let holds = Holds::new(plan, &stored, limits);
         for field in Field::BOTH {
-            let wanted = edits.iter().filter(|edit| edit.field == field && is_mendable(edit.key));
-            wanted.for_each(|edit| drift.note(pod, field, edit.key, edit.value.as_deref()));
+            let written = written(pod, field, settings);
             let marker = edits.get(Field::Annotation, field.marker()).and_then(|edit| edit.value.as_deref());
-            let mut listed: BTreeSet<&str> =
-                marker.into_iter().flat_map(|list| list.split(',')).filter(|key| is_mendable(key)).collect();
-            for key in written(pod, field, settings).into_iter().filter(|key| edits.get(field, key).is_none()) {
-                // The marker is the tenant's to edit, so it is no licence to remove such a key.
-                if held_back::rule(field, key).is_some() {
-                    drift.cannot_mend.push(format!(
-                        "the {field} {key}: it is no longer wanted, but a held-back key is never removed"
-                    ));
-                    listed.insert(key);
-                } else {
-                    drift.note(pod, field, key, None);
+            let mut listed: BTreeSet<&str> = marker.into_iter().flat_map(|list| list.split(',')).collect();
+            let edited = edits.iter().filter(|edit| edit.field == field).map(|edit| edit.key);
+            let known = written.iter().copied().chain(stored.keys(field)).chain(plan.record.keys(field));
+            let unedited: BTreeSet<&str> = known.filter(|key| edits.get(field, key).is_none()).collect();
+            for key in edited.chain(unedited).filter(|key| !names::is_bookkeeping(key)) {
+                let has = pod.field(field).get(key);
+                let wanted = match edits.get(field, key) {
+                    Some(edit) => edit.value.as_deref(),
+                    None if written.contains(key) => None,
+                    None => has,
+                };
+                let Some(Hold { reason, keeps_record }) = holds.of(field, key, has, wanted) else {
+                    drift.note(pod, field, key, wanted);
+                    continue;
+                };
+                drift.cannot_mend.extend(reason.map(|reason| format!("the {field} {key}: {reason}")));
+                listed.remove(key);
+                listed.extend(written.get(key));
+                if keeps_record {
+                    record.restore(&stored, field, key);
+                }
+                // Without its source, the key of a policy that is deleted later would look like a built-in copy.
+                if let Some(policy) = holds.claimant(field, key).filter(|_| written.contains(key)) {
+                    record.sources.entry((field, key)).or_insert(policy);
                 }
             }
             let list = listed.into_iter().collect::<Vec<_>>().join(",");
             drift.note(pod, Field::Annotation, field.marker(), Some(&*list).filter(|list| !list.is_empty()));
         }
-        // The plan didn't count the held-back keys that have to stay.
-        if drift.annotations_size(pod) > ANNOTATIONS_LIMIT {
-            drift.give_up("the pod's annotations would pass 256 KiB");
+        if limits.no_removal.is_some() {
+            record.protected.extend(&stored.protected);
+        }
+        drift.frees_keys = !stored.protected.is_subset(&record.protected);
+        // The plan didn't count the keys that have to stay.
+        match ANNOTATIONS_LIMIT.checked_sub(drift.size_without_record(pod)) {
+            Some(room) => {
+                let changes = record.entries(room).map(|(field, key, to)| Change::of(pod, field, key, to.as_deref()));
+                drift.record_changes.extend(changes.into_iter().flatten());
+            }
+            None => drift.give_up("the pod's annotations would pass 256 KiB"),
         }
         drift
     }
 
-    pub fn removes_keys(&self) -> bool {
-        self.changes.iter().any(|change| change.to.is_none())
+    /// Whether the pod would lose a key, or a key its protection.
+    pub fn takes_away(&self) -> bool {
+        self.frees_keys || self.changes.iter().any(|change| change.to.is_none())
     }
 
-    /// Drops the removals, and keeps those keys in their markers.
-    pub fn keep_keys(&mut self, cause: impl Display) {
-        let is_marker = |change: &Change| names::is_marker(&change.key);
-        let kept: Vec<Change> =
-            self.changes.extract_if(.., |change| change.to.is_none() && !is_marker(change)).collect();
-        for Change { field, key, .. } in kept {
-            self.cannot_mend.push(format!("the {field} {key}: nothing is removed while {cause}"));
-            let keys = |list: &Option<String>| -> BTreeSet<String> {
-                list.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect()
-            };
-            if let Some(marker) =
-                self.changes.iter_mut().find(|change| change.key == field.marker() && keys(&change.from).contains(&key))
-            {
-                marker.to = Some(Vec::from_iter(&keys(&marker.to) | &[key].into()).join(","));
-            }
-        }
-        self.changes.retain(|change| change.from != change.to);
+    pub fn needs_patch(&self) -> bool {
+        !self.changes.is_empty() || !self.record_changes.is_empty()
     }
 
     pub fn give_up(&mut self, cause: impl Display) {
         self.changes.clear();
+        self.record_changes.clear();
         self.cannot_mend.push(format!("anything: {cause}"));
     }
 
+    /// Whether there is nothing to show.
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.cannot_mend.is_empty()
     }
@@ -161,6 +184,7 @@ impl Drift {
         let map = |field: Field| -> Value {
             self.changes
                 .iter()
+                .chain(&self.record_changes)
                 .filter(|change| change.field == field)
                 .map(|change| (change.key.as_str(), json!(change.to)))
                 .collect()
@@ -168,25 +192,19 @@ impl Drift {
         json!({"metadata": {"uid": *pod.uid, "resourceVersion": *pod.resource_version, "annotations": map(Field::Annotation), "labels": map(Field::Label)}})
     }
 
-    fn annotations_size(&self, pod: &Metadata<'_>) -> usize {
+    fn size_without_record(&self, pod: &Metadata<'_>) -> usize {
         let changes = || self.changes.iter().filter(|change| change.field == Field::Annotation);
         let size = |key: &str, value: &Option<String>| value.as_ref().map_or(0, |value| key.len() + value.len());
         let added: usize = changes().map(|change| size(&change.key, &change.to)).sum();
-        (pod.annotations.bytes() + added).saturating_sub(changes().map(|change| size(&change.key, &change.from)).sum())
+        let others = pod.annotations.iter().filter(|(key, _)| !record::is_part(key));
+        (others.map(|(key, value)| key.len() + value.len()).sum::<usize>() + added)
+            .saturating_sub(changes().map(|change| size(&change.key, &change.from)).sum())
     }
 
     fn note(&mut self, pod: &Metadata<'_>, field: Field, key: &str, to: Option<&str>) {
-        let from = pod.field(field).get(key);
-        if from == to {
-            return;
-        }
-        self.changes.push(Change {
-            field,
-            key: key.to_owned(),
-            from: from.map(str::to_owned),
-            to: to.map(str::to_owned),
-        });
-        if held_back::domains(key).any(|domain| READ_AT_CREATION.contains(&domain)) {
+        let Some(change) = Change::of(pod, field, key, to) else { return };
+        self.changes.push(change);
+        if injectors::is_switch(key) || held_back::domains(key).any(|domain| READ_AT_CREATION.contains(&domain)) {
             self.cannot_mend.push(format!("a sidecar or network: the {field} {key} takes effect only in a new pod"));
         }
     }

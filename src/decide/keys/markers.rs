@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     edit::{Edit, Edits, Reason, Skip, Source},
     held_back,
+    record::{self, Record},
 };
 use crate::model::{
     metadata::{Field, Metadata},
@@ -14,7 +15,7 @@ use crate::model::{
 
 pub struct AnnotationBudget<'a> {
     pod: &'a Metadata<'a>,
-    /// The size of the pod's annotations with every edit so far, markers included.
+    /// The size of the pod's annotations with every edit so far: with the markers, and without the record.
     size: usize,
     annotations: BTreeSet<&'a str>,
     labels: BTreeSet<&'a str>,
@@ -31,7 +32,7 @@ pub fn marked<'a>(pod: &'a Metadata<'_>, field: Field) -> BTreeSet<&'a str> {
 impl<'a> AnnotationBudget<'a> {
     /// A listed key whose value isn't ours was rewritten by a later webhook, and is that webhook's from now on.
     pub fn new(pod: &'a Metadata<'a>, skips: &[Skip<'_>]) -> Self {
-        let others = pod.annotations.iter().filter(|(key, _)| !names::is_marker(key));
+        let others = pod.annotations.iter().filter(|(key, _)| !names::is_marker(key) && !record::is_part(key));
         let mut budget = Self {
             pod,
             size: others.map(|(key, value)| key.len() + value.len()).sum(),
@@ -81,7 +82,21 @@ impl<'a> AnnotationBudget<'a> {
         }
     }
 
-    pub fn into_edits(mut self) -> Edits<'a> {
+    pub fn lists(&self, field: Field, key: &str) -> bool {
+        field.pick(&self.annotations, &self.labels).contains(key)
+    }
+
+    pub fn taken(&self, field: Field, key: &str) -> Option<&Edit<'a>> {
+        self.edits.iter().find(|edit| (edit.field, edit.key) == (field, key))
+    }
+
+    /// The record gets the room that is left.
+    pub fn into_edits(mut self, record: &Record<'_>) -> Edits<'a> {
+        for (field, key, value) in record.entries(ANNOTATIONS_LIMIT.saturating_sub(self.size)) {
+            if value.as_deref() != self.pod.field(field).get(key) {
+                self.edits.push(Edit::of(field, key, value.map(Into::into), Source::Record));
+            }
+        }
         for field in Field::BOTH {
             let keys: Vec<&str> = Vec::from_iter(std::mem::take(self.listed(field)));
             let list = (!keys.is_empty()).then(|| keys.join(","));

@@ -10,6 +10,7 @@ use crate::{
         keys::{
             edit::{Edit, Reason, Skip, Source},
             held_back::{self, table::Class},
+            record::Claim,
         },
     },
     model::{
@@ -25,16 +26,23 @@ pub fn choose<'a>(
     context: &'a Context<'_>,
     policies: &'a Selection,
     skips: &mut Vec<Skip<'a>>,
+    claims: &mut Vec<Claim<'a>>,
 ) -> Vec<Edit<'a>> {
     let mut edits = Vec::new();
     for field in Field::BOTH {
         let contest = Contest { field, pod, context, policies };
         let mut offers = gather(field, context, policies);
         offers.sort_by_key(|offer| (offer.key, offer.rank));
-        edits.extend(offers.chunk_by(|a, b| a.key == b.key).filter_map(|rivals| contest.settle(rivals, skips)));
+        edits.extend(offers.chunk_by(|a, b| a.key == b.key).filter_map(|rivals| contest.settle(rivals, skips, claims)));
         let is_unoffered = |key: &&str| offers.binary_search_by(|offer| offer.key.cmp(key)).is_err();
         let own = pod.metadata.field(field).iter().map(|(key, _)| key);
         edits.extend(own.filter(is_unoffered).filter_map(|key| contest.reserve(key)));
+        for policy in &policies.applied {
+            let exclusive = policy.rules(field).copy.iter().filter(|copy| copy.exclusive);
+            let claim =
+                |key: &'a String| Claim { field, key, policy: &policy.name, is_forced: true, is_unknown_fact: false };
+            claims.extend(exclusive.flat_map(|copy| copy.keys.entries()).map(claim));
+        }
     }
     edits
 }
@@ -49,7 +57,7 @@ struct Contest<'a, 'p> {
 
 impl<'a> Contest<'a, '_> {
     /// `rivals` are the offers for one key, strongest first.
-    fn settle(&self, rivals: &[Offer<'a>], skips: &mut Vec<Skip<'a>>) -> Option<Edit<'a>> {
+    fn settle(&self, rivals: &[Offer<'a>], skips: &mut Vec<Skip<'a>>, claims: &mut Vec<Claim<'a>>) -> Option<Edit<'a>> {
         let key = rivals.first()?.key;
         let own = self.pod.metadata.field(self.field).get(key);
         let skip =
@@ -64,6 +72,13 @@ impl<'a> Contest<'a, '_> {
             skips.extend(refused);
             return self.reserve(key);
         };
+        claims.extend(offer.source.policy().map(|policy| Claim {
+            field: self.field,
+            key,
+            policy,
+            is_forced: offer.rank < Rank::OwnValue,
+            is_unknown_fact: offer.value.is_none(),
+        }));
         let Some(value) = &offer.value else {
             let rival = rivals.iter().find(|rival| rival.value.is_some()).zip(offer.source.policy());
             skips.extend(rival.map(|(rival, policy)| skip(rival, Reason::Reserved(policy))));

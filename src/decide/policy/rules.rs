@@ -6,11 +6,14 @@ use super::{faults::Faults, key_rules::Rules};
 use crate::model::{
     glob::Globs,
     metadata::Field,
-    policy::{Origin, PolicyMode, RayPodPolicySpec, Schedule, Scheduler, SchedulerRules},
+    policy::{Fact, Origin, PolicyMode, RayPodPolicySpec, Schedule, Scheduler, SchedulerRules},
     role::Role,
     selector::Selector,
     syntax,
 };
+
+pub const NO_CREATOR: &str =
+    "it derives a key from Creator, which no pod gets while recording is off; set the chart's recordCreator to true";
 
 #[derive(Debug)]
 pub struct Policy {
@@ -113,6 +116,10 @@ impl Policy {
 
     pub fn checks_keys(&self) -> bool {
         [&self.annotations, &self.labels].iter().any(|rules| !rules.require.is_empty() || !rules.allow.is_empty())
+    }
+
+    pub fn derives_creator(&self) -> bool {
+        self.annotations.facts.iter().chain(&self.labels.facts).any(|(_, fact)| *fact == Fact::Creator)
     }
 
     pub fn copies_from(&self, origin: Origin) -> bool {

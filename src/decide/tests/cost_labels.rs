@@ -78,7 +78,11 @@ fn created(object: Value, user: &str, operated: Option<&Value>) -> Value {
 fn updated(stored: &Value, keys: Value, owners: Value) -> Value {
     let object =
         stored.clone().with("labels", Value::Null).with("annotations", Value::Null).merged(keys).merged(owners);
-    marked(&object, &creator::for_update(&metadata(&object), &metadata(stored)))
+    let restored = marked(&object, &creator::for_update(&metadata(&object), &metadata(stored), None));
+    // The chart's admission policy refuses any other change of a record, so the tenant has to leave them as they are.
+    let records = ["raystamp.io/creator", "raystamp.io/workload"]
+        .map(|key| (key, stored["metadata"]["annotations"][key].clone()));
+    restored.merged(json!({"metadata": {"annotations": Value::from_iter(records)}}))
 }
 
 proptest! {
@@ -186,7 +190,7 @@ fn an_exclusive_source_with_no_value_lets_in_only_a_default_and_removes_no_held_
     let objects = [cluster(json!({"a": "parent", "c": "parent"})), policy("p", json!({"annotations": rules}))];
     let own = json!({"a": "own", "b": "own", "helm.sh/hook": "own", "ray.io/ft-enabled": "true"});
     assert_eq!(
-        stamp(&objects, &worker().with("annotations", own)).pod["metadata"]["annotations"],
+        stamp(&objects, &worker().with("annotations", own)).annotations(),
         json!({"b": "none", "helm.sh/hook": "own", "ray.io/ft-enabled": "true", "raystamp.io/annotations": "b"})
     );
 }

@@ -1,10 +1,10 @@
 use proptest::prelude::*;
 
 use super::{policy_properties::governed_world, properties::*, *};
-use crate::decide::keys::drift::Drift;
+use crate::{admit::running::Purpose, decide::keys::drift::Drift};
 
 fn drift(objects: &[Value], pod: &Value) -> Option<Drift> {
-    let comparison = finish(admitter(objects, settings()).compare(&view(pod), search()));
+    let comparison = finish(admitter(objects, settings()).compare(&view(pod), Purpose::Audit, search()));
     comparison?.ok().map(|comparison| comparison.drift)
 }
 
@@ -24,7 +24,8 @@ fn only_what_raystamp_wrote_or_policy_forces_is_touched() {
         cluster(json!({"changed": "b", "added": "b", "own": "b"})),
         policy("p", json!({"annotations": {"set": {"forced": "b"}}})),
     ];
-    let expected = json!({"own": "mine", "forced": "b", "changed": "b", "added": "b", "raystamp.io/annotations": "added,changed,forced"});
+    let expected = json!({"own": "mine", "forced": "b", "changed": "b", "added": "b", "raystamp.io/annotations": "added,changed,forced",
+        "raystamp.io/protected-annotations": "forced", "raystamp.io/sources": "annotation:forced=p"});
     assert_eq!(mended(&later, &pod)["metadata"]["annotations"], expected);
 }
 

@@ -13,7 +13,7 @@ fn the_chains_label_sends_heads_and_workers_to_kai_with_its_queue() {
         .with("labels", json!({"ray.io/scheduler-name": "kai-scheduler", KAI_QUEUE: "team"}));
     let objects = [cluster(json!({})).owned_by(&job), job];
     assert_eq!(outcome(&objects, &worker()), json!(["kai-scheduler", "team"]));
-    assert_eq!(stamp(&objects, &worker()).pod["metadata"]["annotations"], Value::Null);
+    assert_eq!(stamp(&objects, &worker()).annotations(), json!({}));
     assert_eq!(outcome(&objects, &pod("redis-cleanup", "headgroup")), json!([null, null]));
     assert_eq!(outcome(&objects, &worker().scheduled_by("other")), json!(["other", null]));
     let never = policy("p", json!({"kai": {"schedule": "Never"}}));

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 use super::{
     admission::patch,
     context::{Obstacle, Settings},
+    keys::record,
     plan::plan,
 };
 use crate::{
@@ -29,7 +30,6 @@ use crate::{
     sources::{
         inventory::{Inventory, search::Search},
         manifests,
-        pod_groups::writer::Writes,
     },
 };
 pub use properties::seeded;
@@ -45,6 +45,12 @@ struct Stamped {
 impl Stamped {
     fn annotation(&self, key: &str) -> Option<&str> {
         self.pod["metadata"]["annotations"][key].as_str()
+    }
+
+    /// All but those of the record of protected keys.
+    fn annotations(&self) -> Value {
+        let all = self.pod["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        all.into_iter().filter(|(key, _)| !record::is_part(key)).collect()
     }
 
     fn label(&self, key: &str) -> Option<&str> {
@@ -68,7 +74,7 @@ fn admitter(objects: &[Value], settings: Settings) -> Admitter {
 }
 
 fn admit<'a>(admitter: &'a Admitter, pod: &'a Pod<'a>) -> Option<Admitted<'a>> {
-    finish(admitter.admit(pod, None, search(), Writes::None))
+    finish(admitter.inspect(pod, None, search()))
 }
 
 fn view(pod: &Value) -> Pod<'_> {

@@ -56,7 +56,7 @@ fn a_group_in_another_namespace_is_not_used() {
 #[test]
 fn a_pod_with_no_parent_still_gets_what_can_be_derived() {
     let stamped = stamp(&[group("ray-c-pg")], &worker().scheduled_by("volcano"));
-    assert_eq!(stamped.pod["metadata"]["annotations"], json!({TASK_SPEC: "g", GROUP_NAME: "ray-c-pg"}));
+    assert_eq!(stamped.annotations(), json!({TASK_SPEC: "g", GROUP_NAME: "ray-c-pg"}));
 }
 
 #[test]

@@ -4,5 +4,6 @@
 mod contests;
 pub mod groups;
 pub mod lease;
+pub mod pod_events;
 pub mod policy_status;
 pub mod sync;

@@ -10,6 +10,7 @@ use serde_json::json;
 use tracing::warn;
 
 use crate::{
+    decide::policy::rules::NO_CREATOR,
     model::policy::PolicyMode,
     sources::{
         inventory::policies::StoredPolicy,
@@ -20,8 +21,8 @@ use crate::{
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
-pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool) {
-    let events = Events::new(Some(api));
+pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool, records_creator: bool) {
+    let events = Events::new(api);
     let mut changes = policies.changes();
     loop {
         let stored = policies.snapshot().unwrap_or_default();
@@ -40,7 +41,7 @@ pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool)
             None
         };
         for policy in stored {
-            let conditions = conditions(&policy, obstacle);
+            let conditions = conditions(&policy, obstacle, records_creator);
             if conditions == policy.status.conditions {
                 continue;
             }
@@ -60,7 +61,7 @@ pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool)
     }
 }
 
-fn conditions(policy: &StoredPolicy, sync_obstacle: Option<(&str, &str)>) -> Vec<Condition> {
+fn conditions(policy: &StoredPolicy, sync_obstacle: Option<(&str, &str)>, records_creator: bool) -> Vec<Condition> {
     let compiled = &policy.compiled;
     let ready = match compiled.complaint() {
         Some(cause) => condition(policy, "Ready", false, "Invalid", &format!("The policy is invalid: {cause}")),
@@ -72,7 +73,10 @@ fn conditions(policy: &StoredPolicy, sync_obstacle: Option<(&str, &str)>) -> Vec
         Some((reason, message)) => condition(policy, "Syncing", false, reason, message),
         None => condition(policy, "Syncing", true, "Syncing", "Running pods follow changes"),
     });
-    std::iter::once(ready).chain(syncing).collect()
+    let no_creator = (compiled.derives_creator() && !records_creator).then(|| {
+        condition(policy, "CreatorRecorded", false, "RecordingOff", &format!("The policy is incomplete: {NO_CREATOR}"))
+    });
+    std::iter::once(ready).chain(syncing).chain(no_creator).collect()
 }
 
 fn condition(policy: &StoredPolicy, kind: &str, holds: bool, reason: &str, message: &str) -> Condition {

@@ -13,12 +13,15 @@ use tracing::{info, warn};
 
 use super::contests::{Contests, TRUCE};
 use crate::{
-    admit::{admitter::Admitter, running::Comparison},
+    admit::{
+        admitter::Admitter,
+        running::{Comparison, Purpose},
+    },
     model::{parent::Parent, pod::Pod, policy::PolicyMode, selector::Selector},
     sources::{
         health::metrics::METRICS,
         inventory::{ray_pods::RayPods, search::Search},
-        kube::{access, api_server::ApiServer, registration, throttle::Throttle},
+        kube::{access, api_server::ApiServer, events::Events, registration, throttle::Throttle},
     },
 };
 
@@ -30,6 +33,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(15);
 pub struct SyncController {
     pub api: ApiServer,
     pub admitter: Arc<Admitter>,
+    pub events: Events,
     pub throttle: Throttle,
     /// The name of our webhook configuration, if the server was told it.
     pub configuration: Option<String>,
@@ -63,7 +67,7 @@ impl SyncController {
             stale.retain(|Stale { pod, .. }| !tried.contains_key(&version(pod)));
             if !stale.is_empty()
                 && access::may_patch_pods(&self.api).await
-                && let Some(scope) = self.scope().await
+                && let Ok(scope) = registration::own_scope(&self.api, self.configuration.as_deref()).await
             {
                 let confirmed = self.confirm(&stale).await;
                 let mends: Vec<_> =
@@ -81,14 +85,6 @@ impl SyncController {
         stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
-    /// `None` if it can't be told now. A server that wasn't given its configuration's name may lack the right to look for it.
-    async fn scope(&self) -> Option<Option<Selector>> {
-        match registration::scope(&self.api, self.configuration.as_deref()).await {
-            Err(error) if self.configuration.is_none() && error.has_code(403) => Some(None),
-            scope => scope.ok(),
-        }
-    }
-
     async fn find_stale(&self, pods: Vec<Arc<Pod<'static>>>, contests: &Mutex<Contests>) -> Vec<Stale> {
         let mut stale = Vec::new();
         for pod in pods {
@@ -97,7 +93,7 @@ impl SyncController {
                 self.compare(&pod, Search::in_memory(&pod.metadata.namespace)).await
                 && !contests.lock().is_paused(&pod.metadata.uid, &drift)
             {
-                stale.push(Stale { pod, chain, loses_keys: drift.removes_keys() });
+                stale.push(Stale { pod, chain, loses_keys: drift.takes_away() });
             }
         }
         stale
@@ -119,8 +115,8 @@ impl SyncController {
     }
 
     async fn compare(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Comparison> {
-        let comparison = self.admitter.compare(pod, search).await?.ok()?;
-        (comparison.syncs && !comparison.drift.changes.is_empty()).then_some(comparison)
+        let comparison = self.admitter.compare(pod, Purpose::Sync, search).await?.ok()?;
+        (comparison.syncs && comparison.drift.needs_patch()).then_some(comparison)
     }
 
     async fn mend(&self, stale: &Stale, scope: Option<&Selector>, contests: &Mutex<Contests>) {
@@ -133,7 +129,7 @@ impl SyncController {
         self.throttle.turn().await;
         // Again, now with live reads: an owner that memory lacks may only be late, and its keys must stay.
         let comparison = self.compare(pod, Search::patient(namespace)).await;
-        let Some(Comparison { drift, .. }) = comparison.filter(|now| *loses_keys || !now.drift.removes_keys()) else {
+        let Some(Comparison { drift, .. }) = comparison.filter(|now| *loses_keys || !now.drift.takes_away()) else {
             return;
         };
         match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {
@@ -148,7 +144,7 @@ impl SyncController {
                         keys.join(", "),
                         TRUCE.as_secs()
                     );
-                    if self.admitter.writer.events.warning(namespace, chain, "SyncContested", message.clone()) {
+                    if self.events.warning(namespace, chain, "SyncContested", message.clone()) {
                         warn!(namespace, pod = name, cause = message, "sync backs off");
                     }
                 }

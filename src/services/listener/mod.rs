@@ -3,7 +3,12 @@
 
 mod roster;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -11,6 +16,7 @@ use axum::{
 };
 use futures::TryFutureExt;
 use hyper::{
+    body::Incoming,
     server::conn::http1,
     service::{Service, service_fn},
 };
@@ -22,7 +28,7 @@ use socket2::{Domain, Socket, Type};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -45,6 +51,15 @@ pub struct Shutdown {
     pub leaving: CancellationToken,
     /// Accept nothing more, and finish what is under way.
     pub draining: CancellationToken,
+}
+
+/// The other end of a connection. Each of its requests has this as an extension.
+pub struct Peer {
+    pub address: IpAddr,
+    /// Our own address on this connection.
+    pub dialled: IpAddr,
+    /// When a look for its address first found nothing.
+    pub unknown_since: OnceLock<Instant>,
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -94,9 +109,15 @@ impl Server {
 
     async fn greet(&self, stream: TcpStream, peer: SocketAddr, seat: &Seat) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.converse(stream, seat).await };
+        let Ok(local) = stream.local_addr() else { return };
+        let ends = Arc::new(Peer {
+            address: peer.ip().to_canonical(),
+            dialled: local.ip().to_canonical(),
+            unknown_since: OnceLock::new(),
+        });
+        let Some(tls) = &self.tls else { return self.converse(stream, &ends, seat).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.converse(stream, seat).await,
+            Ok(Ok(stream)) => self.converse(stream, &ends, seat).await,
             // A TCP probe.
             Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             Ok(Err(error)) => {
@@ -107,11 +128,12 @@ impl Server {
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, seat: &Seat) {
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: &Arc<Peer>, seat: &Seat) {
         let router = TowerToHyperService::new(self.router.clone());
         let Shutdown { leaving, draining } = &self.shutdown;
-        let service = service_fn(|request| {
+        let service = service_fn(|mut request: hyper::Request<Incoming>| {
             seat.touch();
+            request.extensions_mut().insert(Arc::clone(peer));
             router.call(request).map_ok(|mut response| {
                 if leaving.is_cancelled() {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

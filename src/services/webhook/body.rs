@@ -45,6 +45,13 @@ pub enum Rejection {
     Timeout,
     #[error("the body was cut short")]
     Incomplete,
+    #[error(
+        "raystamp answers only the API server, and this address belongs to a pod in the namespace {0}. If that pod is the \
+         control plane's tunnel, add its namespace to the chart's webhook.trustedNamespaces"
+    )]
+    Tenant(String),
+    #[error("raystamp cannot tell yet whether this address is the API server's or a tenant's: {0}")]
+    UnknownCaller(String),
     #[error(transparent)]
     Malformed(#[from] ParseError),
 }
@@ -56,6 +63,8 @@ impl IntoResponse for Rejection {
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::NoRoom => (StatusCode::TOO_MANY_REQUESTS, "no_room"),
             Self::Timeout => (StatusCode::REQUEST_TIMEOUT, "body_timeout"),
+            Self::Tenant(_) => (StatusCode::FORBIDDEN, "tenant"),
+            Self::UnknownCaller(_) => (StatusCode::SERVICE_UNAVAILABLE, "unknown_caller"),
             Self::Incomplete | Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
         };
         METRICS.rejected_request(reason);

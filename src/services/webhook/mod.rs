@@ -1,8 +1,10 @@
-//! The admission endpoints. A `body` is read within bounds and parsed as a review. Its kind picks `pods`, `objects`,
+//! The admission endpoints. A `body` is read within bounds and parsed as a review, and `callers` turns tenants away.
+//! Its kind picks `pods`, `objects`,
 //! `policies` or `validate`, which fills a reply; `record` adds the warnings, logs and metrics. `objects` asks `owners`
 //! whose workload a new Ray object is.
 
 mod body;
+pub mod callers;
 mod objects;
 mod owners;
 mod pods;
@@ -13,7 +15,7 @@ mod validate;
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::{Request, State},
     http::{StatusCode, Uri, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
@@ -23,43 +25,62 @@ use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use self::body::{Bodies, Rejection};
+use self::{
+    body::{Bodies, Rejection},
+    callers::Callers,
+};
 use crate::{
     admit::admitter::Admitter,
     decide::{
         admission::review::{self, Reply},
         context::Mode,
     },
-    model::policy::POLICY_KIND,
-    sources::health::metrics::METRICS,
+    model::{metadata::Metadata, parent::ParentKind, pod::Incoming, policy::POLICY_KIND},
+    services::listener::Peer,
+    sources::{addresses::Holder, health::metrics::METRICS, inventory::search::Search, kube::access::Right},
 };
 
-struct Webhook {
-    admitter: Arc<Admitter>,
-    mode: Mode,
+pub struct Webhook {
+    pub admitter: Arc<Admitter>,
+    pub mode: Mode,
+    /// `None` where every caller is answered: with client certificates, or with no cluster.
+    pub callers: Option<Arc<Callers>>,
+    /// What the server needs and its watches don't show, for `doctor`.
+    pub rights: Vec<Right>,
+}
+
+struct Shared {
+    webhook: Webhook,
     bodies: Bodies,
 }
 
-pub fn router(admitter: Arc<Admitter>, mode: Mode) -> Router {
+pub fn router(webhook: Webhook) -> Router {
     Router::new()
         .route("/mutate", post(on_mutate))
         .route("/validate", post(on_validate))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
-        .with_state(Arc::new(Webhook { admitter, mode, bodies: Bodies::default() }))
+        .with_state(Arc::new(Shared { webhook, bodies: Bodies::default() }))
 }
 
-async fn on_mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Result<Response, Rejection> {
+async fn on_mutate(
+    State(shared): State<Arc<Shared>>,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+) -> Result<Response, Rejection> {
+    let Shared { webhook, bodies } = &*shared;
     let deadline = Instant::now() + lookup_time(request.uri());
-    let body = webhook.bodies.read(request).await?;
+    let body = bodies.read(request).await?;
     let started = Instant::now();
     let mut review = review::mutation(&body.bytes)?;
     let span = span_of(&review);
-    let Webhook { admitter, mode, .. } = &*webhook;
+    let admitter = &webhook.admitter;
     let answer = async {
         let object = review.object.take();
+        let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
+        let is_trusted = webhook.trusts(&peer, &review, metadata, deadline).await?;
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
-            ("", "Pod", "CREATE") => ("pod", pods::admit(admitter, *mode, &review, object, deadline).await),
+            ("", "Pod", "CREATE") => ("pod", pods::admit(webhook, &review, object, deadline).await),
             ("batch", "Job", "CREATE") => ("job", objects::label_job(object)),
             (_, "RayCluster", "CREATE" | "UPDATE") => {
                 ("cluster", objects::mark(admitter, &review, object, deadline).await)
@@ -69,25 +90,33 @@ async fn on_mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Res
             }
             _ => ("other", Reply::default()),
         };
-        webhook.answer(hook, &review, reply, started)
+        Ok(webhook.answer(hook, &review, reply, is_trusted, started))
     };
-    Ok(answer.instrument(span).await)
+    answer.instrument(span).await
 }
 
-async fn on_validate(State(webhook): State<Arc<Webhook>>, request: Request) -> Result<Response, Rejection> {
+async fn on_validate(
+    State(shared): State<Arc<Shared>>,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+) -> Result<Response, Rejection> {
+    let Shared { webhook, bodies } = &*shared;
     let deadline = Instant::now() + lookup_time(request.uri());
-    let body = webhook.bodies.read(request).await?;
+    let body = bodies.read(request).await?;
     let started = Instant::now();
     let review = review::validation(&body.bytes)?;
-    let Webhook { admitter, mode, .. } = &*webhook;
+    let Webhook { admitter, mode, .. } = webhook;
     let answer = async {
+        let metadata = review.object.read().and_then(|object: Incoming<'_>| object.metadata);
+        let is_trusted = webhook.trusts(&peer, &review, metadata.as_ref(), deadline).await?;
+        drop(metadata);
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind) {
             POLICY_KIND => ("policy", policies::admit(&admitter.inventory.policies, &review)),
             _ => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
         };
-        webhook.answer(hook, &review, reply, started)
+        Ok(webhook.answer(hook, &review, reply, is_trusted, started))
     };
-    Ok(answer.instrument(span_of(&review)).await)
+    answer.instrument(span_of(&review)).await
 }
 
 fn span_of<O>(review: &review::Request<'_, O>) -> Span {
@@ -95,11 +124,48 @@ fn span_of<O>(review: &review::Request<'_, O>) -> Span {
 }
 
 impl Webhook {
+    /// False for a caller that may be a tenant, and gets a bare verdict. A pod's patch is never that bare.
+    async fn trusts<O>(
+        &self,
+        peer: &Peer,
+        review: &review::Request<'_, O>,
+        object: Option<&Metadata<'_>>,
+        deadline: Instant,
+    ) -> Result<bool, Rejection> {
+        let Some(callers) = &self.callers else { return Ok(true) };
+        let kind = ParentKind::of(&review.kind.group, &review.kind.kind);
+        let nothing = Metadata::default();
+        let shows_uid = |search| self.admitter.inventory.confirms_uid(kind, object.unwrap_or(&nothing), search);
+        let search = Search::until(&review.namespace, deadline);
+        if callers.is_trusted_now(peer) || shows_uid(search.without_reads()).await {
+            return Ok(true);
+        }
+        // Whichever comes first, so that a slow answer to one question costs a pod no time.
+        let mut is_proven = std::pin::pin!(shows_uid(search));
+        let mut identified = std::pin::pin!(callers.identify(peer, deadline));
+        let holder = tokio::select! {
+            is_proven = &mut is_proven => if is_proven { return Ok(true) } else { identified.await },
+            holder = &mut identified => {
+                if holder.is_trusted() || is_proven.await {
+                    return Ok(true);
+                }
+                holder
+            }
+        };
+        match holder {
+            Holder::Outside | Holder::TrustedPod => Ok(true),
+            Holder::Tenant(namespace) => Err(Rejection::Tenant(namespace)),
+            Holder::Unknown(cause) if &*review.kind.kind == "Pod" => Err(Rejection::UnknownCaller(cause)),
+            Holder::Unknown(_) => Ok(false),
+        }
+    }
+
     fn answer<O>(
         &self,
         hook: &'static str,
         review: &review::Request<'_, O>,
         mut reply: Reply,
+        is_trusted: bool,
         started: Instant,
     ) -> Response {
         let outcome = match (self.mode, reply.denial.is_some(), reply.patch.is_empty()) {
@@ -111,6 +177,9 @@ impl Webhook {
         };
         if self.mode == Mode::Audit && !reply.is_echo {
             record::withhold(review, &mut reply);
+        }
+        if !is_trusted {
+            reply.drop_remarks();
         }
         let encoded = reply.encode(&review.uid);
         METRICS.review(hook, outcome, started.elapsed());

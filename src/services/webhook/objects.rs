@@ -23,6 +23,8 @@ use crate::{
     sources::inventory::search::Search,
 };
 
+const WHO_CORRECTS: &str = "only someone who may update RayPodPolicies can give a stored object another value";
+
 /// With its creator and workload, and a RayCluster with its AppWrapper.
 pub async fn mark(
     admitter: &Admitter,
@@ -43,15 +45,28 @@ pub async fn mark(
     }
     if admitter.inventory.settings.record_creator && kind.has_records() {
         let before = review.old_object.as_ref().and_then(|old| old.metadata.as_ref());
-        edits.extend(match before {
-            Some(before) => creator::for_update(&object, before),
+        match before {
+            Some(before) => {
+                let restored = creator::for_update(&object, before, chain.get(1).map(|owner| &**owner));
+                for edit in &restored {
+                    reply.warn(format_args!("{} is kept as it was; {WHO_CORRECTS}", edit.key));
+                }
+                edits.extend(restored);
+            }
             None => {
                 let user = review.user();
                 let owners = chain.get(1..).unwrap_or_default();
                 let owners = owners::confirm(admitter, &user, owners, obstacle, search, &mut reply).await;
-                creator::for_new(kind, &object, &user.username.unwrap_or_default(), owners)
+                let records = creator::for_new(kind, &object, &user.username.unwrap_or_default(), owners);
+                // An operator copies its owner's annotations down, and means nothing by it.
+                if owners.is_some_and(<[_]>::is_empty) {
+                    for edit in records.iter().filter(|edit| object.annotations.get(edit.key).is_some()) {
+                        reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
+                    }
+                }
+                edits.extend(records);
             }
-        });
+        }
     }
     reply.patch = patch::for_metadata(&["metadata"], Some(&object), &edits);
     reply

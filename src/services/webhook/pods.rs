@@ -1,12 +1,12 @@
 //! Admits one pod.
 
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::record;
+use super::{Webhook, record};
 use crate::{
-    admit::{admitter::Admitter, pod::Admitted},
+    admit::pod::Admitted,
     decide::{
         admission::{
             patch,
@@ -17,16 +17,11 @@ use crate::{
         keys::edit::{Edit, Source},
     },
     model::{metadata::Field, names, pod::Incoming},
-    sources::{health::metrics::METRICS, inventory::search::Search, pod_groups::writer::Writes},
+    sources::{health::metrics::METRICS, inventory::search::Search, kube::access::Right},
 };
 
-pub async fn admit(
-    admitter: &Admitter,
-    mode: Mode,
-    review: &Mutation<'_>,
-    object: Option<Incoming<'_>>,
-    deadline: Instant,
-) -> Reply {
+pub async fn admit(webhook: &Webhook, review: &Mutation<'_>, object: Option<Incoming<'_>>, deadline: Instant) -> Reply {
+    let Webhook { ref admitter, mode, .. } = *webhook;
     let mut reply = Reply::default();
     let dry_run = review.dry_run == Some(true);
     let Some(pod) = object.map(Incoming::into_pod) else {
@@ -40,12 +35,11 @@ pub async fn admit(
     };
     let namespace = &*review.namespace;
 
-    let writes = if dry_run || mode == Mode::Audit { Writes::DryRun } else { Writes::Real };
-    let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline), writes).await else {
+    let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline)).await else {
         return reply;
     };
     if dry_run && pod.metadata.annotations.get(names::PROBE).is_some() {
-        return echo(admitter, mode, &admitted, Search::until(namespace, deadline)).await;
+        return echo(webhook, &admitted, Search::until(namespace, deadline)).await;
     }
     let plan = admitted.plan();
     match admitted.refusal() {
@@ -54,13 +48,14 @@ pub async fn admit(
     }
     let occasion = record::Occasion { uid: &review.uid, namespace, dry_run, mode };
     record::pod(occasion, &admitted, &plan, &mut reply);
-    record::gang(occasion, &admitter.writer.events, &admitted, &plan, &mut reply);
+    record::gang(&admitted, &plan, &mut reply);
     record::policies(occasion, &admitted, &plan, &mut reply);
     reply
 }
 
 /// Answers `raystamp doctor`.
-async fn echo(admitter: &Admitter, mode: Mode, admitted: &Admitted<'_>, search: Search<'_>) -> Reply {
+async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) -> Reply {
+    let Webhook { ref admitter, mode, .. } = *webhook;
     let Admitted { pod, context, policies, .. } = admitted;
     let mut reply = Reply::default();
     reply.is_echo = true;
@@ -69,10 +64,20 @@ async fn echo(admitter: &Admitter, mode: Mode, admitted: &Admitted<'_>, search: 
         enforcing: mode == Mode::Enforce,
         problem: context.obstacles.iter().find(|obstacle| obstacle.is_error()).map(ToString::to_string),
         warnings: admitter.check_policies(&policies.all, search).await,
+        missing_rights: timeout_at(search.deadline, missing_rights(webhook)).await.unwrap_or_default(),
     };
     if pod.metadata.annotations.get(names::PROBE) == Some(probe::QUESTION) {
         let edit = Edit::new(Field::Annotation, names::PROBE, json!(echo).to_string(), Source::Record);
         reply.patch = patch::for_metadata(&["metadata"], Some(&pod.metadata), &[edit]);
     }
     reply
+}
+
+async fn missing_rights(webhook: &Webhook) -> Vec<String> {
+    let Some(api) = &webhook.admitter.api else { return Vec::new() };
+    let held = futures::future::join_all(webhook.rights.iter().map(|right| right.is_held(api))).await;
+    let describe = |Right { verb, resource, purpose, .. }: &Right| {
+        format!("raystamp's account may not {verb} {}, which it needs to {purpose}", resource.name)
+    };
+    webhook.rights.iter().zip(held).filter(|(_, is_held)| !is_held).map(|(right, _)| describe(right)).collect()
 }

@@ -13,7 +13,7 @@ use crate::{
         },
         context::Mode,
         gang::membership::Membership,
-        keys::edit::Source,
+        keys::{edit::Source, record},
         plan::Plan,
         policy::require::Shortfalls,
     },
@@ -23,7 +23,7 @@ use crate::{
         pod::Link,
         policy::Scheduler,
     },
-    sources::{health::metrics::METRICS, kube::events::Events},
+    sources::health::metrics::METRICS,
 };
 
 #[derive(Clone, Copy)]
@@ -108,25 +108,12 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
     reply.note("parent", parent);
 }
 
-/// Settings that the gang doesn't get. The pod's creator is an operator, so each is an event too.
-pub fn gang(occasion: Occasion<'_>, events: &Events, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
-    let Occasion { uid, namespace, dry_run, mode } = occasion;
-    let unapplied =
-        admitted.unapplied(plan).inspect(|unapplied| METRICS.policy_finding(&unapplied.policy, "not_applied"));
-    let ignored = admitted.warnings.iter().map(|warning| ("GangSettingIgnored", warning.clone()));
-    for (reason, message) in ignored.chain(unapplied.map(|unapplied| ("PolicyNotApplied", unapplied.to_string()))) {
-        reply.warn(&message);
-        if !dry_run
-            && (mode == Mode::Audit || events.warning(namespace, &admitted.context.chain, reason, message.clone()))
-        {
-            warn!(
-                uid,
-                namespace,
-                pod = admitted.pod.metadata.display_name(),
-                cause = message,
-                "the gang lacks a setting"
-            );
-        }
+/// Settings that the gang doesn't get. The leader logs them once the pod is stored, and writes the events.
+pub fn gang(admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+    admitted.warnings.iter().for_each(|warning| reply.warn(warning));
+    if let Some(unapplied) = admitted.unapplied(plan) {
+        METRICS.policy_finding(&unapplied.policy, "not_applied");
+        reply.warn(unapplied);
     }
 }
 
@@ -180,7 +167,8 @@ pub fn withhold<O>(review: &Request<'_, O>, reply: &mut Reply) {
                     patch
                         .iter()
                         .filter(|step| matches!(step, json_patch::PatchOperation::Remove(_)) == removed)
-                        .flat_map(written_keys),
+                        .flat_map(written_keys)
+                        .filter(|key| !record::is_part(key)),
                 )
             };
             let parts =

@@ -17,7 +17,7 @@ use crate::{
         keys::creator::assume_creator,
     },
     model::{parent::ParentKind, ray_spec::RayObject},
-    sources::{health::metrics::METRICS, inventory::search::Search},
+    sources::{health::metrics::METRICS, inventory::search::Search, kube::access},
 };
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
@@ -41,7 +41,8 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Validation<'_>, dea
     let namespace = &*review.namespace;
     let name = object.metadata.display_name();
     let old = review.old_object.read();
-    let checked = admitter.review(kind, object, old.as_ref(), AUDIT_LIMIT, Search::until(namespace, deadline)).await;
+    let mut checked =
+        admitter.review(kind, object, old.as_ref(), AUDIT_LIMIT, Search::until(namespace, deadline)).await;
     if let Some(obstacle) = &checked.obstacle {
         warn!(uid, namespace, name, cause = obstacle.to_string(), "cannot check what policies require");
         // An update goes through even so, or a fault of ours would trap the object.
@@ -54,9 +55,16 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Validation<'_>, dea
         }
     }
 
-    let mut refusals = Vec::from_iter(checked.refusal.clone());
+    // Anyone can name any owner. If the API server can't say who this is, the operator must not be stopped.
+    if let (Some(api), Some(owner)) = (&admitter.api, checked.sparing_owner())
+        && let Ok(Ok(false)) = timeout_at(deadline, access::is_operator(api, &review.user(), namespace, owner)).await
+    {
+        checked.owner = None;
+    }
+
+    let mut refusals = Vec::from_iter(checked.refusal());
     let mut audited = Vec::new();
-    if checked.refusal.is_some() {
+    if !refusals.is_empty() {
         warn!(uid, namespace, kind = kind.name(), name, "too large to check what policies require");
     }
     for (consequence, shortfall) in checked.findings() {
@@ -93,7 +101,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Validation<'_>, dea
     reply.note("policy-audit", audited.join("; "));
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; ")).or(reply.denial.take());
 
-    checked.advice.iter().for_each(|advice| reply.warn(advice));
+    checked.advice().for_each(|advice| reply.warn(advice));
     if reply.denial.is_none() && checked.obstacle.is_none() && !review.object.is_large() {
         // Advice is never worth a late answer, or the memory that a large object holds meanwhile.
         let deadline = deadline.min(Instant::now() + ADVICE_TIME);

@@ -351,7 +351,7 @@ impl Inventory {
                 required(first_of(places, search, |_| true).await, ParentKind::Cluster.name(), name)
             }
             Link::Job { name, uid } => {
-                match required(search.find(&self.jobs, ObjectRef { namespace, name, uid }).await, "Job", name) {
+                match required(self.find_owner(&self.jobs, name, uid, search).await, "Job", name) {
                     Ok(job) => {
                         let ray_job = job.ray_job.as_ref()?;
                         self.owner(ray_job.kind, &ray_job.name, &ray_job.uid, search).await
@@ -370,8 +370,32 @@ impl Inventory {
         uid: &str,
         search: Search<'_>,
     ) -> Result<Arc<Parent>, Obstacle> {
-        let wanted = ObjectRef { namespace: search.namespace, name, uid };
-        required(search.find(self.parents(kind), wanted).await, kind.name(), name)
+        required(self.find_owner(self.parents(kind), name, uid, search).await, kind.name(), name)
+    }
+
+    /// A uid shows that its sender can read the namespace, so in a cluster an empty one matches nothing.
+    async fn find_owner<T: Record>(&self, cache: &Cache<T>, name: &str, uid: &str, search: Search<'_>) -> Found<T> {
+        if uid.is_empty() && !self.is_from_files {
+            return Ok(None);
+        }
+        search.find(cache, ObjectRef { namespace: search.namespace, name, uid }).await
+    }
+
+    /// Whether the object, or one that it names as an owner, is a stored Ray object or Job with that very uid.
+    pub async fn confirms_uid(&self, kind: Option<ParentKind>, object: &Metadata<'_>, search: Search<'_>) -> bool {
+        let owners = object.owner_references.iter();
+        let ray_owner = owners
+            .clone()
+            .find_map(|owner| Some((ParentKind::of(owner.group(), &owner.kind)?, &owner.name, &owner.uid)));
+        for (kind, name, uid) in kind.map(|kind| (kind, &object.name, &object.uid)).into_iter().chain(ray_owner) {
+            if matches!(self.find_owner(self.parents(kind), name, uid, search).await, Ok(Some(_))) {
+                return true;
+            }
+        }
+        match owners.clone().find(|owner| owner.group() == "batch" && &*owner.kind == "Job") {
+            Some(job) => matches!(self.find_owner(&self.jobs, &job.name, &job.uid, search).await, Ok(Some(_))),
+            None => false,
+        }
     }
 
     pub fn parents(&self, kind: ParentKind) -> &Cache<Parent> {

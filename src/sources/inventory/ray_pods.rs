@@ -23,10 +23,8 @@ pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 impl Record for Pod<'static> {}
 
-/// The scheduler is left out, so that `sync` leaves a pod's gang alone.
 fn keep(object: Object<'_>) -> Pod<'static> {
-    let pod = Incoming { metadata: Some(object.metadata), spec: part(&object.spec).ok() }.into_pod();
-    Pod { scheduler: None, ..pod.into_owned() }
+    Incoming { metadata: Some(object.metadata), spec: part(&object.spec).ok() }.into_pod().into_owned()
 }
 
 pub struct RayPods(Vec<Cache<Pod<'static>>>);

@@ -10,10 +10,34 @@ use super::{
 };
 use crate::model::parent::Parent;
 
-/// False only if this account surely may not patch pods in every namespace.
+/// Something that the server does.
+#[derive(Clone, Debug)]
+pub struct Right {
+    pub verb: &'static str,
+    pub resource: &'static Resource,
+    /// Both are empty for every object of the cluster.
+    pub namespace: String,
+    pub name: String,
+    /// What doesn't work without it.
+    pub purpose: &'static str,
+}
+
+impl Right {
+    pub fn to(verb: &'static str, resource: &'static Resource, purpose: &'static str) -> Self {
+        Self { verb, resource, namespace: String::new(), name: String::new(), purpose }
+    }
+
+    /// False only if this account surely lacks it.
+    pub async fn is_held(&self, api: &ApiServer) -> bool {
+        let Self { verb, namespace, name, .. } = self;
+        let (resource, group) = self.resource.name.split_once('.').unwrap_or((self.resource.name, ""));
+        let action = json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
+        is_allowed(api, &OWN_ACCESS_REVIEWS, json!({"resourceAttributes": action})).await.unwrap_or(true)
+    }
+}
+
 pub async fn may_patch_pods(api: &ApiServer) -> bool {
-    let question = json!({"resourceAttributes": {"verb": "patch", "resource": PODS.name}});
-    is_allowed(api, &OWN_ACCESS_REVIEWS, question).await.unwrap_or(true)
+    Right::to("patch", &PODS, "sync").is_held(api).await
 }
 
 /// Whether `user` may write the object's status. KubeRay may, and the roles that it ships for users may not.

@@ -275,6 +275,11 @@ impl<T: Record> Cache<T> {
         journal
     }
 
+    /// The same as `is_served`, going by the watch alone.
+    pub fn is_installed(&self) -> bool {
+        !matches!(self.0.index.read().health, Health::Absent | Health::NotInstalled)
+    }
+
     /// Whether the cluster has this kind of object. If that can't be told now, it is what was last seen, or else yes.
     pub async fn is_served(&self, deadline: Instant) -> bool {
         let health = self.0.index.read().health;

@@ -15,18 +15,18 @@ use crate::model::{
     text::{printable, shortened},
 };
 
-/// An operator retries a refused pod many times a minute.
+/// Every pod of a cluster, and every look at it, finds the same fault.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
 const REMEMBERED_LIMIT: usize = 1000;
 
 pub struct Events {
-    api: Option<ApiServer>,
+    api: ApiServer,
     warned: Mutex<HashMap<(Box<str>, String), Instant>>,
 }
 
 impl Events {
-    pub fn new(api: Option<&ApiServer>) -> Self {
-        Self { api: api.cloned(), warned: Mutex::default() }
+    pub fn new(api: &ApiServer) -> Self {
+        Self { api: api.clone(), warned: Mutex::default() }
     }
 
     pub fn normal(&self, namespace: &str, object: &Parent, reason: &'static str, message: &str) {
@@ -49,9 +49,9 @@ impl Events {
         is_new
     }
 
-    /// In the background, so that no pod waits for it.
+    /// In the background, so that no controller waits for it.
     pub fn send(&self, object: Value, severity: &str, reason: &'static str, message: &str) {
-        let Some(api) = self.api.clone() else { return };
+        let api = self.api.clone();
         // Events on cluster-scoped objects go in `default`.
         let namespace = object.get("namespace").and_then(Value::as_str).unwrap_or("default").to_owned();
         let now = format!("{:.0}", Timestamp::now());

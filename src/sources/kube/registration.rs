@@ -16,7 +16,11 @@ pub async fn find(api: &ApiServer, name: Option<&str>) -> Result<Option<Registra
     Ok(all.into_iter().find(|registration| registration.webhooks.iter().any(|hook| hook.name == "pods.raystamp.io")))
 }
 
-/// `None` if raystamp isn't registered.
-pub async fn scope(api: &ApiServer, name: Option<&str>) -> Result<Option<Selector>, ApiError> {
-    Ok(find(api, name).await?.and_then(Registration::into_scope))
+/// The server's namespaceSelector, or `None` if it isn't registered. One that wasn't given its configuration's name may
+/// lack the right to look for it.
+pub async fn own_scope(api: &ApiServer, name: Option<&str>) -> Result<Option<Selector>, ApiError> {
+    match find(api, name).await {
+        Err(error) if name.is_none() && error.has_code(403) => Ok(None),
+        found => Ok(found?.and_then(Registration::into_scope)),
+    }
 }

@@ -46,6 +46,8 @@ pub const POLICIES: Resource = Resource { name: "raypodpolicies.raystamp.io", ve
 pub const ACCESS_REVIEWS: Resource = Resource { name: "subjectaccessreviews.authorization.k8s.io", versions: V1 };
 pub const OWN_ACCESS_REVIEWS: Resource =
     Resource { name: "selfsubjectaccessreviews.authorization.k8s.io", versions: V1 };
+pub const ENDPOINT_SLICES: Resource = Resource { name: "endpointslices.discovery.k8s.io", versions: V1 };
+pub const LEASES: Resource = Resource { name: "leases.coordination.k8s.io", versions: V1 };
 pub const PODS: Resource = Resource { name: "pods", versions: V1 };
 pub const NAMESPACES: Resource = Resource { name: "namespaces", versions: V1 };
 pub const SECRETS: Resource = Resource { name: "secrets", versions: V1 };
@@ -54,6 +56,11 @@ pub const MUTATING_WEBHOOKS: Resource =
     Resource { name: "mutatingwebhookconfigurations.admissionregistration.k8s.io", versions: V1 };
 pub const VALIDATING_WEBHOOKS: Resource =
     Resource { name: "validatingwebhookconfigurations.admissionregistration.k8s.io", versions: V1 };
+
+pub const ADMISSION_POLICIES: Resource =
+    Resource { name: "validatingadmissionpolicies.admissionregistration.k8s.io", versions: V1 };
+pub const ADMISSION_POLICY_BINDINGS: Resource =
+    Resource { name: "validatingadmissionpolicybindings.admissionregistration.k8s.io", versions: V1 };
 
 pub fn of_parent(kind: ParentKind) -> &'static Resource {
     match kind {

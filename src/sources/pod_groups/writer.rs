@@ -1,10 +1,9 @@
-//! Every write to a PodGroup, each with its event and metric. Admission and the controller share it.
+//! Every write to a PodGroup, each with its event and metric. Only the leader has a writer.
 
 use std::sync::Arc;
 
 use kube::api::Patch;
 use serde_json::{Value, json, value::RawValue};
-use tokio::time::timeout_at;
 use tracing::{info, warn};
 
 use super::error::GroupError;
@@ -18,82 +17,46 @@ use crate::{
     },
     sources::{
         health::metrics::METRICS,
-        inventory::{ray_pods::UNFINISHED, search::Search},
+        inventory::ray_pods::UNFINISHED,
         kube::{
             api_error::ApiError,
             api_server::{ApiServer, Query},
             cache::{Cache, Found, ObjectRef},
             events::Events,
             resources::{POD_GROUPS, PODS},
-            shared_calls::SharedCalls,
             throttle::Throttle,
         },
     },
 };
 
-/// The only way in which the callers of admission differ.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Writes {
-    Real,
-    /// The API server checks each write, and stores nothing.
-    DryRun,
-    None,
-}
-
 pub struct GroupWriter {
-    /// `None` with no cluster, where nothing is written.
-    api: Option<ApiServer>,
+    api: ApiServer,
     groups: Cache<PodGroup>,
     pub events: Events,
-    creates: SharedCalls<Result<Option<Arc<PodGroup>>, GroupError>>,
     throttle: Throttle,
 }
 
 impl GroupWriter {
-    pub fn new(api: Option<&ApiServer>, groups: Cache<PodGroup>) -> Self {
-        Self {
-            api: api.cloned(),
-            groups,
-            events: Events::new(api),
-            creates: SharedCalls::default(),
-            throttle: Throttle::default(),
-        }
+    pub fn new(api: &ApiServer, groups: Cache<PodGroup>) -> Self {
+        Self { api: api.clone(), groups, events: Events::new(api), throttle: Throttle::default() }
     }
 
-    /// One write for a whole burst of pods. Returns the group, if another replica or Volcano was quicker.
-    pub async fn create(
-        self: &Arc<Self>,
-        cluster: &Arc<Parent>,
-        spec: &Arc<GroupSpec>,
-        search: Search<'_>,
-        writes: Writes,
-    ) -> Result<Option<Arc<PodGroup>>, GroupError> {
-        let Some(api) = self.api.clone().filter(|_| writes != Writes::None) else { return Ok(None) };
-        let key = format!("{}/{writes:?}", cluster.uid);
-        let writer = Arc::clone(self);
-        let cluster = Arc::clone(cluster);
-        let spec = Arc::clone(spec);
-        let namespace = search.namespace.to_owned();
-        let create = async move {
-            let name = pod_group::name_for(&cluster.uid);
-            let group = ObjectRef::named(&namespace, &name);
-            let post = || api.create::<Box<RawValue>>(&POD_GROUPS, &namespace, &spec.manifest, writes != Writes::Real);
-            let created = match writer.groups.cached(group) {
-                Some(existing) => return Ok(Some(existing)),
-                None if writes == Writes::DryRun => writer.throttle.paced(post()).await.map(drop),
-                None => {
-                    let created = writer.throttle.paced(writer.groups.remember(group, post())).await;
-                    created.map(|_| writer.report(&namespace, &cluster, "created", "PodGroupCreated", &spec.fields))
-                }
-            };
-            match created {
-                Err(error) if error.has_code(409) => Ok(Some(writer.groups.read_live(group).await?.ok_or(error)?)),
-                created => Ok(created.map(|()| None)?),
+    /// Returns the group, if Volcano or an earlier leader was quicker.
+    pub async fn create(&self, cluster: &Parent, spec: &GroupSpec) -> Result<Option<Arc<PodGroup>>, GroupError> {
+        let namespace = &*cluster.namespace;
+        let name = pod_group::name_for(&cluster.uid);
+        let group = ObjectRef::named(namespace, &name);
+        let post = self.api.create::<Box<RawValue>>(&POD_GROUPS, namespace, &spec.manifest, false);
+        match self.throttle.paced(self.groups.remember(group, post)).await {
+            Ok(_) => {
+                self.report(namespace, cluster, "created", "PodGroupCreated", &spec.fields);
+                Ok(None)
             }
-        };
-        match timeout_at(search.deadline, self.creates.join(&key, create)).await.map_err(|_| ApiError::Timeout)?? {
-            Some(existing) if existing.is_deleting => Err(GroupError::Terminating),
-            existing => Ok(existing),
+            Err(error) if error.has_code(409) => {
+                let existing = self.groups.read_live(group).await?.ok_or(error)?;
+                if existing.is_deleting { Err(GroupError::Terminating) } else { Ok(Some(existing)) }
+            }
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -115,7 +78,7 @@ impl GroupWriter {
                 !pod.metadata.is_deleting() && pod.metadata.annotations.get(names::GROUP_NAME) == Some(&group.name);
             Ok(())
         };
-        self.throttle.paced(self.api()?.list(&query, look)).await?;
+        self.throttle.paced(self.api.list(&query, look)).await?;
         Ok(found)
     }
 
@@ -148,7 +111,7 @@ impl GroupWriter {
     }
 
     pub async fn release(&self, cluster: Option<&Parent>, group: &PodGroup, why: &str) -> Result<(), ApiError> {
-        if self.api()?.delete(&POD_GROUPS, &group.namespace, &group.name, &group.uid).await? {
+        if self.api.delete(&POD_GROUPS, &group.namespace, &group.name, &group.uid).await? {
             METRICS.pod_group_write("released");
             info!(namespace = &*group.namespace, group = &*group.name, why, "released a PodGroup");
             let message = format!("Deleted the PodGroup {}: {why}", group.name);
@@ -171,14 +134,10 @@ impl GroupWriter {
         }
     }
 
-    fn api(&self) -> Result<&ApiServer, ApiError> {
-        self.api.as_ref().ok_or(ApiError::NotServed)
-    }
-
     /// Volcano rewrites a group's status all the time, so the precondition is the uid, not the version.
     async fn patch(&self, group: &PodGroup, mut patch: Value) -> Found<PodGroup> {
         json_patch::merge(&mut patch, &json!({"metadata": {"uid": group.uid}}));
-        let write = self.api()?.patch::<Box<RawValue>>(&POD_GROUPS, &group.namespace, &group.name, Patch::Merge(patch));
+        let write = self.api.patch::<Box<RawValue>>(&POD_GROUPS, &group.namespace, &group.name, Patch::Merge(patch));
         self.throttle.paced(self.groups.remember(ObjectRef::named(&group.namespace, &group.name), write)).await
     }
 

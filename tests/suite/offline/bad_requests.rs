@@ -70,27 +70,6 @@ fn a_body_past_8_mib_is_refused_unread_and_one_at_the_limit_is_served() {
 }
 
 #[test]
-fn stalled_clients_are_shed_and_others_are_served() {
-    let (server, folder) = start();
-    let mut silent_tcp = TcpStream::connect(&server.address).unwrap();
-    let mut half_header = Dialer::new(&folder.path().join("ca.crt")).dial(&server.address).unwrap();
-    half_header.write_all(b"POST /mutate HTTP/1.1\r\n").unwrap();
-    let uploads: Vec<_> = (0..20).map(|_| begin_upload(&server, &folder, "content-length: 8388608")).collect();
-
-    assert_serving(&server);
-    let large = worker(&cluster("c")).annotation("large", &"x".repeat(200_000));
-    assert_eq!(server.mutate(&large).annotation_at("a"), Some("1"));
-
-    let statuses: Vec<_> = uploads.into_iter().map(status).collect();
-    let count = |code| statuses.iter().filter(|status| status.contains(code)).count();
-    assert_eq!((count("408"), count("429")), (4, 16));
-    for stream in [&mut silent_tcp, &mut half_header.sock] {
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        stream.read_to_end(&mut Vec::new()).unwrap();
-    }
-}
-
-#[test]
 fn held_connections_cannot_lock_out_a_probe() {
     let (server, _folder) = start();
     let _held: Vec<_> = (0..100).map(|_| TcpStream::connect(&server.admin).unwrap()).collect();
@@ -150,4 +129,29 @@ fn a_template_that_is_full_of_annotations_is_no_way_out_of_a_policys_gang() {
     let full =
         cluster("c").spec(json!({"headGroupSpec": {"template": json!({}).annotation("a", &"x".repeat(262_100))}}));
     assert!(server.review("/validate", &review_of(&full))["status"]["message"].as_str().unwrap().contains("no room"));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn stalled_clients_are_shed_and_others_are_served() {
+        let (server, folder) = start();
+        let mut silent_tcp = TcpStream::connect(&server.address).unwrap();
+        let mut half_header = Dialer::new(&folder.path().join("ca.crt")).dial(&server.address).unwrap();
+        half_header.write_all(b"POST /mutate HTTP/1.1\r\n").unwrap();
+        let uploads: Vec<_> = (0..20).map(|_| begin_upload(&server, &folder, "content-length: 8388608")).collect();
+
+        assert_serving(&server);
+        let large = worker(&cluster("c")).annotation("large", &"x".repeat(200_000));
+        assert_eq!(server.mutate(&large).annotation_at("a"), Some("1"));
+
+        let statuses: Vec<_> = uploads.into_iter().map(status).collect();
+        let count = |code| statuses.iter().filter(|status| status.contains(code)).count();
+        assert_eq!((count("408"), count("429")), (4, 16));
+        for stream in [&mut silent_tcp, &mut half_header.sock] {
+            stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+            stream.read_to_end(&mut Vec::new()).unwrap();
+        }
+    }
 }

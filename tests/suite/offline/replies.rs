@@ -25,7 +25,13 @@ fn the_printed_curl_line_returns_a_patch() {
 fn no_change_means_neither_patch_nor_patch_type() {
     let cluster = cluster("c").annotation("a", "1");
     let (server, _folder) = Server::with_objects(std::slice::from_ref(&cluster), &[]);
-    for object in [server.mutate(&worker(&cluster)), plain_pod(), job("j"), cluster, object("v1", "ConfigMap", "m")] {
+    for object in [
+        server.mutate(&worker(&cluster)),
+        plain_pod(),
+        job("j"),
+        server.mutate(&cluster),
+        object("v1", "ConfigMap", "m"),
+    ] {
         let response = server.review("/mutate", &review_of(&object));
         assert_eq!(
             (&response["allowed"], response.get("patch"), response.get("patchType")),

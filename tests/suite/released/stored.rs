@@ -19,42 +19,6 @@ use crate::{
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn explain_and_audit_read_the_released_pods_and_keep_their_json_and_exit_codes() {
-    let upgraded = Upgraded::from("0.1.0", &["sync.enabled=true"]);
-    let plane = &upgraded.plane;
-    upgraded.assert_as_recorded("audit -A");
-    upgraded.assert_as_recorded("explain pod/submitter -n research");
-
-    // explain tells a missed pod by times in whole seconds.
-    thread::sleep(Duration::from_millis(1100));
-    plane.create(&worker(&upgraded.get("wrapped")).merged(json!({"metadata": {"name": "missed"}})));
-    upgraded.assert_as_recorded("explain raycluster/wrapped -n research");
-
-    let change =
-        json!({"labels": {"team": null}, "annotations": {"example.com/owner": "bo", "example.com/note": null}});
-    plane.patch(&upgraded.objects["train"], json!({"metadata": change})).ok();
-    upgraded.assert_as_recorded("explain worker -n research");
-    upgraded.assert_as_recorded("audit -n research");
-    assert_eq!(plane.raystamp(&["audit", "-A", "--fix", "--dry-run"]).code, 1);
-    plane.raystamp(&["audit", "-A", "--fix"]).ok();
-    let mended = upgraded.get("worker");
-    assert_eq!(["example.com/owner", "example.com/note"].map(|key| mended.annotation_at(key)), [Some("bo"), None]);
-    assert_eq!(["team", "own"].map(|key| mended.label_at(key)), [None, Some("pod")]);
-    plane.raystamp(&["audit", "-A"]).ok();
-
-    // A pod can't be moved to Volcano afterwards.
-    plane.create(&node(&upgraded.get("train"), "worker", "gpu-a"));
-    let fix = plane.raystamp(&["audit", "-A", "--fix", "-o", "json"]);
-    let pod = serde_json::from_str::<Value>(&fix.stdout).unwrap()["clusters"][0]["pods"][0].take();
-    assert!(fix.code == 1 && pod["fixed"] == true && pod["cannotMend"][0].is_string(), "{}", fix.stdout);
-
-    assert_eq!(plane.raystamp(&["explain", "nobody"]).code, 2);
-    assert_eq!(plane.raystamp(&["audit", "-n", "nowhere"]).code, 2);
-    assert_eq!(plane.raystamp(&["doctor"]).code, 1, "no server runs");
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_server_follows_the_released_policies_keeps_their_group_and_exposes_the_released_metrics() {
     let upgraded = Upgraded::from("0.1.0", &["sync.enabled=true"]);
     let plane = &upgraded.plane;
@@ -107,13 +71,49 @@ fn a_server_follows_the_released_policies_keeps_their_group_and_exposes_the_rele
     let released = upgraded.objects["podgroup-uid-of-train"].to_string();
     let [old, new] = [&train, &twin].map(|cluster| cluster["metadata"]["uid"].as_str().unwrap());
     let released = serde_json::from_str(&released.replace(old, new).replace("\"train\"", "\"twin\"")).unwrap();
-    assert_kept("a new group", &released, &plane.get(&group_of(&twin)), Arrays::InOrder);
+    assert_kept("a new group", &released, &plane.await_stored(&group_of(&twin)), Arrays::InOrder);
 
     // Enough further traffic for each metric to have a series.
     plane.create(&head(&cluster("gone").namespace("default")));
     assert_eq!(server.post("/mutate", "text/plain", b"text").code, 415);
     let lost = || losses("", &fixture("0.1.0/metrics.yaml"), &metrics_of(&server), Arrays::AsSets);
     until_eq("the metrics", lost, [""; 0]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn explain_and_audit_read_the_released_pods_and_keep_their_json_and_exit_codes() {
+    let upgraded = Upgraded::from("0.1.0", &["sync.enabled=true", "failurePolicy=Ignore"]);
+    let plane = &upgraded.plane;
+    upgraded.assert_as_recorded("audit -A");
+    upgraded.assert_as_recorded("explain pod/submitter -n research");
+
+    // explain tells a missed pod by times in whole seconds.
+    thread::sleep(Duration::from_millis(1100));
+    plane.create(&worker(&upgraded.get("wrapped")).merged(json!({"metadata": {"name": "missed"}})));
+    upgraded.assert_as_recorded("explain raycluster/wrapped -n research");
+
+    let change =
+        json!({"labels": {"team": null}, "annotations": {"example.com/owner": "bo", "example.com/note": null}});
+    plane.patch(&upgraded.objects["train"], json!({"metadata": change})).ok();
+    upgraded.assert_as_recorded("explain worker -n research");
+    upgraded.assert_as_recorded("audit -n research");
+    assert_eq!(plane.raystamp(&["audit", "-A", "--fix", "--dry-run"]).code, 1);
+    plane.raystamp(&["audit", "-A", "--fix"]).ok();
+    let mended = upgraded.get("worker");
+    assert_eq!(["example.com/owner", "example.com/note"].map(|key| mended.annotation_at(key)), [Some("bo"), None]);
+    assert_eq!(["team", "own"].map(|key| mended.label_at(key)), [None, Some("pod")]);
+    plane.raystamp(&["audit", "-A"]).ok();
+
+    // A pod can't be moved to Volcano afterwards.
+    plane.create(&node(&upgraded.get("train"), "worker", "gpu-a"));
+    let fix = plane.raystamp(&["audit", "-A", "--fix", "-o", "json"]);
+    let pod = serde_json::from_str::<Value>(&fix.stdout).unwrap()["clusters"][0]["pods"][0].take();
+    assert!(fix.code == 1 && pod["fixed"] == true && pod["cannotMend"][0].is_string(), "{}", fix.stdout);
+
+    assert_eq!(plane.raystamp(&["explain", "nobody"]).code, 2);
+    assert_eq!(plane.raystamp(&["audit", "-n", "nowhere"]).code, 2);
+    assert_eq!(plane.raystamp(&["doctor"]).code, 1, "no server runs");
 }
 
 #[test]

@@ -29,79 +29,39 @@ fn a_key_that_kuberay_copied_down_follows_its_origin_and_one_set_by_hand_stays()
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn the_creator_is_the_requesting_user_and_no_update_changes_it() {
-    let key = "raystamp.io/creator";
-    let plane = Plane::start();
-    let older = plane.create(&cluster("older"));
-    plane.install(&["recordCreator=true"]);
-    let _server = plane.serve(&plane.url, &["--record-creator"]);
-    plane.enact(&policy("p", json!({"labels": {"derive": [{"key": "user", "fact": "Creator"}]}})));
-    let file = plane.folder().join("cluster.json");
-    std::fs::write(&file, cluster("c").annotation(key, "bob").to_string()).unwrap();
-    plane
-        .kubectl(&["create", "--as=alice@example.com", "--as-group=system:masters", "-f", file.to_str().unwrap()])
-        .ok();
-    let made = plane.get(&cluster("c"));
-    assert_eq!(plane.create(&head(&made)).label_at("user"), Some("alice_example.com"));
-    for value in [json!("bob"), Value::Null] {
-        let edit = |object: &Value| plane.patch(object, json!({"metadata": {"annotations": {key: value}}})).ok();
-        assert_eq!(edit(&made).annotation_at(key), Some("alice@example.com"));
-        assert_eq!(edit(&older).annotation_at(key), None);
-    }
-    assert_eq!(plane.create(&head(&older).label("user", "bob")).label_at("user"), None);
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_later() {
     let plane = Plane::start();
-    plane.install(&["recordCreator=true"]);
-    let proxy = plane.proxy();
-    let server = plane.serve(&proxy.url, &["--record-creator", "--on-error=deny"]);
+    let (server, proxy) = plane.proxied_webhook(&[]);
     let facts = ["WorkloadKind", "WorkloadName", "Creator"];
     plane.enact(&policy("p", json!({"labels": {"derive": facts.map(|fact| json!({"key": fact, "fact": fact}))}})));
     let labels = |cluster: &Value| {
         let pod = plane.dry_run(&head(cluster)).ok();
         facts.map(|fact| pod.label_at(fact).unwrap_or("none")).join(" ")
     };
-    plane.tenant(
-        &json!([{"apiGroups": ["ray.io"], "resources": ["rayclusters", "rayjobs"], "verbs": ["create", "get"]}]),
-    );
-    let as_tenant = |object: &Value| {
-        let file = plane.folder().join("object.json");
-        std::fs::write(&file, object.to_string()).unwrap();
-        plane.kubectl(&[
-            "create",
-            "--as=system:serviceaccount:raystamp:tenant",
-            "-o=json",
-            "-f",
-            file.to_str().unwrap(),
-        ])
-    };
-    let tenant = "system_serviceaccount_raystamp_tenant";
+    let tenant = plane.editor("tenant", "default");
 
     // The plane's own user may write statuses, as KubeRay may.
-    let job = as_tenant(&ray_job("").merged(json!({"metadata": {"name": null, "generateName": "nightly-"}})));
-    let job: Value = serde_json::from_str(&job.ok()).unwrap();
+    let job = tenant.create(&ray_job("").merged(json!({"metadata": {"name": null, "generateName": "nightly-"}})));
     let child = plane.create(&cluster("child").owned_by(&job));
-    let expected = format!("RayJob {} {tenant}", job.name());
+    let expected = format!("RayJob {} tenant", job.name());
     assert_eq!(labels(&child), expected);
     let others = plane.create(&ray_job("others"));
-    for metadata in [
-        json!({"ownerReferences": null}),
-        json!({"ownerReferences": cluster("").owned_by(&others)["metadata"]["ownerReferences"]}),
-        json!({"ownerReferences": null, "annotations": {"raystamp.io/workload": "RayJob/forged/bob"}}),
-        json!({"annotations": {"raystamp.io/workload": null}}),
-    ] {
-        let seen = metadata.to_string();
-        plane.patch(&child, json!({"metadata": metadata}).annotation("seen", &seen)).ok();
+    for owners in [Value::Null, cluster("").owned_by(&others)["metadata"]["ownerReferences"].take()] {
+        let seen = owners.to_string();
+        tenant.patch(&child, json!({"metadata": {"ownerReferences": owners}}).annotation("seen", &seen)).ok();
         until("the edit to reach pods", || plane.dry_run(&head(&child)).ok().annotation_at("seen") == Some(&seen));
         assert_eq!(labels(&child), expected, "{seen}");
     }
+    for record in [json!("RayJob/forged/bob"), Value::Null] {
+        let forgery = json!({"metadata": {"ownerReferences": null, "annotations": {"raystamp.io/workload": record}}});
+        until("a refusal", || {
+            tenant.rehearse_patch(&child, forgery.clone()).text.contains("protects the annotation raystamp.io/workload")
+        });
+    }
 
-    let claim = as_tenant(&cluster("claim").owned_by(&others));
-    assert!(claim.stderr.contains("no part of the workload of RayJob/others"), "{}", claim.stderr);
-    assert_eq!(labels(&plane.get(&cluster("claim"))), format!("RayCluster claim {tenant}"));
+    let claim = tenant.try_create(&cluster("claim").owned_by(&others));
+    assert!(claim.warns("no part of the workload of RayJob/others"), "{claim:?}");
+    assert_eq!(labels(&claim.ok()), "RayCluster claim tenant");
     proxy.inject(|request| request.contains("/subjectaccessreviews"), Fault::PlainNotFound);
     plane
         .try_create(&cluster("unchecked").owned_by(&others))
@@ -113,9 +73,7 @@ fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_late
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_failed_read_costs_no_cluster_the_workload_that_its_job_has_on_record() {
     let plane = Plane::start();
-    plane.install(&["recordCreator=true"]);
-    let proxy = plane.proxy();
-    let server = plane.serve(&proxy.url, &["--record-creator"]);
+    let (server, proxy) = plane.proxied_webhook(&["--on-error=allow"]);
     let cron = plane.create(
         &object("ray.io/v1", "RayCronJob", "nightly")
             .spec(json!({"schedule": "0 0 * * *", "jobTemplate": ray_job("")["spec"]})),

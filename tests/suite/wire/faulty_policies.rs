@@ -1,10 +1,11 @@
+use super::gangs::await_queue;
 use crate::prelude::*;
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_stored_policy_loses_only_its_faulty_entries_and_says_so_everywhere() {
     let plane = Plane::start();
-    plane.install(&[]);
+    plane.install(&["failurePolicy=Ignore"]);
     // With no replica yet, as in a first install or under an earlier release.
     let faulty = plane.create(&policy("faulty", json!({
         "annotations": {"set": {"ray.io/ft-enabled": "true", "kueue.x-k8s.io/a": "1", "fine": "1"}, "exclude": ["secret"]},
@@ -17,7 +18,7 @@ fn a_stored_policy_loses_only_its_faulty_entries_and_says_so_everywhere() {
 
     let pod = plane.create(&head(&cluster));
     assert_eq!(pod.annotation_at("raystamp.io/annotations"), Some("fine"));
-    assert_eq!(plane.get(&group_of(&cluster))["spec"]["queue"], "research");
+    await_queue(&plane, &cluster, Some("research"));
     plane.try_create(&ray_job("j")).assert_refused(&["requires the label owner"]);
 
     let fault = "no policy can write ray.io/ft-enabled";

@@ -1,9 +1,13 @@
 use std::{thread, time::Duration};
 
-use crate::prelude::*;
+use crate::{prelude::*, testbed::chart::WEBHOOK_NAME};
 
 pub fn await_members(plane: &Plane, cluster: &Value, members: Option<u64>) {
     until_eq("the group's size", || plane.get(&group_of(cluster))["spec"]["minMember"].as_u64(), members);
+}
+
+pub fn await_queue(plane: &Plane, cluster: &Value, queue: Option<&str>) {
+    until_eq("the group's queue", || plane.get(&group_of(cluster))["spec"]["queue"].take(), json!(queue));
 }
 
 pub fn scale(plane: &Plane, cluster: &Value, replicas: u32) {
@@ -42,8 +46,9 @@ fn a_group_follows_its_cluster_from_first_pod_to_deletion() {
     );
     let group = group_of(&cluster);
 
+    // Volcano 1.11 and earlier refuse a pod whose group is missing.
+    await_members(&plane, &cluster, Some(3));
     let rehearsed = plane.dry_run(&head(&cluster)).ok();
-    assert_eq!((plane.list(&group).len(), plane.list(&object("v1", "Event", "")).len()), (0, 0));
     let pod = plane.create(&head(&cluster));
     assert_eq!(
         (&rehearsed["metadata"]["annotations"], &rehearsed["spec"]),
@@ -113,12 +118,13 @@ fn an_empty_group_is_released_and_comes_back_for_a_pod_that_raced_the_release() 
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn volcanos_own_group_is_adopted_and_no_one_elses_is_written() {
     let plane = Plane::start();
-    let _server = plane.webhook(&["--pod-group-idle=1s"]);
     let [kuberays, managed, volcanos] = ["kuberays", "managed", "volcanos"].map(|name| plane.create(&gang(name)));
     let theirs = [
         (&kuberays, plane.create(&pod_group("ray-kuberays-pg").owned_by(&kuberays))),
         (&managed, plane.create(&group_of(&managed).owned_by(&managed).label("app.kubernetes.io/managed-by", "other"))),
     ];
+    plane.create(&group_of(&volcanos).owned_by(&volcanos).spec(json!({"minResources": {"pods": "1"}})));
+    let _server = plane.webhook(&["--pod-group-idle=1s"]);
     for (cluster, group) in &theirs {
         let pod = plane.create(&head(cluster));
         assert_eq!(pod.annotation_at(GROUP_NAME), Some(group.name()));
@@ -126,19 +132,38 @@ fn volcanos_own_group_is_adopted_and_no_one_elses_is_written() {
         plane.delete(&pod);
     }
 
-    plane.create(&group_of(&volcanos).owned_by(&volcanos).spec(json!({"minResources": {"pods": "1"}})));
     let pod = plane.create(&head(&volcanos));
-    let adopted = plane.get(&group_of(&volcanos));
-    assert_eq!(
-        (&adopted["spec"]["minMember"], &adopted["spec"]["minResources"]),
-        (&json!(3), &json!({"cpu": "3", "memory": "3Gi"}))
-    );
+    await_members(&plane, &volcanos, Some(3));
+    assert_eq!(plane.get(&group_of(&volcanos))["spec"]["minResources"], json!({"cpu": "3", "memory": "3Gi"}));
     plane.delete(&pod);
     // By now the controller has had its chance at the others too.
     await_members(&plane, &volcanos, None);
     for (_, group) in theirs {
         assert_eq!(plane.get(&group), group);
     }
+    assert_eq!(plane.get(&group_of(&kuberays)), Value::Null);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_group_is_made_ahead_of_the_pods_only_while_they_will_join_it() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&["--webhook-configuration", WEBHOOK_NAME]);
+    let unwanted = [
+        cluster("plain"),
+        gang("suspended").spec(json!({"suspend": true})),
+        gang("elsewhere").spec(json!({"managedBy": "kueue.x-k8s.io/multikueue"})),
+        gang("unselected").namespace("kube-system"),
+    ]
+    .map(|cluster| plane.create(&cluster));
+    let on_template = json!({"headGroupSpec": {"template": template().on_volcano()}});
+    let wanted = [gang("labelled"), cluster("template").spec(on_template)].map(|cluster| plane.create(&cluster));
+    wanted.iter().for_each(|cluster| await_queue(&plane, cluster, Some("default")));
+    assert!(unwanted.iter().all(|cluster| plane.get(&group_of(cluster)).is_null()));
+
+    // KubeRay makes its own group a moment after the cluster, and two would hold the quota twice.
+    plane.create(&pod_group("ray-labelled-pg").owned_by(&wanted[0]));
+    await_members(&plane, &wanted[0], None);
 }
 
 #[test]
@@ -167,9 +192,9 @@ mod slow {
     #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
     fn a_burst_through_two_replicas_makes_one_group_that_outlives_the_leader() {
         let plane = Plane::start();
-        plane.install(&["failurePolicy=Fail"]);
+        plane.install(&[]);
         let proxy = plane.proxy();
-        let (mut servers, _balancer) = plane.two_replicas(&proxy.url, &["--on-error=deny"]);
+        let (mut servers, _balancer) = plane.two_replicas(&proxy.url, &[]);
         let cluster = plane.create(&gang("c").spec(cluster_spec(&[("a", 255)])));
         let group = group_of(&cluster);
 
@@ -177,11 +202,10 @@ mod slow {
         assert!(pods.iter().all(
             |pod| pod.annotation_at(GROUP_NAME) == Some(group.name()) && pod["spec"]["schedulerName"] == "volcano"
         ));
-        let groups = plane.list(&group);
-        assert_eq!((groups.len(), &groups[0]["spec"]["minMember"]), (1, &json!(256)));
+        await_members(&plane, &cluster, Some(256));
         assert!(servers.iter().all(|server| server.metric("reviews_total", "patched") > 10.0));
         let writes = proxy.take(is_group_write);
-        assert!(matches!(writes.len(), 1 | 2), "at most one for each replica: {writes:?}");
+        assert_eq!(writes.len(), 1, "{writes:?}");
 
         until_eq("one leader", || servers.iter().map(|server| server.metric("leader", "")).sum::<f64>(), 1.0);
         servers.iter_mut().find(|server| server.metric("leader", "") == 1.0).unwrap().daemon.kill();
@@ -190,5 +214,6 @@ mod slow {
         let other = plane.create(&gang("other"));
         assert_eq!(plane.create(&head(&other)).annotation_at(GROUP_NAME), Some(group_of(&other).name()));
         await_members(&plane, &cluster, Some(301));
+        await_members(&plane, &other, Some(3));
     }
 }

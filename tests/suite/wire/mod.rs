@@ -1,16 +1,19 @@
 //! The binary behind a real kube-apiserver.
 
+mod callers;
 mod cost_labels;
+mod creators;
 mod faulty_policies;
-mod gang_queues;
 mod gangs;
-mod kai;
+mod held_back;
 mod mending;
+mod outage;
+mod own_account;
 mod policies;
+mod protected_keys;
 mod recipes;
-mod registration;
 mod require;
 mod slow;
 mod stamping;
+mod sync;
 mod tenants;
-mod waiting;

@@ -80,7 +80,8 @@ fn a_policy_in_audit_leaves_pods_alone_and_says_what_it_would_do() {
         answer.warns("RayPodPolicy trial would change annotation a, ") && answer.warns("label k, the scheduler"),
         "{answer:?}"
     );
-    assert_eq!((visible(answer.ok()), plane.list(&pod_group("")).len()), (without, 0));
+    assert_eq!(visible(answer.ok()), without);
+    until_eq("no group", || plane.list(&pod_group("")).len(), 0);
     let answer = plane.try_create(&ray_job("j"));
     assert!(
         answer.code == 201 && answer.warns("would refuse: RayPodPolicy trial requires the label owner"),
@@ -105,7 +106,7 @@ mod slow {
     #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
     fn no_request_is_answered_from_a_half_loaded_set_or_without_its_new_namespace() {
         let plane = Plane::start();
-        plane.install(&[]);
+        plane.install(&["failurePolicy=Ignore"]);
         // More than one page of a list.
         in_parallel(300, 4, |n| {
             plane.create(&policy(&format!("p{n:03}"), json!({"labels": {"set": {format!("k{n}"): "v"}}})))
@@ -116,7 +117,7 @@ mod slow {
 
         let proxy = plane.proxy();
         proxy.inject(|request| request.contains("raypodpolicies") && request.contains("continue="), Fault::Status(500));
-        let server = plane.replica(&proxy.url, &[]);
+        let server = plane.replica(&proxy.url, &["--on-error=allow"]);
         until("the failed list", || {
             server.admin("/readyz").text.contains("raypodpolicies.raystamp.io: the API server answered 500")
         });

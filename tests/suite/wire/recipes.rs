@@ -1,5 +1,6 @@
 //! Each policy in examples/policies, by itself.
 
+use super::gangs::await_queue;
 use crate::{prelude::*, testbed::read_yaml};
 
 type Recipe = (&'static str, fn(&Plane));
@@ -136,12 +137,8 @@ fn volcano_for_research(plane: &Plane) {
         (&pod["spec"]["schedulerName"], pod.annotation_at(GROUP_NAME)),
         (&json!("volcano"), Some(group_of(&chosen).name()))
     );
-    assert_eq!(plane.get(&group_of(&chosen))["spec"]["queue"], "research");
+    await_queue(plane, &chosen, Some("research"));
     plane.delete(&group_of(&chosen));
-    until_eq(
-        "the group to come back in its queue",
-        || plane.get(&group_of(&chosen))["spec"]["queue"].clone(),
-        "research",
-    );
+    await_queue(plane, &chosen, Some("research"));
     assert_eq!(plane.create(&head(&plane.create(&cluster("gang"))))["spec"]["schedulerName"], "default-scheduler");
 }

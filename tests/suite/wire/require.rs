@@ -8,7 +8,7 @@ fn owner_policy() -> Value {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn the_person_who_applies_reads_the_refusal_and_the_advice() {
     let plane = Plane::start();
-    let _server = plane.webhook(&["--on-error=deny"]);
+    let _server = plane.webhook(&[]);
     let earlier_job = plane.create(&ray_job("earlier"));
     plane.enact(&owner_policy());
 
@@ -38,6 +38,11 @@ fn the_person_who_applies_reads_the_refusal_and_the_advice() {
     let by_operator = plane.dry_run(&cluster("c").owned_by(&earlier_job));
     assert!(by_operator.code == 201 && by_operator.warns("requires the annotation owner"));
     plane.dry_run(&cluster("c").owned_by(&ray_job("made-up"))).assert_refused(&["owners"]);
+    // Only the owner's operator is let off, since anyone can name a real owner.
+    let tenant = plane.editor("tenant", "default");
+    tenant.dry_run(&cluster("c").owned_by(&earlier_job)).assert_refused(&["requires the annotation owner"]);
+    let child = tenant.create(&cluster("child").owned_by(&earlier_job).annotation("owner", "ml"));
+    tenant.patch(&child, json!({"metadata": {"annotations": {"owner": null}}})).assert_refused(&["owners"]);
 
     let networks = "k8s.v1.cni.cncf.io/networks";
     let hopeful = cluster("hopeful")

@@ -13,7 +13,12 @@ fn every_kind_of_ray_pod_is_stamped() {
     let annotations = |pod: Value| plane.create(&pod.on_volcano())["metadata"]["annotations"].clone();
 
     let copied = json!({"example.com/a": "1", "example.com/job": "j", "raystamp.io/annotations": "example.com/a,example.com/job"});
-    let in_gang = |task: Value| copied.clone().merged(json!({GROUP_NAME: "ray-j-pg", TASK_SPEC: task}));
+    let in_gang = |task: Value| {
+        let protected = if task.is_null() { GROUP_NAME.to_owned() } else { format!("{GROUP_NAME},{TASK_SPEC}") };
+        copied
+            .clone()
+            .merged(json!({GROUP_NAME: "ray-j-pg", TASK_SPEC: task, "raystamp.io/protected-annotations": protected}))
+    };
     assert_eq!(annotations(head(&cluster)), in_gang(json!("headgroup")));
     assert_eq!(annotations(node(&cluster, "worker", "a")), in_gang(json!("a")));
     assert_eq!(annotations(node(&cluster, "worker", "b")), in_gang(json!("b")));
@@ -32,7 +37,7 @@ fn every_kind_of_ray_pod_is_stamped() {
         .label("ray-cluster-name", "c")
         .label("ray-node-type", "worker")
         .label("ray-user-node-type", "small");
-    let expected = json!({"old": "1", "raystamp.io/annotations": "old", TASK_SPEC: "small"});
+    let expected = json!({"old": "1", "raystamp.io/annotations": "old", TASK_SPEC: "small", "raystamp.io/protected-annotations": TASK_SPEC});
     assert_eq!(annotations(legacy_pod.clone().owned_by(&legacy)), expected);
     assert_eq!(annotations(legacy_pod), expected);
 
@@ -80,24 +85,6 @@ fn a_pod_at_the_annotation_limit_is_still_admitted() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn sigterm_goes_unready_and_keeps_answering_until_it_drains() {
-    let plane = Plane::start();
-    let mut server = plane.webhook(&[]);
-    let pod = worker(&plane.create(&cluster("c").annotation("a", "1")));
-    // The signal lands in the middle of the load.
-    let stamped = in_parallel(60, 4, |n| {
-        if n == 30 {
-            server.daemon.signal("TERM");
-        }
-        plane.create(&pod).annotation_at("a") == Some("1")
-    });
-    assert!(stamped.iter().all(|stamped| *stamped));
-    until_eq("readiness", || server.admin("/readyz").text, "server: shutting down\n");
-    until_eq("a clean exit", || server.daemon.exit_status().map(|status| status.success()), Some(true));
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn the_examples_apply_with_kubectl_and_its_snapshot_stays_behind() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
@@ -119,5 +106,23 @@ mod slow {
             plane.create(&worker(&cluster)).annotation_at("n") == Some(&n.to_string())
         });
         assert_eq!(stamped.iter().filter(|stamped| **stamped).count(), 500);
+    }
+
+    #[test]
+    #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+    fn sigterm_goes_unready_and_keeps_answering_until_it_drains() {
+        let plane = Plane::start();
+        let mut server = plane.webhook(&[]);
+        let pod = worker(&plane.create(&cluster("c").annotation("a", "1")));
+        // The signal lands in the middle of the load.
+        let stamped = in_parallel(60, 4, |n| {
+            if n == 30 {
+                server.daemon.signal("TERM");
+            }
+            plane.create(&pod).annotation_at("a") == Some("1")
+        });
+        assert!(stamped.iter().all(|stamped| *stamped));
+        until_eq("readiness", || server.admin("/readyz").text, "server: shutting down\n");
+        until_eq("a clean exit", || server.daemon.exit_status().map(|status| status.success()), Some(true));
     }
 }

@@ -30,6 +30,11 @@ rules:
   # The bundle and the selector, and the labels that the selector is checked against.
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [{{ include "raystamp.webhookName" $ | quote }}], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ quote $target }}], verbs: [get]}
+  # Whether the admission policies are in place.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: {{ (include "raystamp.settings" $ | fromJson).admissionPolicies | toJson }}
+    verbs: [get]
   {{- else if eq .name $name }}
   # The way from the Service to the pods.
   - {apiGroups: [""], resources: [services], resourceNames: [{{ include "raystamp.fullname" $ | quote }}], verbs: [get]}

@@ -1,5 +1,6 @@
 //! Finds the rule, if any, that holds a key back from pods: the `table` is indexed once, by key, prefix and domain.
 
+pub mod injectors;
 pub mod table;
 
 use std::{collections::HashMap, sync::LazyLock};
@@ -42,18 +43,17 @@ pub fn installed(settings: &Settings, field: Field, key: &str) -> Option<&'stati
     if finds_parents { Some(&PARENT_LABEL) } else { rule(field, key) }
 }
 
-/// The most specific rule for a key.
+/// The strictest rule for a key, and of those the most specific.
 pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
     let index = &*INDEX;
     let applies = |rule: &&'static Rule| field == Field::Label || !rule.labels_only;
     let by_key = index.keys.get(key).copied().filter(applies);
-    let by_prefix = || {
-        let found = index.prefixes.iter().find(|(prefix, _)| key.starts_with(prefix));
-        found.map(|(_, rule)| *rule).filter(applies)
-    };
-    let by_domain = || domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
-    let by_part = || index.parts.iter().find(|(part, _)| key.contains(part)).map(|(_, rule)| *rule);
-    by_key.or_else(by_part).or_else(by_prefix).or_else(by_domain)
+    let by_prefix =
+        index.prefixes.iter().find(|(prefix, _)| key.starts_with(prefix)).map(|(_, rule)| *rule).filter(applies);
+    let by_domain = domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
+    let by_part = index.parts.iter().find(|(part, _)| key.contains(part)).map(|(_, rule)| *rule);
+    let found = [by_key, by_prefix, by_domain, by_part].into_iter().flatten();
+    found.min_by_key(|rule| (!rule.is_snapshot, rule.class != Class::Never))
 }
 
 /// A key's domain, then each domain above that.
@@ -79,7 +79,7 @@ pub fn sidecar<'a>(
     // Vault then adds only an init container.
     let is_init_only =
         || key.starts_with("vault.") && setting("vault.hashicorp.com/agent-pre-populate-only").is_some_and(is_on);
-    (!role.is_node() && SIDECAR.keys.contains(&key) && is_on(value) && !is_init_only()).then_some(&SIDECAR)
+    (!role.is_node() && is_on(value) && injectors::is_switch(key) && !is_init_only()).then_some(&SIDECAR)
 }
 
 pub fn is_never(field: Field, key: &str) -> bool {
@@ -126,6 +126,33 @@ mod tests {
     }
 
     #[test]
+    fn a_time_to_live_is_held_back_whichever_tool_reads_it_and_never_weakens_a_stricter_row() {
+        for key in ["janitor/ttl", "janitor/expires", "example.com/ttl-seconds", "mayfly.cloud.namecheap.com/expire"] {
+            assert_eq!(class(Field::Annotation, key), Some(Class::ByName), "{key}");
+        }
+        assert_eq!(class(Field::Annotation, "example.com/cache-ttl"), None);
+        assert_eq!(class(Field::Annotation, "ray.io/ttl"), Some(Class::Never));
+        assert!(is_snapshot("ray.io/last-applied"));
+    }
+
+    /// The chart's admission policy must know which keys a pattern with `*` doesn't reach.
+    #[test]
+    fn the_charts_regular_expressions_are_generated_from_the_table() {
+        let mut file =
+            String::from("# Generated from src/decide/keys/held_back/table.rs: UPDATE_GENERATED=1 cargo test --lib\n");
+        for field in Field::BOTH {
+            let rules = RULES.iter().filter(|rule| field == Field::Label || !rule.labels_only);
+            let expression = |pattern: &&str| {
+                let escaped = pattern.replace('.', "[.]").replace('*', ".*");
+                if pattern.ends_with("/*") { format!("([^/]*[.])?{escaped}") } else { escaped }
+            };
+            let choices: Vec<_> = rules.flat_map(|rule| rule.keys).map(expression).collect();
+            file += &format!("{}: '^({})$'\n", field.plural(), choices.join("|"));
+        }
+        assert_current("charts/raystamp/files/held-back.yaml", &file);
+    }
+
+    #[test]
     fn no_row_hides_another() {
         for row in RULES {
             for pattern in row.keys {
@@ -157,7 +184,8 @@ mod tests {
                 let scope = if row.labels_only {
                     "as labels: "
                 } else if *row == SIDECAR {
-                    "on submitter and cleanup pods, with a value that turns it on: "
+                    "on submitter and cleanup pods, with a value that turns it on: any injector's switch, such as a name that \
+                     starts or ends with `inject`, `injection` or `injector`, and "
                 } else {
                     ""
                 };

@@ -47,19 +47,10 @@ impl Rule {
 /// For the labels of `--parent-label`.
 pub static PARENT_LABEL: Rule = never(&[], "raystamp finds a pod's parent by it").only_labels();
 
-/// For the roles `submitter` and `cleanup`, and only with a value that turns the injector on.
-pub static SIDECAR: Rule = by_name(
-    &[
-        "sidecar.istio.io/inject",
-        "istio.io/rev",
-        "linkerd.io/inject",
-        "vault.hashicorp.com/agent-inject",
-        "consul.hashicorp.com/connect-inject",
-        "dapr.io/enabled",
-        "kuma.io/sidecar-injection",
-    ],
-    "a sidecar can keep this pod's Job from ever ending",
-);
+/// For the roles `submitter` and `cleanup`, with a value that turns the injector on. These are the switches that
+/// `injectors` can't tell by their shape.
+pub static SIDECAR: Rule =
+    by_name(&["istio.io/rev", "dapr.io/enabled"], "a sidecar can keep this pod's Job from ever ending");
 
 pub static RULES: &[Rule] = &[
     never(&["kubectl.kubernetes.io/last-applied-configuration"], "kubectl apply --prune deletes pods that carry it")
@@ -211,12 +202,33 @@ pub static RULES: &[Rule] = &[
             "crio.io/*",
             "io.katacontainers.*",
             "dev.gvisor.*",
-            "gpu-fraction",
-            "gpu-memory",
         ],
         "grants a device or changes the container runtime",
     )
     .for_pods(),
+    by_name(
+        &["gpu-fraction*", "gpu-memory", "mps", "runai/shared-gpu-configmap", "runai-gpu-group*"],
+        "asks KAI for a share of a GPU; it refuses a pod that has only some of these",
+    )
+    .for_pods(),
+    by_name(
+        &[
+            "janitor/*",
+            "k8s-ttl-controller.twin.sh/*",
+            "pod-reaper/*",
+            "*/ttl*",
+            "*/time-to-live*",
+            "*/expir*",
+            "*/lifetime*",
+            "*/delete-after*",
+            "*/delete-at*",
+            "ttl",
+            "expires",
+            "expires-at",
+            "expiry",
+        ],
+        "a clean-up tool deletes whatever carries it, and a pod keeps its copy when the parent's is extended",
+    ),
     by_name(&["volcano.sh/task-priority", "volcano.sh/revocable-zone"], "changes the pod's standing with Volcano")
         .for_pods(),
     by_name(

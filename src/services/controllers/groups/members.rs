@@ -6,7 +6,10 @@ use std::{
 };
 
 use crate::{
-    model::{pod::Pod, pod_group::PodGroup},
+    model::{
+        pod::Pod,
+        pod_group::{GroupOwner, PodGroup},
+    },
     sources::{
         inventory::{Inventory, ray_pods::RayPods},
         kube::changes::Journal,
@@ -86,6 +89,10 @@ impl<'a> Members<'a> {
                 }
             }
             for [old, new] in groups {
+                // A group of KubeRay's that comes or goes decides whether its owner needs one of ours.
+                if let (Some(group), None) | (None, Some(group)) = (&old, &new) {
+                    touched.extend(self.owners_of(group));
+                }
                 touched.extend(
                     [self.put_group(old.as_ref(), false), self.put_group(new.as_ref(), true)].into_iter().flatten(),
                 );
@@ -104,6 +111,14 @@ impl<'a> Members<'a> {
 
     pub fn clusters(&self) -> impl Iterator<Item = Place> {
         self.pods.0.keys().chain(self.groups.0.keys()).chain(self.chains.keys()).cloned()
+    }
+
+    fn owners_of(&self, group: &PodGroup) -> Vec<Place> {
+        let below = |owner: &GroupOwner| match owner {
+            GroupOwner::Ray(owner) => self.below(&owner.uid),
+            GroupOwner::Other => Vec::new(),
+        };
+        group.owners.iter().flat_map(below).collect()
     }
 
     pub fn pods(&self, cluster: &Place) -> impl Iterator<Item = &Pod<'static>> {

@@ -1,11 +1,13 @@
-//! Keeps our PodGroups true. The caches' journals say which clusters a change concerns, and `members` finds their pods
-//! and groups; each of those clusters is then put right by `reconcile`, which says when it wants another look.
+//! Makes our PodGroups and keeps them true. `triggers` says which clusters a change concerns, and `members` finds
+//! their pods and groups. Each of those clusters is then put right by `reconcile`, which says when it wants another look.
 
+mod creation;
 mod members;
 mod reconcile;
+mod triggers;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -13,10 +15,14 @@ use futures::StreamExt;
 use tokio::time::Instant;
 
 use self::{
-    members::{Members, Place, Touched},
+    members::{Members, Place},
     reconcile::{GangState, Look, Reconciler},
+    triggers::Triggers,
 };
-use crate::{admit::admitter::Admitter, model::parent::ParentKind, sources::inventory::ray_pods::RayPods};
+use crate::{
+    admit::admitter::Admitter,
+    sources::{inventory::ray_pods::RayPods, kube::api_server::ApiServer, pod_groups::writer::GroupWriter},
+};
 
 const CONCURRENCY: usize = 8;
 /// Of clusters that only a look at everything brought up. More would keep those with news waiting.
@@ -58,20 +64,25 @@ impl Agenda {
     }
 }
 
-/// Runs until dropped. `idle_limit` is how long a group may have no member.
-pub async fn run(admitter: &Admitter, pods: &RayPods, idle_limit: Duration) {
+pub struct GroupController<'a> {
+    pub admitter: &'a Admitter,
+    pub api: &'a ApiServer,
+    /// The name of our webhook configuration, if the server was told it.
+    pub configuration: Option<&'a str>,
+    /// How long a group may have no member.
+    pub idle_limit: Duration,
+}
+
+/// Runs until dropped.
+pub async fn run(controller: GroupController<'_>, pods: &RayPods) {
+    let GroupController { admitter, api, configuration, idle_limit } = controller;
     let inventory = &admitter.inventory;
+    let writer = GroupWriter::new(api, inventory.groups.clone());
     let gang_sources =
         inventory.groups.changes().and(inventory.queues.changes()).and(inventory.runtime_classes.changes());
     let mut changes = pods.changes().and(inventory.changes()).and(gang_sources);
     let mut members = Members::new(inventory, pods);
-    let clusters = inventory.clusters.journal();
-    let above =
-        [ParentKind::Job, ParentKind::Service, ParentKind::CronJob].map(|kind| inventory.parents(kind).journal());
-    let namespaces = inventory.namespaces.journal();
-    let shared_version =
-        || [inventory.policies.stored.version(), inventory.queues.version(), inventory.runtime_classes.version()];
-    let mut seen_version = shared_version();
+    let mut triggers = Triggers::new(inventory);
     let mut agenda = Agenda::default();
     let mut states: BTreeMap<Place, GangState> = BTreeMap::new();
     loop {
@@ -79,35 +90,19 @@ pub async fn run(admitter: &Admitter, pods: &RayPods, idle_limit: Duration) {
             changes.next(LONGEST_SLEEP).await;
             continue;
         };
-        let mut is_wholesale = std::mem::replace(&mut seen_version, shared_version()) != seen_version;
-        match touched {
-            Touched::Some(places) => agenda.changed.extend(places),
-            Touched::All => agenda.backlog.extend(members.clusters()),
+        let concerned = triggers.take(touched, &members).await;
+        agenda.changed.extend(concerned.changed);
+        agenda.backlog.extend(concerned.backlog);
+        for place in concerned.unread {
+            states.entry(place).or_default();
         }
-        // The journal has no namespaces, so what is above a cluster is found by uid.
-        let mut uids = HashSet::new();
-        for journal in above.iter().chain([&clusters]) {
-            let replaced = journal.take();
-            is_wholesale |= replaced.is_none();
-            uids.extend(replaced.into_iter().flatten().flatten().flatten().map(|parent| parent.uid.clone()));
-        }
-        agenda.changed.extend(uids.iter().flat_map(|uid| members.below(uid)));
-        let renamed = namespaces.take();
-        is_wholesale |= renamed.is_none();
-        for namespace in renamed.into_iter().flatten().flatten().flatten() {
-            let gangs = states.range((namespace.name.clone(), Box::from(""))..).map(|(place, _)| place);
-            agenda.backlog.extend(gangs.take_while(|place| place.0 == namespace.name).cloned());
-        }
-        if is_wholesale {
+        if concerned.every_gang {
             agenda.backlog.extend(states.keys().cloned());
         }
 
-        let reconciler = Reconciler { admitter, members: &members, idle_limit };
-        let looks: Vec<_> = agenda
-            .next_batch()
-            .into_iter()
-            .map(|place| reconciler.look_at(states.remove(&place).unwrap_or_default(), place))
-            .collect();
+        let reconciler = Reconciler { admitter, api, writer: &writer, configuration, members: &members, idle_limit };
+        let looks: Vec<_> =
+            agenda.next_batch().into_iter().map(|place| reconciler.look_at(states.remove(&place), place)).collect();
         let looked: Vec<_> = futures::stream::iter(looks).buffer_unordered(CONCURRENCY).collect().await;
         for Look { place, state, chain, again } in looked {
             members.set_chain(&place, chain);

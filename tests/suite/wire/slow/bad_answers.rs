@@ -2,20 +2,20 @@
 
 use std::{thread, time::Duration};
 
-use crate::prelude::*;
+use crate::{prelude::*, wire::gangs::await_event};
 
 /// Answers the requests that it `picks` with `fault`, beside a running gang and a policy that syncs.
 fn assert_harmless(resource: &str, picks: fn(&str) -> bool, fault: Fault) {
     let plane = Plane::start();
     plane.install(&["sync.enabled=true"]);
     let proxy = plane.proxy();
-    let server = plane.serve(&proxy.url, &["--on-error=deny"]);
+    let server = plane.serve(&proxy.url, &[]);
     let rules = json!({"exclude": ["secret"], "require": ["owner"]});
     plane.enact(&policy("p", json!({"sync": true, "annotations": rules})));
     let parent = plane.create(&ray_job("j").annotation("owner", "ml").annotation("secret", "1"));
     let child = plane.create(&gang("c").owned_by(&parent));
     let running = plane.create(&placed(head(&child)));
-    let uid = plane.get(&group_of(&child))["metadata"]["uid"].take();
+    let uid = plane.await_stored(&group_of(&child))["metadata"]["uid"].take();
     assert!(uid.is_string() && running.annotation_at("owner").is_some());
     let assert_untouched = || {
         assert_eq!(plane.get(&group_of(&child))["metadata"]["uid"], uid, "the group");
@@ -116,10 +116,10 @@ fn a_group_that_a_finalizer_holds_is_not_written_and_is_made_again_once_it_has_g
     let (_server, proxy) = plane.proxied_webhook(&[]);
     let cluster = plane.create(&gang("c"));
     plane.create(&head(&cluster));
-    let group = group_of(&cluster);
+    let group = plane.await_stored(&group_of(&cluster));
     let held = plane.patch(&group, json!({"metadata": {"finalizers": ["example.com/hold"]}})).ok();
     plane.delete(&group);
-    until("the pod to hear of it", || plane.dry_run(&worker(&cluster)).warns("still being deleted"));
+    await_event(&plane, &cluster, "PodGroupFailed", "still being deleted");
     proxy.take(|_| false);
     plane.patch(&cluster, json!({"spec": cluster_spec(&[("a", 5)])})).ok();
     assert_eq!(plane.create(&worker(&cluster)).annotation_at(GROUP_NAME), Some(group.name()));

@@ -38,10 +38,10 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let mut random =
         TestRng::from_seed(RngAlgorithm::ChaCha, &setting("RAYSTAMP_TEST_FAULT_SEED", 1).to_le_bytes().repeat(4));
     let plane = Plane::start();
-    plane.install(&["sync.enabled=true", "failurePolicy=Fail", "webhook.timeoutSeconds=3"]);
+    plane.install(&["sync.enabled=true", "webhook.timeoutSeconds=3"]);
     let proxy = plane.proxy();
     let addresses = [20001, 20002].map(|port| format!("{}:{port}", plane.service_ip()));
-    let start_replica = |index: usize| plane.replica(&proxy.url, &["--on-error=deny", "--listen", &addresses[index]]);
+    let start_replica = |index: usize| plane.replica(&proxy.url, &["--listen", &addresses[index]]);
     let mut replicas = [0, 1].map(start_replica);
     replicas.iter().for_each(Server::await_ready);
     let _balancer = Balancer::start(plane.service_address(), addresses.to_vec());
@@ -60,6 +60,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
         stored(gang(name).owned_by(&parent))
     };
     let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
+    clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     let mut running = Vec::new();
     let [mut refused, mut counted_by_the_dead, mut kills, mut rounds] = [0.0; 4];
     let start = Instant::now();
@@ -87,7 +88,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
             let answer = plane.try_create(&placed(worker(cluster)));
             if answer.code == 201 {
                 assert!(is_whole(&answer.ok()), "an unstamped pod got in under {fault:?}");
-                running.push((answer.ok(), plane.get(&group_of(cluster))));
+                running.push((answer.ok(), group_of(cluster), plane.get(&group_of(cluster))));
             }
             refused += f64::from(answer.text.contains("denied the request"));
             std::thread::sleep(Duration::from_millis(200));
@@ -107,10 +108,12 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
                 .any(|line| line.starts_with("raystamp_cache_trusted") && line.ends_with(" 0"))
         })
     });
-    for (pod, group) in &running {
+    for (pod, group, as_it_was) in &running {
         // Any write, even one that was undone later, would have changed its version.
         assert_eq!(plane.get(pod), *pod);
-        assert_eq!(plane.get(group)["metadata"]["uid"], group["metadata"]["uid"]);
+        // A fault may have put off the making of a group, but none may have replaced it.
+        let uid = plane.await_stored(group)["metadata"]["uid"].take();
+        assert!(as_it_was.is_null() || as_it_was["metadata"]["uid"] == uid, "{as_it_was}");
     }
     let counted =
         counted_by_the_dead + replicas.iter().map(|replica| replica.metric("missed_pods_total", "")).sum::<f64>();

@@ -27,7 +27,7 @@ impl Scene {
     }
 
     fn on(plane: Plane) -> Self {
-        let (server, proxy) = plane.proxied_webhook(&[]);
+        let (server, proxy) = plane.proxied_webhook(&["--on-error=allow"]);
         Self { server, proxy, plane, pods: Cell::new(0), misses: Cell::new(0) }
     }
 
@@ -160,7 +160,7 @@ fn a_crd_is_removed_and_reinstalled() {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_replica_is_killed_in_a_burst() {
     let plane = Plane::unshared(Schemas::Small, &[]);
-    plane.install(&[]);
+    plane.install(&["failurePolicy=Ignore"]);
     let (servers, _balancer) = plane.two_replicas(&plane.url, &[]);
     let pod = worker(&plane.create(&cluster("c").annotation("v", "right")));
     let values = in_parallel(400, 16, |n| {

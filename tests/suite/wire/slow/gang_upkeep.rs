@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use crate::wire::gangs::{await_members, is_group_write, scale};
+use crate::wire::gangs::{await_members, await_queue, is_group_write, scale};
 use crate::{prelude::*, testbed::api::crd};
 
 fn await_tasks(plane: &Plane, cluster: &Value, tasks: Value) {
@@ -46,10 +46,10 @@ fn a_running_group_of_volcanos_keeps_its_size_and_a_jobs_group_is_not_joined() {
 
     // One that hasn't started is taken over, and in the queue where it belongs.
     plane.create(&queue("q"));
-    let waiting = plane.create(&gang("waiting").label("volcano.sh/queue-name", "q"));
+    let waiting = plane.create(&cluster("waiting").label("volcano.sh/queue-name", "q"));
     plane.create(&group_of(&waiting).owned_by(&waiting));
-    plane.create(&head(&waiting));
-    assert_eq!(plane.get(&group_of(&waiting))["spec"]["queue"], "q");
+    plane.create(&head(&waiting).on_volcano());
+    await_queue(&plane, &waiting, Some("q"));
     scale(&plane, &waiting, 5);
     await_members(&plane, &waiting, Some(6));
     assert_eq!([plane.get(&volcanos), plane.get(&jobs)], [volcanos, jobs]);

@@ -3,6 +3,7 @@ use std::fs;
 use crate::{
     prelude::*,
     testbed::{chart::render, process::tool},
+    wire::gangs::await_members,
 };
 
 #[test]
@@ -30,11 +31,16 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
     let cluster = plane.create(&gang("c").annotation("helm.sh/hook", "x"));
     plane.enact(&policy("p", json!({"labels": {"require": ["k"]}})));
     plane.create(&head(&cluster));
+    await_members(&plane, &cluster, Some(3));
     let ours = server.admin("/metrics").text;
     server.daemon.kill();
-    plane.create(&head(&cluster));
+    plane.try_create(&head(&cluster)).assert_refused(&["failed calling webhook"]);
+    plane.create(&node(&cluster, "redis-cleanup", "headgroup"));
     let exposed = ours + &plane.call("GET", "/metrics", &Value::Null).text;
-    assert!(exposed.contains(r#"apiserver_admission_webhook_fail_open_count{name="pods.raystamp.io""#));
+    assert!(exposed.contains(r#"apiserver_admission_webhook_fail_open_count{name="cleanup-pods.raystamp.io""#));
+    let is_rejection = |line: &&str| line.starts_with("apiserver_admission_webhook_rejection_count{");
+    let rejection = exposed.lines().find(is_rejection).unwrap();
+    assert!(rejection.contains(r#"error_type="calling_webhook_error",name="pods.raystamp.io""#), "{rejection}");
 
     let text = rules.to_string();
     let words: Vec<_> =

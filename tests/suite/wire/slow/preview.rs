@@ -127,14 +127,14 @@ fn assert_agree(plane: &Plane, pod: &Value, report: &Value) {
     }
     assert_eq!(pod["spec"]["schedulerName"], report["gang"]["scheduler"]);
     if let Some(name) = pod.annotation_at(GROUP_NAME) {
-        let group = plane.get(&pod_group(name).namespace(pod["metadata"]["namespace"].as_str().unwrap()));
+        let group = || plane.get(&pod_group(name).namespace(pod["metadata"]["namespace"].as_str().unwrap()));
         if let Some(manifest) = report["gang"].get("manifest") {
             let predicted: Value = serde_json::from_str(&manifest.to_string().replace("<uid>", uid)).unwrap();
-            assert_eq!(comparable(&group), comparable(&predicted), "{}", pod.name());
+            until_eq(pod.name(), || comparable(&group()), comparable(&predicted));
         }
         let is_unmade = report["warnings"].to_string().contains("could not make the PodGroup");
-        let size = if is_unmade { &Value::Null } else { &report["gang"]["minMember"] };
-        assert_eq!(&group["spec"]["minMember"], size);
+        let size = if is_unmade { Value::Null } else { report["gang"]["minMember"].clone() };
+        until_eq(pod.name(), || group()["spec"]["minMember"].take(), size);
     }
 }
 

@@ -62,7 +62,7 @@ fn kuberays_size(spec: &Value) -> (i64, Amounts) {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn every_samples_group_has_the_size_that_kuberay_would_give_it() {
     let plane = Plane::with_real_schemas();
-    let _server = plane.webhook(&["--on-error=deny"]);
+    let _server = plane.webhook(&[]);
     let mut checked = 0;
     for file in sample_files() {
         for document in read_yaml(&file) {
@@ -78,7 +78,7 @@ fn every_samples_group_has_the_size_that_kuberay_would_give_it() {
             checked += 1;
             let cluster = plane.create(&object("ray.io/v1", "RayCluster", &format!("c{checked}")).spec(storable(spec)));
             plane.create(&head(&cluster).on_volcano());
-            let ours = &plane.get(&group_of(&cluster))["spec"];
+            let ours = &plane.await_stored(&group_of(&cluster))["spec"];
             let (members, resources) = kuberays_size(&cluster["spec"]);
             assert_eq!(ours["minMember"], members, "{file:?}");
             let our_resources = amounts(&ours["minResources"]);

@@ -14,7 +14,7 @@ impl Scene {
         plane.create(&queue(name).spec(queue_spec));
         let cluster = plane.create(&gang(name).label("volcano.sh/queue-name", name));
         let pods = [head(&cluster), worker(&cluster), worker(&cluster)].map(|pod| plane.create(&pod));
-        (plane.get(&group_of(&cluster)), pods)
+        (plane.await_stored(&group_of(&cluster)), pods)
     }
 
     fn event(&self, about: &Value, severity: &str, reason: &str, message: &str) {
@@ -46,6 +46,42 @@ impl Scene {
         let later = self.pending(target);
         assert!(later["reason"] == reason || later["reason"] == "unknown", "{later}");
     }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn an_object_with_no_pods_is_explained() {
+    let scene = Scene(Plane::start());
+    let plane = &scene.0;
+    plane.install(&["failurePolicy=Ignore"]);
+    plane.install_crds(&[("kueue.x-k8s.io/v1beta2", "Workload")]);
+    let suspended = |name: &str| ray_job(name).spec(json!({"suspend": true, "shutdownAfterJobFinishes": true}));
+    plane.create(&suspended("paused"));
+    scene.assert_waits("rayjob/paused", "suspended", "RayJob/paused is suspended");
+
+    let held = plane.create(&suspended("held").label("kueue.x-k8s.io/queue-name", "team"));
+    let workload = object("kueue.x-k8s.io/v1beta2", "Workload", "rayjob-held-1a2b3");
+    let workload = plane.create(&workload.label("kueue.x-k8s.io/job-uid", held["metadata"]["uid"].as_str().unwrap()));
+    let message =
+        "couldn't assign flavors to pod set head: insufficient unused quota for cpu in flavor default, 1 more needed";
+    plane.set_status(
+        &workload,
+        json!({"conditions": [{"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": message}]}),
+    );
+    scene.assert_waits("rayjob/held", "kueue", &format!("Workload rayjob-held-1a2b3: {message}"));
+
+    let child = plane.create(&cluster("limited-x").owned_by(&plane.create(&ray_job("limited"))));
+    scene.event(
+        &child,
+        "Warning",
+        "FailedToCreateHeadPod",
+        "pods \"limited-x-head\" is forbidden: exceeded quota: compute",
+    );
+    scene.assert_waits("rayjob/limited", "members_missing", "exceeded quota: compute");
+    plane.create(&placed(head(&child)));
+    assert_eq!(scene.pending("rayjob/limited"), Value::Null);
+    plane.create(&worker(&child).spec(json!({"schedulerName": "misspelt"})));
+    scene.assert_waits("rayjob/limited", "unknown", "its scheduler has not placed it");
 }
 
 #[test]
@@ -138,40 +174,4 @@ fn each_cause_in_volcano_is_named() {
     );
     let gated = plane.create(&head(&plain).spec(json!({"schedulingGates": [{"name": "example.com/wait"}]})));
     scene.assert_waits(gated.name(), "gated", "example.com/wait");
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn an_object_with_no_pods_is_explained() {
-    let scene = Scene(Plane::start());
-    let plane = &scene.0;
-    plane.install(&[]);
-    plane.install_crds(&[("kueue.x-k8s.io/v1beta2", "Workload")]);
-    let suspended = |name: &str| ray_job(name).spec(json!({"suspend": true, "shutdownAfterJobFinishes": true}));
-    plane.create(&suspended("paused"));
-    scene.assert_waits("rayjob/paused", "suspended", "RayJob/paused is suspended");
-
-    let held = plane.create(&suspended("held").label("kueue.x-k8s.io/queue-name", "team"));
-    let workload = object("kueue.x-k8s.io/v1beta2", "Workload", "rayjob-held-1a2b3");
-    let workload = plane.create(&workload.label("kueue.x-k8s.io/job-uid", held["metadata"]["uid"].as_str().unwrap()));
-    let message =
-        "couldn't assign flavors to pod set head: insufficient unused quota for cpu in flavor default, 1 more needed";
-    plane.set_status(
-        &workload,
-        json!({"conditions": [{"type": "QuotaReserved", "status": "False", "reason": "Pending", "message": message}]}),
-    );
-    scene.assert_waits("rayjob/held", "kueue", &format!("Workload rayjob-held-1a2b3: {message}"));
-
-    let child = plane.create(&cluster("limited-x").owned_by(&plane.create(&ray_job("limited"))));
-    scene.event(
-        &child,
-        "Warning",
-        "FailedToCreateHeadPod",
-        "pods \"limited-x-head\" is forbidden: exceeded quota: compute",
-    );
-    scene.assert_waits("rayjob/limited", "members_missing", "exceeded quota: compute");
-    plane.create(&placed(head(&child)));
-    assert_eq!(scene.pending("rayjob/limited"), Value::Null);
-    plane.create(&worker(&child).spec(json!({"schedulerName": "misspelt"})));
-    scene.assert_waits("rayjob/limited", "unknown", "its scheduler has not placed it");
 }

@@ -29,7 +29,7 @@ pub fn follow(api: &Api) {
         let mut shell = Command::new("bash");
         shell.current_dir(root()).args(["-ec", commands]).env("KUBECONFIG", &api.kubeconfig);
         shell.env("PATH", format!("{}:{}", plugins.path().display(), std::env::var("PATH").unwrap()));
-        finish(shell.envs([("IMAGE", "localhost/raystamp"), ("TAG", "test")])).ok()
+        finish(shell.envs([("IMAGE", "raystamp"), ("TAG", env!("CARGO_PKG_VERSION"))])).ok()
     };
     let page = std::fs::read_to_string(root().join("docs/tutorial.md")).unwrap();
     let blocks: Vec<_> = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect();

@@ -1,29 +1,17 @@
 //! A gang goes to the queue that was asked for, or waits.
 
-use super::gangs::{await_event, await_members};
 use crate::prelude::*;
+use crate::wire::gangs::{await_event, await_members, await_queue};
 
 const QUEUE: &str = "volcano.sh/queue-name";
 const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
-
-fn await_queue(plane: &Plane, cluster: &Value, queue: Option<&str>) {
-    until_eq("the group's queue", || plane.get(&group_of(cluster))["spec"]["queue"].take(), json!(queue));
-}
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_pod_whose_group_cannot_be_made_waits_for_it_and_gets_it_once_that_is_mended() {
     let plane = Plane::bare();
     plane.install_crds(&[("ray.io/v1", "RayCluster"), ("ray.io/v1", "RayJob")]);
-    let (allowing, proxy) = plane.proxied_webhook(&[]);
-    let denying = plane.replica(&plane.url, &["--on-error=deny", "--lease=unused"]);
-    let refused = |cluster: &Value, cause: &str| {
-        let refusal = denying.review("/mutate", &review_of(&head(cluster)));
-        assert!(
-            refusal["allowed"] == false && refusal["status"]["message"].as_str().unwrap().contains(cause),
-            "{refusal}"
-        );
-    };
+    let (server, proxy) = plane.proxied_webhook(&[]);
     let early = plane.create(&gang("early").label(QUEUE, "any"));
     let answer = plane.try_create(&head(&early));
     assert!(answer.warns("Volcano is not installed"), "{answer:?}");
@@ -31,15 +19,13 @@ fn a_pod_whose_group_cannot_be_made_waits_for_it_and_gets_it_once_that_is_mended
         (answer.ok().annotation_at(GROUP_NAME), &answer.ok()["spec"]["schedulerName"]),
         (None, &json!("default-scheduler"))
     );
-    assert_eq!(plane.create(&head(&early).on_volcano())["metadata"]["annotations"], json!({TASK_SPEC: "headgroup"}));
+    let named = plane.create(&head(&early).on_volcano());
+    assert_eq!([TASK_SPEC, GROUP_NAME].map(|key| named.annotation_at(key)), [Some("headgroup"), None]);
     await_event(&plane, &early, "PodGroupFailed", "Volcano is not installed");
-    refused(&early, "Volcano is not installed");
 
     plane.install_crds(&["PodGroup", "Queue"].map(|kind| ("scheduling.volcano.sh/v1beta1", kind)));
     let waits = |cluster: &Value, cause: &str| {
-        let answer = plane.try_create(&head(cluster));
-        assert!(answer.warns(cause), "{:?}", answer.warnings);
-        let pod = answer.ok();
+        let pod = plane.create(&head(cluster));
         assert_eq!(
             (pod.annotation_at(GROUP_NAME), &pod["spec"]["schedulerName"]),
             (Some(group_of(cluster).name()), &json!("volcano"))
@@ -62,10 +48,9 @@ fn a_pod_whose_group_cannot_be_made_waits_for_it_and_gets_it_once_that_is_mended
         let cluster = plane.create(&cluster(name).owned_by(&applied.ok()));
         waits(&cluster, cause);
         await_event(&plane, &applied.ok(), "PodGroupFailed", cause);
-        refused(&cluster, cause);
         cluster
     });
-    assert!(allowing.metric("pod_group_failures_total", "queue") >= 3.0);
+    assert!(server.metric("pod_group_failures_total", "queue") >= 3.0);
     plane.create(&queue("typo"));
     plane.set_status(&closed, json!({"state": "Open"}));
     plane.delete(&child);
@@ -87,8 +72,12 @@ fn a_pod_whose_group_cannot_be_made_waits_for_it_and_gets_it_once_that_is_mended
     }
     let unreadable =
         plane.create(&gang("topology").label("volcano.sh/network-topology-mode", "firm").label(QUEUE, "typo"));
-    assert!(
-        plane.try_create(&head(&unreadable)).warns("network-topology-mode of RayCluster/topology must be hard or soft")
+    plane.create(&head(&unreadable));
+    await_event(
+        &plane,
+        &unreadable,
+        "GangSettingIgnored",
+        "network-topology-mode of RayCluster/topology must be hard or soft",
     );
     await_queue(&plane, &unreadable, Some("typo"));
 }
@@ -107,7 +96,7 @@ fn a_waiting_gang_follows_its_queue_and_a_started_one_stays() {
     let cron = plane.create(&cron.namespace("lab").label("ray.io/scheduler-name", "volcano"));
     let cluster = plane.create(&cluster("c").owned_by(&plane.create(&ray_job("j").owned_by(&cron))));
     let pod = plane.create(&head(&cluster));
-    assert_eq!(plane.get(&group_of(&cluster))["spec"]["queue"], "namespace");
+    await_queue(&plane, &cluster, Some("namespace"));
 
     let template = json!({"spec": {"priorityClassName": "high"}}).annotation(QUEUE_ANNOTATION, "template");
     plane.patch(&group_of(&cluster), json!({"status": {"phase": "Inqueue"}})).ok();

@@ -1,0 +1,27 @@
+{{- /* Keeps the creator record on stored Ray objects, with no server. */ -}}
+{{- if (include "raystamp.settings" . | fromJson).recordCreator -}}
+{{ include "raystamp.admissionPolicy" (list . "creators" true) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [UPDATE], scope: Namespaced}
+    namespaceSelector: {{- include "raystamp.namespaceSelector" . | nindent 6 }}
+  variables:
+    - name: changed
+      expression: {{ include "raystamp.changedRecords" . | quote }}
+    # To scale a RayService, KubeRay replaces all annotations of its cluster. That must work while raystamp is down.
+    - name: isServiceUpdate
+      expression: >-
+        request.resource.resource == 'rayclusters' &&
+        oldObject.metadata.?annotations[?'raystamp.io/workload'].orValue('').startsWith('RayService/') &&
+        (!('raystamp.io/workload' in variables.changed) ||
+        ['raystamp.io/creator', 'raystamp.io/workload'].all(key, !object.metadata.?annotations[?key].hasValue())) &&
+        authorizer.group('ray.io').resource('rayservices').subresource('status').namespace(request.namespace).check('update').allowed()
+  validations:
+    - expression: size(variables.changed) == 0 || variables.isServiceUpdate || {{ include "raystamp.isAdministrator" . }}
+      reason: Forbidden
+      messageExpression: >-
+        'raystamp protects the annotation ' + variables.changed[0] + ', which records who made this workload. ' +
+        'Keep it as it is; only someone who may update RayPodPolicies can change it'
+{{- end }}
