@@ -10,15 +10,17 @@ mod soak;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/testbed/mod.rs"]
 mod testbed;
+mod updates;
 mod workload;
 
 use std::process::ExitCode;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
+    ("updates", updates::measure),
     ("policy", propagation::measure),
     ("uploads", memory::stalled_uploads),
     ("scale", memory::at_scale),
@@ -62,7 +64,7 @@ fn main() -> ExitCode {
         }
         _ => {
             eprintln!(
-                "usage: scripts/bench [cpu] [latency] [policy] [uploads] [scale] [burst] [others] [gangs], or scripts/bench soak"
+                "usage: scripts/bench [cpu] [latency] [updates] [policy] [uploads] [scale] [burst] [others] [gangs], or scripts/bench soak"
             );
             return ExitCode::from(2);
         }
