@@ -9,6 +9,7 @@ use crate::{
         keys::{
             drift::{Drift, unstamped},
             hold::Limits,
+            record,
         },
         policy::{rules::Policy, selection::Selectable},
     },
@@ -70,6 +71,15 @@ impl Admitter {
             && drift.needs_patch()
         {
             drift.give_up(blame(policy));
+        }
+        // Otherwise a tenant could have a pod given another cluster's labels, or taken out of a policy.
+        let identity = record::identity(&bare, context);
+        if let Some(stamped_as) = pod.metadata.labels.get(names::STAMPED_AS)
+            && stamped_as != identity
+        {
+            drift.give_up(format_args!(
+                "it was stamped as {stamped_as}, and its labels or owners now make it {identity}; undo that, or delete the pod"
+            ));
         }
         Some(Ok(Comparison {
             chain: context.chain.clone(),

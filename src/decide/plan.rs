@@ -13,7 +13,7 @@ use super::{
         held_back,
         markers::AnnotationBudget,
         owner_labels,
-        record::{Claim, Record},
+        record::{self, Claim, Record},
     },
     policy::{precedence, selection::Selection},
 };
@@ -79,6 +79,9 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
         .iter()
         .filter(|claim| claim.is_forced || budget.lists(claim.field, claim.key))
         .for_each(|claim| record.add(claim));
+    if !record.protected.is_empty() && !context.chain.is_empty() {
+        record.stamped_as = Some(record::identity(pod, context));
+    }
     record.protected.extend(protected_gang_keys(pod, context, policies, &budget));
     Plan { edits: budget.into_edits(&record), skips, gang, claims, record }
 }

@@ -50,6 +50,8 @@ pub const LABELS_MARKER: &str = "raystamp.io/labels";
 pub const PROTECTED: &str = "raystamp.io/protected";
 pub const PROTECTED_ANNOTATIONS: &str = "raystamp.io/protected-annotations";
 pub const PROTECTED_LABELS: &str = "raystamp.io/protected-labels";
+/// The role, worker group and parent for which those keys were decided.
+pub const STAMPED_AS: &str = "raystamp.io/stamped-as";
 /// Which policy gave each key.
 pub const SOURCES: &str = "raystamp.io/sources";
 /// On a Ray object: who made it, which workload it is part of, and its owner's two switches.
@@ -70,5 +72,5 @@ pub fn is_marker(key: &str) -> bool {
 
 /// Whether it is a marker, or part of a pod's record.
 pub fn is_bookkeeping(key: &str) -> bool {
-    is_marker(key) || matches!(key, PROTECTED | PROTECTED_ANNOTATIONS | PROTECTED_LABELS | SOURCES)
+    is_marker(key) || matches!(key, PROTECTED | PROTECTED_ANNOTATIONS | PROTECTED_LABELS | STAMPED_AS | SOURCES)
 }

@@ -19,12 +19,17 @@ impl<'a> Workload<'a> {
         Self { kind: top.kind.name(), name: &top.name, creator: creator.unwrap_or_default() }
     }
 
+    pub fn parse(record: &'a str) -> Option<Self> {
+        let (kind, rest) = record.split_once('/')?;
+        let (name, creator) = rest.split_once('/')?;
+        Some(Self { kind, name, creator })
+    }
+
     /// As recorded on the nearest object that has a record. Unlike an owner reference, no tenant can edit that.
     pub fn recorded(chain: &'a [Arc<Parent>]) -> Option<Self> {
         let mut objects = chain.iter().filter(|object| object.kind.has_records());
         let (holder, record) = objects.find_map(|object| Some((object, object.annotations.get(names::WORKLOAD)?)))?;
-        let (kind, rest) = record.split_once('/')?;
-        let (name, creator) = rest.split_once('/')?;
+        let Self { kind, name, creator } = Self::parse(record)?;
         // An object made with generateName was recorded before it had a name. One that is younger only has the same name.
         let is_top = |object: &&Arc<Parent>| {
             let is_younger = object.created.zip(holder.created).is_some_and(|(top, holder)| top > holder);

@@ -14,9 +14,7 @@ spec:
     - name: isServiceUpdate
       expression: >-
         request.resource.resource == 'rayclusters' &&
-        oldObject.metadata.?annotations[?'raystamp.io/workload'].orValue('').startsWith('RayService/') &&
-        (!('raystamp.io/workload' in variables.changed) ||
-        ['raystamp.io/creator', 'raystamp.io/workload'].all(key, !object.metadata.?annotations[?key].hasValue())) &&
+        oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'RayService') &&
         authorizer.group('ray.io').resource('rayservices').subresource('status').namespace(request.namespace).check('update').allowed()
   validations:
     - expression: size(variables.changed) == 0 || variables.isServiceUpdate || {{ include "raystamp.isAdministrator" . }}
@@ -24,4 +22,12 @@ spec:
       messageExpression: >-
         'raystamp protects the annotation ' + variables.changed[0] + ', which records who made this workload. ' +
         'Keep it as it is; only someone who may update RayPodPolicies can change it'
+    # While raystamp is up it puts these back, since a replace with a manifest from a file means nothing by leaving them out.
+    - expression: >-
+        size(variables.changed) == 0 || variables.isServiceUpdate ||
+        ['raystamp.io/creator', 'raystamp.io/workload'].exists(key, object.metadata.?annotations[?key].hasValue())
+      reason: Forbidden
+      message: >-
+        raystamp protects the annotations raystamp.io/creator and raystamp.io/workload, which this update would drop. No one
+        can remove both; use kubectl apply or patch, which keep them
 {{- end }}

@@ -3,7 +3,7 @@ Keeps forced keys forced on stored pods, with no server. It goes by the record t
 raystamp.io/protected, and a list of keys and patterns for each map. The label says "all" where the lists didn't fit.
 */ -}}
 {{- $heldBack := .Files.Get "files/held-back.yaml" | fromYaml -}}
-{{- $own := dict "labels" (list "raystamp.io/protected")
+{{- $own := dict "labels" (list "raystamp.io/protected" "raystamp.io/stamped-as")
   "annotations" (list "raystamp.io/protected-labels" "raystamp.io/protected-annotations" "raystamp.io/sources") -}}
 {{ include "raystamp.admissionPolicy" (list . "protected-keys" true) }}
 spec:

@@ -27,6 +27,14 @@ pub fn for_new(
     edits(object, [(!user.is_empty()).then(|| user.to_owned().into()), workload.map(Into::into)])
 }
 
+/// Whether a new object has both records, and they are not those of another object that it was cloned from. A backup
+/// tool brings objects back like that.
+pub fn has_own_records(kind: ParentKind, object: &Metadata<'_>) -> bool {
+    let workload = object.annotations.get(names::WORKLOAD).and_then(Workload::parse);
+    let is_own = |top: Workload<'_>| top.kind != kind.name() || top.name.is_empty() || top.name == &*object.name;
+    object.annotations.get(names::CREATOR).is_some() && workload.is_some_and(is_own)
+}
+
 /// Puts the records back where an update replaced all annotations without meaning to change these: `kubectl replace`
 /// leaves them out, and KubeRay gives a RayService's cluster those of its `owner`. The chart's admission policy judges
 /// every other change.

@@ -111,6 +111,7 @@ impl Drift {
         }
         let stored = Record::read(pod);
         let mut record = plan.record.clone();
+        record.stamped_as = record.stamped_as.or(stored.stamped_as.clone());
         let holds = Holds::new(plan, &stored, limits);
         for field in Field::BOTH {
             let written = written(pod, field, settings);

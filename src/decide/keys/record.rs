@@ -3,9 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{
-    metadata::{Field, Metadata},
-    names,
+use super::label_value::legalised;
+use crate::{
+    decide::context::Context,
+    model::{
+        metadata::{Field, Metadata},
+        names,
+        pod::Pod,
+    },
 };
 
 /// The admission policy reads no more entries of a list, and no more bytes of patterns in it.
@@ -29,6 +34,8 @@ pub struct Claim<'a> {
 pub struct Record<'a> {
     pub protected: BTreeSet<(Field, &'a str)>,
     pub sources: BTreeMap<(Field, &'a str), &'a str>,
+    /// The pod's `identity`, where a policy forces a key.
+    pub stamped_as: Option<String>,
     protects_every_key: bool,
 }
 
@@ -45,6 +52,7 @@ impl<'a> Record<'a> {
         Self {
             protected: Field::BOTH.into_iter().flat_map(listed).collect(),
             sources: entries(names::SOURCES).filter_map(source).collect(),
+            stamped_as: pod.labels.get(names::STAMPED_AS).map(str::to_owned),
             protects_every_key: pod.labels.get(names::PROTECTED) == Some(EVERY_KEY),
         }
     }
@@ -75,7 +83,7 @@ impl<'a> Record<'a> {
     }
 
     /// Each of the record's own keys with its value, within `room` bytes of annotations.
-    pub fn entries(&self, room: usize) -> [(Field, &'static str, Option<String>); 4] {
+    pub fn entries(&self, room: usize) -> [(Field, &'static str, Option<String>); 5] {
         let joined = |items: Vec<&str>| (!items.is_empty()).then(|| items.join(","));
         let size = |key: &str, value: &Option<String>| value.as_ref().map_or(0, |value| key.len() + value.len());
         let [mut annotations, mut labels] = Field::BOTH.map(|wanted| {
@@ -94,11 +102,19 @@ impl<'a> Record<'a> {
         }
         [
             (Field::Label, names::PROTECTED, label.map(str::to_owned)),
+            (Field::Label, names::STAMPED_AS, label.and(self.stamped_as.clone())),
             (Field::Annotation, names::PROTECTED_ANNOTATIONS, annotations),
             (Field::Annotation, names::PROTECTED_LABELS, labels),
             (Field::Annotation, names::SOURCES, sources),
         ]
     }
+}
+
+/// What policies select a pod by, and take its facts from. A tenant can edit all of it on a stored pod.
+pub fn identity(pod: &Pod<'_>, context: &Context<'_>) -> String {
+    let parent = context.chain.first().map(|parent| &*parent.name);
+    let parts = [Some(context.role.name()), pod.group(context.role), parent];
+    legalised(&parts.into_iter().flatten().collect::<Vec<_>>().join("_")).into_owned()
 }
 
 fn is_readable(list: &str) -> bool {

@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-/// A pod can connect a moment before its status shows its address, and a moment after it was deleted by force.
+/// A pod can connect a moment before its status shows its address.
 const SETTLE_TIME: Duration = Duration::from_secs(3);
 /// Addresses are reused.
 const FRESH_FOR: Duration = Duration::from_secs(10);

@@ -1,7 +1,6 @@
 //! The admission endpoints. A `body` is read within bounds and parsed as a review, and `callers` turns tenants away.
-//! Its kind picks `pods`, `objects`,
-//! `policies` or `validate`, which fills a reply; `record` adds the warnings, logs and metrics. `objects` asks `owners`
-//! whose workload a new Ray object is.
+//! Its kind picks `pods`, `objects`, `policies` or `validate`, which fills a reply; `record` adds the warnings, logs and
+//! metrics. `objects` asks `owners` whose workload a new Ray object is.
 
 mod body;
 pub mod callers;

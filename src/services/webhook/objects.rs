@@ -57,14 +57,18 @@ pub async fn mark(
                 let user = review.user();
                 let owners = chain.get(1..).unwrap_or_default();
                 let owners = owners::confirm(admitter, &user, owners, obstacle, search, &mut reply).await;
-                let records = creator::for_new(kind, &object, &user.username.unwrap_or_default(), owners);
                 // An operator copies its owner's annotations down, and means nothing by it.
-                if owners.is_some_and(<[_]>::is_empty) {
-                    for edit in records.iter().filter(|edit| object.annotations.get(edit.key).is_some()) {
+                let is_top = owners.is_some_and(<[_]>::is_empty);
+                let is_restored = is_top
+                    && creator::has_own_records(kind, &object)
+                    && owners::may_give_records(admitter, &user, search, &mut reply).await;
+                if !is_restored {
+                    let records = creator::for_new(kind, &object, &user.username.unwrap_or_default(), owners);
+                    for edit in records.iter().filter(|edit| is_top && object.annotations.get(edit.key).is_some()) {
                         reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
                     }
+                    edits.extend(records);
                 }
-                edits.extend(records);
             }
         }
     }

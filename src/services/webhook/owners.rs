@@ -1,4 +1,4 @@
-//! Tells whether a new Ray object is part of its owner's workload. Anyone can name any owner.
+//! Tells whether a new Ray object is part of its owner's workload. Anyone can name any owner, or any creator.
 
 use std::sync::Arc;
 
@@ -51,4 +51,17 @@ pub async fn confirm<'a>(
         reply.denial = admitter.denies.then(|| format!("raystamp {obstacle}"));
     }
     unknown_top.is_none().then_some(owners)
+}
+
+/// Whether the records that `user` gave a new object are believed.
+pub async fn may_give_records(admitter: &Admitter, user: &UserInfo, search: Search<'_>, reply: &mut Reply) -> bool {
+    let Some(api) = &admitter.api else { return false };
+    let answer = timeout_at(search.deadline, access::is_administrator(api, user)).await;
+    answer.unwrap_or(Err(ApiError::Timeout)).unwrap_or_else(|error| {
+        let obstacle = Obstacle::read_failed("its creator's rights on RayPodPolicies", &error);
+        warn!(cause = obstacle.to_string(), "cannot confirm the records that it was given");
+        reply.warn(&obstacle);
+        reply.denial = admitter.denies.then(|| format!("raystamp {obstacle}"));
+        false
+    })
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     api_error::ApiError,
     api_server::ApiServer,
-    resources::{self, ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, Resource},
+    resources::{self, ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES, Resource},
 };
 use crate::model::parent::Parent;
 
@@ -43,13 +43,21 @@ pub async fn may_patch_pods(api: &ApiServer) -> bool {
 /// Whether `user` may write the object's status. KubeRay may, and the roles that it ships for users may not.
 pub async fn is_operator(api: &ApiServer, user: &UserInfo, namespace: &str, object: &Parent) -> Result<bool, ApiError> {
     let (resource, group) = resources::of_parent(object.kind).name.split_once('.').unwrap_or_default();
-    let question = json!({
-        "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
-        "resourceAttributes": {
-            "verb": "update", "group": group, "resource": resource, "subresource": "status",
-            "namespace": namespace, "name": object.name,
-        },
+    let action = json!({
+        "verb": "update", "group": group, "resource": resource, "subresource": "status",
+        "namespace": namespace, "name": object.name,
     });
+    may(api, user, action).await
+}
+
+/// Whether `user` may update RayPodPolicies. The chart's admission policies ask the same.
+pub async fn is_administrator(api: &ApiServer, user: &UserInfo) -> Result<bool, ApiError> {
+    let (resource, group) = POLICIES.name.split_once('.').unwrap_or_default();
+    may(api, user, json!({"verb": "update", "group": group, "resource": resource})).await
+}
+
+async fn may(api: &ApiServer, user: &UserInfo, action: Value) -> Result<bool, ApiError> {
+    let question = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": action});
     is_allowed(api, &ACCESS_REVIEWS, question).await
 }
 

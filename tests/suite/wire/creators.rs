@@ -1,6 +1,9 @@
 //! The record of who made a Ray object.
 
-use crate::{prelude::*, testbed::api::path};
+use crate::{
+    prelude::*,
+    testbed::{api::path, http::Answer},
+};
 
 const CREATOR: &str = "raystamp.io/creator";
 
@@ -54,6 +57,22 @@ fn an_administrator_corrects_a_creator_and_a_tenant_is_told_why_not() {
         assert_eq!(plane.patch(object, set_creator(Some("carol"))).ok().annotation_at(CREATOR), Some("carol"));
         until_eq("the correction to reach pods", || user_of(cluster), "carol");
     }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_restored_object_keeps_its_records_and_a_clone_or_a_tenants_does_not() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let tenant = plane.editor("tenant", "default");
+    let saved =
+        |object: Value| object.annotation(CREATOR, "alice").annotation("raystamp.io/workload", "RayJob/j/alice");
+    let record = |answer: Answer| answer.ok()["metadata"]["annotations"]["raystamp.io/workload"].take();
+    for restored in [ray_job("j"), cluster("j-x")] {
+        assert_eq!(record(plane.dry_run(&saved(restored))), "RayJob/j/alice");
+    }
+    assert_eq!(record(plane.dry_run(&saved(ray_job("clone")))), "RayJob/clone/admin");
+    assert_eq!(record(tenant.dry_run(&saved(ray_job("j")))), "RayJob/j/tenant");
 }
 
 #[test]

@@ -69,6 +69,7 @@ fn what_exists_can_be_suspended_scaled_and_finalized_and_keeps_its_creator() {
         }
         let forgery = json!({}).annotation("raystamp.io/creator", "bob");
         until("the admission policy", || tenant.rehearse_patch(object, forgery.clone()).code == 403);
+        plane.patch(object, json!({"metadata": {"annotations": null}})).assert_refused(&["this update would drop"]);
         tenant.delete(object);
         tenant.patch(object, json!({"metadata": {"finalizers": null}})).ok();
         assert_eq!(plane.get(object), Value::Null);
@@ -82,7 +83,8 @@ fn kuberay_can_scale_a_rayservices_cluster_though_it_replaces_the_annotations() 
     let mut server = plane.webhook(&[]);
     let tenant = plane.editor("tenant", "default");
     let service = object("ray.io/v1", "RayService", "s").spec(json!({"rayClusterConfig": cluster_spec(&[("a", 1)])}));
-    let service = tenant.create(&service);
+    // With a generated name, its record differs from its cluster's in more than the creator.
+    let service = tenant.create(&service.merged(json!({"metadata": {"name": null, "generateName": "s-"}})));
     plane.tenant(&json!([{"apiGroups": ["ray.io"], "resources": ["rayclusters", "rayservices/status", "rayservices/finalizers"], "verbs": ["create", "update", "patch", "delete"]}]));
     let kuberay = plane.acting_as("system:serviceaccount:raystamp:tenant");
     let cluster = kuberay.create(&cluster("s-1").owned_by(&service));

@@ -16,13 +16,14 @@ use crate::{
 const WHO_CAN: &str = "Only someone who may update RayPodPolicies";
 const RECORD_LABEL: &str = "raystamp.io/protected";
 /// Of `stamped_pod`. Those that it lacks must stay absent.
-const PROTECTED: [(&str, &str); 13] = [
+const PROTECTED: [(&str, &str); 14] = [
     ("labels", "example.com/team"),
     ("labels", "example.com/workload"),
     ("labels", "example.com/project"),
     ("labels", "billing.example.com/account"),
     ("labels", "billing.example.com/discount"),
     ("labels", RECORD_LABEL),
+    ("labels", "raystamp.io/stamped-as"),
     ("annotations", "example.com/tier"),
     ("annotations", "example.com/owner"),
     ("annotations", GROUP_NAME),
@@ -148,6 +149,27 @@ fn an_older_pod_is_not_judged_until_audit_gives_it_the_record() {
     plane.delete(&policy("p", json!({})));
     plane.raystamp(&["audit", "--fix"]).ok();
     tenant.patch(&older, edit("labels", "example.com/team", Some("mine"))).ok();
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_tenant_cannot_have_raystamp_change_a_key_by_passing_the_pod_off_as_another() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let labels = json!({"derive": [{"key": "workload", "fact": "WorkloadName"}]});
+    plane.enact(&policy("p", json!({"roles": ["worker"], "groups": ["a"], "labels": labels})));
+    let tenant = plane.editor("tenant", "default");
+    let [own, others] = ["own", "others"].map(|name| plane.create(&cluster(name)));
+    let disguises = [
+        json!({}).label("ray.io/cluster", "others").merged(json!({"metadata": {"ownerReferences": null}})),
+        json!({}).owned_by(&others),
+        json!({}).label("ray.io/node-type", "head"),
+        json!({}).label("ray.io/group", "b"),
+    ];
+    let pods = disguises.map(|disguise| tenant.patch(&plane.create(&worker(&own)), disguise).ok());
+    let fix = plane.raystamp(&["audit", "--fix"]);
+    assert!(fix.code == 1 && fix.stdout.matches("it was stamped as worker_a_own").count() == 3, "{}", fix.stdout);
+    assert_eq!(pods.each_ref().map(|pod| plane.get(pod)), pods);
 }
 
 #[test]
