@@ -1,4 +1,5 @@
-//! Tests that inject faults, make load or wait out real timers. `scripts/test --quick` leaves out every module of this name.
+//! Tests that inject faults, make load, run many commands or wait out real timers.
+//! `scripts/test --quick` leaves out every module of this name.
 
 mod bad_answers;
 mod certificates;
@@ -10,8 +11,11 @@ mod heavy_objects;
 mod helm;
 mod kai;
 mod look_ups;
+mod mending;
 mod monitoring;
 mod preview;
+mod recipes;
 mod registration;
 mod sample_sizes;
+mod tenants;
 mod waiting;

@@ -1,6 +1,6 @@
 //! Each policy in examples/policies, by itself.
 
-use super::gangs::await_queue;
+use crate::wire::gangs::await_queue;
 use crate::{prelude::*, testbed::read_yaml};
 
 type Recipe = (&'static str, fn(&Plane));
