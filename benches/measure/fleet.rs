@@ -70,12 +70,18 @@ pub fn many_gangs(report: &mut Report) {
     let plane = unregistered_plane();
     let spec = |workers: usize| json!({"spec": cluster_spec(&[("a", workers as u32)])});
     let keys = json!({"metadata": {"annotations": workload::annotations(KEYS)}});
+    let record = json!({}).label("raystamp.io/protected", "true");
+    let record = record.annotation("raystamp.io/protected-annotations", &format!("{GROUP_NAME},{TASK_SPEC}"));
     let running_gang = |n: usize| {
         let cluster = plane.create(&gang(&format!("g{n}")).merged(spec(GANG_SIZE - 1)).merged(keys.clone()));
         let workers = std::iter::repeat_n(worker(&cluster).annotation(TASK_SPEC, "a"), GANG_SIZE - 1);
         for pod in workers.chain([head(&cluster).annotation(TASK_SPEC, "headgroup")]) {
             plane.create(
-                &placed(pod).on_volcano().annotation(GROUP_NAME, group_of(&cluster).name()).merged(keys.clone()),
+                &placed(pod)
+                    .merged(record.clone())
+                    .on_volcano()
+                    .annotation(GROUP_NAME, group_of(&cluster).name())
+                    .merged(keys.clone()),
             );
         }
     };

@@ -14,7 +14,7 @@ use crate::{
         api::Schemas,
         http::Dialer,
         in_parallel,
-        objects::{Object, gang, worker},
+        objects::{Object, gang, group_of, worker},
         plane::Plane,
         proxy::is_read,
         server::Server,
@@ -83,9 +83,14 @@ pub fn at_scale(report: &mut Report) {
     );
     server.daemon.kill();
 
+    // The leader reads for its own work, so the reads are counted on the other replica.
+    let leader = plane.replica(&plane.url, &[]);
+    until_eq("a new leader", || leader.metric("leader", ""), 1.0);
     let proxy = plane.proxy();
     let _server = plane.serve(&proxy.url, &[]);
-    let member = worker(&plane.create(&gang("gang")));
+    let gang = plane.create(&gang("gang"));
+    let member = worker(&gang);
+    plane.await_stored(&group_of(&gang));
     plane.create(&member);
     proxy.take(is_read);
     in_parallel(500, 8, |index| {

@@ -55,6 +55,11 @@ impl Selector {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
+    /// One label that everything which it matches has.
+    pub fn required_label(&self) -> Option<(&str, &str)> {
+        self.match_labels.first_key_value().map(|(key, value)| (key.as_str(), value.0.as_str()))
+    }
+
     pub fn matches(&self, labels: &Pairs<'_>) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(&value.0))
             && self.match_expressions.iter().all(|Expression { key, operator, values }| {

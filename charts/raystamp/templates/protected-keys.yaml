@@ -17,9 +17,9 @@ spec:
       matchExpressions: [{key: raystamp.io/protected, operator: Exists}]
   # Nothing below runs for a change of finalizers alone, so no record can keep a pod from going.
   matchConditions:
-    - name: changes-keys-of-a-pod-with-a-record
+    - name: someone-else-changes-keys-of-a-pod-with-a-record
       expression: >-
-        oldObject.metadata.?labels[?'raystamp.io/protected'].hasValue() &&
+        !({{ include "raystamp.isOwnAccount" . }}) && oldObject.metadata.?labels[?'raystamp.io/protected'].hasValue() &&
         (object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations)
   variables:
     - name: protectsAll
@@ -59,13 +59,14 @@ spec:
   validations:
     {{- range $map := list "labels" "annotations" }}
     - expression: >-
-        {{ include "raystamp.isOwnAccount" $ }} || size(variables.{{ $map }}Changed) == 0 || {{ include "raystamp.isAdministrator" $ }}
+        size(variables.{{ $map }}Changed) == 0 || {{ include "raystamp.isAdministrator" $ }}
       reason: Forbidden
       messageExpression: >-
         'raystamp protects the {{ trimSuffix "s" $map }} ' + variables.{{ $map }}Changed[0] + ' of this pod, ' +
         (variables.protectsAll ? 'and every other key, since the pod has no room for the list of those that a RayPodPolicy or its gang decides' :
         'since a RayPodPolicy or its gang decides it') + '. Only someone who may update RayPodPolicies can change it'
-    - expression: {{ include "raystamp.isOwnAccount" $ }} || !variables.{{ $map }}TooMany || {{ include "raystamp.isAdministrator" $ }}
+    - expression: >-
+        !variables.{{ $map }}TooMany || {{ include "raystamp.isAdministrator" $ }}
       reason: Forbidden
       message: >-
         raystamp protects some {{ $map }} of this pod, and cannot tell which change among more than 1000. Only someone who

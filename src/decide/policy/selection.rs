@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::{key_rules::KeyCopy, rules::Policy};
+use super::{key_rules::KeyCopy, label_index::LabelIndex, rules::Policy};
 use crate::{
     decide::{context::Context, keys::held_back},
     model::{
@@ -20,7 +20,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct PolicySet {
     policies: Vec<Arc<Policy>>,
-
+    index: LabelIndex,
     /// The mode of the strictest policy that needs Namespaces.
     namespace_use: Option<PolicyMode>,
     /// The policies have never been read.
@@ -84,6 +84,7 @@ impl PolicySet {
             |mode: &PolicyMode| policies.iter().any(|policy| policy.mode == *mode && policy.needs_namespace());
         Self {
             namespace_use: [PolicyMode::Enforce, PolicyMode::Audit].into_iter().find(used_by),
+            index: LabelIndex::new(&policies),
             policies,
             unknown: false,
         }
@@ -122,14 +123,16 @@ impl PolicySet {
     }
 
     pub fn select(self: &Arc<Self>, subject: Selectable<'_>) -> Selected {
-        let with_queue = self.enforced().filter(|policy| policy.has_queue());
+        let places = self.index.candidates(subject);
+        let candidates = || places.iter().filter_map(|place| self.policies.get(*place));
+        let with_queue = candidates().filter(|policy| policy.mode == PolicyMode::Enforce && policy.has_queue());
         let verdicts = with_queue.map(|policy| (policy, policy.cluster_verdict(subject)));
         let queues = verdicts
             .filter(|(_, verdict)| !matches!(verdict, Verdict::LeftOut(_)))
             .map(|(policy, verdict)| (Arc::clone(policy), verdict));
         let enforced = Selection { queues: queues.collect(), unknown: self.unknown, ..Selection::default() };
         let mut selected = Selected { enforced, audited: Vec::new(), all: Arc::clone(self) };
-        for policy in &self.policies {
+        for policy in candidates() {
             let list = match (policy.verdict(subject), policy.mode) {
                 (Verdict::Selected, PolicyMode::Enforce) => &mut selected.enforced.applied,
                 (Verdict::Undecided, PolicyMode::Enforce) => &mut selected.enforced.undecided,
