@@ -38,13 +38,15 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE], scope: Namespaced}
+  # A validation costs the API server several times what a condition does, so only a write to refuse gets that far.
   matchConditions:
-    - name: is-raystamp
-      expression: {{ include "raystamp.isOwnAccount" . | quote }}
-  validations:
-    - expression: >-
+    - name: raystamp-changes-more-than-keys
+      expression: >-
+        {{ include "raystamp.isOwnAccount" . }} && !(
         {{- include "raystamp.keepsMetadata" (concat $bookkeeping (list "labels" "annotations")) | nindent 8 }} &&
-        object.spec == oldObject.spec
+        object.spec == oldObject.spec)
+  validations:
+    - expression: "false"
       reason: Forbidden
       message: raystamp's own account may change only the labels and annotations of a pod. Change the rest as the pod's owner
 {{- end }}

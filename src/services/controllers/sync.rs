@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Evenly spread, since a burst of writes delays the pods that are being created meanwhile.
-pub const WRITES_PER_SECOND: u32 = 50;
+pub const WRITES_PER_SECOND: u32 = 30;
 const CONCURRENCY: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
