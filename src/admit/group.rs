@@ -100,7 +100,9 @@ impl Admitter {
                 let queue = policy.queue(scheduler);
                 let cause = match queue {
                     None if policy.schedule(scheduler) != Some(Schedule::Always) => None,
-                    _ if !scheduler.pick(has_volcano, has_kai) => Some("it is not installed".to_owned()),
+                    _ if matches!(scheduler.pick(&has_volcano, &has_kai), Ok(false)) => {
+                        Some("it is not installed".to_owned())
+                    }
                     Some(queue) => {
                         self.inventory.check_queue(scheduler, queue, search).await.err().map(|error| error.to_string())
                     }

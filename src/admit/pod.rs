@@ -84,7 +84,7 @@ impl Admitter {
     }
 
     async fn admit_to_kai(&self, admitted: &mut Admitted<'_>, search: Search<'_>) {
-        admitted.context.has_kai = self.inventory.kai_queues.is_served(search.deadline).await;
+        admitted.context.has_kai = self.may_be_installed(Scheduler::Kai, &mut admitted.context, search).await;
         // KAI holds such a pod by itself.
         if let Membership::Kai(Some(queue)) = admitted.plan().gang.membership
             && let Err(GroupError::Queue(fault)) = self.inventory.check_queue(Scheduler::Kai, queue, search).await
@@ -103,10 +103,25 @@ impl Admitter {
             return;
         }
         let (gang, _) = volcano::place(pod, context, &policies.enforced, move_to);
-        if gang.group().is_some() && !self.inventory.groups.is_served(search.deadline).await {
+        if gang.group().is_some() && !self.may_be_installed(Scheduler::Volcano, context, search).await {
             context.group = GroupLookup::NoVolcano;
             context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NoVolcano.to_string() });
         }
+    }
+
+    /// Notes in `context` if that can't be told.
+    async fn may_be_installed(&self, scheduler: Scheduler, context: &mut Context<'_>, search: Search<'_>) -> bool {
+        let answer = match scheduler {
+            Scheduler::Volcano => self.inventory.groups.is_served(search.deadline).await,
+            Scheduler::Kai => self.inventory.kai_queues.is_served(search.deadline).await,
+        };
+        answer.unwrap_or_else(|error| {
+            context.is_scheduler_unknown = true;
+            context
+                .obstacles
+                .push(Obstacle::read_failed(format_args!("whether {} is installed", scheduler.name()), &error));
+            true
+        })
     }
 
     /// An error says why the group can't be made now.
@@ -131,7 +146,7 @@ impl Admitter {
             pod,
             role: context.role,
             is_member: true,
-            task: plan.edits.value(&pod.metadata, Field::Annotation, names::TASK_SPEC),
+            task: plan.edits.value(&pod.metadata, Field::Annotation, names::TASK_SPEC).or(pod.task()),
         }];
         let draw_up = async || {
             let spec = self.specs.get(cluster, None, search).await?;

@@ -103,6 +103,9 @@ impl Admitter {
         if owner.is_none() {
             advice = now.held_back(earlier);
             advice.extend(Switches::of(&[Arc::new(Parent::new(kind, object.metadata.clone()))]).warnings);
+            advice.extend(object.spec.repeated_group().map(|name| {
+                format!("two worker groups are called {name}, so KubeRay takes their pods for one group's and never settles: rename one")
+            }));
         }
         advice.extend((!now.was_audited()).then(|| NOT_AUDITED.to_owned()));
         Review { now, before, owner, advice, obstacle }

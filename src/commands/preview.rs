@@ -120,17 +120,8 @@ impl Previewer<'_> {
             name: name.into(),
             uid: UNKNOWN_UID.into(),
         }));
-        let cluster_spec = target.manifest.descend(match kind {
-            ParentKind::Cluster | ParentKind::LegacyCluster => &["spec"][..],
-            ParentKind::Job => &["spec", "rayClusterSpec"],
-            ParentKind::Service => &["spec", "rayClusterConfig"],
-            ParentKind::CronJob => &["spec", "jobTemplate", "rayClusterSpec"],
-        });
-        target.manifest.check_templates()?;
-        if kind != ParentKind::LegacyCluster {
-            cluster_spec.check_cluster_spec()?;
-        }
         let mut preview = ObjectPreview::of(kind.name(), &metadata);
+        preview.warnings.extend(check_spec(kind, &target.manifest)?);
         let mut parent = Parent::new(kind, metadata.clone());
         parent.appwrapper = target.wrapper.as_deref().map(Into::into).or(parent.appwrapper);
 
@@ -176,6 +167,25 @@ impl ObjectPreview {
         self.refusals.extend(refusal.filter(|refusal| !self.refusals.contains(refusal)));
         self.pods.push(report);
     }
+}
+
+/// Gives a warning if the spec describes no cluster.
+fn check_spec(kind: ParentKind, object: &Manifest) -> Result<Option<String>, ManifestError> {
+    let (path, field): (&[&str], &str) = match kind {
+        ParentKind::Cluster | ParentKind::LegacyCluster => (&[], "spec"),
+        ParentKind::Job => (&["spec"], "rayClusterSpec"),
+        ParentKind::Service => (&["spec"], "rayClusterConfig"),
+        ParentKind::CronJob => (&["spec", "jobTemplate"], "rayClusterSpec"),
+    };
+    let holder = object.descend(path);
+    holder.child(field).check_cluster_spec(kind)?;
+    holder.child("submitterPodTemplate").check_template()?;
+    let has_cluster = [field, "clusterSelector"].into_iter().any(|key| !holder.child(key).value().is_null());
+    // An object with no spec at all stands only for the parent of a pod.
+    if has_cluster || object.child("spec").value().is_null() {
+        return Ok(None);
+    }
+    Ok(Some(format!("{} has no {field}, so the pods of its cluster can't be shown", path.join("."))))
 }
 
 fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {

@@ -68,6 +68,8 @@ pub struct Context<'a> {
     pub group: GroupLookup,
     /// Looked up only for a pod that asks for KAI.
     pub has_kai: bool,
+    /// It can't be told whether the scheduler that the pod asks for is installed; an obstacle has the cause.
+    pub is_scheduler_unknown: bool,
     pub obstacles: Vec<Obstacle>,
 }
 
@@ -84,6 +86,7 @@ impl<'a> Context<'a> {
             appwrapper: None,
             group: GroupLookup::None,
             has_kai: true,
+            is_scheduler_unknown: false,
             obstacles: Vec::new(),
         }
     }

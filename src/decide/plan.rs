@@ -41,6 +41,10 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
     let mut wanted = precedence::choose(pod, context, policies, &mut skips, &mut claims);
     let (mut gang, mut gang_edits) = match scheduler::for_pod(pod, context, policies) {
         Choice::Neither(reason) => (Gang::outside(reason), Vec::new()),
+        // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
+        Choice::Gang(scheduler, Some(_)) if context.is_scheduler_unknown => {
+            (Gang::without(Some(scheduler), "it is not known whether its scheduler is installed"), Vec::new())
+        }
         Choice::Gang(Scheduler::Volcano, move_to) => volcano::place(pod, context, policies, move_to),
         Choice::Gang(Scheduler::Kai, move_to) => kai::place(pod, context, policies, move_to),
     };

@@ -3,8 +3,9 @@
 use serde::Deserialize;
 
 use super::{
-    metadata::{Field, Metadata},
+    metadata::Metadata,
     names::{self, DEFAULT_SCHEDULER},
+    pairs::Pairs,
     parent::ParentKind,
     role::{HEAD_GROUP, Role},
     text::Text,
@@ -78,6 +79,11 @@ impl<'a> Link<'a> {
     }
 }
 
+/// Volcano reads a pod's task from an annotation, or else from a label.
+pub fn task_in<'a>(annotations: &'a Pairs<'_>, labels: &'a Pairs<'_>) -> Option<&'a str> {
+    annotations.filled(names::TASK_SPEC).or(labels.filled(names::TASK_SPEC))
+}
+
 impl Pod<'_> {
     pub fn into_owned(self) -> Pod<'static> {
         Pod {
@@ -128,7 +134,7 @@ impl Pod<'_> {
 
     /// Its task in a Volcano group.
     pub fn task(&self) -> Option<&str> {
-        Field::BOTH.into_iter().find_map(|field| self.metadata.field(field).filled(names::TASK_SPEC))
+        task_in(&self.metadata.annotations, &self.metadata.labels)
     }
 
     /// Such as `head`, or `worker gpu`.

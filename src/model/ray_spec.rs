@@ -1,6 +1,6 @@
 //! The pod templates in a Ray object of any kind.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -57,6 +57,14 @@ impl RaySpec<'_> {
     pub fn unread_groups(&self) -> usize {
         let inner = [&self.ray_cluster_spec, &self.ray_cluster_config, &self.job_template].into_iter().flatten();
         self.worker_group_specs.unread + self.pod_types.unread + inner.map(|spec| spec.unread_groups()).sum::<usize>()
+    }
+
+    /// A name that two worker groups of one cluster share, at any depth.
+    pub fn repeated_group(&self) -> Option<&str> {
+        let mut seen = HashSet::new();
+        let own = self.worker_group_specs.iter().map(|group| &*group.group_name).find(|name| !seen.insert(*name));
+        let mut inner = [&self.ray_cluster_spec, &self.ray_cluster_config, &self.job_template].into_iter().flatten();
+        own.or_else(|| inner.find_map(|spec| spec.repeated_group()))
     }
 }
 

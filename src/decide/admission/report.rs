@@ -158,7 +158,7 @@ impl PodReport {
             // An operator's identity labels are on every pod, and are no one's question.
             let is_news = |key: &str| {
                 (field == Field::Annotation && !record::is_part(key))
-                    || key == names::APPWRAPPER
+                    || matches!(key, names::APPWRAPPER | names::TASK_SPEC)
                     || (field == Field::Label && held_back::installed(context.settings, field, key).is_none())
             };
             for (key, value) in pod.metadata.field(field).iter().filter(|(key, _)| is_news(key)) {

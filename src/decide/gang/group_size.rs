@@ -7,6 +7,7 @@ use crate::model::{
     cluster_spec::{SizeError, Template},
     names,
     pod::Pod,
+    pod::task_in,
     pod_group::{GangSize, MatchLabels, SubGroup},
     quantity::Quantity,
     requests::{Resources, combine},
@@ -54,7 +55,7 @@ impl<'a> Batch<'a> {
     pub fn new(template: &'a Template, overhead: Option<&Resources>) -> Result<Self, SizeError> {
         let mut each = template.requests.clone();
         overhead.into_iter().try_for_each(|overhead| combine(&mut each, overhead, Quantity::plus))?;
-        let task = template.annotations.filled(names::TASK_SPEC).unwrap_or(task_of(template.role, &template.group));
+        let task = task_in(&template.annotations, &template.labels).unwrap_or(task_of(template.role, &template.group));
         Ok(Self { template, each, task, pods: template.pods, required: 0, seen: Seen::default() })
     }
 

@@ -125,7 +125,7 @@ pub fn place<'a>(
     if let (None, Some(name)) = (named, gang.group()) {
         edits.push(edit(names::GROUP_NAME, name.to_owned().into()));
     }
-    if pod.metadata.annotations.filled(names::TASK_SPEC).is_none() {
+    if pod.task().is_none() {
         edits.extend(pod.group(context.role).map(|group| edit(names::TASK_SPEC, task_of(context.role, group).into())));
     }
     // The controller watches pods by label, and would release a group whose members it can't see.

@@ -82,7 +82,9 @@ struct Inner<T> {
     reads: SharedCalls<(Instant, Found<T>)>,
     throttle: Throttle,
     journals: Mutex<Vec<Weak<Journal<T>>>>,
-    probes: SharedCalls<Option<bool>>,
+    probes: SharedCalls<Result<bool, ApiError>>,
+    /// The last definite answer to whether the cluster has this kind.
+    was_served: Mutex<Option<bool>>,
     /// For a command that could not list this kind.
     unlisted: OnceLock<Unlisted<T>>,
 }
@@ -107,6 +109,7 @@ impl<T: Record> Cache<T> {
             throttle: Throttle::default(),
             journals: Mutex::default(),
             probes: SharedCalls::default(),
+            was_served: Mutex::default(),
             unlisted: OnceLock::new(),
         }))
     }
@@ -249,8 +252,8 @@ impl<T: Record> Cache<T> {
     /// Answers from one list from now on, or else reads each object once.
     pub async fn preload(&self, namespace: &str) {
         let listed = self.list_live(namespace).await;
-        let is_served =
-            listed.as_ref().is_ok_and(|objects| !objects.is_empty()) || self.is_served(Instant::now() + SILENCE).await;
+        let is_served = listed.as_ref().is_ok_and(|objects| !objects.is_empty())
+            || self.is_served(Instant::now() + SILENCE).await.unwrap_or(true);
         match listed {
             _ if !is_served => *self.0.index.write() = Index::new(Health::NotInstalled, HashMap::new()),
             Ok(objects) => *self.0.index.write() = Index::new(Health::Complete, objects),
@@ -280,19 +283,22 @@ impl<T: Record> Cache<T> {
         !matches!(self.0.index.read().health, Health::Absent | Health::NotInstalled)
     }
 
-    /// Whether the cluster has this kind of object. If that can't be told now, it is what was last seen, or else yes.
-    pub async fn is_served(&self, deadline: Instant) -> bool {
+    /// Whether the cluster has this kind of object. If that can't be told now, it is the last definite answer.
+    pub async fn is_served(&self, deadline: Instant) -> Result<bool, ApiError> {
         let health = self.0.index.read().health;
         let is_in_doubt = matches!(health, Health::Absent | Health::Untrusted) && self.list_error().is_none();
         let Some(api) = self.0.api.clone().filter(|_| is_in_doubt) else {
-            return health != Health::NotInstalled;
+            return Ok(health != Health::NotInstalled);
         };
         let cache = self.clone();
         let probe = self.0.probes.join("", async move {
             cache.0.throttle.turn().await;
-            api.serves(cache.0.query.resource).await.ok()
+            let is_served = api.serves(cache.0.query.resource).await?;
+            *cache.0.was_served.lock() = Some(is_served);
+            Ok(is_served)
         });
-        timeout_at(deadline, probe).await.ok().flatten().unwrap_or(health != Health::Absent)
+        let answer = timeout_at(deadline, probe).await.unwrap_or(Err(ApiError::Timeout));
+        answer.or_else(|error| self.0.was_served.lock().ok_or(error))
     }
 
     /// Every object, from the API server if memory can't be believed.
@@ -372,11 +378,15 @@ impl<T: Record> Cache<T> {
             Event::Listed(object) => listed.extend([self.entry(object)]),
             Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
             Event::Heard => {
+                *self.0.was_served.lock() = Some(true);
                 if std::mem::replace(&mut index().health, watching) == Health::Untrusted {
                     self.record(None);
                 }
             }
-            Event::Absent => restart(Health::Absent, HashMap::new()),
+            Event::Absent => {
+                *self.0.was_served.lock() = Some(false);
+                restart(Health::Absent, HashMap::new());
+            }
             Event::Broken(_) => {
                 let objects = std::mem::take(&mut index().objects);
                 if let (Some(api), Some((namespace, name))) =
@@ -432,6 +442,21 @@ mod tests {
             resources::RAY_CLUSTERS,
         },
     };
+
+    #[tokio::test(start_paused = true)]
+    async fn while_discovery_fails_a_kind_is_what_it_was_last_known_to_be() {
+        let api = fake::api(|_, _| Answer::status(429));
+        let cache = Cache::new(Some(&api), Query::metadata(&RAY_CLUSTERS), |object| {
+            Parent::new(ParentKind::Cluster, object.metadata)
+        });
+        let is_served = async || cache.is_served(Instant::now() + Duration::from_secs(5)).await.ok();
+        assert_eq!(is_served().await, None);
+        for (event, expected) in [(Event::Absent, false), (Event::Heard, true)] {
+            cache.apply(event, &mut Records::new());
+            cache.apply(Event::Broken(ApiError::Timeout), &mut Records::new());
+            assert_eq!(is_served().await, Some(expected));
+        }
+    }
 
     #[tokio::test(start_paused = true)]
     async fn misses_share_one_read_and_only_a_watched_cache_keeps_its_result() {

@@ -11,7 +11,7 @@ use crate::model::{
     syntax,
 };
 
-const KNOWN_KINDS: [&str; 11] = [
+const KNOWN_KINDS: [&str; 13] = [
     "RayCluster",
     "RayJob",
     "RayService",
@@ -21,11 +21,13 @@ const KNOWN_KINDS: [&str; 11] = [
     "Pod",
     "Job",
     "PodGroup",
+    "Queue",
+    "RuntimeClass",
     "Namespace",
     "AdmissionReview",
 ];
 
-/// What may be a mistake, and may be meant: an object that replaces an earlier one, or is nearly a Ray object.
+/// What may be a mistake, and may be meant: a key or an object that replaces an earlier one, or a near Ray object.
 pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
     let mut seen = HashMap::new();
     let doubt = |manifest| {
@@ -49,7 +51,7 @@ pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
                 .error(format!("{kind} {} is also in {}; look-ups use this one", metadata.name, earlier.document.file))
         })
     };
-    manifests.iter().filter_map(doubt).collect()
+    manifests.iter().filter_map(Manifest::repeated_key).chain(manifests.iter().filter_map(doubt)).collect()
 }
 
 fn has_cluster_spec(value: &Value) -> bool {
@@ -69,7 +71,8 @@ impl Manifest {
     pub fn check_type(&self) -> Result<(), ManifestError> {
         let (group, kind) = self.group_and_kind();
         let api_version = self.text("apiVersion");
-        let is_miscased = KNOWN_KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
+        let is_miscased =
+            KNOWN_KINDS.iter().chain(&FLEET_KINDS).any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
         let field = if kind.is_empty() || api_version.is_empty() {
             return Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"));
         } else if !api_version.split('/').all(syntax::is_object_name)
@@ -90,40 +93,32 @@ impl Manifest {
     }
 
     /// Charts often repeat a key, and in an object that we pass over that is no concern of ours.
-    pub(super) fn check_keys(&self) -> Result<(), ManifestError> {
-        let is_read = self.document.repeats_keys && KNOWN_KINDS.contains(&self.text("kind"));
-        match is_read.then(|| lines::repeated_key(&self.document, &self.path)).flatten() {
-            Some((key, line)) => Err(ManifestError::new(
-                &self.document.file,
-                Some(line),
-                format!("duplicate key {key:?}; remove one of the two"),
-            )),
-            None => Ok(()),
+    fn repeated_key(&self) -> Option<ManifestError> {
+        if !self.document.repeats_keys || !KNOWN_KINDS.contains(&self.text("kind")) {
+            return None;
         }
+        let (key, line) = lines::repeated_key(&self.document, &self.path)?;
+        let cause = format!("the key {key:?} is given twice; the last one wins, as with kubectl");
+        Some(ManifestError::new(&self.document.file, Some(line), cause))
     }
 
     /// For the spec of a RayCluster, wherever it stands. One that is only a pod's parent may have none.
-    pub fn check_cluster_spec(&self) -> Result<(), ManifestError> {
-        if self.keys().next().is_some() && self.child("headGroupSpec").value().is_null() {
+    pub fn check_cluster_spec(&self, kind: ParentKind) -> Result<(), ManifestError> {
+        if kind == ParentKind::LegacyCluster {
+            return self.child("podTypes").items().try_for_each(|group| group.child("podConfig").check_template());
+        }
+        let head = self.child("headGroupSpec");
+        if self.keys().next().is_some() && head.value().is_null() {
             return Err(self.error(format!("{} has no headGroupSpec; check its spelling", self.field_path())));
         }
-        Ok(())
+        let mut groups = std::iter::once(head).chain(self.child("workerGroupSpecs").items());
+        groups.try_for_each(|group| group.child("template").check_template())
     }
 
-    /// Checks the metadata and the quantities of every pod template below this.
-    pub fn check_templates(&self) -> Result<(), ManifestError> {
-        for key in self.keys() {
-            let part = self.child(key);
-            match key {
-                "template" | "submitterPodTemplate" | "podConfig" => {
-                    part.metadata()?;
-                    part.child("spec").check_quantities()?;
-                }
-                "metadata" | "status" => {}
-                _ => part.check_templates()?,
-            }
-        }
-        self.items().try_for_each(|item| item.check_templates())
+    /// Checks the metadata and the quantities of a pod template.
+    pub fn check_template(&self) -> Result<(), ManifestError> {
+        self.metadata()?;
+        self.child("spec").check_quantities()
     }
 
     fn check_quantities(&self) -> Result<(), ManifestError> {
@@ -152,7 +147,6 @@ impl Manifest {
             self.items().try_for_each(|item| item.unpack(manifests))
         } else {
             self.check_type()?;
-            self.check_keys()?;
             manifests.push(self);
             Ok(())
         }

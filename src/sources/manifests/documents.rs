@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use serde_saphyr::{DuplicateKeyPolicy, Error, UserMessageFormatter, budget::BudgetBreach};
 
 use super::{error::ManifestError, outline::Outlines, weight::Weight};
+use crate::model::{metadata::group_of, parent::ParentKind};
 
 pub const FLEET_KINDS: [&str; 2] = ["RayClusterFleet", "RayClusterReplicaSet"];
 
@@ -49,6 +50,7 @@ pub fn parse(file: &str, bytes: Vec<u8>, room: &mut usize) -> Result<Vec<Documen
         settle(&mut value, NESTING_LIMIT).ok_or_else(|| ManifestError::new(&file, None, too_deep()))?;
         type_items(&mut value);
         type_fleet_template(&mut value);
+        drop_nulls_in_ray_specs(&mut value, false);
         Ok(Document { file: Arc::clone(&file), value, text: Arc::clone(&text), range, index, outlines, repeats_keys })
     };
     if let Some(weights) = json_stream(&text).map(|item| Some(item?.0)).collect() {
@@ -108,6 +110,22 @@ fn settle(value: &mut Value, levels: usize) -> Option<()> {
             Some(())
         }
         _ => Some(()),
+    }
+}
+
+/// The API server drops a null from a custom resource's spec, even in a pod template's labels or annotations.
+fn drop_nulls_in_ray_specs(value: &mut Value, is_in_spec: bool) {
+    match value {
+        Value::Object(map) => {
+            let text = |key: &str| map.get(key).and_then(Value::as_str).unwrap_or_default();
+            let is_ray_object = ParentKind::of(group_of(text("apiVersion")), text("kind")).is_some();
+            map.retain(|_, inner| !(is_in_spec && inner.is_null()));
+            for (key, inner) in map {
+                drop_nulls_in_ray_specs(inner, is_in_spec || (is_ray_object && key == "spec"));
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| drop_nulls_in_ray_specs(item, is_in_spec)),
+        _ => {}
     }
 }
 

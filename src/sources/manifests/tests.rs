@@ -57,7 +57,11 @@ fn what_kubernetes_would_refuse_names_the_line_and_the_fix() {
         ("    b: 8080\n", "f.yaml:19: metadata.annotations.b is a number"),
         ("    b c: x\n", "f.yaml:19: Kubernetes refuses the annotation \"b c\""),
         ("  labels:\n    b: x y\n", "f.yaml:20: Kubernetes refuses the label \"b\": a label value is"),
-        ("    k: again\n", "f.yaml:19: duplicate key \"k\""),
+        (
+            "---\napiVersion: scheduling.volcano.sh/v1beta1\nkind: queue\n",
+            "f.yaml:21: Kubernetes knows no kind \"queue\"",
+        ),
+        ("---\napiVersion: node.k8s.io/v1\nkind: Runtimeclass\n", "f.yaml:21: Kubernetes knows no kind"),
         ("    b: 12e4567\n", "f.yaml:19: this looks like a number"),
         ("  label: {a: b}\n", "f.yaml:19: metadata has no field label; write labels"),
         ("---\napiVersion: ray.io\nkind: RayCluster\n", "f.yaml:20: Kubernetes knows no apiVersion"),
@@ -89,9 +93,13 @@ fn each_limit_is_named() {
 }
 
 #[test]
-fn a_key_may_be_repeated_in_a_kind_that_is_passed_over() {
+fn the_last_of_a_repeated_key_wins_with_a_warning_if_the_kind_is_read() {
     let other = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: m, labels: {a: b, a: c}}\n";
-    assert_eq!(read(format!("{other}---\n{CLUSTER}").as_bytes()).unwrap().len(), 2);
+    let text = format!("{other}---\n{CLUSTER}    k: again\n");
+    assert_eq!(read(text.as_bytes()).unwrap(), ["default/m None", r#"default/a Some("again")"#]);
+    let doubts = doubts(&parse("f.yaml", text.as_bytes(), "default").unwrap());
+    let doubts: Vec<_> = doubts.iter().map(ToString::to_string).collect();
+    assert_eq!(doubts, [r#"f.yaml:13: the key "k" is given twice; the last one wins, as with kubectl"#]);
 }
 
 #[test]

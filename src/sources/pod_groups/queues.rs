@@ -25,7 +25,7 @@ impl Inventory {
         }
         // Volcano makes `default` itself.
         let must_exist = !self.is_from_files && (scheduler, name) != (Scheduler::Volcano, DEFAULT_QUEUE);
-        if found.is_none() && must_exist && queues.is_served(search.deadline).await {
+        if found.is_none() && must_exist && queues.is_served(search.deadline).await? {
             return Err(QueueFault::Missing(name.to_owned()).into());
         }
         Ok(())

@@ -233,3 +233,45 @@ fn a_file_that_would_not_fit_in_512_mib_is_refused_within_them() {
     let capped = ["-c", r#"ulimit -d 524288; exec "$0" preview -f "$1""#, crate::testbed::process::RAYSTAMP];
     finish(std::process::Command::new("bash").args(capped).arg(file)).assert_error(&["limit of 256 MiB in memory"]);
 }
+
+#[test]
+fn only_pod_templates_are_checked_as_such() {
+    let mut cluster = cluster("c");
+    for map in ["labels", "rayStartParams", "resources"] {
+        cluster["spec"]["workerGroupSpecs"][0][map] = json!({"template": "a100", "podConfig": "1"});
+    }
+    assert!(preview(&[cluster], &[]).ok().contains("a100"));
+    let bad = json!({"submitterPodTemplate": {"metadata": {"labels": {"k": "a b"}}}});
+    preview(&[ray_job("j").spec(bad)], &[]).assert_error(&["a label value is"]);
+}
+
+#[test]
+fn a_spec_that_gives_no_cluster_or_a_broken_one_is_named() {
+    let warnings = |object: Value| previewed(&[object])[0]["warnings"].to_string();
+    let spec = cluster_spec(&[("a", 1)]);
+    let of_kind = |kind: &str, spec: Value| object("ray.io/v1", kind, "x").spec(spec);
+    for (object, expected) in [
+        (of_kind("RayService", json!({"rayClusterSpec": spec})), "spec has no rayClusterConfig"),
+        (of_kind("RayJob", json!({"rayClusterConfig": spec})), "spec has no rayClusterSpec"),
+        (of_kind("RayCronJob", json!({"rayClusterSpec": spec})), "spec.jobTemplate has no rayClusterSpec"),
+        (of_kind("RayCluster", cluster_spec(&[("w", 1), ("a", 1), ("w", 2)])), "two worker groups are called w"),
+        (
+            of_kind("RayJob", json!({"rayClusterSpec": cluster_spec(&[("w", 1), ("w", 2)])})),
+            "two worker groups are called w",
+        ),
+    ] {
+        assert!(warnings(object).contains(expected), "{expected}");
+    }
+    assert_eq!(warnings(of_kind("RayJob", json!({"clusterSelector": {"ray.io/cluster": "c"}}))), "[]");
+}
+
+#[test]
+fn a_null_in_a_template_is_no_value_of_the_pods_own() {
+    let mut parent = ray_job("j").annotation("example.com/team", "vision");
+    let head = &mut parent["spec"]["rayClusterSpec"]["headGroupSpec"];
+    head["template"]["metadata"] = json!({"annotations": {"example.com/team": null}, "labels": {"gone": null}});
+    head["labels"] = json!({"also-gone": null});
+    let keys = previewed(&[parent])[0]["pods"][0]["keys"].take();
+    let row = keys.as_array().unwrap().iter().find(|row| row["key"] == "example.com/team").unwrap();
+    assert_eq!((&row["value"], keys.to_string().contains("gone")), (&json!("vision"), false));
+}

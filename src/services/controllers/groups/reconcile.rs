@@ -284,7 +284,7 @@ impl Reconciler<'_> {
             let owner = ObjectRef { namespace: &place.0, name: &owner.name, uid: &owner.uid };
             if clusters.cached(owner).is_none()
                 && clusters.read_live(owner).await?.is_none()
-                && clusters.is_served(Instant::now() + RETRY_AFTER).await
+                && clusters.is_served(Instant::now() + RETRY_AFTER).await?
             {
                 self.writer.release(None, group, "its cluster is gone").await?;
             }

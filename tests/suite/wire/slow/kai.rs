@@ -31,3 +31,33 @@ fn kai_gets_pods_only_where_it_is_installed_and_doctor_says_what_is_missing() {
     assert!(plane.raystamp(&["audit"]).stdout.contains("the scheduler: it should be KAI"));
     assert_eq!(plane.list(&pod_group("")).len(), 0);
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn no_pod_is_moved_to_a_scheduler_that_is_not_known_to_be_there() {
+    let plane = Plane::bare();
+    plane.install_crds(&[("ray.io/v1", "RayCluster")]);
+    let clusters =
+        ["kai-scheduler", "volcano"].map(|name| plane.create(&cluster(name).label("ray.io/scheduler-name", name)));
+    plane.install(&[]);
+    let proxy = plane.proxy();
+    let asks_for_a_scheduler = |request: &str| request.contains("/apis/scheduling.");
+    proxy.inject(asks_for_a_scheduler, Fault::Status(429));
+    let [denying, allowing] = ["--on-error=deny", "--on-error=allow"].map(|flag| plane.replica(&proxy.url, &[flag]));
+    for cluster in &clusters {
+        let ask = |server: &Server| server.review("/mutate?timeout=2s", &review_of(&head(cluster)));
+        assert_eq!(ask(&denying)["allowed"], false);
+        let answer = ask(&allowing);
+        assert_eq!(patched(&head(cluster), &answer)["spec"].get("schedulerName"), None);
+        assert!(answer["warnings"].to_string().contains("could not read whether"), "{answer}");
+    }
+
+    // The last definite answer stands.
+    proxy.lift();
+    let is_absent = |cluster: &Value| {
+        denying.review("/mutate", &review_of(&head(cluster))).to_string().contains("is not installed")
+    };
+    clusters.iter().for_each(|cluster| until("the answer", || is_absent(cluster)));
+    proxy.inject(asks_for_a_scheduler, Fault::Status(429));
+    assert!(is_absent(&clusters[0]));
+}

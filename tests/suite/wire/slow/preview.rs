@@ -59,6 +59,26 @@ fn preview_agrees_with_what_the_api_server_stores_for_examples_and_cases() {
     assert_files_agree(&[files_in(&root().join("examples")), case_files()].concat(), &[]);
 }
 
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn preview_agrees_with_what_the_api_server_stores_for_a_task_in_a_label() {
+    let mut cluster = gang("c");
+    cluster["spec"]["workerGroupSpecs"][0]["template"] = template().label(TASK_SPEC, "mine");
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let file = plane.folder().join("cluster.json");
+    std::fs::write(&file, cluster.to_string()).unwrap();
+    let output: Value =
+        serde_json::from_str(&raystamp(&["preview", "-o", "json", "-f", file.to_str().unwrap()]).ok()).unwrap();
+    let stored = plane.create(&cluster);
+    for (pod, report) in pods_of(&plane, &stored).iter().zip(output["objects"][0]["pods"].as_array().unwrap()) {
+        let pod = plane.create(pod);
+        assert_agree(&plane, &pod, report);
+        assert_eq!(pod.annotation_at(TASK_SPEC).is_some(), pod.label_at(TASK_SPEC).is_none());
+    }
+    assert_eq!(plane.get(&group_of(&stored))["spec"]["minTaskMember"], json!({"headgroup": 1, "mine": 2}));
+}
+
 fn assert_files_agree(files: &[PathBuf], policies: &[Value]) {
     let plane = Plane::with_real_schemas();
     let _server = plane.webhook(&[]);
