@@ -174,11 +174,12 @@ fn a_gang_does_not_wait_for_pods_from_before_raystamp() {
     for earlier in [head(&cluster), worker(&cluster)] {
         plane.create(&earlier);
     }
-    let _server = plane.webhook(&["--parent-by-label=false"]);
+    plane.install(&[]);
     // The group is the cluster's, so it takes its queue from a policy that selects any of the cluster's pods.
     plane.create(&queue("q"));
-    plane.enact(&policy("gpus", json!({"groups": ["gpu-*"], "volcano": {"queue": "q"}})));
-    plane.enact(&policy("hide", json!({"annotations": {"exclude": ["secret"]}})));
+    plane.create(&policy("gpus", json!({"groups": ["gpu-*"], "volcano": {"queue": "q"}})));
+    plane.create(&policy("hide", json!({"annotations": {"exclude": ["secret"]}})));
+    let _server = plane.serve(&plane.url, &["--parent-by-label=false"]);
     plane.create(&worker(&cluster));
     await_members(&plane, &cluster, Some(1));
     let group = plane.get(&group_of(&cluster));
