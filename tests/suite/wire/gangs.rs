@@ -158,7 +158,7 @@ fn a_group_is_made_ahead_of_the_pods_only_while_they_will_join_it() {
     .map(|cluster| plane.create(&cluster));
     let on_template = json!({"headGroupSpec": {"template": template().on_volcano()}});
     let wanted = [gang("labelled"), cluster("template").spec(on_template)].map(|cluster| plane.create(&cluster));
-    wanted.iter().for_each(|cluster| await_queue(&plane, cluster, Some("default")));
+    wanted.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     assert!(unwanted.iter().all(|cluster| plane.get(&group_of(cluster)).is_null()));
 
     // KubeRay makes its own group a moment after the cluster, and two would hold the quota twice.
