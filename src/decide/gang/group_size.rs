@@ -6,8 +6,7 @@ use super::volcano::task_of;
 use crate::model::{
     cluster_spec::{SizeError, Template},
     names,
-    pod::Pod,
-    pod::task_in,
+    pod::{Pod, task_in},
     pod_group::{GangSize, MatchLabels, SubGroup},
     quantity::Quantity,
     requests::{Resources, combine},

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::authentication::v1::UserInfo;
 use tokio::time::Instant;
 use tracing::warn;
 
@@ -13,7 +14,7 @@ use crate::{
             patch,
             review::{Mutation, Reply},
         },
-        keys::{creator, owner_labels},
+        keys::{creator, edit::Edit, owner_labels},
     },
     model::{
         metadata::Metadata,
@@ -45,35 +46,56 @@ pub async fn mark(
     }
     if admitter.inventory.settings.record_creator && kind.has_records() {
         let before = review.old_object.as_ref().and_then(|old| old.metadata.as_ref());
-        match before {
-            Some(before) => {
-                let restored = creator::for_update(&object, before, chain.get(1).map(|owner| &**owner));
-                for edit in &restored {
-                    reply.warn(format_args!("{} is kept as it was; {WHO_CORRECTS}", edit.key));
-                }
-                edits.extend(restored);
-            }
+        edits.extend(match before {
+            Some(before) => restored_records(&object, before, &chain, &mut reply),
             None => {
                 let user = review.user();
                 let owners = chain.get(1..).unwrap_or_default();
                 let owners = owners::confirm(admitter, &user, owners, obstacle, search, &mut reply).await;
-                // An operator copies its owner's annotations down, and means nothing by it.
-                let is_top = owners.is_some_and(<[_]>::is_empty);
-                let is_restored = is_top
-                    && creator::has_own_records(kind, &object)
-                    && owners::may_give_records(admitter, &user, search, &mut reply).await;
-                if !is_restored {
-                    let records = creator::for_new(kind, &object, &user.username.unwrap_or_default(), owners);
-                    for edit in records.iter().filter(|edit| is_top && object.annotations.get(edit.key).is_some()) {
-                        reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
-                    }
-                    edits.extend(records);
-                }
+                new_records(admitter, kind, &object, &user, owners, search, &mut reply).await
             }
-        }
+        });
     }
     reply.patch = patch::for_metadata(&["metadata"], Some(&object), &edits);
     reply
+}
+
+/// For an update that lost them by accident.
+fn restored_records<'a>(
+    object: &Metadata<'_>,
+    before: &'a Metadata<'_>,
+    chain: &[Arc<Parent>],
+    reply: &mut Reply,
+) -> Vec<Edit<'a>> {
+    let restored = creator::for_update(object, before, chain.get(1).map(|owner| &**owner));
+    for edit in &restored {
+        reply.warn(format_args!("{} is kept as it was; {WHO_CORRECTS}", edit.key));
+    }
+    restored
+}
+
+/// `owners` are those that `owners::confirm` gave back.
+async fn new_records(
+    admitter: &Admitter,
+    kind: ParentKind,
+    object: &Metadata<'_>,
+    user: &UserInfo,
+    owners: Option<&[Arc<Parent>]>,
+    search: Search<'_>,
+    reply: &mut Reply,
+) -> Vec<Edit<'static>> {
+    let records = creator::for_new(kind, object, user.username.as_deref().unwrap_or_default(), owners);
+    // An operator copies its owner's annotations down, and means nothing by it.
+    if !owners.is_some_and(<[_]>::is_empty) {
+        return records;
+    }
+    if creator::has_own_records(kind, object) && owners::may_give_records(admitter, user, search, reply).await {
+        return Vec::new();
+    }
+    for edit in records.iter().filter(|edit| object.annotations.get(edit.key).is_some()) {
+        reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
+    }
+    records
 }
 
 pub fn label_job(job: Option<Incoming<'_>>) -> Reply {

@@ -29,9 +29,7 @@ impl Right {
 
     /// False only if this account surely lacks it.
     pub async fn is_held(&self, api: &ApiServer) -> bool {
-        let Self { verb, namespace, name, .. } = self;
-        let (resource, group) = self.resource.name.split_once('.').unwrap_or((self.resource.name, ""));
-        let action = json!({"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name});
+        let action = action(self.verb, self.resource, &self.namespace, &self.name);
         is_allowed(api, &OWN_ACCESS_REVIEWS, json!({"resourceAttributes": action})).await.unwrap_or(true)
     }
 }
@@ -42,22 +40,26 @@ pub async fn may_patch_pods(api: &ApiServer) -> bool {
 
 /// Whether `user` may write the object's status. KubeRay may, and the roles that it ships for users may not.
 pub async fn is_operator(api: &ApiServer, user: &UserInfo, namespace: &str, object: &Parent) -> Result<bool, ApiError> {
-    let (resource, group) = resources::of_parent(object.kind).name.split_once('.').unwrap_or_default();
-    let action = json!({
-        "verb": "update", "group": group, "resource": resource, "subresource": "status",
-        "namespace": namespace, "name": object.name,
-    });
+    let mut action = action("update", resources::of_parent(object.kind), namespace, &object.name);
+    json_patch::merge(&mut action, &json!({"subresource": "status"}));
     may(api, user, action).await
 }
 
 /// Whether `user` may update RayPodPolicies. The chart's admission policies ask the same.
 pub async fn is_administrator(api: &ApiServer, user: &UserInfo) -> Result<bool, ApiError> {
-    let (resource, group) = POLICIES.name.split_once('.').unwrap_or_default();
-    may(api, user, json!({"verb": "update", "group": group, "resource": resource})).await
+    may(api, user, action("update", &POLICIES, "", "")).await
+}
+
+/// An empty `namespace` or `name` stands for all.
+fn action(verb: &str, resource: &Resource, namespace: &str, name: &str) -> Value {
+    let (plural, group) = resource.name.split_once('.').unwrap_or((resource.name, ""));
+    json!({"verb": verb, "group": group, "resource": plural, "namespace": namespace, "name": name})
 }
 
 async fn may(api: &ApiServer, user: &UserInfo, action: Value) -> Result<bool, ApiError> {
-    let question = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": action});
+    let question = json!({
+        "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": action,
+    });
     is_allowed(api, &ACCESS_REVIEWS, question).await
 }
 
