@@ -13,6 +13,8 @@ pub fn needed(settings: &Settings, mode: Mode, checks_callers: bool, lease: [&st
     let mut rights = Vec::new();
     if checks_callers {
         rights.push(Right::to("list", &PODS, "tell tenants' pods from the API server"));
+        let [namespace, _] = lease.map(str::to_owned);
+        rights.push(Right { namespace, ..Right::to("create", &LEASES, "learn the API server's addresses") });
     }
     if settings.record_creator || settings.policies {
         rights.push(Right::to("create", &ACCESS_REVIEWS, "check who makes a Ray object that names an owner"));

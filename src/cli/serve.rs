@@ -159,7 +159,8 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
         if args.tls.client_ca.is_none() {
             let trusted_namespaces = [args.trusted_namespace, vec!["kube-system".to_owned()]].concat();
-            webhook.callers = Some(Callers::new(Addresses { api: api.clone(), trusted_namespaces }));
+            webhook.callers =
+                Some(Callers::new(Addresses { api: api.clone(), namespace: namespace.clone(), trusted_namespaces }));
         }
         let lease = [namespace.as_str(), &args.controllers.lease];
         webhook.rights = rights::needed(&admitter.inventory.settings, args.mode, webhook.callers.is_some(), lease);

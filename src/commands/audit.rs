@@ -1,10 +1,14 @@
 //! Finds running pods that differ from what they would get now, and mends them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::StreamExt;
+use kube::api::Patch;
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     installation::briefly,
@@ -15,9 +19,9 @@ use crate::{
     decide::{
         admission::validation::Consequence,
         context::{Mode, Obstacle},
-        keys::drift::Drift,
+        keys::{creator, drift::Drift},
     },
-    model::{metadata::Metadata, pod::Pod, ray_spec::RayObject},
+    model::{metadata::Metadata, names, parent::Parent, pod::Pod, ray_spec::RayObject},
     sources::{
         inventory::{PARENT_KINDS, search::Search},
         kube::{
@@ -45,6 +49,9 @@ pub struct Audit {
     /// Pods that could not be checked, since a look-up failed.
     pub unchecked: usize,
     pub warnings: Vec<String>,
+    /// By uid, the Ray objects that lack a correction of their workload's creator, with the record that has it.
+    #[serde(skip)]
+    uncorrected: BTreeMap<Box<str>, (Arc<Parent>, String)>,
 }
 
 #[derive(Debug, Serialize)]
@@ -101,6 +108,12 @@ impl Audit {
                 Some(Ok(comparison)) => {
                     audit.checked += 1;
                     let Comparison { chain, drift, .. } = comparison;
+                    if live.admitter.inventory.settings.record_creator {
+                        let outdated = creator::outdated_records(&chain).into_iter();
+                        audit.uncorrected.extend(
+                            outdated.map(|(object, record)| (object.uid.clone(), (Arc::clone(object), record))),
+                        );
+                    }
                     let pod = PodDrift { name, patch: drift.patch(&pod.metadata), drift, fixed: false, error: None };
                     if !pod.drift.is_empty() {
                         let parent = chain.first().map(ToString::to_string).unwrap_or_default();
@@ -184,6 +197,15 @@ impl Audit {
         let mut finished = futures::stream::iter(mends).buffer_unordered(concurrency).enumerate();
         while let Some((index, ())) = finished.next().await {
             progress(index + 1, total);
+        }
+        for (object, record) in self.uncorrected.values().filter(|_| !dry_run) {
+            let patch = json!({"metadata": {"uid": object.uid, "annotations": {names::WORKLOAD: record}}});
+            let resource = resources::of_parent(object.kind);
+            if let Err(error) =
+                live.api.patch::<Value>(resource, &object.namespace, &object.name, Patch::Merge(patch)).await
+            {
+                self.warnings.push(format!("the corrected creator could not be recorded on {object}: {error}"));
+            }
         }
     }
 }

@@ -59,7 +59,7 @@ pub const CREATOR: &str = "raystamp.io/creator";
 pub const WORKLOAD: &str = "raystamp.io/workload";
 pub const EXCLUDE: &str = "raystamp.io/exclude";
 pub const COPY_LABELS: &str = "raystamp.io/copy-labels";
-/// On the dry-run pod of `raystamp doctor`.
+/// On the dry-run pod of `raystamp doctor`, and on the dry-run Lease that shows the API server's address.
 pub const PROBE: &str = "raystamp.io/probe";
 /// On the webhook configuration: the server's settings, for the commands.
 pub const SETTINGS: &str = "raystamp.io/settings";

@@ -1,20 +1,22 @@
 //! Finds out from the API server whose address a caller has.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::HashSet, net::IpAddr};
 
-use k8s_openapi::api::{core::v1::Pod, discovery::v1::EndpointSlice};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod, discovery::v1::EndpointSlice};
+use serde_json::json;
 
 use super::{
     inventory::ray_pods::UNFINISHED,
     kube::{
         api_error::ApiError,
         api_server::{ApiServer, Query},
-        resources::{ENDPOINT_SLICES, PODS},
+        resources::{ENDPOINT_SLICES, LEASES, PODS},
     },
 };
+use crate::model::names;
 
-/// Of the nodes that are looked at for one address.
-const NODE_LIMIT: usize = 16;
+/// Each reaches one API server at random. With five of them, one round in 7,000 misses a given one.
+const CALLBACK_LIMIT: usize = 40;
 
 /// Who has an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +39,8 @@ impl Holder {
 
 pub struct Addresses {
     pub api: ApiServer,
+    /// Our own.
+    pub namespace: String,
     /// Where control planes keep their tunnels.
     pub trusted_namespaces: Vec<String>,
 }
@@ -51,17 +55,29 @@ impl Addresses {
         Ok(holder)
     }
 
-    /// For an address that `look` didn't find. It may be a pod's that shows it in no place where that looks. `dialled`
-    /// is our own address on the caller's connection.
-    pub async fn search(&self, address: IpAddr, dialled: IpAddr) -> Result<Holder, ApiError> {
-        // First, so that a pod which shows its address meanwhile is seen in one step or the other.
-        let suspect = self.unreported_near(address).await?;
-        // A selector sees only a pod's first address. If it finds ours, it works for this IP family.
-        let is_first_family = self.holder_among(&format!("status.podIP={dialled}"), dialled).await?.is_some();
-        let fields = if is_first_family { format!("status.podIP={address}") } else { "spec.nodeName!=".to_owned() };
-        let unknown =
-            |node: String| Holder::Unknown(format!("a pod on the node {node} has not reported its address yet"));
-        Ok(self.holder_among(&fields, address).await?.or(suspect.map(unknown)).unwrap_or(Holder::Outside))
+    /// For an address that `look` didn't find, since a selector sees only a pod's first address. `dialled` is our own
+    /// address on the caller's connection.
+    pub async fn look_in_second_family(&self, address: IpAddr, dialled: IpAddr) -> Result<Option<Holder>, ApiError> {
+        if self.holder_among(&format!("status.podIP={dialled}"), dialled).await?.is_some() {
+            return Ok(None);
+        }
+        self.holder_among("spec.nodeName!=", address).await
+    }
+
+    /// The addresses that the API servers call from, as far as it takes to find `wanted`. Each comes from a dry-run Lease,
+    /// on which the webhook notes its caller. There are none if that webhook isn't registered.
+    pub async fn of_api_servers(&self, wanted: IpAddr) -> Result<HashSet<IpAddr>, ApiError> {
+        let lease = json!({"metadata": {"generateName": "raystamp-probe-", "labels": {names::PROBE: "caller"}}});
+        let mut seen = HashSet::new();
+        for _ in 0..CALLBACK_LIMIT {
+            let answered: Lease = self.api.rehearse_on_any_server(&LEASES, &self.namespace, &lease).await?;
+            let noted = answered.metadata.annotations.unwrap_or_default().remove(names::PROBE);
+            seen.extend(noted.and_then(|text| text.parse::<IpAddr>().ok()));
+            if seen.contains(&wanted) {
+                break;
+            }
+        }
+        Ok(seen)
     }
 
     /// Under a role that lacks this right, an API server is found the slower way.
@@ -73,76 +89,25 @@ impl Addresses {
     }
 
     async fn holder_among(&self, fields: &str, address: IpAddr) -> Result<Option<Holder>, ApiError> {
-        let mut holder = None;
-        self.each_pod(fields, |pod| {
-            if !addresses_of(pod).contains(&address) || matches!(holder, Some(Holder::Tenant(_))) {
-                return;
-            }
-            holder = Some(match self.tenant_of(pod) {
-                _ if is_on_host_network(pod) => Holder::Outside,
-                Some(namespace) => Holder::Tenant(namespace.to_owned()),
-                None => Holder::TrustedPod,
-            });
-        })
-        .await?;
-        Ok(holder)
-    }
-
-    /// A node where a tenant's pod may be running with this address, and not have reported it.
-    async fn unreported_near(&self, address: IpAddr) -> Result<Option<String>, ApiError> {
-        // For each such node, whether its pods' addresses are in the caller's subnet. `None` if it has none to go by.
-        let mut nodes: BTreeMap<String, Option<bool>> = BTreeMap::new();
-        self.each_pod("status.podIP=,spec.nodeName!=", |pod| {
-            if self.tenant_of(pod).is_some() && !is_on_host_network(pod) && can_run_unreported(pod) {
-                nodes.extend(pod.spec.iter().filter_map(|spec| Some((spec.node_name.clone()?, None))));
-            }
-        })
-        .await?;
-        for (node, is_near) in nodes.iter_mut().take(NODE_LIMIT) {
-            self.each_pod(&format!("spec.nodeName={node}"), |pod| {
-                for other in addresses_of(pod).into_iter().filter(|_| !is_on_host_network(pod)) {
-                    *is_near = Some(*is_near == Some(true) || share_subnet(address, other));
-                }
-            })
-            .await?;
-        }
-        Ok(nodes.into_iter().find(|(_, is_near)| *is_near != Some(false)).map(|(node, _)| node))
-    }
-
-    fn tenant_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
-        let namespace = pod.metadata.namespace.as_deref()?;
-        (!self.trusted_namespaces.iter().any(|trusted| trusted == namespace)).then_some(namespace)
-    }
-
-    async fn each_pod(&self, fields: &str, mut visit: impl FnMut(&Pod)) -> Result<(), ApiError> {
         let query = Query { fields: Some(format!("{fields},{UNFINISHED}")), ..Query::whole(&PODS) };
-        self.api.list(&query, |json| serde_json::from_str(json).map(|pod| visit(&pod))).await.map(drop)
-    }
-}
-
-fn addresses_of(pod: &Pod) -> Vec<IpAddr> {
-    let reported = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten());
-    reported.filter_map(|entry| entry.ip.parse().ok()).collect()
-}
-
-fn is_on_host_network(pod: &Pod) -> bool {
-    pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true))
-}
-
-/// The kubelet reports nothing until it has started every container, so a hook that never ends, or a second image that
-/// never arrives, leaves the first container running with no address in the status.
-fn can_run_unreported(pod: &Pod) -> bool {
-    let Some(spec) = &pod.spec else { return false };
-    let mut all = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    spec.containers.len() > 1
-        || all.any(|container| container.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some()))
-}
-
-/// By the size of the range that a node usually gets.
-fn share_subnet(a: IpAddr, b: IpAddr) -> bool {
-    match (a, b) {
-        (IpAddr::V4(a), IpAddr::V4(b)) => a.to_bits() >> 8 == b.to_bits() >> 8,
-        (IpAddr::V6(a), IpAddr::V6(b)) => a.to_bits() >> 64 == b.to_bits() >> 64,
-        _ => false,
+        let mut holder = None;
+        let visit = |json: &str| {
+            let Pod { metadata, spec, status } = serde_json::from_str(json)?;
+            let mut reported = status.into_iter().flat_map(|status| status.pod_ips.unwrap_or_default());
+            if !reported.any(|entry| entry.ip.parse() == Ok(address)) || matches!(holder, Some(Holder::Tenant(_))) {
+                return Ok(());
+            }
+            let namespace = metadata.namespace.unwrap_or_default();
+            holder = Some(if spec.is_some_and(|spec| spec.host_network == Some(true)) {
+                Holder::Outside
+            } else if self.trusted_namespaces.contains(&namespace) {
+                Holder::TrustedPod
+            } else {
+                Holder::Tenant(namespace)
+            });
+            Ok(())
+        };
+        self.api.list(&query, visit).await?;
+        Ok(holder)
     }
 }

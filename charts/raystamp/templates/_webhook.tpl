@@ -48,6 +48,11 @@ annotations: {{- toYaml $annotations | nindent 2 }}
 
 {{/* What every webhook has in common. Takes the root context, a path and the webhook's name. */}}
 {{- define "raystamp.webhookCommon" -}}
+{{ include "raystamp.webhookClient" . }}
+{{ include "raystamp.keptSelector" (append . (include "raystamp.namespaceSelector" (first .) | fromYaml)) }}
+{{- end -}}
+
+{{- define "raystamp.webhookClient" -}}
 {{- $root := first . -}}
 {{- $webhook := $root.Values.webhook -}}
 admissionReviewVersions: [v1]
@@ -60,17 +65,22 @@ clientConfig:
   {{- with $root.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}
-{{- $selector := include "raystamp.namespaceSelector" $root | fromYaml }}
+{{- end -}}
+
+{{/* Takes the same, and then the namespaceSelector that is wanted. */}}
+{{- define "raystamp.keptSelector" -}}
+{{- $root := first . }}
+{{- $selector := last . }}
 {{- /* AKS adds to the selector and so comes to own it. Helm 4 may then apply only the very same value. */}}
 {{- $kind := ternary "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" (eq (index . 1) "/mutate") }}
-{{- $name := printf "%s.raystamp.io" (last .) }}
+{{- $name := printf "%s.raystamp.io" (index . 2) }}
 {{- range (lookup "admissionregistration.k8s.io/v1" $kind "" (include "raystamp.webhookName" $root)).webhooks }}
 {{- range ternary (dig "namespaceSelector" "matchExpressions" list .) list (eq .name $name) }}
 {{- if and (has .key (list "control-plane" "kubernetes.azure.com/managedby")) (has .operator (list "NotIn" "DoesNotExist")) (not (has . $selector.matchExpressions)) }}
 {{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) .) }}
 {{- end }}
 {{- end }}
-{{- end }}
+{{- end -}}
 namespaceSelector: {{- toYaml $selector | nindent 2 }}
 {{- end -}}
 

@@ -78,3 +78,15 @@ webhooks:
       - name: changes-its-records
         expression: {{ include "raystamp.changedRecords" . | printf "size(%s) > 0" | quote }}
   {{- end }}
+  {{- if not .Values.tls.clientCAConfigMap }}
+  # A replica learns from its own dry-run Leases which addresses the API server calls from.
+  - name: callers.raystamp.io
+    {{- include "raystamp.webhookClient" (list . "/mutate") | nindent 4 }}
+    failurePolicy: {{ include "raystamp.failurePolicy" . }}
+    sideEffects: None
+    rules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: Namespaced}
+    objectSelector:
+      matchLabels: {raystamp.io/probe: caller}
+    {{- include "raystamp.keptSelector" (list . "/mutate" "callers" dict) | nindent 4 }}
+  {{- end }}

@@ -107,17 +107,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $fullname }}}
 subjects:
   - {kind: ServiceAccount, name: {{ include "raystamp.serviceAccountName" . | quote }}, namespace: {{ quote .Release.Namespace }}}
-{{- if or $managed $leads }}
+{{- if or $managed $leads (not .Values.tls.clientCAConfigMap) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "raystamp.metadata" (list . "") | nindent 2 }}
 rules:
-  {{- if $leads }}
-  # One replica runs the controllers. RBAC can't limit `create` to one name.
+  {{- if or $leads (not .Values.tls.clientCAConfigMap) }}
+  # For the Lease below, and for the dry runs that show the API server's address. RBAC can't limit `create` to one name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- end }}
+  {{- if $leads }}
+  # One replica runs the controllers.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $fullname }}]

@@ -53,6 +53,18 @@ fn edits<'a>(object: &Metadata<'_>, values: [Option<Cow<'a, str>>; 2]) -> Vec<Ed
     changed.map(|(key, value)| Edit::of(Field::Annotation, key, value, Source::Record)).collect()
 }
 
+/// The objects below the top whose record has another creator than the workload now has, each with the record to give
+/// it. Until they have that, a correction reaches them only by owner references, which a tenant can remove.
+pub fn outdated_records(chain: &[Arc<Parent>]) -> Vec<(&Arc<Parent>, String)> {
+    let Some((top, below)) = chain.split_last() else { return Vec::new() };
+    let workload = Workload::recorded(chain).unwrap_or_else(|| Workload::of(top));
+    let is_outdated = |object: &&Arc<Parent>| {
+        let own = object.annotations.get(names::WORKLOAD).and_then(Workload::parse);
+        own.map_or("", |own| own.creator) != workload.creator
+    };
+    below.iter().filter(is_outdated).map(|object| (object, workload.to_string())).collect()
+}
+
 /// Gives an object the creator that `/mutate` would have, where that hasn't acted: in a file, or in audit mode.
 pub fn assume_creator(object: &mut Metadata<'_>, user: &str) {
     let given = object.annotations.iter().filter(|(key, _)| !RECORDS.contains(key));

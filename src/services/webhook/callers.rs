@@ -2,17 +2,14 @@
 //! the keys of any namespace's Ray objects.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep_until, timeout_at},
-};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::{
     services::listener::Peer,
@@ -36,9 +33,10 @@ pub struct Callers {
     addresses: Addresses,
     known: Mutex<HashMap<IpAddr, (Holder, Instant)>>,
     looks: SharedCalls<Result<Option<Holder>, ApiError>>,
-    searches: SharedCalls<Holder>,
+    searches: SharedCalls<Result<Option<Holder>, ApiError>>,
     throttle: Throttle,
-    one_search: Semaphore,
+    /// What the API servers last showed in a whole round of callbacks. Holding it keeps other searches waiting.
+    last_round: tokio::sync::Mutex<Option<(Instant, HashSet<IpAddr>)>>,
 }
 
 impl Callers {
@@ -49,7 +47,7 @@ impl Callers {
             looks: SharedCalls::default(),
             searches: SharedCalls::default(),
             throttle: Throttle::steady(LOOKS_PER_SECOND),
-            one_search: Semaphore::new(1),
+            last_round: tokio::sync::Mutex::default(),
         })
     }
 
@@ -84,23 +82,50 @@ impl Callers {
     }
 
     async fn identify_new(self: &Arc<Self>, peer: &Peer) -> Holder {
-        match self.look(peer.address).await {
-            Ok(Some(holder)) => return holder,
-            Ok(None) => {}
-            Err(error) => return unreadable(&error),
-        }
-        // This ends with the connection, so a pod that dies meanwhile leaves no verdict for the next one with its address.
-        sleep_until(*peer.unknown_since.get_or_init(Instant::now) + SETTLE_TIME).await;
-        let callers = Arc::clone(self);
+        self.find_holder(peer)
+            .await
+            .unwrap_or_else(|error| Holder::Unknown(format!("it could not be checked: {error}")))
+    }
+
+    async fn find_holder(self: &Arc<Self>, peer: &Peer) -> Result<Holder, ApiError> {
         let Peer { address, dialled, .. } = *peer;
-        let search = self.searches.join(&address.to_string(), async move {
-            let _turn = callers.one_search.acquire().await;
-            let found = callers.throttle.paced(callers.addresses.search(address, dialled)).await;
-            callers.remember(address, found.unwrap_or_else(|error| unreadable(&error)))
-        });
+        if let Some(holder) = self.look(address).await? {
+            return Ok(holder);
+        }
+        let unknown_since = *peer.unknown_since.get_or_init(Instant::now);
+        let search = self.searches.join(&address.to_string(), Arc::clone(self).search(address, dialled));
         // In a large cluster it may outlast this review, and then serves the next.
         tokio::spawn(search.clone());
-        search.await
+        if let Some(holder) = search.await? {
+            return Ok(holder);
+        }
+        // This ends with the connection, so a pod that dies meanwhile leaves no verdict for the next one with its address.
+        sleep_until(unknown_since + SETTLE_TIME).await;
+        Ok(self.look(address).await?.unwrap_or_else(|| self.remember(address, Holder::Outside)))
+    }
+
+    /// An address that no pod reports may be a tunnel's. It may also be that of a container which is still starting, or
+    /// which has outlived its pod, so only the API servers can vouch for it. `None` if they can't be asked.
+    async fn search(self: Arc<Self>, address: IpAddr, dialled: IpAddr) -> Result<Option<Holder>, ApiError> {
+        let mut last_round = self.last_round.lock().await;
+        if let Some(holder) = self.throttle.paced(self.addresses.look_in_second_family(address, dialled)).await? {
+            return Ok(Some(self.remember(address, holder)));
+        }
+        // A mesh's sidecar in our own pod sends from such an address.
+        if address.is_loopback() {
+            return Ok(None);
+        }
+        let seen = match last_round.as_ref().filter(|(ended, _)| ended.elapsed() < FRESH_FOR) {
+            Some((_, seen)) => seen.clone(),
+            None => self.addresses.of_api_servers(address).await?,
+        };
+        if seen.contains(&address) {
+            return Ok(Some(self.remember(address, Holder::Outside)));
+        }
+        let is_registered = !seen.is_empty();
+        last_round.take_if(|(ended, _)| ended.elapsed() >= FRESH_FOR);
+        last_round.get_or_insert((Instant::now(), seen));
+        Ok(is_registered.then(|| Holder::Unknown("no pod reports it, and no API server calls from it".to_owned())))
     }
 
     async fn look(self: &Arc<Self>, address: IpAddr) -> Result<Option<Holder>, ApiError> {
@@ -125,6 +150,43 @@ impl Callers {
     }
 }
 
-fn unreadable(error: &ApiError) -> Holder {
-    Holder::Unknown(format!("pods could not be listed: {error}"))
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::sources::kube::fake::{self, Answer};
+
+    /// Whether each of the addresses 10.0.0.1 to 10.0.0.4 is trusted, where no pod has any, and the callbacks made.
+    async fn verdicts(api_servers: &'static [&str]) -> (Vec<bool>, usize) {
+        let callbacks = Arc::new(AtomicUsize::new(0));
+        let counted = Arc::clone(&callbacks);
+        let api = fake::api(move |line, _| {
+            if !line.starts_with("POST") {
+                return Answer::ok(json!({"metadata": {"resourceVersion": "1"}}));
+            }
+            let caller = api_servers.iter().cycle().nth(counted.fetch_add(1, Relaxed));
+            Answer::ok(json!({"metadata": {"annotations": caller.map(|caller| json!({"raystamp.io/probe": caller}))}}))
+        });
+        let callers = Callers::new(Addresses { api, namespace: "n".into(), trusted_namespaces: Vec::new() });
+        let mut trusted = Vec::new();
+        for host in 1..=4 {
+            let address = IpAddr::from([10, 0, 0, host]);
+            let peer = Peer { address, dialled: address, unknown_since: Default::default() };
+            trusted.push(callers.identify(&peer, Instant::now() + FRESH_FOR).await.is_trusted());
+        }
+        (trusted, callbacks.load(Relaxed))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_an_api_server_vouches_for_an_address_and_strangers_share_one_round() {
+        assert_eq!(verdicts(&["10.0.0.4", "10.0.0.9", "10.0.0.1"]).await, (vec![true, false, false, true], 3 + 40));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_registration_with_no_callback_shuts_no_api_server_out() {
+        assert_eq!(verdicts(&[]).await.0, [true; 4]);
+    }
 }

@@ -76,6 +76,9 @@ async fn on_mutate(
     let answer = async {
         let object = review.object.take();
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
+        if &*review.kind.kind == "Lease" && review.dry_run == Some(true) {
+            return Ok(webhook.answer("other", &review, objects::note_caller(metadata, &peer), false, started));
+        }
         let is_trusted = webhook.trusts(&peer, &review, metadata, deadline).await?;
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),

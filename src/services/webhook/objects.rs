@@ -1,4 +1,4 @@
-//! Marks Ray objects and submitter Jobs.
+//! Marks Ray objects, submitter Jobs and probes.
 
 use std::sync::Arc;
 
@@ -14,13 +14,19 @@ use crate::{
             patch,
             review::{Mutation, Reply},
         },
-        keys::{creator, edit::Edit, owner_labels},
+        keys::{
+            creator,
+            edit::{Edit, Source},
+            owner_labels,
+        },
     },
     model::{
-        metadata::Metadata,
+        metadata::{Field, Metadata},
+        names,
         parent::{Parent, ParentKind},
         pod::Incoming,
     },
+    services::listener::Peer,
     sources::inventory::search::Search,
 };
 
@@ -96,6 +102,15 @@ async fn new_records(
         reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
     }
     records
+}
+
+/// Answers a replica that asks which address the API server calls from.
+pub fn note_caller(lease: Option<&Metadata<'_>>, peer: &Peer) -> Reply {
+    let mut reply = Reply::default();
+    let edit = Edit::new(Field::Annotation, names::PROBE, peer.address.to_string(), Source::Record);
+    reply.patch = patch::for_metadata(&["metadata"], lease, &[edit]);
+    reply.is_echo = true;
+    reply
 }
 
 pub fn label_job(job: Option<Incoming<'_>>) -> Reply {

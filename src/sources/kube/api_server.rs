@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
 use http_body_util::BodyExt;
-use hyper::{Request, header::RETRY_AFTER};
+use hyper::{
+    Request,
+    header::{CONNECTION, HeaderValue, RETRY_AFTER},
+};
 use kube::{
     Client,
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
@@ -136,6 +139,22 @@ impl ApiServer {
             .send(resource, namespace, |requests| requests.create(&params, object.to_string().into_bytes()))
             .await?;
         Ok(serde_json::from_str(&json)?)
+    }
+
+    /// A dry run of a create. It uses up its connection, so that the next may reach another API server.
+    pub async fn rehearse_on_any_server<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        object: &Value,
+    ) -> Result<T, ApiError> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let build = |requests: Requests| {
+            let mut request = requests.create(&params, object.to_string().into_bytes())?;
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            Ok(request)
+        };
+        Ok(serde_json::from_str(&self.send(resource, namespace, build).await?.1)?)
     }
 
     pub async fn patch<T: DeserializeOwned>(

@@ -16,8 +16,9 @@ pub fn tells_a_tenants_pod_nothing(node: &Node) {
     let api = &node.api;
     api.create(&namespace("tenant"));
     let tenant = api.editor("tenant", "tenant");
-    let sleeper =
-        plain_pod().namespace("tenant").spec(json!({"containers": [{"name": "c", "image": "localhost/pause:test"}]}));
+    let sleeper = plain_pod().namespace("tenant").spec(
+        json!({"containers": [{"name": "c", "image": "localhost/pause:test", "command": ["/busybox", "sleep", "45"]}]}),
+    );
     until("the namespace's service account", || tenant.dry_run(&sleeper).code == 201);
     let pod = tenant.create(&sleeper);
     let address_of = |pod: &Value| api.get(pod)["status"]["podIP"].as_str().map(str::to_owned);
@@ -26,16 +27,33 @@ pub fn tells_a_tenants_pod_nothing(node: &Node) {
 
     let by_label = plain_pod().namespace("default").label("ray.io/cluster", "c").on_volcano();
     let no_uid = head(&cluster("c").merged(json!({"metadata": {"uid": "", "namespace": "default"}}))).on_volcano();
-    for replica in node.replicas() {
-        let replica = object("v1", "Pod", replica.trim_start_matches("pod/")).namespace("raystamp");
-        let url = format!("https://{}:{PORT}/mutate", address_of(&replica).unwrap());
-        for made_up in [&by_label, &no_uid] {
-            let mut curl = Command::new("ip");
-            curl.args(["netns", "exec", &network, "curl", "--silent", "--insecure", "--noproxy", "*", &url]);
-            let answer = finish(curl.arg("--json").arg(review_of(made_up).to_string())).ok();
-            assert!(answer.contains("belongs to a pod in the namespace tenant"), "{answer}");
+    let assert_refused = |words: &str| {
+        for replica in node.replicas() {
+            let replica = object("v1", "Pod", replica.trim_start_matches("pod/")).namespace("raystamp");
+            let url = format!("https://{}:{PORT}/mutate", address_of(&replica).unwrap());
+            for made_up in [&by_label, &no_uid] {
+                let mut curl = Command::new("ip");
+                curl.args(["netns", "exec", &network, "curl", "--silent", "--insecure", "--noproxy", "*", &url]);
+                let answer = finish(curl.arg("--json").arg(review_of(made_up).to_string())).ok();
+                assert!(answer.contains(words), "{answer}");
+            }
         }
-    }
+    };
+    assert_refused("belongs to a pod in the namespace tenant");
+
+    // The kubelet lets the container run for the rest of its grace period, with no pod to show its address.
+    let delete = |flags: &str| {
+        api.kubectl(&[vec!["delete", "pod", "-n", "tenant", pod.name()], flags.split(' ').collect()].concat()).ok()
+    };
+    delete("--grace-period=60 --wait=false");
+    until("the kubelet to begin", || {
+        api.list(&object("v1", "Event", "").namespace("tenant")).iter().any(|event| event["reason"] == "Killing")
+    });
+    delete("--grace-period=0 --force");
+    // A replica remembers whose an address was for ten seconds.
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    assert_refused("no API server calls from it");
+
     assert_eq!(
         api.list(&pod_group("")).len()
             + api
@@ -47,5 +65,4 @@ pub fn tells_a_tenants_pod_nothing(node: &Node) {
     );
     // The API server's own review of such a pod is answered.
     assert_eq!(api.dry_run(&by_label).ok().annotation_at("a"), Some("1"));
-    api.delete(&pod);
 }

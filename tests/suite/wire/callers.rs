@@ -116,14 +116,7 @@ mod slow {
         });
         assert_eq!(code, "403", "{body}");
 
-        // An address that stays no pod's is a node's, or an API server's.
+        // A loopback address that stays no pod's is a sidecar's.
         assert_eq!(stamped_for(&plane, &plane.address(54), &by_label).annotation_at("secret"), Some("s3cret"));
-
-        // A hook that never ends keeps the kubelet from reporting the address at all.
-        let hook = json!({"lifecycle": {"postStart": {"exec": {"command": ["sleep", "inf"]}}}});
-        let container = template()["spec"]["containers"][0].clone().merged(hook);
-        plane.create(&placed(plain_pod()).spec(json!({"containers": [container]})));
-        let (code, body) = post_from(&plane, &plane.address(55), "/mutate", &by_label);
-        assert!(code == "503" && body.contains("has not reported its address"), "{code}: {body}");
     }
 }

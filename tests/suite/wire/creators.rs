@@ -57,6 +57,12 @@ fn an_administrator_corrects_a_creator_and_a_tenant_is_told_why_not() {
         assert_eq!(plane.patch(object, set_creator(Some("carol"))).ok().annotation_at(CREATOR), Some("carol"));
         until_eq("the correction to reach pods", || user_of(cluster), "carol");
     }
+
+    plane.create(&head(&child));
+    plane.raystamp(&["audit", "rayjob/j", "--fix"]).ok();
+    tenant.patch(&child, json!({"metadata": {"ownerReferences": null, "annotations": {"cut": "off"}}})).ok();
+    until("the edit to be seen", || plane.dry_run(&head(&child)).ok().annotation_at("cut").is_some());
+    assert_eq!(user_of(&child), "carol");
 }
 
 #[test]

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::reconcile::Reconciler;
 use crate::{
     decide::{
@@ -15,13 +17,13 @@ use crate::{
         metadata::Field,
         names,
         parent::Parent,
-        pod_group::{GroupOwner, Manager, PodGroup},
+        pod_group::{self, GroupOwner, Manager, PodGroup},
         policy::{Schedule, Scheduler},
         role::Role,
     },
     sources::{
         inventory::{Inventory, search::Search},
-        kube::{cache::ObjectRef, registration},
+        kube::{cache::ObjectRef, registration, resources::RAY_CLUSTERS},
         pod_groups::error::GroupError,
     },
 };
@@ -51,6 +53,13 @@ impl Reconciler<'_> {
         };
         cluster.annotations.filled(names::GROUP_NAME).is_some()
             || volcano::kuberay_groups(Some(cluster), Some(&cluster.name)).any(is_kuberays)
+    }
+
+    /// Whether KubeRay says that a pod was refused for want of our group, as Volcano 1.11 and earlier do.
+    pub async fn misses_group(&self, cluster: &Parent) -> Result<bool, GroupError> {
+        let stored: Option<Value> = self.api.read(&RAY_CLUSTERS, &cluster.namespace, &cluster.name).await?;
+        let status = stored.as_ref().and_then(|stored| stored.get("status"));
+        Ok(status.is_some_and(|status| status.to_string().contains(&pod_group::name_for(&cluster.uid))))
     }
 
     /// Whether the API server sends us this namespace's pods. No others will ever name the group.

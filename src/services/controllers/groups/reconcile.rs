@@ -44,7 +44,7 @@ pub struct GangState {
     progress: Option<(Progress, Instant)>,
     asked: Asked,
     has_had_member: bool,
-    /// The cluster's generation when its group was released as idle. It isn't made ahead of the pods again until that changes.
+    /// The cluster's generation when its group was released as idle. It is made again for a new spec or a pod.
     idle_generation: Option<i64>,
     /// Only the API server's faults hold back the next try: a mended queue is followed at once.
     retry_at: Option<Instant>,
@@ -164,8 +164,12 @@ impl Reconciler<'_> {
         match group {
             Some(group) if matches!(group.manager, Manager::Us(_)) => self.tend(&cluster, &group, request, state).await,
             _ if spec.at_rest.is_some() => Ok(None),
-            _ if is_ahead && (state.idle_generation == Some(cluster.generation) || self.has_other_group(chain)) => {
-                Ok(None)
+            _ if is_ahead && self.has_other_group(chain) => Ok(None),
+            _ if is_ahead
+                && state.idle_generation == Some(cluster.generation)
+                && !self.misses_group(&cluster).await? =>
+            {
+                Ok(Some(Instant::now() + self.idle_limit.clamp(RETRY_AFTER, RETRY_AFTER * 6)))
             }
             existing => {
                 let wanted = self.admitter.draw_up(request, search).await?;

@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use crate::wire::gangs::{await_members, await_queue, is_group_write, scale};
+use crate::wire::gangs::{await_event, await_members, await_queue, is_group_write, scale};
 use crate::{prelude::*, testbed::api::crd};
 
 fn await_tasks(plane: &Plane, cluster: &Value, tasks: Value) {
@@ -79,4 +79,19 @@ fn a_crd_that_drops_fields_causes_no_write_loop() {
     assert_eq!((&spec["minMember"], spec.get("subGroupPolicy")), (&json!(9), None));
     let writes = proxy.take(is_group_write);
     assert!(writes.len() <= 2 && server.metric("pod_group_writes_total", "") == 1.0, "{writes:?}");
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn an_idle_group_comes_back_when_an_old_volcano_refuses_a_pod_for_want_of_it() {
+    let plane = Plane::start();
+    let server = plane.webhook(&["--pod-group-idle=2s"]);
+    let cluster = plane.create(&gang("c"));
+    await_event(&plane, &cluster, "PodGroupReleased", "no member");
+    let message = format!("failed to get PodGroup for pod: podgroups {:?} not found", group_of(&cluster).name());
+    plane.set_status(
+        &cluster,
+        json!({"conditions": [{"type": "ReplicaFailure", "status": "True", "message": message}]}),
+    );
+    until("the group to be made again", || server.metric("pod_group_writes_total", "created") >= 2.0);
 }
