@@ -9,14 +9,11 @@ use serde_json::Value;
 use crate::{
     admit::admitter::Admitter,
     commands::preview::Previewer,
-    decide::{
-        admission::{
-            patch,
-            review::{self, Reply},
-        },
-        context::Settings,
+    decide::admission::{
+        patch,
+        review::{self, Reply},
     },
-    model::{glob::Globs, parent::ParentKind, pod::Incoming, quantity::Quantity},
+    model::{glob::Globs, parent::ParentKind, pod::Incoming, quantity::Quantity, settings::Settings},
     sources::{
         inventory::{Inventory, search::Search},
         manifests::{self, checks},
@@ -32,14 +29,10 @@ pub(crate) fn finish<T>(work: impl Future<Output = T>) -> T {
     RUNTIME.with(|runtime| runtime.block_on(work))
 }
 
-fn settings() -> Settings {
-    Settings {
-        parent_labels: vec!["ray.io/cluster".into()],
-        volcano_schedulers: vec!["volcano".into()],
-        pod_groups: true,
-        policies: true,
-        record_creator: true,
-    }
+pub(crate) fn settings() -> Settings {
+    static SETTINGS: LazyLock<Settings> =
+        LazyLock::new(|| Settings::of_flags(&["--parent-label=example.com/ray"]).unwrap());
+    SETTINGS.clone()
 }
 
 /// A review that parses gets a reply, and a patch that applies to its object.
@@ -49,14 +42,14 @@ pub fn review(bytes: &[u8]) {
         Admitter::new(None, Inventory::from_manifests(&manifests, settings()).unwrap(), false)
     });
     let search = Search::in_memory("default");
-    let Ok(request) = review::validation(bytes) else { return };
+    let Ok((request, incoming)) = review::parse(bytes) else { return };
     if let Some(object) = request.object.read() {
         let checked =
             finish(ADMITTER.review(ParentKind::Job, &object, request.old_object.read().as_ref(), usize::MAX, search));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
     let mut reply = Reply::default();
-    let pod = review::mutation(bytes).unwrap().object.map(Incoming::into_pod).unwrap_or_default();
+    let pod = incoming.map(Incoming::into_pod).unwrap_or_default();
     if let Some(admitted) = finish(ADMITTER.inspect(&pod, None, search)) {
         reply.patch = patch::for_pod(&pod.metadata, &admitted.plan());
     }

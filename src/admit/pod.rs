@@ -27,12 +27,13 @@ use crate::{
         pod_group::{GroupFields, Manager},
         policy::Scheduler,
         role::Role,
+        string_map::StringMapExt,
     },
     sources::{inventory::search::Search, pod_groups::error::GroupError},
 };
 
 pub struct Admitted<'a> {
-    pub pod: &'a Pod<'a>,
+    pub pod: &'a Pod,
     pub context: Context<'a>,
     pub policies: Selected,
     /// What raystamp's group for it should be. Only `inspect` draws it up.
@@ -54,7 +55,7 @@ impl Admitter {
     /// `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
     pub async fn admit<'a>(
         &'a self,
-        pod: &'a Pod<'a>,
+        pod: &'a Pod,
         chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {
@@ -71,7 +72,7 @@ impl Admitter {
     /// Like `admit`, and also finds what the leader will make of the pod's group.
     pub async fn inspect<'a>(
         &'a self,
-        pod: &'a Pod<'a>,
+        pod: &'a Pod,
         foreseen: Option<Foreseen<'_>>,
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {

@@ -87,8 +87,8 @@ impl Admitter {
     pub async fn review(
         &self,
         kind: ParentKind,
-        object: &RayObject<'_>,
-        old: Option<&RayObject<'_>>,
+        object: &RayObject,
+        old: Option<&RayObject>,
         audit_budget: usize,
         search: Search<'_>,
     ) -> Review {
@@ -116,7 +116,7 @@ impl Admitter {
     async fn assess(
         &self,
         kind: ParentKind,
-        object: &RayObject<'_>,
+        object: &RayObject,
         audit_budget: usize,
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
@@ -140,7 +140,7 @@ impl Admitter {
                 tokio::task::yield_now().await;
                 rested = Instant::now();
             }
-            let Some(link) = expected.pod.link(&self.inventory.settings.parent_labels) else { continue };
+            let Some(link) = expected.pod.link(&self.inventory.settings) else { continue };
             let mut context = Context::new(&self.inventory.settings, &expected.pod, link, expected.chain.to_vec());
             let selected = self.inventory.select(&expected.pod, &mut context, policies.take(), search).await;
             assessment.add(&expected.pod, &context, &selected);
@@ -157,7 +157,7 @@ impl Admitter {
     pub async fn report_expected(
         &self,
         parent: Parent,
-        spec: &RaySpec<'_>,
+        spec: &RaySpec,
         search: Search<'_>,
     ) -> Vec<(PodReport, Option<Obstacle>)> {
         let mut reports = Vec::new();
@@ -172,7 +172,7 @@ impl Admitter {
     }
 
     /// What the person who applies a Ray object should know of its gang.
-    pub async fn gang_advice(&self, kind: ParentKind, object: &RayObject<'_>, search: Search<'_>) -> BTreeSet<String> {
+    pub async fn gang_advice(&self, kind: ParentKind, object: &RayObject, search: Search<'_>) -> BTreeSet<String> {
         let mut advice = BTreeSet::new();
         self.try_pods(Parent::new(kind, object.metadata.clone()), &object.spec, search, |admitted| {
             let no_group =
@@ -207,7 +207,7 @@ impl Admitter {
     async fn try_pods(
         &self,
         mut parent: Parent,
-        spec: &RaySpec<'_>,
+        spec: &RaySpec,
         search: Search<'_>,
         mut visit: impl FnMut(&Admitted<'_>),
     ) {

@@ -13,7 +13,7 @@ use crate::{
         },
         policy::{rules::Policy, selection::Selectable},
     },
-    model::{names, parent::Parent, pod::Pod},
+    model::{names, parent::Parent, pod::Pod, string_map::StringMapExt},
     sources::inventory::search::Search,
 };
 
@@ -36,7 +36,7 @@ impl Admitter {
     /// `None` if it is not a Ray pod.
     pub async fn compare(
         &self,
-        pod: &Pod<'_>,
+        pod: &Pod,
         purpose: Purpose,
         search: Search<'_>,
     ) -> Option<Result<Comparison, Obstacle>> {
@@ -74,7 +74,7 @@ impl Admitter {
         }
         // Otherwise a tenant could have a pod given another cluster's labels, or taken out of a policy.
         let identity = record::identity(&bare, context);
-        if let Some(stamped_as) = pod.metadata.labels.get(names::STAMPED_AS)
+        if let Some(stamped_as) = pod.metadata.labels.value(names::STAMPED_AS)
             && stamped_as != identity
         {
             drift.give_up(format_args!(

@@ -1,6 +1,5 @@
 //! `raystamp audit`
 
-use crate::cli::flags::target;
 use std::{
     collections::BTreeSet,
     io::{IsTerminal, Write},
@@ -12,7 +11,7 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::{
-    flags::{LiveFlags, object_name},
+    flags::{LiveFlags, target},
     output::{self, OutputFlags},
 };
 use crate::{
@@ -21,6 +20,7 @@ use crate::{
     model::{
         metadata::{Object, part},
         policy::POLICY_KIND,
+        syntax::object_name,
     },
     sources::{
         inventory::{policies, search::Search},
@@ -92,7 +92,7 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     let mut uids = BTreeSet::new();
     let pods = match &args.target {
         Some(target) => {
-            uids.extend(text_at(&live.find(target, &namespace).await?.1, "/metadata/uid").map(Box::from));
+            uids.extend(text_at(&live.find(target, &namespace).await?.1, "/metadata/uid").map(str::to_owned));
             live.pods_under(target).await
         }
         None => live.pods.iter().collect(),
@@ -128,7 +128,7 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
 }
 
 /// A policy in Audit mode would show nothing, and seeing its effect is the point.
-fn trial_policies(manifests: &[Manifest]) -> anyhow::Result<Vec<Object<'_>>> {
+fn trial_policies(manifests: &[Manifest]) -> anyhow::Result<Vec<Object>> {
     let files = manifests.iter().filter(|manifest| manifest.group_and_kind() == POLICY_KIND);
     let mut trials = files.map(policies::from_manifest).collect::<Result<Vec<_>, _>>()?;
     for policy in &mut trials {

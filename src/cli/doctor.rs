@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::{
-    flags::{ClusterFlags, object_name},
+    flags::ClusterFlags,
     output::{
         OutputFlags,
         page::{BAD, GOOD, NOTICE},
     },
 };
-use crate::commands::doctor::examine;
+use crate::{commands::doctor::examine, model::syntax::object_name};
 
 #[derive(clap::Args)]
 #[command(after_help = "It creates nothing: the pod is a dry run. Exits 1 if it finds a problem.

@@ -1,14 +1,14 @@
 //! `raystamp explain`
 
-use crate::cli::flags::target;
 use std::process::ExitCode;
 
 use super::{
-    flags::{LiveFlags, object_name},
+    flags::{LiveFlags, target},
     output::{OutputFlags, pods},
 };
 use crate::{
     commands::{explain::explain, live::Target},
+    model::syntax::object_name,
     sources::kube::{api_server::Query, resources::PODS},
 };
 

@@ -5,9 +5,10 @@ use std::{sync::Arc, time::Duration};
 use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::flags::{duration, object_name};
+use super::flags::duration;
 use crate::{
     admit::admitter::Admitter,
+    model::syntax::object_name,
     services::controllers::{
         groups::{self, GroupController},
         lease::Election,

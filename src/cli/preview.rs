@@ -4,14 +4,14 @@ use std::{path::PathBuf, process::ExitCode};
 
 use serde_json::json;
 
-use super::{
-    flags::{DecisionFlags, object_name},
-    output::{self, OutputFlags, pods},
-};
+use super::output::{self, OutputFlags, pods};
 use crate::{
     admit::admitter::Admitter,
     commands::preview::Previewer,
-    decide::context::OnError,
+    model::{
+        settings::{OnError, Settings},
+        syntax::object_name,
+    },
     sources::{
         inventory::Inventory,
         manifests::{self, checks},
@@ -37,12 +37,12 @@ pub struct PreviewArgs {
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    decisions: DecisionFlags,
+    settings: Settings,
 }
 
 pub async fn run(args: PreviewArgs) -> anyhow::Result<ExitCode> {
     let manifests = manifests::load(&args.filename, &args.namespace)?;
-    let inventory = Inventory::from_manifests(&manifests, args.decisions.settings())?;
+    let inventory = Inventory::from_manifests(&manifests, args.settings)?;
     let admitter = Admitter::new(None, inventory, args.on_error == OnError::Deny);
     let objects = Previewer { admitter: &admitter, manifests: &manifests }.run().await?;
     checks::doubts(&manifests).iter().for_each(|doubt| output::complain(format_args!("warning: {doubt}")));

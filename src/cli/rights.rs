@@ -1,7 +1,7 @@
 //! The rights that the server needs beyond those of its watches. `doctor` has it ask for each.
 
 use crate::{
-    decide::context::{Mode, Settings},
+    model::settings::{Mode, Settings},
     sources::kube::{
         access::Right,
         resources::{ACCESS_REVIEWS, EVENTS, LEASES, POD_GROUPS, PODS},

@@ -18,14 +18,17 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    flags::{ClusterFlags, DecisionFlags, duration, object_name},
+    flags::{ClusterFlags, duration},
     leader::{ControllerFlags, Leader},
     logging::LogFlags,
     output, rights, trial,
 };
 use crate::{
     admit::admitter::Admitter,
-    decide::context::{Mode, OnError},
+    model::{
+        settings::{Mode, OnError, Settings},
+        syntax::object_name,
+    },
     services::{
         admin,
         listener::{self, Server, Shutdown},
@@ -80,7 +83,7 @@ pub struct ServeArgs {
     #[command(flatten)]
     tls: TlsFlags,
     #[command(flatten)]
-    decisions: DecisionFlags,
+    settings: Settings,
     #[command(flatten)]
     controllers: ControllerFlags,
     #[command(flatten)]
@@ -136,8 +139,8 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     let acceptor = acceptor(Arc::clone(&serving), args.tls.client_ca.as_deref())?;
     let api = if offline { None } else { Some(args.cluster.connect().await?) };
     let inventory = match &api {
-        Some(api) => Inventory::new(Some(api), args.decisions.settings()),
-        None => Inventory::from_manifests(&manifests, args.decisions.settings())?,
+        Some(api) => Inventory::new(Some(api), args.settings),
+        None => Inventory::from_manifests(&manifests, args.settings)?,
     };
     let admitter = Arc::new(Admitter::new(api.as_ref(), inventory, args.on_error == OnError::Deny));
     let webhook_listener = args.listen.bind("--listen", offline)?;

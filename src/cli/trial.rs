@@ -10,7 +10,7 @@ use super::output::{page::Page, pods};
 use crate::{
     admit::admitter::Admitter,
     decide::{certs::pki, keys::held_back},
-    model::{metadata::Field, names, parent::ParentKind, pod::Incoming},
+    model::{metadata::Field, names, parent::ParentKind, pod::Incoming, string_map::StringMapExt},
     services::tls::serving::Serving,
     sources::{inventory::search::Search, manifests::manifest::Manifest},
 };
@@ -45,7 +45,7 @@ fn sample_pod(manifests: &[Manifest]) -> Value {
         Some((group, manifest.object().ok()?.metadata))
     });
     let cluster = clusters.min_by_key(|(_, cluster)| {
-        !cluster.annotations.iter().any(|(key, _)| held_back::rule(Field::Annotation, key).is_none())
+        !cluster.annotations.pairs().any(|(key, _)| held_back::rule(Field::Annotation, key).is_none())
     });
     let (group, namespace, name, uid) = match &cluster {
         Some((group, cluster)) => (*group, &*cluster.namespace, &*cluster.name, &*cluster.uid),

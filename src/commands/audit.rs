@@ -18,10 +18,10 @@ use crate::{
     admit::running::{Comparison, Purpose},
     decide::{
         admission::validation::Consequence,
-        context::{Mode, Obstacle},
+        context::Obstacle,
         keys::{creator, drift::Drift},
     },
-    model::{metadata::Metadata, names, parent::Parent, pod::Pod, ray_spec::RayObject},
+    model::{metadata::Metadata, names, parent::Parent, pod::Pod, ray_spec::RayObject, settings::Mode},
     sources::{
         inventory::{PARENT_KINDS, search::Search},
         kube::{
@@ -51,7 +51,7 @@ pub struct Audit {
     pub warnings: Vec<String>,
     /// By uid, the Ray objects that lack a correction of their workload's creator, with the record that has it.
     #[serde(skip)]
-    uncorrected: BTreeMap<Box<str>, (Arc<Parent>, String)>,
+    uncorrected: BTreeMap<String, (Arc<Parent>, String)>,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,7 +88,7 @@ pub struct PodDrift {
 }
 
 impl Audit {
-    pub async fn run(live: &Live, pods: &[&Pod<'_>]) -> Result<Self, InspectError> {
+    pub async fn run(live: &Live, pods: &[&Pod]) -> Result<Self, InspectError> {
         let mut audit = Self::default();
         let mut clusters = BTreeMap::<(String, String), Vec<PodDrift>>::new();
         for pod in pods {
@@ -139,7 +139,7 @@ impl Audit {
     }
 
     /// Judges the stored Ray objects of `namespace`, or of all if that is empty, that `is_wanted` picks.
-    pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata<'_>) -> bool) {
+    pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata) -> bool) {
         let stored = live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
         for kind in PARENT_KINDS.into_iter().filter(|_| stored.iter().any(|policy| policy.compiled.checks_keys())) {
             let resource = resources::of_parent(kind);
@@ -150,7 +150,7 @@ impl Audit {
                 }
                 listed => listed.unwrap_or_default(),
             };
-            for object in objects.iter().filter_map(|json| serde_json::from_str::<RayObject<'_>>(json.get()).ok()) {
+            for object in objects.iter().filter_map(|json| serde_json::from_str::<RayObject>(json.get()).ok()) {
                 let RayObject { metadata, .. } = &object;
                 if !is_wanted(metadata) || metadata.is_deleting() || live.is_out_of_scope(&metadata.namespace).await {
                     continue;
@@ -210,7 +210,7 @@ impl Audit {
     }
 }
 
-async fn compare(live: &Live, pod: &Pod<'_>) -> Option<Result<Comparison, Obstacle>> {
+async fn compare(live: &Live, pod: &Pod) -> Option<Result<Comparison, Obstacle>> {
     let purpose = if live.installation.settings.is_ok() { Purpose::Audit } else { Purpose::AuditWithoutSettings };
     live.admitter.compare(pod, purpose, Search::patient(&pod.metadata.namespace)).await
 }

@@ -3,8 +3,12 @@
 use serde::Deserialize;
 
 use crate::{
-    decide::context::Mode,
-    model::{names, registration::Registration, selector::Selector},
+    model::{
+        names,
+        registration::Registration,
+        selector::Selector,
+        settings::{Mode, Settings},
+    },
     sources::kube::{api_error::ApiError, api_server::ApiServer, registration},
 };
 
@@ -16,12 +20,8 @@ const DEFAULT_NAME: &str = "00-raystamp";
 #[serde(rename_all = "camelCase")]
 pub struct Published {
     pub mode: Mode,
-    pub parent_by_label: bool,
-    pub parent_labels: Vec<String>,
-    pub volcano_schedulers: Vec<String>,
-    pub pod_groups: bool,
-    pub policies: bool,
-    pub record_creator: bool,
+    #[serde(flatten)]
+    pub settings: Settings,
     /// The names of the chart's ValidatingAdmissionPolicies, and of their bindings.
     #[serde(default)]
     pub admission_policies: Vec<String>,

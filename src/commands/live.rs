@@ -12,10 +12,11 @@ use serde_json::Value;
 use super::installation::{Installation, briefly};
 use crate::{
     admit::admitter::Admitter,
-    decide::context::{Context, Mode, Settings},
+    decide::context::Context,
     model::{
         parent::ParentKind,
         pod::{Incoming, Link, Pod},
+        settings::{Mode, Settings},
     },
     sources::{
         inventory::{Inventory, ray_pods::UNFINISHED, search::Search},
@@ -46,7 +47,7 @@ pub enum Target {
 
 impl Target {
     /// Whether this is the pod, or an object above it.
-    pub fn covers(&self, pod: &Pod<'_>, context: &Context<'_>) -> bool {
+    pub fn covers(&self, pod: &Pod, context: &Context<'_>) -> bool {
         match self {
             Self::Pod(name) => *pod.metadata.name == *name,
             Self::Object(kind, name) => {
@@ -64,7 +65,7 @@ pub struct Live {
     pub installation: Installation,
     pub mode: Mode,
     /// The unfinished pods that may be Ray's.
-    pub pods: Vec<Pod<'static>>,
+    pub pods: Vec<Pod>,
     answers: Mutex<HashMap<String, Remembered>>,
     unread: Mutex<BTreeSet<String>>,
 }
@@ -81,9 +82,9 @@ impl Live {
         let query = Query { fields: Some(UNFINISHED.to_owned()), ..pods };
         let mut pods = Vec::new();
         let keep = |json: &str| {
-            let pod = serde_json::from_str::<Incoming<'_>>(json)?.into_pod();
-            if pod.link(&settings.parent_labels).is_some() && !pod.metadata.is_deleting() {
-                pods.push(pod.into_owned());
+            let pod = serde_json::from_str::<Incoming>(json)?.into_pod();
+            if pod.link(&settings).is_some() && !pod.metadata.is_deleting() {
+                pods.push(pod);
             }
             Ok(())
         };
@@ -109,14 +110,14 @@ impl Live {
     }
 
     /// Admission takes a Job that it can't read for someone else's. A command must not guess that.
-    pub async fn confirm_not_ray(&self, pod: &Pod<'_>) -> Result<(), InspectError> {
+    pub async fn confirm_not_ray(&self, pod: &Pod) -> Result<(), InspectError> {
         let inventory = &self.admitter.inventory;
-        let Some(Link::Job { name, uid }) = pod.link(&inventory.settings.parent_labels) else { return Ok(()) };
+        let Some(Link::Job { name, uid }) = pod.link(&inventory.settings) else { return Ok(()) };
         let job = inventory.job_is_readable(name, uid, Search::patient(&pod.metadata.namespace)).await;
         job.map_err(|error| InspectError::Read(format!("{}/{name}", JOBS.name), error))
     }
 
-    pub async fn pods_under(&self, target: &Target) -> Vec<&Pod<'static>> {
+    pub async fn pods_under(&self, target: &Target) -> Vec<&Pod> {
         let mut pods = Vec::new();
         for pod in &self.pods {
             let found = self.admitter.inventory.context(pod, None, Search::patient(&pod.metadata.namespace)).await;
@@ -199,7 +200,7 @@ impl Live {
     }
 }
 
-pub fn pod_of(object: &Value) -> Result<Pod<'_>, InspectError> {
+pub fn pod_of(object: &Value) -> Result<Pod, InspectError> {
     Incoming::deserialize(object)
         .map(Incoming::into_pod)
         .map_err(|error| InspectError::Read("the pod".to_owned(), error.into()))

@@ -86,7 +86,7 @@ impl Previewer<'_> {
     }
 
     async fn pod(&self, manifest: &Manifest) -> Result<ObjectPreview, ManifestError> {
-        let pod = Pod { metadata: manifest.object()?.metadata, ..manifest.typed::<Incoming<'_>>()?.into_pod() };
+        let pod = Pod { metadata: manifest.object()?.metadata, ..manifest.typed::<Incoming>()?.into_pod() };
         let mut preview = ObjectPreview::of("Pod", &pod.metadata);
         let search = Search::patient(&pod.metadata.namespace);
         let Some((Context { mut chain, link, .. }, _)) = self.admitter.inventory.context(&pod, None, search).await
@@ -109,7 +109,7 @@ impl Previewer<'_> {
 
     async fn ray_object(&self, kind: ParentKind, target: &Previewed) -> Result<ObjectPreview, ManifestError> {
         let mut metadata = target.manifest.object()?.metadata;
-        let mut object: RayObject<'_> = target.manifest.typed()?;
+        let mut object: RayObject = target.manifest.typed()?;
         if self.admitter.inventory.settings.record_creator && metadata.uid.is_empty() {
             assume_creator(&mut metadata, UNKNOWN_CREATOR);
             assume_creator(&mut object.metadata, UNKNOWN_CREATOR);
@@ -136,7 +136,7 @@ impl Previewer<'_> {
         for found in self.admitter.report_expected(parent, &object.spec, search).await {
             preview.add(found);
         }
-        let old: Option<RayObject<'_>> = target.before.as_ref().map(Manifest::typed).transpose()?;
+        let old: Option<RayObject> = target.before.as_ref().map(Manifest::typed).transpose()?;
         let review = self.admitter.review(kind, &object, old.as_ref(), usize::MAX, search).await;
         for (consequence, shortfall) in review.findings() {
             let message = shortfall.to_string();
@@ -153,7 +153,7 @@ impl Previewer<'_> {
 }
 
 impl ObjectPreview {
-    fn of(kind: &'static str, metadata: &Metadata<'_>) -> Self {
+    fn of(kind: &'static str, metadata: &Metadata) -> Self {
         Self {
             kind,
             namespace: metadata.namespace.to_string(),

@@ -2,55 +2,15 @@
 
 use std::{fmt, sync::Arc};
 
-use serde::Deserialize;
-
 use crate::model::{
     key_source::KeySource,
-    names,
     parent::Parent,
     pod::{Link, Pod},
     pod_group::PodGroup,
     role::Role,
+    settings::Settings,
     switches::Switches,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum OnError {
-    /// Admit the pod with what could be derived, and warn
-    Allow,
-    /// Refuse the pod, and name the cause
-    Deny,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Change and refuse objects
-    #[default]
-    Enforce,
-    /// Decide and record everything; change and refuse nothing
-    Audit,
-}
-
-/// The flags that bear on a decision.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Labels that name a pod's cluster, in order. Empty when that is turned off.
-    pub parent_labels: Vec<String>,
-    /// The first is the one that pods are moved to.
-    pub volcano_schedulers: Vec<String>,
-    pub pod_groups: bool,
-    pub policies: bool,
-    pub record_creator: bool,
-}
-
-impl Settings {
-    /// The labels by which the controllers find Ray pods. KubeRay's is one even when it doesn't find parents.
-    pub fn watched_labels(&self) -> impl Iterator<Item = &str> {
-        let others = self.parent_labels.iter().map(String::as_str).filter(|label| *label != names::RAY_CLUSTER);
-        std::iter::once(names::RAY_CLUSTER).chain(others).chain([names::GANG_MEMBER, names::SUBMITTER])
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Context<'a> {
@@ -75,7 +35,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// With nothing but the chain looked up yet.
-    pub fn new(settings: &'a Settings, pod: &Pod<'_>, link: Link<'a>, chain: Vec<Arc<Parent>>) -> Self {
+    pub fn new(settings: &'a Settings, pod: &Pod, link: Link<'a>, chain: Vec<Arc<Parent>>) -> Self {
         Self {
             settings,
             link,

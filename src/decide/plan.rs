@@ -17,7 +17,7 @@ use super::{
     },
     policy::{precedence, selection::Selection},
 };
-use crate::model::{metadata::Field, names, pod::Pod, policy::Scheduler};
+use crate::model::{metadata::Field, names, pod::Pod, policy::Scheduler, string_map::StringMapExt};
 
 const GANG_KEYS: [(Field, &str); 4] = [
     (Field::Annotation, names::GROUP_NAME),
@@ -35,7 +35,7 @@ pub struct Plan<'a> {
     pub record: Record<'a>,
 }
 
-pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Selection) -> Plan<'a> {
+pub fn plan<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a Selection) -> Plan<'a> {
     let mut skips = Vec::new();
     let mut claims = Vec::new();
     let mut wanted = precedence::choose(pod, context, policies, &mut skips, &mut claims);
@@ -68,7 +68,7 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
             continue;
         }
         skips.push(edit.skipped(Reason::TooLarge));
-        if pod.metadata.annotations.get(edit.key).is_some() && held_back::rule(edit.field, edit.key).is_none() {
+        if pod.metadata.annotations.value(edit.key).is_some() && held_back::rule(edit.field, edit.key).is_none() {
             budget.take(&[Edit { value: None, ..edit }]);
         }
     }
@@ -92,7 +92,7 @@ pub fn plan<'a>(pod: &'a Pod<'a>, context: &'a Context<'a>, policies: &'a Select
 
 /// Those that raystamp writes now, wrote before, or would have written if the pod hadn't brought the same value.
 fn protected_gang_keys(
-    pod: &Pod<'_>,
+    pod: &Pod,
     context: &Context<'_>,
     policies: &Selection,
     budget: &AnnotationBudget<'_>,
@@ -115,7 +115,7 @@ fn protected_gang_keys(
         None => pod
             .metadata
             .field(field)
-            .get(key)
+            .value(key)
             .is_some_and(|value| stored.protects(field, key) || is_derived(key, value)),
     };
     GANG_KEYS.into_iter().filter(is_protected).collect()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{metadata::Field, parent::Parent};
+use super::{metadata::Field, parent::Parent, string_map::StringMapExt};
 
 /// Every entry, nearest object first. A key that KubeRay copied down is left to the object above, while that exists.
 pub fn entries(chain: &[Arc<Parent>], field: Field) -> impl Iterator<Item = (&Parent, &str, &str)> {
@@ -11,7 +11,7 @@ pub fn entries(chain: &[Arc<Parent>], field: Field) -> impl Iterator<Item = (&Pa
         let is_copy = move |index: usize| {
             copied.and_then(|keys| field.pick(&keys.annotations, &keys.labels).get(index)) == Some(&true)
         };
-        let own = parent.field(field).iter().enumerate().filter(move |(index, _)| !is_copy(*index));
+        let own = parent.field(field).pairs().enumerate().filter(move |(index, _)| !is_copy(*index));
         own.map(move |(_, (key, value))| (&**parent, key, value))
     })
 }

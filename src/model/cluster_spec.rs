@@ -3,10 +3,10 @@
 use super::{
     metadata::{Field, Object, part},
     names::{self, DEFAULT_SCHEDULER},
-    pairs::Pairs,
     ray_spec::{GROUP_LIMIT, Group, RaySpec},
     requests::{AmountError, PodSpec, Resources, cpu_and_memory, effective_request, request},
     role::{HEAD_GROUP, Role},
+    string_map::{StringMap, StringMapExt, string_map},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +25,7 @@ pub enum SizeError {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct ClusterSpec {
-    pub api_version: Box<str>,
+    pub api_version: String,
     pub generation: i64,
     /// Why the cluster has no use for a group now.
     pub at_rest: Option<&'static str>,
@@ -38,7 +38,7 @@ pub struct ClusterSpec {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Template {
     pub role: Role,
-    pub group: Box<str>,
+    pub group: String,
     /// How many pods the cluster can't start without.
     pub pods: u32,
     /// How many its `minReplicas` alone stands for.
@@ -47,23 +47,23 @@ pub struct Template {
     pub made: u32,
     pub hosts: u32,
     pub requests: Resources,
-    pub scheduler: Box<str>,
-    pub priority_class: Box<str>,
+    pub scheduler: String,
+    pub priority_class: String,
     /// Empty if the template has the overhead itself.
-    pub runtime_class: Box<str>,
+    pub runtime_class: String,
     /// Only the keys that schedulers read.
-    pub labels: Pairs<'static>,
-    pub annotations: Pairs<'static>,
+    pub labels: StringMap,
+    pub annotations: StringMap,
 }
 
 impl ClusterSpec {
     /// Of a RayCluster that the API server has.
-    pub fn stored(cluster: &Object<'_>) -> Self {
-        let spec = part::<RaySpec<'_>>(&cluster.spec).map_err(|error| SizeError::Unreadable(error.path().to_string()));
+    pub fn stored(cluster: &Object) -> Self {
+        let spec = part::<RaySpec>(&cluster.spec).map_err(|error| SizeError::Unreadable(error.path().to_string()));
         let is_suspended = spec.as_ref().is_ok_and(|spec| spec.suspend == Some(true));
         let deleting = cluster.metadata.is_deleting().then_some("the cluster is being deleted");
         Self {
-            api_version: (*cluster.api_version).into(),
+            api_version: cluster.api_version.clone(),
             generation: cluster.metadata.generation,
             at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
             is_delegated: spec.as_ref().is_ok_and(|spec| !matches!(&*spec.managed_by, "" | "ray.io/kuberay-operator")),
@@ -72,7 +72,7 @@ impl ClusterSpec {
     }
 
     /// Of a cluster once it runs, even if it is suspended now. A RayJob in SidecarMode adds its submitter to the head.
-    pub fn expected(spec: &RaySpec<'_>, with_submitter: bool) -> Self {
+    pub fn expected(spec: &RaySpec, with_submitter: bool) -> Self {
         Self {
             api_version: "ray.io/v1".into(),
             generation: 0,
@@ -83,7 +83,7 @@ impl ClusterSpec {
     }
 }
 
-fn templates(spec: &RaySpec<'_>, with_submitter: bool) -> Result<Vec<Template>, SizeError> {
+fn templates(spec: &RaySpec, with_submitter: bool) -> Result<Vec<Template>, SizeError> {
     if spec.unread_groups() > 0 {
         return Err(SizeError::TooManyGroups);
     }
@@ -99,14 +99,14 @@ fn templates(spec: &RaySpec<'_>, with_submitter: bool) -> Result<Vec<Template>, 
         .collect()
 }
 
-fn head_template(group: &Group<'_>, added: &[Resources]) -> Result<Template, SizeError> {
+fn head_template(group: &Group, added: &[Resources]) -> Result<Template, SizeError> {
     let template = group.template.as_deref();
     let no_spec = PodSpec::default();
     let pod = template.and_then(|template| template.spec.as_ref()).unwrap_or(&no_spec);
-    let keys = |field: Field, over: &Pairs<'_>| {
-        let own = template.into_iter().flat_map(|template| template.metadata.field(field).iter());
+    let keys = |field: Field, over: &StringMap| {
+        let own = template.into_iter().flat_map(|template| template.metadata.field(field).pairs());
         let is_read = |key: &str| key.contains("volcano.sh/") || key == names::GROUP_NAME;
-        own.chain(over.iter()).filter(|(key, _)| is_read(key)).collect::<Pairs<'_>>().into_owned()
+        string_map(own.chain(over.pairs()).filter(|(key, _)| is_read(key)))
     };
     Ok(Template {
         role: Role::Head,
@@ -117,14 +117,14 @@ fn head_template(group: &Group<'_>, added: &[Resources]) -> Result<Template, Siz
         hosts: 1,
         requests: effective_request(pod, added)?,
         scheduler: if pod.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &pod.scheduler_name }.into(),
-        priority_class: (*pod.priority_class_name).into(),
+        priority_class: pod.priority_class_name.clone(),
         runtime_class: if pod.overhead.is_empty() { &pod.runtime_class_name } else { "" }.into(),
         labels: keys(Field::Label, &group.labels),
-        annotations: keys(Field::Annotation, &Pairs::default()),
+        annotations: keys(Field::Annotation, &StringMap::new()),
     })
 }
 
-fn worker_template(group: &Group<'_>, autoscaled: bool) -> Result<Template, SizeError> {
+fn worker_template(group: &Group, autoscaled: bool) -> Result<Template, SizeError> {
     let min = group.min_replicas.unwrap_or(0);
     let max = if group.suspend == Some(true) { 0 } else { group.max_replicas.unwrap_or(i64::MAX) };
     let hosts = group.num_of_hosts.unwrap_or(1);
@@ -136,7 +136,7 @@ fn worker_template(group: &Group<'_>, autoscaled: bool) -> Result<Template, Size
     let made = pods(group.replicas.unwrap_or(0));
     Ok(Template {
         role: Role::Worker,
-        group: (*group.group_name).into(),
+        group: group.group_name.clone(),
         pods: if autoscaled { pods(min) } else { made },
         fewest: pods(min),
         made,

@@ -6,26 +6,26 @@ use super::{
     cluster_spec::ClusterSpec,
     metadata::{Metadata, OwnerReference},
     names,
-    pairs::Pairs,
     parent::{CopiedKeys, Parent, ParentKind, RayOwner},
     pod::Pod,
     ray_spec::{Group, PodTemplate, RaySpec},
     role::HEAD_GROUP,
+    string_map::{StringMap, StringMapExt, string_map},
 };
 
 /// Stands for what only the cluster will decide.
 pub const UNKNOWN_UID: &str = "<uid>";
 
-pub struct ExpectedPod<'a> {
-    pub pod: Pod<'a>,
+pub struct ExpectedPod {
+    pub pod: Pod,
     /// With the objects that KubeRay will make in between.
     pub chain: Arc<[Arc<Parent>]>,
 }
 
 /// `chain` starts with the object that has this spec.
-pub fn expected_pods<'a>(spec: &'a RaySpec<'a>, chain: &[Arc<Parent>]) -> Vec<ExpectedPod<'a>> {
+pub fn expected_pods<'a>(spec: &'a RaySpec, chain: &[Arc<Parent>]) -> Vec<ExpectedPod> {
     let Some(object) = chain.first() else { return Vec::new() };
-    let below = |kind: ParentKind, inner: Option<&'a RaySpec<'a>>| {
+    let below = |kind: ParentKind, inner: Option<&'a RaySpec>| {
         let Some(inner) = inner else { return Vec::new() };
         let cluster = (kind == ParentKind::Cluster)
             .then(|| ClusterSpec::expected(inner, &*spec.submission_mode == "SidecarMode"));
@@ -33,7 +33,7 @@ pub fn expected_pods<'a>(spec: &'a RaySpec<'a>, chain: &[Arc<Parent>]) -> Vec<Ex
         expected_pods(inner, &[&[Arc::new(child)], chain].concat())
     };
     let shared: Arc<[Arc<Parent>]> = chain.into();
-    let expected = |pod: Pod<'a>| ExpectedPod { pod, chain: Arc::clone(&shared) };
+    let expected = |pod: Pod| ExpectedPod { pod, chain: Arc::clone(&shared) };
     match object.kind {
         ParentKind::Cluster => cluster_pods(object, spec).into_iter().map(expected).collect(),
         ParentKind::LegacyCluster => {
@@ -56,8 +56,8 @@ pub fn expected_pods<'a>(spec: &'a RaySpec<'a>, chain: &[Arc<Parent>]) -> Vec<Ex
 
 /// KubeRay copies labels and annotations down to a cluster, but not down to a RayCronJob's RayJob.
 fn child(parent: &Parent, kind: ParentKind) -> Parent {
-    let all = |pairs: &Pairs<'_>| vec![true; pairs.iter().len()].into();
-    let copied = |pairs: &Pairs<'static>| if kind == ParentKind::Cluster { pairs.clone() } else { Pairs::default() };
+    let all = |pairs: &StringMap| vec![true; pairs.iter().len()].into();
+    let copied = |pairs: &StringMap| if kind == ParentKind::Cluster { pairs.clone() } else { StringMap::new() };
     Parent {
         kind,
         name: format!("{}-xxxxx", parent.name).into(),
@@ -74,24 +74,24 @@ fn child(parent: &Parent, kind: ParentKind) -> Parent {
     }
 }
 
-fn cluster_pods<'a>(cluster: &Parent, spec: &'a RaySpec<'a>) -> Vec<Pod<'a>> {
+fn cluster_pods<'a>(cluster: &Parent, spec: &'a RaySpec) -> Vec<Pod> {
     let cleans_up =
-        spec.gcs_fault_tolerance_options.is_some() || cluster.annotations.get("ray.io/ft-enabled") == Some("true");
+        spec.gcs_fault_tolerance_options.is_some() || cluster.annotations.value("ray.io/ft-enabled") == Some("true");
     let head = spec.head_group_spec.iter().map(|group| (group, "head", HEAD_GROUP));
     let workers = spec.worker_group_specs.iter().map(|group| (group, "worker", &*group.group_name));
     let cleanup = spec.head_group_spec.iter().filter(|_| cleans_up).map(|group| (group, "redis-cleanup", HEAD_GROUP));
     let defaults = [("app.kubernetes.io/name", "kuberay"), ("app.kubernetes.io/created-by", "kuberay-operator")];
-    let make = |(group, node_type, name): (&'a Group<'a>, &str, &str)| {
+    let make = |(group, node_type, name): (&'a Group, &str, &str)| {
         let identity =
             [(names::RAY_CLUSTER, &*cluster.name), (names::RAY_NODE_TYPE, node_type), (names::RAY_GROUP, name)];
         let replica = (group.num_of_hosts > Some(1)).then_some((names::RAY_REPLICA, "xxxxx"));
-        let labels: Vec<_> = group.labels.iter().chain(identity).chain(replica).collect();
+        let labels: Vec<_> = group.labels.pairs().chain(identity).chain(replica).collect();
         pod(group.template.as_deref(), &defaults, &labels, ("ray.io/v1", "RayCluster"), cluster)
     };
     head.chain(workers).chain(cleanup).map(make).collect()
 }
 
-fn legacy_pod<'a>(cluster: &Parent, spec: &RaySpec<'_>, group: &'a Group<'a>) -> Pod<'a> {
+fn legacy_pod<'a>(cluster: &Parent, spec: &RaySpec, group: &'a Group) -> Pod {
     let node_type = if group.group_name == spec.head_pod_type { "head" } else { "worker" };
     let labels = [
         (names::LEGACY_CLUSTER, &*cluster.name),
@@ -103,14 +103,14 @@ fn legacy_pod<'a>(cluster: &Parent, spec: &RaySpec<'_>, group: &'a Group<'a>) ->
 
 /// The template's labels win over `defaults`, and lose to `forced`.
 fn pod<'a>(
-    template: Option<&'a PodTemplate<'a>>,
+    template: Option<&'a PodTemplate>,
     defaults: &[(&str, &str)],
     forced: &[(&str, &str)],
     (api_version, kind): (&'static str, &'static str),
     owner: &Parent,
-) -> Pod<'a> {
-    let own = template.into_iter().flat_map(|template| template.metadata.labels.iter());
-    let labels: Pairs<'_> = defaults.iter().copied().chain(own).chain(forced.iter().copied()).collect();
+) -> Pod {
+    let own = template.into_iter().flat_map(|template| template.metadata.labels.pairs());
+
     let owner = OwnerReference {
         api_version: api_version.into(),
         kind: kind.into(),
@@ -118,8 +118,8 @@ fn pod<'a>(
         uid: owner.uid.to_string().into(),
     };
     let metadata = Metadata {
-        labels: labels.into_owned(),
-        annotations: template.into_iter().flat_map(|template| template.metadata.annotations.iter()).collect(),
+        labels: string_map(defaults.iter().copied().chain(own).chain(forced.iter().copied())),
+        annotations: template.map(|template| template.metadata.annotations.clone()).unwrap_or_default(),
         owner_references: vec![owner],
         ..Metadata::default()
     };

@@ -2,34 +2,30 @@
 
 use super::{
     metadata::{Field, Metadata},
-    pairs::Pairs,
+    string_map::StringMap,
 };
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 #[derive(Debug, PartialEq)]
 pub struct KeySource {
-    pub name: Box<str>,
-    labels: Pairs<'static>,
-    annotations: Pairs<'static>,
+    pub name: String,
+    labels: StringMap,
+    annotations: StringMap,
 }
 
 impl KeySource {
-    pub fn new(metadata: Metadata<'_>) -> Self {
-        Self {
-            name: metadata.display_name().into(),
-            labels: metadata.labels.into_owned(),
-            annotations: metadata.annotations.into_owned(),
-        }
+    pub fn new(metadata: Metadata) -> Self {
+        Self { name: metadata.display_name().into(), labels: metadata.labels, annotations: metadata.annotations }
     }
 
     /// Adds the label that the API server would, for one that came from a file.
-    pub fn namespace(metadata: Metadata<'_>) -> Self {
-        let labels: Pairs<'_> = metadata.labels.iter().chain([(NAME_LABEL, &*metadata.name)]).collect();
-        Self { labels: labels.into_owned(), ..Self::new(metadata) }
+    pub fn namespace(mut metadata: Metadata) -> Self {
+        metadata.labels.insert(NAME_LABEL.to_owned(), metadata.name.clone());
+        Self::new(metadata)
     }
 
-    pub fn field(&self, field: Field) -> &Pairs<'static> {
+    pub fn field(&self, field: Field) -> &StringMap {
         field.pick(&self.annotations, &self.labels)
     }
 }

@@ -4,46 +4,44 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::text::Text;
-
 const OPERATOR: &str = "kuberay-operator";
 /// Only the operator writes it, whatever name a build of it goes by.
 const OPERATOR_LABEL: &str = "f:ray.io/originated-from-cr-name";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct FieldOwner<'a> {
-    manager: Text<'a>,
+#[serde(default)]
+pub struct FieldOwner {
+    manager: String,
     #[serde(rename = "fieldsV1")]
-    fields: Option<OwnedFields<'a>>,
+    fields: Option<OwnedFields>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct OwnedFields<'a> {
+#[serde(default)]
+struct OwnedFields {
     #[serde(rename = "f:metadata")]
-    metadata: OwnedKeys<'a>,
+    metadata: OwnedKeys,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct OwnedKeys<'a> {
+#[serde(default)]
+pub struct OwnedKeys {
     #[serde(rename = "f:labels")]
-    pub labels: KeySet<'a>,
+    pub labels: KeySet,
     #[serde(rename = "f:annotations")]
-    pub annotations: KeySet<'a>,
+    pub annotations: KeySet,
 }
 
 /// Each key has `f:` in front.
-pub type KeySet<'a> = BTreeMap<Text<'a>, IgnoredAny>;
+pub type KeySet = BTreeMap<String, IgnoredAny>;
 
 /// The keys of one map that KubeRay wrote, and nobody else has set since.
 pub fn written_by_operator<'a>(
-    owners: &'a [FieldOwner<'a>],
-    map: impl Fn(&'a OwnedKeys<'a>) -> &'a KeySet<'a>,
+    owners: &'a [FieldOwner],
+    map: impl Fn(&'a OwnedKeys) -> &'a KeySet,
 ) -> HashSet<&'a str> {
     let keys = |of_operator: bool| -> HashSet<&'a str> {
-        let is_operator = |owner: &FieldOwner<'_>, keys: &OwnedKeys<'_>| {
+        let is_operator = |owner: &FieldOwner, keys: &OwnedKeys| {
             &*owner.manager == OPERATOR || keys.labels.keys().any(|key| &**key == OPERATOR_LABEL)
         };
         let owned = owners.iter().filter_map(|owner| {

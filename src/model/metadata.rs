@@ -2,18 +2,24 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-use super::{managed_fields::FieldOwner, names, pairs::Pairs, syntax, text::Text};
+use super::{
+    managed_fields::FieldOwner,
+    names,
+    string_map::{StringMap, nulls_as_empty},
+    syntax,
+};
 
 /// Any API object. Metadata-only responses leave `spec` and `status` null.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "an object", bound(deserialize = "'de: 'a"))]
-pub struct Object<'a> {
-    pub api_version: Text<'a>,
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
+pub struct Object {
+    pub api_version: String,
     #[serde(deserialize_with = "null_as_default")]
-    pub metadata: Metadata<'a>,
+    pub metadata: Metadata,
     pub spec: Box<RawValue>,
     pub status: Box<RawValue>,
     /// A RuntimeClass has this in place of a spec.
@@ -34,58 +40,34 @@ pub fn part<'a, T: Deserialize<'a> + Default>(
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a map", bound(deserialize = "'de: 'a"))]
-pub struct Metadata<'a> {
-    pub name: Text<'a>,
-    pub generate_name: Text<'a>,
-    pub namespace: Text<'a>,
-    pub uid: Text<'a>,
-    pub resource_version: Text<'a>,
-    pub creation_timestamp: Text<'a>,
-    #[serde(deserialize_with = "null_as_default")]
+#[serde(default, rename_all = "camelCase", expecting = "a map")]
+pub struct Metadata {
+    pub name: String,
+    pub generate_name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub creation_timestamp: Option<Timestamp>,
     pub generation: i64,
     pub deletion_timestamp: Option<IgnoredAny>,
-    pub labels: Pairs<'a>,
-    pub annotations: Pairs<'a>,
+    #[serde(deserialize_with = "nulls_as_empty")]
+    pub labels: StringMap,
+    #[serde(deserialize_with = "nulls_as_empty")]
+    pub annotations: StringMap,
     #[serde(deserialize_with = "null_as_default")]
-    pub owner_references: Vec<OwnerReference<'a>>,
-    /// Never kept in a cache.
+    pub owner_references: Vec<OwnerReference>,
+    /// No cache keeps these.
     #[serde(deserialize_with = "null_as_default")]
-    pub managed_fields: Vec<FieldOwner<'a>>,
+    pub managed_fields: Vec<FieldOwner>,
 }
 
-impl<'a> Metadata<'a> {
-    pub fn field(&self, field: Field) -> &Pairs<'a> {
+impl Metadata {
+    pub fn field(&self, field: Field) -> &StringMap {
         field.pick(&self.annotations, &self.labels)
     }
 
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
-    }
-
-    pub fn into_owned(self) -> Metadata<'static> {
-        let owner = |owner: OwnerReference<'_>| OwnerReference {
-            api_version: owner.api_version.into_owned(),
-            kind: owner.kind.into_owned(),
-            name: owner.name.into_owned(),
-            uid: owner.uid.into_owned(),
-        };
-        let mut owner_references: Vec<_> = self.owner_references.into_iter().map(owner).collect();
-        owner_references.shrink_to_fit();
-        Metadata {
-            name: self.name.into_owned(),
-            generate_name: self.generate_name.into_owned(),
-            namespace: self.namespace.into_owned(),
-            uid: self.uid.into_owned(),
-            resource_version: self.resource_version.into_owned(),
-            creation_timestamp: self.creation_timestamp.into_owned(),
-            generation: self.generation,
-            deletion_timestamp: self.deletion_timestamp,
-            labels: self.labels.into_owned(),
-            annotations: self.annotations.into_owned(),
-            owner_references,
-            managed_fields: Vec::new(),
-        }
     }
 
     /// An object made with `generateName` has no name yet during admission.
@@ -95,15 +77,15 @@ impl<'a> Metadata<'a> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "an owner reference", bound(deserialize = "'de: 'a"))]
-pub struct OwnerReference<'a> {
-    pub api_version: Text<'a>,
-    pub kind: Text<'a>,
-    pub name: Text<'a>,
-    pub uid: Text<'a>,
+#[serde(default, rename_all = "camelCase", expecting = "an owner reference")]
+pub struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
 }
 
-impl OwnerReference<'_> {
+impl OwnerReference {
     pub fn group(&self) -> &str {
         group_of(&self.api_version)
     }

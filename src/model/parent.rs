@@ -8,7 +8,7 @@ use super::{
     cluster_spec::ClusterSpec,
     managed_fields::written_by_operator,
     metadata::{Field, Metadata, OwnerReference},
-    pairs::Pairs,
+    string_map::{StringMap, StringMapExt},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,22 +61,22 @@ impl ParentKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RayOwner {
     pub kind: ParentKind,
-    pub name: Box<str>,
-    pub uid: Box<str>,
+    pub name: String,
+    pub uid: String,
 }
 
 impl RayOwner {
-    pub fn of(owner: &OwnerReference<'_>) -> Option<Self> {
+    pub fn of(owner: &OwnerReference) -> Option<Self> {
         let kind = ParentKind::of(owner.group(), &owner.kind)?;
-        Some(Self { kind, name: (*owner.name).into(), uid: (*owner.uid).into() })
+        Some(Self { kind, name: owner.name.clone(), uid: owner.uid.clone() })
     }
 
-    pub fn find(metadata: &Metadata<'_>, wanted: impl Fn(ParentKind) -> bool) -> Option<Self> {
+    pub fn find(metadata: &Metadata, wanted: impl Fn(ParentKind) -> bool) -> Option<Self> {
         metadata.owner_references.iter().filter_map(Self::of).find(|owner| wanted(owner.kind))
     }
 
     /// The RayJob that owns a Kubernetes Job, which makes that Job's pods submitters.
-    pub fn of_job(job: &Metadata<'_>) -> Option<Self> {
+    pub fn of_job(job: &Metadata) -> Option<Self> {
         Self::find(job, |kind| kind == ParentKind::Job)
     }
 }
@@ -84,17 +84,17 @@ impl RayOwner {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parent {
     pub kind: ParentKind,
-    pub namespace: Box<str>,
-    pub name: Box<str>,
-    pub uid: Box<str>,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
     pub generation: i64,
     /// `None` if it is not stored yet.
     pub created: Option<Timestamp>,
-    pub labels: Pairs<'static>,
-    pub annotations: Pairs<'static>,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub owner: Option<RayOwner>,
     /// The name of the AppWrapper that owns this object directly.
-    pub appwrapper: Option<Box<str>>,
+    pub appwrapper: Option<String>,
     /// Its cluster's spec, where that can't be read from the API server: in a file, or yet to be made.
     pub spec: Option<Arc<ClusterSpec>>,
     /// The keys that KubeRay copied down from the object above, which go stale.
@@ -109,37 +109,37 @@ pub struct CopiedKeys {
 }
 
 impl CopiedKeys {
-    fn of(cluster: &Metadata<'_>) -> Self {
+    fn of(cluster: &Metadata) -> Self {
         let flags = |field: Field| {
             let copied =
                 written_by_operator(&cluster.managed_fields, |keys| field.pick(&keys.annotations, &keys.labels));
-            cluster.field(field).iter().map(|(key, _)| copied.contains(key)).collect()
+            cluster.field(field).pairs().map(|(key, _)| copied.contains(key)).collect()
         };
         Self { labels: flags(Field::Label), annotations: flags(Field::Annotation) }
     }
 }
 
 impl Parent {
-    pub fn new(kind: ParentKind, metadata: Metadata<'_>) -> Self {
+    pub fn new(kind: ParentKind, metadata: Metadata) -> Self {
         let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper(owner));
         let owner = RayOwner::find(&metadata, |owner| kind.may_be_owned_by(owner));
         Self {
             kind,
             copied: (kind == ParentKind::Cluster && owner.is_some()).then(|| Box::new(CopiedKeys::of(&metadata))),
-            namespace: (*metadata.namespace).into(),
+            namespace: metadata.namespace.clone(),
             name: metadata.display_name().into(),
-            created: metadata.creation_timestamp.parse().ok(),
-            uid: (*metadata.uid).into(),
+            created: metadata.creation_timestamp,
+            uid: metadata.uid.clone(),
             generation: metadata.generation,
             owner,
-            appwrapper: appwrapper.map(|owner| (*owner.name).into()),
-            labels: metadata.labels.into_owned(),
-            annotations: metadata.annotations.into_owned(),
+            appwrapper: appwrapper.map(|owner| owner.name.clone()),
+            labels: metadata.labels,
+            annotations: metadata.annotations,
             spec: None,
         }
     }
 
-    pub fn field(&self, field: Field) -> &Pairs<'static> {
+    pub fn field(&self, field: Field) -> &StringMap {
         field.pick(&self.annotations, &self.labels)
     }
 }
@@ -150,7 +150,7 @@ impl fmt::Display for Parent {
     }
 }
 
-fn is_appwrapper(owner: &OwnerReference<'_>) -> bool {
+fn is_appwrapper(owner: &OwnerReference) -> bool {
     is_appwrapper_kind(owner.group(), &owner.kind)
 }
 

@@ -5,41 +5,40 @@ use serde::Deserialize;
 use super::{
     metadata::Metadata,
     names::{self, DEFAULT_SCHEDULER},
-    pairs::Pairs,
     parent::ParentKind,
     role::{HEAD_GROUP, Role},
-    text::Text,
+    settings::Settings,
+    string_map::{StringMap, StringMapExt},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pod<'a> {
-    pub metadata: Metadata<'a>,
+pub struct Pod {
+    pub metadata: Metadata,
     /// `None` when the spec wasn't seen.
-    pub scheduler: Option<Text<'a>>,
-    pub priority_class: Text<'a>,
+    pub scheduler: Option<String>,
+    pub priority_class: String,
     /// Whether it has a node.
     pub is_placed: bool,
 }
 
 /// What `/mutate` reads of a Pod, a Job or a RayCluster.
 #[derive(Debug, Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-pub struct Incoming<'a> {
-    pub metadata: Option<Metadata<'a>>,
-    pub spec: Option<IncomingSpec<'a>>,
+pub struct Incoming {
+    pub metadata: Option<Metadata>,
+    pub spec: Option<IncomingSpec>,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a spec", bound(deserialize = "'de: 'a"))]
-pub struct IncomingSpec<'a> {
-    pub scheduler_name: Text<'a>,
-    pub priority_class_name: Text<'a>,
-    pub node_name: Text<'a>,
-    pub template: Option<Box<Incoming<'a>>>,
+#[serde(default, rename_all = "camelCase", expecting = "a spec")]
+pub struct IncomingSpec {
+    pub scheduler_name: String,
+    pub priority_class_name: String,
+    pub node_name: String,
+    pub template: Option<Box<Incoming>>,
 }
 
-impl<'a> Incoming<'a> {
-    pub fn into_pod(self) -> Pod<'a> {
+impl Incoming {
+    pub fn into_pod(self) -> Pod {
         let metadata = self.metadata.unwrap_or_default();
         let Some(spec) = self.spec else { return Pod { metadata, ..Pod::default() } };
         Pod {
@@ -80,29 +79,21 @@ impl<'a> Link<'a> {
 }
 
 /// Volcano reads a pod's task from an annotation, or else from a label.
-pub fn task_in<'a>(annotations: &'a Pairs<'_>, labels: &'a Pairs<'_>) -> Option<&'a str> {
+pub fn task_in<'a>(annotations: &'a StringMap, labels: &'a StringMap) -> Option<&'a str> {
     annotations.filled(names::TASK_SPEC).or(labels.filled(names::TASK_SPEC))
 }
 
-impl Pod<'_> {
-    pub fn into_owned(self) -> Pod<'static> {
-        Pod {
-            metadata: self.metadata.into_owned(),
-            scheduler: self.scheduler.map(Text::into_owned),
-            priority_class: self.priority_class.into_owned(),
-            is_placed: self.is_placed,
-        }
-    }
-
+impl Pod {
     /// In the order to try them. A submitter's Job comes before its labels, which its template can set to anything.
-    pub fn links<'a>(&'a self, parent_labels: &'a [String]) -> impl Iterator<Item = Link<'a>> {
+    pub fn links<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = Link<'a>> {
         let owners = || self.metadata.owner_references.iter();
         let by_owner = owners().find_map(|owner| {
             let kind = ParentKind::of(owner.group(), &owner.kind).filter(|kind| kind.is_cluster())?;
             Some(Link::Owner { kind, name: &owner.name, uid: &owner.uid })
         });
-        let by_label =
-            parent_labels.iter().find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }));
+        let by_label = settings
+            .cluster_labels()
+            .find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }));
         let job = owners().find(|owner| owner.group() == "batch" && &*owner.kind == "Job");
         let by_job = job.map(|job| Link::Job { name: &job.name, uid: &job.uid });
         let links =
@@ -110,8 +101,8 @@ impl Pod<'_> {
         links.into_iter().flatten()
     }
 
-    pub fn link<'a>(&'a self, parent_labels: &'a [String]) -> Option<Link<'a>> {
-        self.links(parent_labels).next()
+    pub fn link<'a>(&'a self, settings: &'a Settings) -> Option<Link<'a>> {
+        self.links(settings).next()
     }
 
     pub fn role(&self, link: Link<'_>) -> Role {
@@ -148,7 +139,7 @@ impl Pod<'_> {
     /// Whether the pod says that it is a submitter, which its Job alone can confirm.
     pub fn claims_to_be_submitter(&self) -> bool {
         let labels = &self.metadata.labels;
-        labels.get(names::SUBMITTER).is_some() || labels.get(names::RAY_ORIGIN_KIND) == Some("RayJob")
+        labels.value(names::SUBMITTER).is_some() || labels.value(names::RAY_ORIGIN_KIND) == Some("RayJob")
     }
 
     pub fn scheduler(&self) -> Option<&str> {

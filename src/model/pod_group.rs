@@ -10,6 +10,7 @@ use super::{
     names,
     parent::{ParentKind, RayOwner},
     requests::{self, Resources},
+    string_map::StringMapExt,
 };
 
 /// Our value for `app.kubernetes.io/managed-by`.
@@ -86,9 +87,9 @@ struct StoredStatus {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodGroup {
-    pub namespace: Box<str>,
-    pub name: Box<str>,
-    pub uid: Box<str>,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
     pub manager: Manager,
     pub owners: Vec<GroupOwner>,
     pub is_deleting: bool,
@@ -119,11 +120,11 @@ pub fn name_for(cluster_uid: &str) -> String {
 }
 
 impl PodGroup {
-    pub fn new(object: Object<'_>) -> Self {
+    pub fn new(object: Object) -> Self {
         let metadata = &object.metadata;
         let cluster = RayOwner::find(metadata, |kind| kind == ParentKind::Cluster);
         let cluster = cluster.filter(|cluster| *metadata.name == name_for(&cluster.uid));
-        let manager = match (cluster, metadata.labels.get(names::MANAGED_BY)) {
+        let manager = match (cluster, metadata.labels.value(names::MANAGED_BY)) {
             (Some(cluster), Some(MANAGER)) => Manager::Us(cluster),
             (Some(cluster), None) => Manager::Nobody(cluster),
             _ => Manager::Other,
@@ -131,9 +132,9 @@ impl PodGroup {
         let status: StoredStatus = part(&object.status).unwrap_or_default();
         let owner = |owner| RayOwner::of(owner).map_or(GroupOwner::Other, GroupOwner::Ray);
         Self {
-            namespace: (*metadata.namespace).into(),
-            name: (*metadata.name).into(),
-            uid: (*metadata.uid).into(),
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
             manager,
             owners: metadata.owner_references.iter().map(owner).collect(),
             is_deleting: metadata.is_deleting(),
@@ -153,7 +154,7 @@ impl PodGroup {
 
 impl GroupFields {
     /// Amounts are kept by value, since Volcano rewrites them in its own spelling.
-    fn stored(group: &Object<'_>) -> Self {
+    fn stored(group: &Object) -> Self {
         let spec: StoredSpec = part(&group.spec).unwrap_or_default();
         let keys = Field::BOTH.into_iter().flat_map(|field| VOLCANO_KEYS.map(|key| (field, key)));
         Self {
@@ -167,7 +168,7 @@ impl GroupFields {
             priority_class: spec.priority_class_name.filter(|name| !name.is_empty()),
             topology: spec.network_topology,
             keys: keys
-                .filter_map(|(field, key)| Some(((field, key), group.metadata.field(field).get(key)?.to_owned())))
+                .filter_map(|(field, key)| Some(((field, key), group.metadata.field(field).value(key)?.to_owned())))
                 .collect(),
         }
     }

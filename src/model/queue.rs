@@ -11,7 +11,7 @@ use super::{
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Queue {
-    pub name: Box<str>,
+    pub name: String,
     pub parent: Option<String>,
     /// Volcano's. `None` until its controller has seen the queue.
     pub state: Option<String>,
@@ -26,9 +26,9 @@ struct QueueFields {
 }
 
 impl Queue {
-    pub fn new(object: Object<'_>) -> Self {
+    pub fn new(object: Object) -> Self {
         let [spec, status] = [&object.spec, &object.status].map(|json| part::<QueueFields>(json).unwrap_or_default());
-        Self { name: (*object.metadata.name).into(), parent: spec.parent, state: status.state }
+        Self { name: object.metadata.name.clone(), parent: spec.parent, state: status.state }
     }
 }
 
@@ -38,7 +38,7 @@ pub struct RuntimeClass {
 }
 
 impl RuntimeClass {
-    pub fn new(object: Object<'_>) -> Self {
+    pub fn new(object: Object) -> Self {
         Self { overhead: object.overhead.map(|overhead| requests::lenient(&overhead.pod_fixed)).unwrap_or_default() }
     }
 }

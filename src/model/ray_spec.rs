@@ -9,50 +9,50 @@ use serde::{
 
 use super::{
     metadata::{Metadata, null_as_default},
-    pairs::Pairs,
     requests::{PodSpec, Requirements},
-    text::Text,
+    string_map::{StringMap, nulls_as_empty},
 };
 
 /// Of worker groups in one cluster.
 pub const GROUP_LIMIT: usize = 2048;
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, expecting = "an object", bound(deserialize = "'de: 'a"))]
-pub struct RayObject<'a> {
+#[serde(default, expecting = "an object")]
+pub struct RayObject {
     #[serde(deserialize_with = "null_as_default")]
-    pub metadata: Metadata<'a>,
+    pub metadata: Metadata,
     #[serde(deserialize_with = "null_as_default")]
-    pub spec: RaySpec<'a>,
+    pub spec: RaySpec,
 }
 
 /// The specs nest one another and share no field name, so one type reads them all.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a spec", bound(deserialize = "'de: 'a"))]
-pub struct RaySpec<'a> {
+#[serde(default, rename_all = "camelCase", expecting = "a spec")]
+pub struct RaySpec {
     // RayCluster
-    pub head_group_spec: Option<Group<'a>>,
-    pub worker_group_specs: Groups<'a>,
+    pub head_group_spec: Option<Group>,
+    pub worker_group_specs: Groups,
     pub suspend: Option<bool>,
-    pub managed_by: Text<'a>,
+    pub managed_by: String,
     pub enable_in_tree_autoscaling: Option<bool>,
     pub autoscaler_options: Option<AutoscalerOptions>,
     pub gcs_fault_tolerance_options: Option<IgnoredAny>,
     // Ray 1.x's RayCluster
-    pub head_pod_type: Text<'a>,
-    pub pod_types: Groups<'a>,
+    pub head_pod_type: String,
+    pub pod_types: Groups,
     // RayJob
     pub ray_cluster_spec: Option<Box<Self>>,
-    pub cluster_selector: Pairs<'a>,
-    pub submission_mode: Text<'a>,
-    pub submitter_pod_template: Option<PodTemplate<'a>>,
+    #[serde(deserialize_with = "nulls_as_empty")]
+    pub cluster_selector: StringMap,
+    pub submission_mode: String,
+    pub submitter_pod_template: Option<PodTemplate>,
     // RayService
     pub ray_cluster_config: Option<Box<Self>>,
     // RayCronJob
     pub job_template: Option<Box<Self>>,
 }
 
-impl RaySpec<'_> {
+impl RaySpec {
     /// How many groups there are past the limit, at any depth.
     pub fn unread_groups(&self) -> usize {
         let inner = [&self.ray_cluster_spec, &self.ray_cluster_config, &self.job_template].into_iter().flatten();
@@ -70,24 +70,24 @@ impl RaySpec<'_> {
 
 /// The first `GROUP_LIMIT` of a list. The rest are only counted, so they cost no memory.
 #[derive(Debug, Default)]
-pub struct Groups<'a> {
-    read: Vec<Group<'a>>,
+pub struct Groups {
+    read: Vec<Group>,
     unread: usize,
 }
 
-impl<'a> Groups<'a> {
-    pub fn iter(&self) -> impl Iterator<Item = &Group<'a>> {
+impl Groups {
+    pub fn iter(&self) -> impl Iterator<Item = &Group> {
         self.read.iter()
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Groups<'a> {
+impl<'de> Deserialize<'de> for Groups {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
 }
 
-impl<'de: 'a, 'a> Visitor<'de> for Groups<'a> {
+impl<'de> Visitor<'de> for Groups {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -111,27 +111,28 @@ impl<'de: 'a, 'a> Visitor<'de> for Groups<'a> {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a group spec", bound(deserialize = "'de: 'a"))]
-pub struct Group<'a> {
+#[serde(default, rename_all = "camelCase", expecting = "a group spec")]
+pub struct Group {
     #[serde(alias = "name")]
-    pub group_name: Text<'a>,
+    pub group_name: String,
     pub replicas: Option<i64>,
     pub min_replicas: Option<i64>,
     pub max_replicas: Option<i64>,
     pub num_of_hosts: Option<i64>,
     pub suspend: Option<bool>,
     /// KubeRay puts these on the group's pods, over the template's.
-    pub labels: Pairs<'a>,
+    #[serde(deserialize_with = "nulls_as_empty")]
+    pub labels: StringMap,
     #[serde(alias = "podConfig")]
-    pub template: Option<Box<PodTemplate<'a>>>,
+    pub template: Option<Box<PodTemplate>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, expecting = "a pod template", bound(deserialize = "'de: 'a"))]
-pub struct PodTemplate<'a> {
+#[serde(default, expecting = "a pod template")]
+pub struct PodTemplate {
     #[serde(deserialize_with = "null_as_default")]
-    pub metadata: Metadata<'a>,
-    pub spec: Option<PodSpec<'a>>,
+    pub metadata: Metadata,
+    pub spec: Option<PodSpec>,
 }
 
 #[derive(Debug, Default, Deserialize)]

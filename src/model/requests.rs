@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::{
     metadata::null_as_default,
     quantity::{Quantity, QuantityError},
-    text::Text,
 };
 
 pub type Resources = BTreeMap<String, Quantity>;
@@ -22,11 +21,11 @@ pub struct AmountError {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a pod spec", bound(deserialize = "'de: 'a"))]
-pub struct PodSpec<'a> {
-    pub scheduler_name: Text<'a>,
-    pub priority_class_name: Text<'a>,
-    pub runtime_class_name: Text<'a>,
+#[serde(default, rename_all = "camelCase", expecting = "a pod spec")]
+pub struct PodSpec {
+    pub scheduler_name: String,
+    pub priority_class_name: String,
+    pub runtime_class_name: String,
     #[serde(deserialize_with = "null_as_default")]
     pub containers: Vec<Container>,
     #[serde(deserialize_with = "null_as_default")]
@@ -56,7 +55,7 @@ pub struct Requirements {
 
 /// What the scheduler reserves for a pod: the larger of its running containers together and of each
 /// init container beside the sidecars started before it. `added` are containers that no template shows.
-pub fn effective_request(pod: &PodSpec<'_>, added: &[Resources]) -> Result<Resources, AmountError> {
+pub fn effective_request(pod: &PodSpec, added: &[Resources]) -> Result<Resources, AmountError> {
     let larger = |first: Quantity, second: Quantity| Ok(first.max(second));
     let mut total = Resources::new();
     let mut starting = Resources::new();

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     metadata::Field,
-    pairs::Pairs,
     schema::{Key, LabelValue, legal_keys},
+    string_map::{StringMap, StringMapExt},
 };
 
 const VALUES_RULE: &str = "In and NotIn need values; Exists and DoesNotExist take none";
@@ -60,10 +60,10 @@ impl Selector {
         self.match_labels.first_key_value().map(|(key, value)| (key.as_str(), value.0.as_str()))
     }
 
-    pub fn matches(&self, labels: &Pairs<'_>) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(&value.0))
+    pub fn matches(&self, labels: &StringMap) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.value(key) == Some(&value.0))
             && self.match_expressions.iter().all(|Expression { key, operator, values }| {
-                let value = labels.get(&key.0);
+                let value = labels.value(&key.0);
                 let listed = values.iter().any(|other| Some(other.as_ref()) == value);
                 match operator {
                     Operator::In => listed,
@@ -92,7 +92,7 @@ impl Selector {
 mod tests {
     use serde_json::json;
 
-    use super::*;
+    use super::{super::string_map::string_map, *};
 
     #[test]
     fn each_operator_means_what_it_does_in_kubernetes() {
@@ -100,7 +100,7 @@ mod tests {
             serde_json::from_value(json!({"matchExpressions": [{"key": "k", "operator": operator, "values": values}]}))
                 .unwrap()
         };
-        let labels: [Pairs; 3] = [[("k", "a")], [("k", "b")], [("other", "a")]].map(Pairs::from_iter);
+        let labels: [StringMap; 3] = [[("k", "a")], [("k", "b")], [("other", "a")]].map(string_map);
         for (operator, values, expected) in [
             ("In", &["a"][..], [true, false, false]),
             ("NotIn", &["a"], [false, true, true]),

@@ -13,6 +13,11 @@ pub fn is_object_name(name: &str) -> bool {
     is_subdomain(name, |c| c.is_ascii_lowercase() || c.is_ascii_digit())
 }
 
+/// For a flag's value.
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits, '-' and '.'")
+}
+
 pub fn is_label_key(key: &str) -> bool {
     is_key(key, is_object_name)
 }

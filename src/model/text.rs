@@ -1,53 +1,6 @@
-//! Strings from outside: read without copying, and printed without surprises.
+//! Prints strings from outside with no surprises.
 
-use std::{borrow::Cow, fmt, ops::Deref};
-
-use serde::{Deserialize, Deserializer};
-
-/// A string that borrows from its input where it can. As in Kubernetes, `null` is the empty string.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Text<'a>(Cow<'a, str>);
-
-impl Text<'_> {
-    pub fn into_owned(self) -> Text<'static> {
-        Text(Cow::Owned(self.0.into_owned()))
-    }
-}
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl<'a> From<&'a str> for Text<'a> {
-    fn from(text: &'a str) -> Self {
-        Self(Cow::Borrowed(text))
-    }
-}
-
-impl From<String> for Text<'_> {
-    fn from(text: String) -> Self {
-        Self(Cow::Owned(text))
-    }
-}
-
-impl fmt::Display for Text<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self)
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(transparent)]
-        struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
-        Ok(Option::deserialize(deserializer)?.map(|Borrowed(text)| Self(text)).unwrap_or_default())
-    }
-}
+use std::borrow::Cow;
 
 /// Whether it could move a terminal's cursor, reorder a line or forge a log entry.
 pub fn is_unprintable(c: char) -> bool {

@@ -126,7 +126,9 @@ fn rights_exist_only_for_features_that_are_on() {
     let least =
         rights(&["tls.mode=cert-manager", "podGroups.enabled=false", "policies.enabled=false", "recordCreator=false"]);
     assert!(
-        least.iter().filter(|right| *right != "create leases").all(|right| reading.iter().any(|verb| right.starts_with(verb))
+        least.iter().filter(|right| *right != "create leases").all(|right| reading
+            .iter()
+            .any(|verb| right.starts_with(verb))
             && !right.contains("secrets")
             && right != "watch pods"),
         "{least:?}"

@@ -12,7 +12,7 @@ use crate::{
         admission::report::{GangReport, KeyRow, PodReport},
         gang::{group_settings::SourcedField, pending::Diagnosis},
     },
-    model::{names::KAI_SCHEDULER, role::Role, text::shortened},
+    model::{names::KAI_SCHEDULER, role::Role, string_map::StringMapExt, text::shortened},
 };
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
@@ -28,7 +28,7 @@ pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
         {
             page.gap();
             page.line(HEADING, &title);
-            object.labels.iter().for_each(|(key, value)| page.line(GOOD, format!("  gets the label {key}={value}")));
+            object.labels.pairs().for_each(|(key, value)| page.line(GOOD, format!("  gets the label {key}={value}")));
             object.refusals.iter().for_each(|refusal| page.line(BAD, format!("  REFUSED: {refusal}")));
             warnings(page, &object.warnings);
         }

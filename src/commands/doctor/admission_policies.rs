@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use super::problem::Problem;
 use crate::{
     commands::installation::{Published, briefly},
-    decide::context::Mode,
+    model::settings::Mode,
     sources::kube::{
         api_error::ApiError,
         api_server::ApiServer,

@@ -107,7 +107,7 @@ async fn hook_problems(api: &ApiServer, hooks: &[Hook], namespace: &str) -> Vec<
     }
     let Some(hook) = hooks.first() else { return problems };
     if let Ok(Some(json)) = api.get(&Query::metadata(&NAMESPACES), "", namespace).await
-        && let Ok(object) = serde_json::from_str::<Object<'_>>(&json)
+        && let Ok(object) = serde_json::from_str::<Object>(&json)
         && !hook.namespace_selector.matches(&object.metadata.labels)
     {
         let fix = "test in one that it selects (-n, or the chart's test.namespace)";

@@ -1,5 +1,6 @@
 //! When the source of a key last changed, going by the API server's managedFields.
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
@@ -8,8 +9,8 @@ use crate::{
     sources::kube::resources::{self, APPWRAPPERS, NAMESPACES, POLICIES, Resource},
 };
 
-/// Whether the value, or the policy that asks for it, may be newer than `time` (RFC 3339, UTC).
-pub async fn changed_after(live: &Live, namespace: &str, edit: &Edit<'_>, time: &str) -> bool {
+/// Whether the value, or the policy that asks for it, may be newer than `time`.
+pub async fn changed_after(live: &Live, namespace: &str, edit: &Edit<'_>, time: Option<Timestamp>) -> bool {
     let (field, key) = match edit.source {
         Source::Copied { original: Some(original), .. } => original,
         _ => (edit.field, edit.key),
@@ -28,7 +29,7 @@ pub async fn changed_after(live: &Live, namespace: &str, edit: &Edit<'_>, time: 
         let Some(object) = live.try_read(resource, namespace, name).await else { return true };
         let entries = object.pointer("/metadata/managedFields").and_then(Value::as_array);
         let mut writers = entries.into_iter().flatten().filter(|entry| entry.pointer(part).is_some());
-        if writers.any(|entry| entry.get("time").and_then(Value::as_str).is_some_and(|written| written > time)) {
+        if writers.any(|entry| entry.get("time").and_then(|written| written.as_str()?.parse().ok()) > time) {
             return true;
         }
     }

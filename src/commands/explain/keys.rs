@@ -6,7 +6,7 @@ use crate::{
     commands::live::{InspectError, Live},
     decide::{
         admission::report::{KeyRow, PodReport},
-        context::{Context, Mode, Obstacle},
+        context::{Context, Obstacle},
         gang::membership::unusable_group,
         keys::{
             drift::{unstamped, written},
@@ -16,7 +16,7 @@ use crate::{
         plan::{Plan, plan},
         policy::selection::{Selectable, Verdict},
     },
-    model::{metadata::Field, names, pod::Pod, policy::PolicyMode},
+    model::{metadata::Field, names, pod::Pod, policy::PolicyMode, settings::Mode, string_map::StringMapExt},
     sources::{inventory::search::Search, kube::resources::POD_GROUPS},
 };
 
@@ -26,10 +26,9 @@ pub struct KeyExplainer<'a> {
 }
 
 impl KeyExplainer<'_> {
-    pub async fn report(&self, pod: &Pod<'_>) -> Result<PodReport, InspectError> {
+    pub async fn report(&self, pod: &Pod) -> Result<PodReport, InspectError> {
         let inventory = &self.live.admitter.inventory;
-        let mut bare = unstamped(pod, &inventory.settings);
-        bare.metadata.uid = pod.metadata.uid.clone();
+        let bare = unstamped(pod, &inventory.settings);
         let Some(admitted) = self.live.admitter.inspect(&bare, None, Search::patient(self.namespace)).await else {
             self.live.confirm_not_ray(pod).await?;
             return Err(InspectError::NotRay(pod.metadata.name.to_string()));
@@ -41,7 +40,7 @@ impl KeyExplainer<'_> {
         let plan = admitted.plan();
         let mut report = admitted.report(true);
         for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
-            let actual = pod.metadata.field(edit.field).get(edit.key);
+            let actual = pod.metadata.field(edit.field).value(edit.key);
             if actual != edit.value.as_deref() {
                 let (state, detail) = self.why_not(pod, edit).await;
                 report.replace(KeyRow::new(edit.field, edit.key, actual, state, detail));
@@ -64,7 +63,7 @@ impl KeyExplainer<'_> {
                             .to_owned(),
                     ),
                 };
-                report.replace(KeyRow::new(field, key, pod.metadata.field(field).get(key), state, detail));
+                report.replace(KeyRow::new(field, key, pod.metadata.field(field).value(key), state, detail));
             }
         }
         self.add_unselected(&admitted, &mut report);
@@ -73,13 +72,13 @@ impl KeyExplainer<'_> {
     }
 
     /// When a look-up failed, so that what the pod would get is unknown.
-    fn as_it_is(&self, pod: &Pod<'_>, context: &Context<'_>) -> PodReport {
+    fn as_it_is(&self, pod: &Pod, context: &Context<'_>) -> PodReport {
         context.failed_look_ups().for_each(|obstacle| self.live.note_unread(obstacle.to_string()));
         let mut report = PodReport::outline(pod, context);
         for field in Field::BOTH {
             for key in written(&pod.metadata, field, context.settings) {
                 let detail = "raystamp wrote it; its source can't be told without what could not be read";
-                report.add(KeyRow::new(field, key, pod.metadata.field(field).get(key), "stamped", detail));
+                report.add(KeyRow::new(field, key, pod.metadata.field(field).value(key), "stamped", detail));
             }
         }
         report.add_own(pod, context);
@@ -87,12 +86,12 @@ impl KeyExplainer<'_> {
         report
     }
 
-    async fn why_not(&self, pod: &Pod<'_>, edit: &Edit<'_>) -> (&'static str, String) {
+    async fn why_not(&self, pod: &Pod, edit: &Edit<'_>) -> (&'static str, String) {
         let wanted = match &edit.value {
             Some(value) => format!("a new pod would get {value:?} from {}", edit.source),
             None => format!("a new pod would lose it to {}", edit.source),
         };
-        let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.get(field.marker()).is_some());
+        let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.value(field.marker()).is_some());
         if self.live.is_out_of_scope(self.namespace).await {
             ("webhook_not_called", "the webhook's namespaceSelector leaves out this namespace".to_owned())
         } else if self.live.mode == Mode::Audit {
@@ -103,7 +102,7 @@ impl KeyExplainer<'_> {
             ("unknown", format!("{causes}; {wanted}"))
         } else if was_stamped {
             ("changed_since", format!("its source has changed since the pod was made; {wanted}"))
-        } else if changed_after(self.live, self.namespace, edit, &pod.metadata.creation_timestamp).await {
+        } else if changed_after(self.live, self.namespace, edit, pod.metadata.creation_timestamp).await {
             let cause = "its source was edited after the pod was made, so the key is newer or the pod was missed";
             ("changed_since", format!("{cause}; {wanted}"))
         } else {
@@ -144,7 +143,7 @@ impl KeyExplainer<'_> {
         for parent in &context.chain {
             for (key, _) in parent
                 .labels
-                .iter()
+                .pairs()
                 .filter(|(key, _)| held_back::installed(context.settings, Field::Label, key).is_none())
             {
                 let detail = format!("on {parent}, but no policy copies this label");
@@ -153,7 +152,7 @@ impl KeyExplainer<'_> {
         }
     }
 
-    async fn add_actual_gang(&self, pod: &Pod<'_>, context: &Context<'_>, plan: &Plan<'_>, report: &mut PodReport) {
+    async fn add_actual_gang(&self, pod: &Pod, context: &Context<'_>, plan: &Plan<'_>, report: &mut PodReport) {
         let actual = pod.metadata.annotations.filled(names::GROUP_NAME);
         if plan.gang.move_to.is_some() || (actual.is_none() && plan.gang.group().is_some()) {
             let cause = if self.live.mode == Mode::Audit {

@@ -15,7 +15,6 @@ use super::live::{InspectError, Live, Target, pod_of};
 use crate::{
     decide::{
         admission::report::PodReport,
-        context::Mode,
         gang::pending::{
             Diagnosis,
             evidence::{WaitReason, gates, text_at, title_of},
@@ -26,6 +25,7 @@ use crate::{
         pod::Pod,
         pod_group::DEFAULT_QUEUE,
         ray_spec::RayObject,
+        settings::Mode,
     },
     sources::{inventory::search::Search, kube::api_error::ApiError},
 };
@@ -118,7 +118,7 @@ async fn alike_pods(
     live: &Live,
     namespace: &str,
     waiting: &Waiting<'_>,
-    pods: &[&Pod<'_>],
+    pods: &[&Pod],
 ) -> Result<Vec<Explanation>, InspectError> {
     let keys = KeyExplainer { live, namespace };
     let mut sets = Vec::<(_, Explanation)>::new();

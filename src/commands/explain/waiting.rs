@@ -20,6 +20,7 @@ use crate::{
         pod_group::{self, DEFAULT_QUEUE},
         policy::Scheduler,
         queue::QueueFault,
+        string_map::StringMapExt,
     },
     sources::{
         inventory::search::Search,
@@ -78,11 +79,11 @@ impl<'a> Waiting<'a> {
         Ok(Self { live, namespace, unplaced })
     }
 
-    pub fn unplaced(&self, pod: &Pod<'_>) -> Option<&Value> {
+    pub fn unplaced(&self, pod: &Pod) -> Option<&Value> {
         self.unplaced.get(&*pod.metadata.name)
     }
 
-    pub async fn of_pod(&self, pod: &Pod<'_>, report: &PodReport) -> Option<Diagnosis> {
+    pub async fn of_pod(&self, pod: &Pod, report: &PodReport) -> Option<Diagnosis> {
         let Self { live, namespace, .. } = *self;
         let inventory = &live.admitter.inventory;
         let object = self.unplaced(pod)?;
@@ -107,8 +108,8 @@ impl<'a> Waiting<'a> {
             gathered.events.extend(self.events_of(about).await);
         }
         let nodes = live.try_list(&Query::whole(&NODES)).await;
-        let is_member = |other: &&Pod<'_>| match name {
-            Some(_) => other.metadata.annotations.get(names::GROUP_NAME) == name,
+        let is_member = |other: &&Pod| match name {
+            Some(_) => other.metadata.annotations.value(names::GROUP_NAME) == name,
             None => other.metadata.owner_references == pod.metadata.owner_references,
         };
         diagnose(&Evidence {

@@ -9,7 +9,7 @@ use crate::{
         plan::{Plan, plan},
         policy::{require::Shortfalls, selection::Selected},
     },
-    model::{parent::Parent, pod::Pod, policy::Scheduler},
+    model::{parent::Parent, pod::Pod, policy::Scheduler, string_map::StringMapExt},
 };
 
 /// On the `audit_cost` of one review. A policy on trial must make no one wait for an enforced verdict.
@@ -18,8 +18,8 @@ pub const NOT_AUDITED: &str =
     "audit: this is too large for policies in Audit mode to be tried in full; run raystamp audit";
 
 /// Roughly the keys that `try_audited` will look at.
-pub fn audit_cost(pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) -> usize {
-    let own = pod.metadata.labels.iter().len() + pod.metadata.annotations.iter().len();
+pub fn audit_cost(pod: &Pod, context: &Context<'_>, selected: &Selected) -> usize {
+    let own = pod.metadata.labels.len() + pod.metadata.annotations.len();
     selected.audited.len() * (10 + own + key_work(&context.chain))
 }
 
@@ -28,7 +28,7 @@ pub fn key_work(chain: &[Arc<Parent>]) -> usize {
     let weight = |(key, value): (&str, &str)| {
         1 + if value.len() < 256 || held_back::is_snapshot(key) { 0 } else { value.len() / 256 }
     };
-    chain.iter().map(|parent| parent.labels.iter().len() + parent.annotations.iter().map(weight).sum::<usize>()).sum()
+    chain.iter().map(|parent| parent.labels.len() + parent.annotations.pairs().map(weight).sum::<usize>()).sum()
 }
 
 pub struct AuditedChange<'a> {
@@ -45,7 +45,7 @@ impl fmt::Display for AuditedChange<'_> {
 
 /// Also adds to `shortfalls` what those policies require and wouldn't get.
 pub fn try_audited<'a>(
-    pod: &Pod<'_>,
+    pod: &Pod,
     context: &Context<'_>,
     selected: &'a Selected,
     actual: &Plan<'_>,

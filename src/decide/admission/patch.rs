@@ -8,14 +8,14 @@ use crate::{
     model::metadata::{Field, Metadata},
 };
 
-pub fn for_pod(pod: &Metadata<'_>, plan: &Plan<'_>) -> Patch {
+pub fn for_pod(pod: &Metadata, plan: &Plan<'_>) -> Patch {
     let mut patch = for_metadata(&["metadata"], Some(pod), &plan.edits.0);
     patch.0.extend(plan.gang.move_to.map(|scheduler| operation(&["spec"], &["schedulerName"], Some(scheduler.into()))));
     patch
 }
 
 /// `current` is what stands at `location`, if anything does.
-pub fn for_metadata(location: &[&str], current: Option<&Metadata<'_>>, edits: &[Edit<'_>]) -> Patch {
+pub fn for_metadata(location: &[&str], current: Option<&Metadata>, edits: &[Edit<'_>]) -> Patch {
     let mut operations = Vec::new();
     if current.is_none() && !edits.is_empty() {
         operations.push(operation(location, &[], Some(json!({}))));
@@ -51,7 +51,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::decide::{keys::edit::Source, tests::seeded};
+    use crate::{
+        decide::{keys::edit::Source, tests::seeded},
+        model::string_map::string_map,
+    };
 
     proptest! {
         #![proptest_config(seeded(256))]
@@ -59,7 +62,7 @@ mod tests {
         #[test]
         fn any_key_and_value_arrive_as_they_were(key in r#"[a/~"\\\né]{0,6}"#, value in r#"[a/"\\\x00-\x20é]{0,40}"#, filled: bool) {
             let mut object = if filled { json!({"metadata": {"labels": {"own": "1"}}}) } else { json!({}) };
-            let current = filled.then(|| Metadata { labels: [("own", "1")].into_iter().collect(), ..Metadata::default() });
+            let current = filled.then(|| Metadata { labels: string_map([("own", "1")]), ..Metadata::default() });
             let patch = for_metadata(&["metadata"], current.as_ref(), &[Edit::new(Field::Label, &key, &value, Source::Record)]);
             json_patch::patch(&mut object, &patch).unwrap();
             prop_assert_eq!(&object["metadata"]["labels"][&key], &value);

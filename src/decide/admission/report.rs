@@ -17,7 +17,7 @@ use crate::{
         plan::Plan,
         policy::{require::Shortfalls, selection::Selected},
     },
-    model::{metadata::Field, names, pod::Pod, pod_group::GroupFields, requests, role::Role},
+    model::{metadata::Field, names, pod::Pod, pod_group::GroupFields, requests, role::Role, string_map::StringMapExt},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -93,7 +93,7 @@ impl KeyRow {
 }
 
 impl PodReport {
-    pub fn new(pod: &Pod<'_>, context: &Context<'_>, selected: &Selected, plan: &Plan<'_>) -> Self {
+    pub fn new(pod: &Pod, context: &Context<'_>, selected: &Selected, plan: &Plan<'_>) -> Self {
         let mut report = Self {
             policies: selected.enforced.applied.iter().map(|policy| policy.name.clone()).collect(),
             gang: GangReport {
@@ -116,9 +116,9 @@ impl PodReport {
         }
         // Volcano's keys are derived for the pod even though the cluster's copies of them are skipped.
         for skip in plan.skips.iter().filter(|skip| {
-            !matches!(skip.reason, Reason::HeldBack(_)) || pod.metadata.field(skip.field).get(skip.key).is_none()
+            !matches!(skip.reason, Reason::HeldBack(_)) || pod.metadata.field(skip.field).value(skip.key).is_none()
         }) {
-            let value = pod.metadata.field(skip.field).get(skip.key);
+            let value = pod.metadata.field(skip.field).value(skip.key);
             let detail = format!("{} (offered by {})", skip.reason, skip.source);
             report.add(KeyRow::new(skip.field, skip.key, value, skip.reason.code(), detail));
         }
@@ -136,7 +136,7 @@ impl PodReport {
     }
 
     /// What the pod itself shows, with no keys yet.
-    pub fn outline(pod: &Pod<'_>, context: &Context<'_>) -> Self {
+    pub fn outline(pod: &Pod, context: &Context<'_>) -> Self {
         Self {
             role: context.role,
             group: pod.group(context.role).map(str::to_owned),
@@ -153,7 +153,7 @@ impl PodReport {
         }
     }
 
-    pub fn add_own(&mut self, pod: &Pod<'_>, context: &Context<'_>) {
+    pub fn add_own(&mut self, pod: &Pod, context: &Context<'_>) {
         for field in Field::BOTH {
             // An operator's identity labels are on every pod, and are no one's question.
             let is_news = |key: &str| {
@@ -161,7 +161,7 @@ impl PodReport {
                     || matches!(key, names::APPWRAPPER | names::TASK_SPEC)
                     || (field == Field::Label && held_back::installed(context.settings, field, key).is_none())
             };
-            for (key, value) in pod.metadata.field(field).iter().filter(|(key, _)| is_news(key)) {
+            for (key, value) in pod.metadata.field(field).pairs().filter(|(key, _)| is_news(key)) {
                 let derived = [names::GROUP_NAME, names::TASK_SPEC, names::APPWRAPPER].contains(&key)
                     && !pod.metadata.uid.is_empty();
                 let detail = if derived { "derived when the pod was made, or its own" } else { "the pod's own" };

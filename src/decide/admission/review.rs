@@ -10,10 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{
-    metadata::Metadata,
     pod::Incoming,
     policy::POLICY_KIND,
-    text::{Text, printable, shortened},
+    text::{printable, shortened},
 };
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -42,53 +41,33 @@ pub enum ParseError {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a, O: Default + Deserialize<'de>"))]
-struct Envelope<'a, O> {
-    api_version: Text<'a>,
-    kind: Text<'a>,
-    request: Option<Request<'a, O>>,
+#[serde(default, rename_all = "camelCase")]
+struct Envelope<'a> {
+    api_version: String,
+    kind: String,
+    #[serde(borrow)]
+    request: Option<Request<'a>>,
 }
 
-/// `O` is what its objects are read as.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a, O: Default + Deserialize<'de>"))]
-pub struct Request<'a, O> {
-    pub uid: Text<'a>,
-    pub kind: Kind<'a>,
-    pub sub_resource: Text<'a>,
-    pub namespace: Text<'a>,
-    pub name: Text<'a>,
-    pub operation: Text<'a>,
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Request<'a> {
+    pub uid: String,
+    pub kind: Kind,
+    pub sub_resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub operation: String,
     pub dry_run: Option<bool>,
     pub user_info: Unread<'a>,
-    pub object: O,
-    pub old_object: O,
+    /// What is read of these depends on their kind.
+    pub object: Unread<'a>,
+    pub old_object: Unread<'a>,
 }
 
-/// `/mutate` wants the same few fields of every kind, so it reads them with the envelope, in one pass.
-pub type Mutation<'a> = Request<'a, Option<Incoming<'a>>>;
-/// What `/validate` reads of an object depends on its kind.
-pub type Validation<'a> = Request<'a, Unread<'a>>;
-
-impl<'a, O> Request<'a, O> {
+impl Request<'_> {
     pub fn user(&self) -> UserInfo {
         self.user_info.read().unwrap_or_default()
-    }
-
-    /// Takes from the object what the request leaves out, as it does the name of one made with `generateName`.
-    fn complete(&mut self, object: &Metadata<'a>) {
-        let first =
-            |names: [&Text<'a>; 3]| names.into_iter().find(|name| !name.is_empty()).cloned().unwrap_or_default();
-        self.name = first([&self.name, &object.name, &object.generate_name]);
-        self.namespace = first([&self.namespace, &object.namespace, &"default".into()]);
-    }
-}
-
-impl<'a> Validation<'a> {
-    fn read_objects(self) -> Mutation<'a> {
-        let Self { uid, kind, sub_resource, namespace, name, operation, dry_run, user_info, .. } = self;
-        let [object, old_object] = [self.object, self.old_object].map(Unread::read);
-        Request { uid, kind, sub_resource, namespace, name, operation, dry_run, user_info, object, old_object }
     }
 }
 
@@ -108,42 +87,37 @@ impl<'a> Unread<'a> {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Kind<'a> {
-    pub group: Text<'a>,
-    pub kind: Text<'a>,
+#[serde(default)]
+pub struct Kind {
+    pub group: String,
+    pub kind: String,
 }
 
-pub fn validation(body: &[u8]) -> Result<Validation<'_>, ParseError> {
-    let mut request: Validation<'_> = parse(body)?;
-    // A policy has no namespace to default.
-    if (&*request.kind.group, &*request.kind.kind) != POLICY_KIND {
-        request.complete(&request.object.read().and_then(|object: Incoming<'_>| object.metadata).unwrap_or_default());
-    }
-    Ok(request)
-}
-
-pub fn mutation(body: &[u8]) -> Result<Mutation<'_>, ParseError> {
-    let Ok(mut request) = parse::<Option<Incoming<'_>>>(body) else {
-        // If only an object is of the wrong shape, the review still gets an answer.
-        return validation(body).map(Validation::read_objects);
-    };
-    let object = request.object.take();
-    request.complete(object.as_ref().and_then(|object| object.metadata.as_ref()).unwrap_or(&Metadata::default()));
-    Ok(Request { object, ..request })
-}
-
-fn parse<'a, O: Default + Deserialize<'a>>(body: &'a [u8]) -> Result<Request<'a, O>, ParseError> {
-    let envelope: Envelope<'_, O> = serde_json::from_str(str::from_utf8(body)?)
+/// The request, and the fields that every kind of object has, unless those have the wrong shape.
+pub fn parse(body: &[u8]) -> Result<(Request<'_>, Option<Incoming>), ParseError> {
+    let envelope: Envelope<'_> = serde_json::from_str(str::from_utf8(body)?)
         .map_err(|error| if error.is_data() { ParseError::WrongShape(error) } else { ParseError::NotJson(error) })?;
-    if &*envelope.kind != "AdmissionReview" || &*envelope.api_version != API_VERSION {
+    if envelope.kind != "AdmissionReview" || envelope.api_version != API_VERSION {
         return Err(ParseError::WrongKind);
     }
-    let request = envelope.request.ok_or(ParseError::NoRequest)?;
+    let mut request = envelope.request.ok_or(ParseError::NoRequest)?;
     if request.uid.is_empty() {
         return Err(ParseError::NoUid);
     }
-    Ok(request)
+    // The request has no name for an object that is made with `generateName`.
+    let object: Option<Incoming> = request.object.read();
+    if let Some(metadata) = object.as_ref().and_then(|object| object.metadata.as_ref()) {
+        if request.name.is_empty() {
+            request.name = metadata.display_name().to_owned();
+        }
+        if request.namespace.is_empty() {
+            request.namespace.clone_from(&metadata.namespace);
+        }
+    }
+    if request.namespace.is_empty() && (&*request.kind.group, &*request.kind.kind) != POLICY_KIND {
+        request.namespace = "default".to_owned();
+    }
+    Ok((request, object))
 }
 
 /// An answer. The default allows the object unchanged.

@@ -22,9 +22,9 @@ use crate::{
     model::{
         expected_pods::ExpectedPod,
         metadata::Field,
-        pairs::Pairs,
         pod::Pod,
         ray_spec::{GROUP_LIMIT, RayObject},
+        string_map::{StringMap, StringMapExt},
         switches::Switches,
     },
 };
@@ -60,7 +60,7 @@ pub enum Consequence {
 }
 
 impl Assessment {
-    pub fn new(object: &RayObject<'_>, expected_pods: &[ExpectedPod<'_>], audit_budget: usize) -> Self {
+    pub fn new(object: &RayObject, expected_pods: &[ExpectedPod], audit_budget: usize) -> Self {
         let annotations = &object.metadata.annotations;
         let globs = expected_pods.first().map(|first| Switches::of(&first.chain));
         let globs = globs.map_or(0, |switches| switches.exclude.entries().len() + switches.copy_labels.entries().len());
@@ -70,7 +70,7 @@ impl Assessment {
             let rule = held_back::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
             Some((key.to_owned(), rule))
         };
-        let undelivered = annotations.iter().filter(|_| work <= WORK_LIMIT).filter_map(meant_for_pods).collect();
+        let undelivered = annotations.pairs().filter(|_| work <= WORK_LIMIT).filter_map(meant_for_pods).collect();
         Self {
             work,
             undelivered,
@@ -88,7 +88,7 @@ impl Assessment {
         self.audit_budget.is_some()
     }
 
-    pub fn add(&mut self, pod: &Pod<'_>, context: &Context<'_>, selected: &Selected) {
+    pub fn add(&mut self, pod: &Pod, context: &Context<'_>, selected: &Selected) {
         let policies = &selected.enforced;
         if self.is_oversize() {
             self.audit_budget.take_if(|_| !selected.audited.is_empty());
@@ -158,8 +158,8 @@ impl Assessment {
     }
 
     /// Advice on each new annotation that is plainly meant for pods, and won't reach any.
-    pub fn held_back(&self, before: Option<&Pairs<'_>>) -> Vec<String> {
-        let new = self.undelivered.iter().filter(|(key, _)| before.is_none_or(|before| before.get(key).is_none()));
+    pub fn held_back(&self, before: Option<&StringMap>) -> Vec<String> {
+        let new = self.undelivered.iter().filter(|(key, _)| before.is_none_or(|before| before.value(key).is_none()));
         let advice = |(key, rule): &(String, &Rule)| {
             let by_policy =
                 if rule.class == Class::ByName { ", or have a RayPodPolicy name it in annotations.copy" } else { "" };

@@ -12,10 +12,10 @@ use crate::{
         key_source::KeySource,
         metadata::Field,
         names,
-        pairs::Pairs,
         parent::Parent,
         pod_group::{GroupFields, Topology, VOLCANO_KEYS},
         policy::Scheduler,
+        string_map::{StringMap, StringMapExt},
         switches::Switches,
     },
 };
@@ -24,8 +24,8 @@ use crate::{
 pub struct Speaker<'a> {
     pub name: String,
     pub is_template: bool,
-    pub labels: Pairs<'a>,
-    pub annotations: Pairs<'a>,
+    pub labels: StringMap,
+    pub annotations: StringMap,
     pub priority_class: &'a str,
 }
 

@@ -11,6 +11,7 @@ use crate::model::{
     quantity::Quantity,
     requests::{Resources, combine},
     role::{HEAD_GROUP, Role},
+    string_map::StringMapExt,
 };
 
 /// `minMember` is an int32.
@@ -19,7 +20,7 @@ const MEMBER_LIMIT: u32 = i32::MAX.unsigned_abs();
 /// A pod of the cluster that exists, or is being admitted.
 #[derive(Clone, Copy)]
 pub struct Peer<'a> {
-    pub pod: &'a Pod<'a>,
+    pub pod: &'a Pod,
     pub role: Role,
     /// A pod outside the gang never joins it later.
     pub is_member: bool,

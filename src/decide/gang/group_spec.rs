@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     decide::{
-        context::Settings,
         keys::{held_back, markers::marked},
         policy::selection::{PolicySet, Selectable, Selection},
     },
@@ -31,6 +30,8 @@ use crate::{
         queue::RuntimeClass,
         requests,
         role::{HEAD_GROUP, Role},
+        settings::Settings,
+        string_map::{StringMapExt, string_map},
         switches::Switches,
         syntax,
     },
@@ -154,8 +155,8 @@ impl GangFacts<'_> {
                 format!("the template of the group {}", template.group)
             },
             is_template: true,
-            labels: template.labels.iter().collect(),
-            annotations: template.annotations.iter().collect(),
+            labels: template.labels.clone(),
+            annotations: template.annotations.clone(),
             priority_class: &template.priority_class,
         });
         // The newest pod of each group is enough to show what another webhook or operator adds.
@@ -164,7 +165,7 @@ impl GangFacts<'_> {
             (
                 peer.role,
                 peer.pod.group(peer.role),
-                Reverse(&*peer.pod.metadata.creation_timestamp),
+                Reverse(peer.pod.metadata.creation_timestamp),
                 &*peer.pod.metadata.name,
             )
         });
@@ -172,7 +173,7 @@ impl GangFacts<'_> {
         let pods = members.into_iter().map(|Peer { pod, .. }| {
             let own = |field: Field| {
                 let stamped = marked(&pod.metadata, field);
-                pod.metadata.field(field).iter().filter(|(key, _)| !stamped.contains(key)).collect()
+                string_map(pod.metadata.field(field).pairs().filter(|(key, _)| !stamped.contains(key)))
             };
             Speaker {
                 name: "the pod".to_owned(),

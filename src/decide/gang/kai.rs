@@ -7,12 +7,12 @@ use crate::{
         keys::edit::{Edit, Source},
         policy::selection::Selection,
     },
-    model::{chain, metadata::Field, names, pod::Pod, policy::Scheduler},
+    model::{chain, metadata::Field, names, pod::Pod, policy::Scheduler, string_map::StringMapExt},
 };
 
 /// The pod's place, and the edits that give it that place.
 pub fn place<'a>(
-    pod: &'a Pod<'a>,
+    pod: &'a Pod,
     context: &'a Context<'a>,
     policies: &'a Selection,
     move_to: Option<&'a str>,

@@ -12,6 +12,7 @@ use crate::{
         pod::Pod,
         pod_group::Manager,
         policy::Scheduler,
+        string_map::StringMapExt,
     },
 };
 
@@ -93,7 +94,7 @@ impl Gang<'_> {
     }
 
     /// What the policies ask of this pod's scheduler or queue, and don't get.
-    pub fn unapplied(&self, pod: &Pod<'_>, context: &Context<'_>, policies: &Selection) -> Option<Unapplied> {
+    pub fn unapplied(&self, pod: &Pod, context: &Context<'_>, policies: &Selection) -> Option<Unapplied> {
         let unapplied =
             |policy: &str, wanted: String, cause: String| Some(Unapplied { policy: policy.to_owned(), wanted, cause });
         let current = pod.scheduler().filter(|_| context.role.is_node())?;

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    decide::{
-        context::{Context, Settings},
-        policy::selection::Selection,
-    },
+    decide::{context::Context, policy::selection::Selection},
     model::{
         chain,
         metadata::Field,
@@ -15,6 +12,7 @@ use crate::{
         pod::Pod,
         policy::Scheduler,
         role::Role,
+        settings::Settings,
     },
 };
 
@@ -60,6 +58,6 @@ pub fn choose<'a>(
     }
 }
 
-pub fn for_pod<'a>(pod: &Pod<'_>, context: &Context<'a>, policies: &Selection) -> Choice<'a> {
+pub fn for_pod<'a>(pod: &Pod, context: &Context<'a>, policies: &Selection) -> Choice<'a> {
     choose(context.role, pod.scheduler(), &context.chain, context.settings, policies)
 }

@@ -18,6 +18,7 @@ use crate::{
         pod_group::{self, GroupOwner, Manager, PodGroup},
         policy::Scheduler,
         role::{HEAD_GROUP, Role},
+        string_map::StringMapExt,
     },
 };
 
@@ -45,7 +46,7 @@ pub fn our_group(context: &Context<'_>) -> Result<String, &'static str> {
 }
 
 /// The PodGroups to look for, best first.
-pub fn candidates(pod: &Pod<'_>, context: &Context<'_>) -> Vec<String> {
+pub fn candidates(pod: &Pod, context: &Context<'_>) -> Vec<String> {
     if let Some(own) = pod.metadata.annotations.filled(names::GROUP_NAME) {
         return vec![own.to_owned()];
     }
@@ -63,10 +64,10 @@ pub fn kuberay_groups<'a>(cluster: Option<&'a Parent>, name: Option<&'a str>) ->
 
 /// Whether a candidate that exists is one for this pod. KubeRay gives the same name to the groups of a RayJob and of a
 /// RayCluster that share a name, and to those of an object and of its successor.
-pub fn may_join(pod: &Pod<'_>, context: &Context<'_>, group: &PodGroup) -> bool {
+pub fn may_join(pod: &Pod, context: &Context<'_>, group: &PodGroup) -> bool {
     let mut holders =
         std::iter::once(&pod.metadata.annotations).chain(context.cluster().map(|cluster| &cluster.annotations));
-    let is_named = holders.any(|annotations| annotations.get(names::GROUP_NAME) == Some(&group.name));
+    let is_named = holders.any(|annotations| annotations.value(names::GROUP_NAME) == Some(&group.name));
     let is_of_chain = |owner: &GroupOwner| {
         let GroupOwner::Ray(owner) = owner else { return false };
         // Objects from files may have no uid.
@@ -85,7 +86,7 @@ pub fn may_join(pod: &Pod<'_>, context: &Context<'_>, group: &PodGroup) -> bool 
 
 /// The pod's place, and the edits that give it that place. They stand or fall together.
 pub fn place<'a>(
-    pod: &'a Pod<'a>,
+    pod: &'a Pod,
     context: &'a Context<'a>,
     policies: &Selection,
     move_to: Option<&'a str>,
@@ -130,7 +131,7 @@ pub fn place<'a>(
     }
     // The controller watches pods by label, and would release a group whose members it can't see.
     let mut watched = context.settings.watched_labels();
-    if gang.group().is_some_and(is_ours) && !watched.any(|key| pod.metadata.labels.get(key).is_some()) {
+    if gang.group().is_some_and(is_ours) && !watched.any(|key| pod.metadata.labels.value(key).is_some()) {
         edits.push(Edit::new(Field::Label, names::GANG_MEMBER, "true", Source::Record));
     }
     (gang, edits)

@@ -6,20 +6,15 @@ use super::edit::{Edit, Source};
 use crate::model::{
     metadata::{Field, Metadata},
     names,
-    pairs::Pairs,
     parent::{Parent, ParentKind},
+    string_map::StringMapExt,
     workload::Workload,
 };
 
 const RECORDS: [&str; 2] = [names::CREATOR, names::WORKLOAD];
 
 /// `owners` are the Ray objects above it, if `user` is their operator. `None` if that can't be told.
-pub fn for_new(
-    kind: ParentKind,
-    object: &Metadata<'_>,
-    user: &str,
-    owners: Option<&[Arc<Parent>]>,
-) -> Vec<Edit<'static>> {
+pub fn for_new(kind: ParentKind, object: &Metadata, user: &str, owners: Option<&[Arc<Parent>]>) -> Vec<Edit<'static>> {
     let own = Workload { kind: kind.name(), name: &object.name, creator: user };
     let workload = owners.map(|owners| {
         Workload::recorded(owners).or_else(|| owners.last().map(|top| Workload::of(top))).unwrap_or(own).to_string()
@@ -29,27 +24,27 @@ pub fn for_new(
 
 /// Whether a new object has both records, and they are not those of another object that it was cloned from. A backup
 /// tool brings objects back like that.
-pub fn has_own_records(kind: ParentKind, object: &Metadata<'_>) -> bool {
-    let workload = object.annotations.get(names::WORKLOAD).and_then(Workload::parse);
+pub fn has_own_records(kind: ParentKind, object: &Metadata) -> bool {
+    let workload = object.annotations.value(names::WORKLOAD).and_then(Workload::parse);
     let is_own = |top: Workload<'_>| top.kind != kind.name() || top.name.is_empty() || top.name == &*object.name;
-    object.annotations.get(names::CREATOR).is_some() && workload.is_some_and(is_own)
+    object.annotations.value(names::CREATOR).is_some() && workload.is_some_and(is_own)
 }
 
 /// Puts the records back where an update replaced all annotations without meaning to change these: `kubectl replace`
 /// leaves them out, and KubeRay gives a RayService's cluster those of its `owner`. The chart's admission policy judges
 /// every other change.
-pub fn for_update<'a>(object: &Metadata<'_>, before: &'a Metadata<'_>, owner: Option<&Parent>) -> Vec<Edit<'a>> {
-    let given = RECORDS.map(|key| object.annotations.get(key));
-    let are_owners = owner.is_some_and(|owner| given == RECORDS.map(|key| owner.annotations.get(key)));
+pub fn for_update<'a>(object: &Metadata, before: &'a Metadata, owner: Option<&Parent>) -> Vec<Edit<'a>> {
+    let given = RECORDS.map(|key| object.annotations.value(key));
+    let are_owners = owner.is_some_and(|owner| given == RECORDS.map(|key| owner.annotations.value(key)));
     if given != [None, None] && !are_owners {
         return Vec::new();
     }
-    edits(object, RECORDS.map(|key| before.annotations.get(key).map(Into::into)))
+    edits(object, RECORDS.map(|key| before.annotations.value(key).map(Into::into)))
 }
 
-fn edits<'a>(object: &Metadata<'_>, values: [Option<Cow<'a, str>>; 2]) -> Vec<Edit<'a>> {
+fn edits<'a>(object: &Metadata, values: [Option<Cow<'a, str>>; 2]) -> Vec<Edit<'a>> {
     let changed =
-        RECORDS.into_iter().zip(values).filter(|(key, value)| object.annotations.get(key) != value.as_deref());
+        RECORDS.into_iter().zip(values).filter(|(key, value)| object.annotations.value(key) != value.as_deref());
     changed.map(|(key, value)| Edit::of(Field::Annotation, key, value, Source::Record)).collect()
 }
 
@@ -59,14 +54,14 @@ pub fn outdated_records(chain: &[Arc<Parent>]) -> Vec<(&Arc<Parent>, String)> {
     let Some((top, below)) = chain.split_last() else { return Vec::new() };
     let workload = Workload::recorded(chain).unwrap_or_else(|| Workload::of(top));
     let is_outdated = |object: &&Arc<Parent>| {
-        let own = object.annotations.get(names::WORKLOAD).and_then(Workload::parse);
+        let own = object.annotations.value(names::WORKLOAD).and_then(Workload::parse);
         own.map_or("", |own| own.creator) != workload.creator
     };
     below.iter().filter(is_outdated).map(|object| (object, workload.to_string())).collect()
 }
 
 /// Gives an object the creator that `/mutate` would have, where that hasn't acted: in a file, or in audit mode.
-pub fn assume_creator(object: &mut Metadata<'_>, user: &str) {
-    let given = object.annotations.iter().filter(|(key, _)| !RECORDS.contains(key));
-    object.annotations = given.chain([(names::CREATOR, user)]).collect::<Pairs<'_>>().into_owned();
+pub fn assume_creator(object: &mut Metadata, user: &str) {
+    object.annotations.remove(names::WORKLOAD);
+    object.annotations.insert(names::CREATOR.to_owned(), user.to_owned());
 }

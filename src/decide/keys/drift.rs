@@ -12,13 +12,14 @@ use super::{
     record::{self, Record},
 };
 use crate::{
-    decide::{context::Settings, plan::Plan},
+    decide::plan::Plan,
     model::{
         metadata::{Field, Metadata},
         names,
-        pairs::Pairs,
         pod::Pod,
         policy::Scheduler,
+        settings::Settings,
+        string_map::StringMapExt,
         syntax::ANNOTATIONS_LIMIT,
     },
 };
@@ -57,8 +58,8 @@ pub struct Change {
 }
 
 impl Change {
-    fn of(pod: &Metadata<'_>, field: Field, key: &str, to: Option<&str>) -> Option<Self> {
-        let from = pod.field(field).get(key);
+    fn of(pod: &Metadata, field: Field, key: &str, to: Option<&str>) -> Option<Self> {
+        let from = pod.field(field).value(key);
         (from != to).then(|| Self {
             field,
             key: key.to_owned(),
@@ -69,36 +70,26 @@ impl Change {
 }
 
 /// The keys that raystamp may take back from a pod, going by its marker.
-pub fn written<'a>(pod: &'a Metadata<'_>, field: Field, settings: &Settings) -> BTreeSet<&'a str> {
+pub fn written<'a>(pod: &'a Metadata, field: Field, settings: &Settings) -> BTreeSet<&'a str> {
     let mut keys = marked(pod, field);
     keys.retain(|key| held_back::installed(settings, field, key).is_none_or(|rule| rule.class == Class::ByName));
     keys
 }
 
 /// The pod as it came to the webhook, as far as can be told. Planning for this gives what it would get now.
-pub fn unstamped<'a>(pod: &'a Pod<'a>, settings: &Settings) -> Pod<'a> {
-    let own = |field: Field| -> Pairs<'a> {
-        let mut ours = written(&pod.metadata, field, settings);
-        ours.extend(Field::BOTH.map(Field::marker).into_iter().filter(|_| field == Field::Annotation));
-        pod.metadata.field(field).iter().filter(|(key, _)| !ours.contains(key)).collect()
-    };
-    let metadata = Metadata {
-        labels: own(Field::Label),
-        annotations: own(Field::Annotation),
-        owner_references: pod.metadata.owner_references.clone(),
-        ..Metadata::default()
-    };
-    Pod {
-        metadata,
-        scheduler: pod.scheduler.clone(),
-        priority_class: pod.priority_class.clone(),
-        is_placed: pod.is_placed,
+pub fn unstamped(pod: &Pod, settings: &Settings) -> Pod {
+    let mut bare = pod.clone();
+    for field in Field::BOTH {
+        let ours = written(&pod.metadata, field, settings);
+        field.pick(&mut bare.metadata.annotations, &mut bare.metadata.labels).retain(|key, _| !ours.contains(&**key));
+        bare.metadata.annotations.remove(field.marker());
     }
+    bare
 }
 
 impl Drift {
     /// `plan` is for the pod's `unstamped` form.
-    pub fn new(pod: &Pod<'_>, settings: &Settings, plan: &Plan<'_>, limits: &Limits<'_>) -> Self {
+    pub fn new(pod: &Pod, settings: &Settings, plan: &Plan<'_>, limits: &Limits<'_>) -> Self {
         let pod = &pod.metadata;
         let edits = &plan.edits;
         let mut drift = Self::default();
@@ -121,7 +112,7 @@ impl Drift {
             let known = written.iter().copied().chain(stored.keys(field)).chain(plan.record.keys(field));
             let unedited: BTreeSet<&str> = known.filter(|key| edits.get(field, key).is_none()).collect();
             for key in edited.chain(unedited).filter(|key| !names::is_bookkeeping(key)) {
-                let has = pod.field(field).get(key);
+                let has = pod.field(field).value(key);
                 let wanted = match edits.get(field, key) {
                     Some(edit) => edit.value.as_deref(),
                     None if written.contains(key) => None,
@@ -181,7 +172,7 @@ impl Drift {
     }
 
     /// A merge patch that applies only to the version of the pod that was compared.
-    pub fn patch(&self, pod: &Metadata<'_>) -> Value {
+    pub fn patch(&self, pod: &Metadata) -> Value {
         let map = |field: Field| -> Value {
             self.changes
                 .iter()
@@ -193,16 +184,16 @@ impl Drift {
         json!({"metadata": {"uid": *pod.uid, "resourceVersion": *pod.resource_version, "annotations": map(Field::Annotation), "labels": map(Field::Label)}})
     }
 
-    fn size_without_record(&self, pod: &Metadata<'_>) -> usize {
+    fn size_without_record(&self, pod: &Metadata) -> usize {
         let changes = || self.changes.iter().filter(|change| change.field == Field::Annotation);
         let size = |key: &str, value: &Option<String>| value.as_ref().map_or(0, |value| key.len() + value.len());
         let added: usize = changes().map(|change| size(&change.key, &change.to)).sum();
-        let others = pod.annotations.iter().filter(|(key, _)| !record::is_part(key));
+        let others = pod.annotations.pairs().filter(|(key, _)| !record::is_part(key));
         (others.map(|(key, value)| key.len() + value.len()).sum::<usize>() + added)
             .saturating_sub(changes().map(|change| size(&change.key, &change.from)).sum())
     }
 
-    fn note(&mut self, pod: &Metadata<'_>, field: Field, key: &str, to: Option<&str>) {
+    fn note(&mut self, pod: &Metadata, field: Field, key: &str, to: Option<&str>) {
         let Some(change) = Change::of(pod, field, key, to) else { return };
         self.changes.push(change);
         if injectors::is_switch(key) || held_back::domains(key).any(|domain| READ_AT_CREATION.contains(&domain)) {

@@ -8,6 +8,7 @@ use crate::model::{
     names,
     parent::Parent,
     policy::{Fact, Origin},
+    string_map::StringMapExt,
 };
 
 /// Sorted by field, then key.
@@ -24,8 +25,8 @@ impl<'a> Edits<'a> {
     }
 
     /// The value that `pod` ends up with.
-    pub fn value<'s>(&'s self, pod: &'s Metadata<'_>, field: Field, key: &str) -> Option<&'s str> {
-        self.get(field, key).map_or_else(|| pod.field(field).get(key), |edit| edit.value.as_deref())
+    pub fn value<'s>(&'s self, pod: &'s Metadata, field: Field, key: &str) -> Option<&'s str> {
+        self.get(field, key).map_or_else(|| pod.field(field).value(key), |edit| edit.value.as_deref())
     }
 }
 

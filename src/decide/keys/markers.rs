@@ -10,11 +10,12 @@ use super::{
 use crate::model::{
     metadata::{Field, Metadata},
     names,
+    string_map::StringMapExt,
     syntax::ANNOTATIONS_LIMIT,
 };
 
 pub struct AnnotationBudget<'a> {
-    pod: &'a Metadata<'a>,
+    pod: &'a Metadata,
     /// The size of the pod's annotations with every edit so far: with the markers, and without the record.
     size: usize,
     annotations: BTreeSet<&'a str>,
@@ -24,15 +25,15 @@ pub struct AnnotationBudget<'a> {
 
 /// The keys that a pod's marker says raystamp wrote. Whoever creates the pod can write the marker,
 /// so it counts only for keys that are there and that raystamp could have written.
-pub fn marked<'a>(pod: &'a Metadata<'_>, field: Field) -> BTreeSet<&'a str> {
-    let listed = pod.annotations.get(field.marker()).into_iter().flat_map(|list| list.split(','));
-    listed.filter(|key| pod.field(field).get(key).is_some() && !held_back::is_never(field, key)).collect()
+pub fn marked<'a>(pod: &'a Metadata, field: Field) -> BTreeSet<&'a str> {
+    let listed = pod.annotations.value(field.marker()).into_iter().flat_map(|list| list.split(','));
+    listed.filter(|key| pod.field(field).value(key).is_some() && !held_back::is_never(field, key)).collect()
 }
 
 impl<'a> AnnotationBudget<'a> {
     /// A listed key whose value isn't ours was rewritten by a later webhook, and is that webhook's from now on.
-    pub fn new(pod: &'a Metadata<'a>, skips: &[Skip<'_>]) -> Self {
-        let others = pod.annotations.iter().filter(|(key, _)| !names::is_marker(key) && !record::is_part(key));
+    pub fn new(pod: &'a Metadata, skips: &[Skip<'_>]) -> Self {
+        let others = pod.annotations.pairs().filter(|(key, _)| !names::is_marker(key) && !record::is_part(key));
         let mut budget = Self {
             pod,
             size: others.map(|(key, value)| key.len() + value.len()).sum(),
@@ -93,14 +94,14 @@ impl<'a> AnnotationBudget<'a> {
     /// The record gets the room that is left.
     pub fn into_edits(mut self, record: &Record<'_>) -> Edits<'a> {
         for (field, key, value) in record.entries(ANNOTATIONS_LIMIT.saturating_sub(self.size)) {
-            if value.as_deref() != self.pod.field(field).get(key) {
+            if value.as_deref() != self.pod.field(field).value(key) {
                 self.edits.push(Edit::of(field, key, value.map(Into::into), Source::Record));
             }
         }
         for field in Field::BOTH {
             let keys: Vec<&str> = Vec::from_iter(std::mem::take(self.listed(field)));
             let list = (!keys.is_empty()).then(|| keys.join(","));
-            if list.as_deref() != self.pod.annotations.get(field.marker()) {
+            if list.as_deref() != self.pod.annotations.value(field.marker()) {
                 self.edits.push(Edit::of(Field::Annotation, field.marker(), list.map(Into::into), Source::Record));
             }
         }
@@ -113,7 +114,7 @@ impl<'a> AnnotationBudget<'a> {
             return size;
         }
         let entry = |value: Option<&str>| value.map_or(0, |value| edit.key.len() + value.len());
-        (size + entry(edit.value.as_deref())).saturating_sub(entry(self.pod.annotations.get(edit.key)))
+        (size + entry(edit.value.as_deref())).saturating_sub(entry(self.pod.annotations.value(edit.key)))
     }
 
     fn cost_of_listing(&mut self, field: Field, key: &str) -> usize {

@@ -10,6 +10,7 @@ use crate::{
         metadata::{Field, Metadata},
         names,
         pod::Pod,
+        string_map::StringMapExt,
     },
 };
 
@@ -41,7 +42,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// What can't be read is passed over.
-    pub fn read(pod: &'a Metadata<'_>) -> Self {
+    pub fn read(pod: &'a Metadata) -> Self {
         let entries = |key: &str| pod.annotations.filled(key).into_iter().flat_map(|list| list.split(','));
         let listed = |field: Field| entries(field.protected_list()).map(move |key| (field, key));
         let source = |entry: &'a str| {
@@ -52,8 +53,8 @@ impl<'a> Record<'a> {
         Self {
             protected: Field::BOTH.into_iter().flat_map(listed).collect(),
             sources: entries(names::SOURCES).filter_map(source).collect(),
-            stamped_as: pod.labels.get(names::STAMPED_AS).map(str::to_owned),
-            protects_every_key: pod.labels.get(names::PROTECTED) == Some(EVERY_KEY),
+            stamped_as: pod.labels.value(names::STAMPED_AS).map(str::to_owned),
+            protects_every_key: pod.labels.value(names::PROTECTED) == Some(EVERY_KEY),
         }
     }
 
@@ -111,7 +112,7 @@ impl<'a> Record<'a> {
 }
 
 /// What policies select a pod by, and take its facts from. A tenant can edit all of it on a stored pod.
-pub fn identity(pod: &Pod<'_>, context: &Context<'_>) -> String {
+pub fn identity(pod: &Pod, context: &Context<'_>) -> String {
     let parent = context.chain.first().map(|parent| &*parent.name);
     let parts = [Some(context.role.name()), pod.group(context.role), parent];
     legalised(&parts.into_iter().flatten().collect::<Vec<_>>().join("_")).into_owned()

@@ -3,7 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{rules::Policy, selection::Selectable};
-use crate::model::{metadata::Field, pairs::Pairs, selector::Selector};
+use crate::model::{
+    metadata::Field,
+    selector::Selector,
+    string_map::{StringMap, StringMapExt},
+};
 
 /// The places of policies in a list, by the key and then the value of a label that they require.
 type ByLabel = BTreeMap<String, BTreeMap<String, Vec<usize>>>;
@@ -46,10 +50,12 @@ impl LabelIndex {
 }
 
 /// An object that couldn't be found may have any `labels`.
-fn add_matches(places: &mut Vec<usize>, by_label: &ByLabel, labels: Option<&Pairs<'_>>) {
+fn add_matches(places: &mut Vec<usize>, by_label: &ByLabel, labels: Option<&StringMap>) {
     for (key, by_value) in by_label {
         match labels {
-            Some(labels) => places.extend(labels.get(key).and_then(|value| by_value.get(value)).into_iter().flatten()),
+            Some(labels) => {
+                places.extend(labels.value(key).and_then(|value| by_value.get(value)).into_iter().flatten())
+            }
             None => places.extend(by_value.values().flatten()),
         }
     }

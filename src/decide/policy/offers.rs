@@ -15,9 +15,9 @@ use crate::{
         chain,
         metadata::Field,
         names,
-        pairs::Pairs,
         parent::Parent,
         policy::{Fact, Origin},
+        string_map::{StringMap, StringMapExt},
         workload::Workload,
     },
 };
@@ -112,8 +112,9 @@ pub fn gather<'a>(field: Field, context: &'a Context<'_>, policies: &'a Selectio
 }
 
 fn entries<'a>(context: &'a Context<'_>, origin: Origin, field: Field) -> Vec<(Holder<'a>, &'a str, &'a str)> {
-    let of =
-        |holder: Holder<'a>, pairs: &'a Pairs<'_>| pairs.iter().map(move |(key, value)| (holder, key, value)).collect();
+    let of = |holder: Holder<'a>, pairs: &'a StringMap| {
+        pairs.pairs().map(move |(key, value)| (holder, key, value)).collect()
+    };
     match (origin, &context.namespace, &context.appwrapper) {
         (Origin::Parent, ..) => chain::entries(&context.chain, field)
             .map(|(parent, key, value)| (Holder::Parent(parent), key, value))

@@ -18,11 +18,12 @@ use crate::{
         metadata::Field,
         pod::Pod,
         policy::{Fact, Origin},
+        string_map::StringMapExt,
     },
 };
 
 pub fn choose<'a>(
-    pod: &'a Pod<'_>,
+    pod: &'a Pod,
     context: &'a Context<'_>,
     policies: &'a Selection,
     skips: &mut Vec<Skip<'a>>,
@@ -35,7 +36,7 @@ pub fn choose<'a>(
         offers.sort_by_key(|offer| (offer.key, offer.rank));
         edits.extend(offers.chunk_by(|a, b| a.key == b.key).filter_map(|rivals| contest.settle(rivals, skips, claims)));
         let is_unoffered = |key: &&str| offers.binary_search_by(|offer| offer.key.cmp(key)).is_err();
-        let own = pod.metadata.field(field).iter().map(|(key, _)| key);
+        let own = pod.metadata.field(field).pairs().map(|(key, _)| key);
         edits.extend(own.filter(is_unoffered).filter_map(|key| contest.reserve(key)));
         for policy in &policies.applied {
             let exclusive = policy.rules(field).copy.iter().filter(|copy| copy.exclusive);
@@ -50,7 +51,7 @@ pub fn choose<'a>(
 /// One map of one pod.
 struct Contest<'a, 'p> {
     field: Field,
-    pod: &'a Pod<'p>,
+    pod: &'a Pod,
     context: &'a Context<'p>,
     policies: &'a Selection,
 }
@@ -59,7 +60,7 @@ impl<'a> Contest<'a, '_> {
     /// `rivals` are the offers for one key, strongest first.
     fn settle(&self, rivals: &[Offer<'a>], skips: &mut Vec<Skip<'a>>, claims: &mut Vec<Claim<'a>>) -> Option<Edit<'a>> {
         let key = rivals.first()?.key;
-        let own = self.pod.metadata.field(self.field).get(key);
+        let own = self.pod.metadata.field(self.field).value(key);
         let skip =
             |offer: &Offer<'a>, reason: Reason<'a>| Skip { field: self.field, key, source: offer.source, reason };
         let mut refused = None;
@@ -102,7 +103,7 @@ impl<'a> Contest<'a, '_> {
     }
 
     fn removal(&self, key: &'a str, source: Source<'a>) -> Option<Edit<'a>> {
-        self.pod.metadata.field(self.field).get(key)?;
+        self.pod.metadata.field(self.field).value(key)?;
         let is_ordinary = held_back::installed(self.context.settings, self.field, key).is_none();
         is_ordinary.then_some(Edit { is_forced: true, ..Edit::of(self.field, key, None, source) })
     }
@@ -121,7 +122,7 @@ impl<'a> Contest<'a, '_> {
                 self.pod
                     .metadata
                     .annotations
-                    .get(key)
+                    .value(key)
                     .or_else(|| Some(chain::find(&context.chain, Field::Annotation, key)?.0))
             };
             held_back::sidecar(context.role, offer.key, value, setting).filter(|_| !offer.by_name).map(Reason::HeldBack)
@@ -143,7 +144,7 @@ impl<'a> Contest<'a, '_> {
 }
 
 /// Where to put a value so that the pod gets it under this key, as the end of a sentence.
-pub fn way_in(pod: &Pod<'_>, field: Field, key: &str, context: &Context<'_>, policies: &Selection) -> String {
+pub fn way_in(pod: &Pod, field: Field, key: &str, context: &Context<'_>, policies: &Selection) -> String {
     let is_open = |by_name: bool| {
         held_back_reason(field, key, by_name, context).is_none() && policies.excluded_by(field, key).is_none()
     };
@@ -166,7 +167,7 @@ pub fn way_in(pod: &Pod<'_>, field: Field, key: &str, context: &Context<'_>, pol
     let rule = match policies.exclusive(field, key) {
         Some((_, rule)) => Some(rule),
         // The pod's own empty value would win over a copy.
-        None if pod.metadata.field(field).get(key).is_some() => None,
+        None if pod.metadata.field(field).value(key).is_some() => None,
         None if is_inherited => return format!("add it to the Ray object's metadata.{}", field.plural()),
         None => copies().min_by_key(|copy| copy.from != Origin::Parent),
     };

@@ -45,7 +45,7 @@ impl Shortfalls {
     /// Adds what this pod lacks after `edits`. `only` narrows that to one policy's requirements.
     pub fn add(
         &mut self,
-        pod: &Pod<'_>,
+        pod: &Pod,
         context: &Context<'_>,
         policies: &Selection,
         edits: &Edits<'_>,

@@ -37,7 +37,7 @@ pub struct Selectable<'a> {
 }
 
 impl<'a> Selectable<'a> {
-    pub fn of(pod: &'a Pod<'_>, context: &'a Context<'_>) -> Self {
+    pub fn of(pod: &'a Pod, context: &'a Context<'_>) -> Self {
         let parent = context.chain.first().map(|parent| &**parent);
         Self { role: context.role, group: pod.group(context.role), parent, namespace: context.namespace.as_deref() }
     }

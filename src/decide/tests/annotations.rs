@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::settings::Settings;
 
 #[test]
 fn the_pod_wins_then_the_nearest_parent() {
@@ -90,10 +91,10 @@ fn the_chain_ends_quietly_at_an_owner_that_is_unknown_gone_or_itself() {
 #[test]
 fn any_parent_label_finds_the_cluster_unless_that_is_turned_off() {
     let objects = [cluster(json!({"a": "1"}))];
-    for key in settings().parent_labels {
+    for key in settings().cluster_labels() {
         let pod = json!({"metadata": {"labels": {key: "c"}}, "spec": {}});
         assert_eq!(stamp(&objects, &pod).annotation("a"), Some("1"));
-        let off = admitter(&objects, Settings { parent_labels: vec![], ..settings() });
+        let off = admitter(&objects, Settings { parent_by_label: false, ..settings() });
         assert!(stamp_from(&off, &pod).patch.is_empty());
     }
 }

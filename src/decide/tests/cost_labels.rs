@@ -11,6 +11,7 @@ use crate::{
     model::{
         metadata::Metadata,
         parent::{Parent, ParentKind},
+        settings::Settings,
         syntax,
     },
 };
@@ -54,7 +55,7 @@ fn owners(kind: &'static str) -> impl Strategy<Value = Value> {
     select(vec![json!({}), json!({"metadata": {"ownerReferences": []}}), owned_by(bobs), owned_by("nobodys")])
 }
 
-fn metadata(object: &Value) -> Metadata<'_> {
+fn metadata(object: &Value) -> Metadata {
     Metadata::deserialize(&object["metadata"]).unwrap()
 }
 

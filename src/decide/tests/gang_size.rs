@@ -8,6 +8,7 @@ use crate::{
         names::{GROUP_NAME, RAY_REPLICA, TASK_SPEC},
         pod_group::GangSize,
         requests::spelled,
+        string_map::StringMapExt,
     },
 };
 
@@ -33,8 +34,13 @@ pub fn size_with(objects: &[Value], pods: &[Value], only_placed: Option<OnlyPlac
     let pods: Vec<_> = pods.iter().map(view).collect();
     let peer = |pod| {
         let pod: &Pod = pod;
-        let is_member = pod.metadata.annotations.get(GROUP_NAME) == Some("podgroup-uid-c");
-        Peer { pod, role: pod.role(pod.link(&[]).unwrap()), is_member, task: pod.metadata.annotations.get(TASK_SPEC) }
+        let is_member = pod.metadata.annotations.value(GROUP_NAME) == Some("podgroup-uid-c");
+        Peer {
+            pod,
+            role: pod.role(pod.link(&settings()).unwrap()),
+            is_member,
+            task: pod.metadata.annotations.value(TASK_SPEC),
+        }
     };
     let peers: Vec<_> = pods.iter().map(peer).collect();
     let spec = Arc::clone(context.chain[0].spec.as_ref().unwrap());

@@ -17,21 +17,20 @@ mod volcano;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    admission::patch,
-    context::{Obstacle, Settings},
-    keys::record,
-    plan::plan,
-};
+use super::{admission::patch, context::Obstacle, keys::record, plan::plan};
 use crate::{
     admit::{admitter::Admitter, pod::Admitted},
-    fuzzing::finish,
-    model::pod::{Incoming, Pod},
+    fuzzing::{finish, settings},
+    model::{
+        pod::{Incoming, Pod},
+        settings::Settings,
+    },
     sources::{
         inventory::{Inventory, search::Search},
         manifests,
     },
 };
+
 pub use properties::seeded;
 
 struct Stamped {
@@ -58,26 +57,16 @@ impl Stamped {
     }
 }
 
-fn settings() -> Settings {
-    Settings {
-        parent_labels: ["ray.io/cluster", "ray-cluster-name", "example.com/ray"].map(String::from).into(),
-        volcano_schedulers: vec!["volcano".into()],
-        pod_groups: true,
-        policies: true,
-        record_creator: true,
-    }
-}
-
 fn admitter(objects: &[Value], settings: Settings) -> Admitter {
     let manifests = manifests::parse("test", json!(objects).to_string().as_bytes(), "ns").unwrap();
     Admitter::new(None, Inventory::from_manifests(&manifests, settings).unwrap(), false)
 }
 
-fn admit<'a>(admitter: &'a Admitter, pod: &'a Pod<'a>) -> Option<Admitted<'a>> {
+fn admit<'a>(admitter: &'a Admitter, pod: &'a Pod) -> Option<Admitted<'a>> {
     finish(admitter.inspect(pod, None, search()))
 }
 
-fn view(pod: &Value) -> Pod<'_> {
+fn view(pod: &Value) -> Pod {
     Incoming::deserialize(pod).unwrap().into_pod()
 }
 

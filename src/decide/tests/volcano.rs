@@ -1,5 +1,8 @@
 use super::*;
-use crate::model::names::{GROUP_NAME, TASK_SPEC};
+use crate::model::{
+    names::{GROUP_NAME, TASK_SPEC},
+    settings::Settings,
+};
 
 fn group(name: &str) -> Value {
     object("scheduling.volcano.sh/v1beta1", "PodGroup", name)

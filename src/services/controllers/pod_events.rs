@@ -25,7 +25,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
     let journals = pods.journals();
     loop {
         let news: Vec<_> = journals.iter().map(|journal| journal.take()).collect();
-        let added: Vec<Arc<Pod<'static>>> = match news.into_iter().collect::<Option<Vec<_>>>() {
+        let added: Vec<Arc<Pod>> = match news.into_iter().collect::<Option<Vec<_>>>() {
             Some(news) => {
                 news.into_iter().flatten().filter(|[old, _]| old.is_none()).filter_map(|[_, new]| new).collect()
             }
@@ -39,7 +39,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
     }
 }
 
-async fn report(admitter: &Admitter, writer: &GroupWriter, pod: &Pod<'_>) {
+async fn report(admitter: &Admitter, writer: &GroupWriter, pod: &Pod) {
     let namespace = &*pod.metadata.namespace;
     let Some(admitted) = admitter.admit(pod, None, Search::in_memory(namespace)).await else { return };
     let chain = &admitted.context.chain;

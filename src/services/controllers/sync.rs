@@ -40,7 +40,7 @@ pub struct SyncController {
 }
 
 struct Stale {
-    pod: Arc<Pod<'static>>,
+    pod: Arc<Pod>,
     chain: Vec<Arc<Parent>>,
     loses_keys: bool,
 }
@@ -51,7 +51,7 @@ impl SyncController {
         let mut changes = pods.changes().and(self.admitter.inventory.changes());
         // By uid and resourceVersion: our watch may still show a pod as it was before our write.
         let mut tried: HashMap<(String, String), Instant> = HashMap::new();
-        let version = |pod: &Pod<'_>| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
+        let version = |pod: &Pod| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
         let contests = Mutex::new(Contests::default());
         loop {
             contests.lock().forget_old();
@@ -85,7 +85,7 @@ impl SyncController {
         stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
-    async fn find_stale(&self, pods: Vec<Arc<Pod<'static>>>, contests: &Mutex<Contests>) -> Vec<Stale> {
+    async fn find_stale(&self, pods: Vec<Arc<Pod>>, contests: &Mutex<Contests>) -> Vec<Stale> {
         let mut stale = Vec::new();
         for pod in pods {
             tokio::task::consume_budget().await;
@@ -114,7 +114,7 @@ impl SyncController {
         confirmed
     }
 
-    async fn compare(&self, pod: &Pod<'_>, search: Search<'_>) -> Option<Comparison> {
+    async fn compare(&self, pod: &Pod, search: Search<'_>) -> Option<Comparison> {
         let comparison = self.admitter.compare(pod, Purpose::Sync, search).await?.ok()?;
         (comparison.syncs && comparison.drift.needs_patch()).then_some(comparison)
     }

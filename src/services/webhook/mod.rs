@@ -13,6 +13,10 @@ mod validate;
 
 use std::{sync::Arc, time::Duration};
 
+use self::{
+    body::{Bodies, Rejection},
+    callers::Callers,
+};
 use axum::{
     Extension, Router,
     extract::{Request, State},
@@ -24,18 +28,11 @@ use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use self::{
-    body::{Bodies, Rejection},
-    callers::Callers,
-};
+use super::listener::Peer;
 use crate::{
     admit::admitter::Admitter,
-    decide::{
-        admission::review::{self, Reply},
-        context::Mode,
-    },
-    model::{metadata::Metadata, parent::ParentKind, pod::Incoming, policy::POLICY_KIND},
-    services::listener::Peer,
+    decide::admission::review::{self, Reply},
+    model::{metadata::Metadata, parent::ParentKind, policy::POLICY_KIND, settings::Mode},
     sources::{addresses::Holder, health::metrics::METRICS, inventory::search::Search, kube::access::Right},
 };
 
@@ -70,11 +67,10 @@ async fn on_mutate(
     let deadline = Instant::now() + lookup_time(request.uri());
     let body = bodies.read(request).await?;
     let started = Instant::now();
-    let mut review = review::mutation(&body.bytes)?;
+    let (review, object) = review::parse(&body.bytes)?;
     let span = span_of(&review);
     let admitter = &webhook.admitter;
     let answer = async {
-        let object = review.object.take();
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
         if &*review.kind.kind == "Lease" && review.dry_run == Some(true) {
             return Ok(webhook.answer("other", &review, objects::note_caller(metadata, &peer), false, started));
@@ -106,10 +102,10 @@ async fn on_validate(
     let deadline = Instant::now() + lookup_time(request.uri());
     let body = bodies.read(request).await?;
     let started = Instant::now();
-    let review = review::validation(&body.bytes)?;
+    let (review, object) = review::parse(&body.bytes)?;
     let Webhook { admitter, mode, .. } = webhook;
     let answer = async {
-        let metadata = review.object.read().and_then(|object: Incoming<'_>| object.metadata);
+        let metadata = object.and_then(|object| object.metadata);
         let is_trusted = webhook.trusts(&peer, &review, metadata.as_ref(), deadline).await?;
         drop(metadata);
         let (hook, reply) = match (&*review.kind.group, &*review.kind.kind) {
@@ -121,17 +117,17 @@ async fn on_validate(
     answer.instrument(span_of(&review)).await
 }
 
-fn span_of<O>(review: &review::Request<'_, O>) -> Span {
+fn span_of(review: &review::Request<'_>) -> Span {
     tracing::warn_span!("review", uid = &*review.uid, namespace = &*review.namespace, object_name = &*review.name)
 }
 
 impl Webhook {
     /// False for a caller that may be a tenant, and gets a bare verdict. A pod's patch is never that bare.
-    async fn trusts<O>(
+    async fn trusts(
         &self,
         peer: &Peer,
-        review: &review::Request<'_, O>,
-        object: Option<&Metadata<'_>>,
+        review: &review::Request<'_>,
+        object: Option<&Metadata>,
         deadline: Instant,
     ) -> Result<bool, Rejection> {
         let Some(callers) = &self.callers else { return Ok(true) };
@@ -162,10 +158,10 @@ impl Webhook {
         }
     }
 
-    fn answer<O>(
+    fn answer(
         &self,
         hook: &'static str,
-        review: &review::Request<'_, O>,
+        review: &review::Request<'_>,
         mut reply: Reply,
         is_trusted: bool,
         started: Instant,

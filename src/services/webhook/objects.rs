@@ -12,7 +12,7 @@ use crate::{
     decide::{
         admission::{
             patch,
-            review::{Mutation, Reply},
+            review::{Reply, Request},
         },
         keys::{
             creator,
@@ -25,6 +25,7 @@ use crate::{
         names,
         parent::{Parent, ParentKind},
         pod::Incoming,
+        string_map::StringMapExt,
     },
     services::listener::Peer,
     sources::inventory::search::Search,
@@ -33,17 +34,13 @@ use crate::{
 const WHO_CORRECTS: &str = "only someone who may update RayPodPolicies can give a stored object another value";
 
 /// With its creator and workload, and a RayCluster with its AppWrapper.
-pub async fn mark(
-    admitter: &Admitter,
-    review: &Mutation<'_>,
-    object: Option<Incoming<'_>>,
-    deadline: Instant,
-) -> Reply {
+pub async fn mark(admitter: &Admitter, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let Some(kind) = ParentKind::of(&review.kind.group, &review.kind.kind) else { return reply };
     let Some(Incoming { metadata: Some(object), .. }) = object else { return reply };
     let search = Search::until(&review.namespace, deadline);
     let (chain, obstacle) = admitter.inventory.chain(Arc::new(Parent::new(kind, object.clone())), search).await;
+    let before = review.old_object.read().and_then(|old: Incoming| old.metadata);
     let mut edits = if kind.is_cluster() { owner_labels::cluster_edits(&object, &chain) } else { Vec::new() };
 
     if let Some(obstacle) = &obstacle {
@@ -51,8 +48,7 @@ pub async fn mark(
         reply.warn(obstacle);
     }
     if admitter.inventory.settings.record_creator && kind.has_records() {
-        let before = review.old_object.as_ref().and_then(|old| old.metadata.as_ref());
-        edits.extend(match before {
+        edits.extend(match &before {
             Some(before) => restored_records(&object, before, &chain, &mut reply),
             None => {
                 let user = review.user();
@@ -68,8 +64,8 @@ pub async fn mark(
 
 /// For an update that lost them by accident.
 fn restored_records<'a>(
-    object: &Metadata<'_>,
-    before: &'a Metadata<'_>,
+    object: &Metadata,
+    before: &'a Metadata,
     chain: &[Arc<Parent>],
     reply: &mut Reply,
 ) -> Vec<Edit<'a>> {
@@ -84,7 +80,7 @@ fn restored_records<'a>(
 async fn new_records(
     admitter: &Admitter,
     kind: ParentKind,
-    object: &Metadata<'_>,
+    object: &Metadata,
     user: &UserInfo,
     owners: Option<&[Arc<Parent>]>,
     search: Search<'_>,
@@ -98,14 +94,14 @@ async fn new_records(
     if creator::has_own_records(kind, object) && owners::may_give_records(admitter, user, search, reply).await {
         return Vec::new();
     }
-    for edit in records.iter().filter(|edit| object.annotations.get(edit.key).is_some()) {
+    for edit in records.iter().filter(|edit| object.annotations.value(edit.key).is_some()) {
         reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
     }
     records
 }
 
 /// Answers a replica that asks which address the API server calls from.
-pub fn note_caller(lease: Option<&Metadata<'_>>, peer: &Peer) -> Reply {
+pub fn note_caller(lease: Option<&Metadata>, peer: &Peer) -> Reply {
     let mut reply = Reply::default();
     let edit = Edit::new(Field::Annotation, names::PROBE, peer.address.to_string(), Source::Record);
     reply.patch = patch::for_metadata(&["metadata"], lease, &[edit]);
@@ -113,7 +109,7 @@ pub fn note_caller(lease: Option<&Metadata<'_>>, peer: &Peer) -> Reply {
     reply
 }
 
-pub fn label_job(job: Option<Incoming<'_>>) -> Reply {
+pub fn label_job(job: Option<Incoming>) -> Reply {
     let mut reply = Reply::default();
     if let Some(Incoming { metadata: Some(job), spec: Some(spec) }) = job
         && let Some(template) = spec.template

@@ -11,16 +11,15 @@ use crate::{
         admission::{
             patch,
             probe::{self, Echo},
-            review::{Mutation, Reply},
+            review::{Reply, Request},
         },
-        context::Mode,
         keys::edit::{Edit, Source},
     },
-    model::{metadata::Field, names, pod::Incoming},
+    model::{metadata::Field, names, pod::Incoming, settings::Mode, string_map::StringMapExt},
     sources::{health::metrics::METRICS, inventory::search::Search, kube::access::Right},
 };
 
-pub async fn admit(webhook: &Webhook, review: &Mutation<'_>, object: Option<Incoming<'_>>, deadline: Instant) -> Reply {
+pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
     let Webhook { ref admitter, mode, .. } = *webhook;
     let mut reply = Reply::default();
     let dry_run = review.dry_run == Some(true);
@@ -38,7 +37,7 @@ pub async fn admit(webhook: &Webhook, review: &Mutation<'_>, object: Option<Inco
     let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline)).await else {
         return reply;
     };
-    if dry_run && pod.metadata.annotations.get(names::PROBE).is_some() {
+    if dry_run && pod.metadata.annotations.value(names::PROBE).is_some() {
         return echo(webhook, &admitted, Search::until(namespace, deadline)).await;
     }
     let plan = admitted.plan();
@@ -66,7 +65,7 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
         warnings: admitter.check_policies(&policies.all, search).await,
         missing_rights: timeout_at(search.deadline, missing_rights(webhook)).await.unwrap_or_default(),
     };
-    if pod.metadata.annotations.get(names::PROBE) == Some(probe::QUESTION) {
+    if pod.metadata.annotations.value(names::PROBE) == Some(probe::QUESTION) {
         let edit = Edit::new(Field::Annotation, names::PROBE, json!(echo).to_string(), Source::Record);
         reply.patch = patch::for_metadata(&["metadata"], Some(&pod.metadata), &[edit]);
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     decide::{
-        admission::review::{Reply, Validation},
+        admission::review::{Reply, Request},
         policy::{faults::Invalid, rules::Policy},
     },
     model::metadata::{Object, part},
@@ -12,9 +12,9 @@ use crate::{
 /// Each pod is checked against every policy's selectors.
 const POLICY_LIMIT: usize = 1000;
 
-pub fn admit(policies: &Policies, review: &Validation<'_>) -> Reply {
+pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
     let mut reply = Reply::default();
-    let compile = |object: Object<'_>| Policy::stored(&object.metadata.name, part(&object.spec).unwrap_or_default());
+    let compile = |object: Object| Policy::stored(&object.metadata.name, part(&object.spec).unwrap_or_default());
     let Some(policy) = review.object.read().map(compile) else { return reply };
     let earlier = review.old_object.read().map(compile).map(|old| old.faults.0).unwrap_or_default();
     // A policy that was faulty already can be mended in steps, and edited meanwhile. Places in its lists may shift.

@@ -11,7 +11,6 @@ use crate::{
             audit_mode::{AUDIT_LIMIT, NOT_AUDITED, audit_cost, try_audited},
             review::{Reply, Request},
         },
-        context::Mode,
         gang::membership::Membership,
         keys::{edit::Source, record},
         plan::Plan,
@@ -22,6 +21,7 @@ use crate::{
         names::{self, DEFAULT_SCHEDULER},
         pod::Link,
         policy::Scheduler,
+        settings::Mode,
     },
     sources::health::metrics::METRICS,
 };
@@ -156,7 +156,7 @@ pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>
 }
 
 /// Turns a reply's patch or denial into a report of it.
-pub fn withhold<O>(review: &Request<'_, O>, reply: &mut Reply) {
+pub fn withhold(review: &Request<'_>, reply: &mut Reply) {
     let patch = std::mem::take(&mut reply.patch);
     let finding = match reply.denial.take() {
         Some(denial) => format!("would refuse: {denial}"),

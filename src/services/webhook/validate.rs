@@ -10,23 +10,22 @@ use crate::{
     decide::{
         admission::{
             audit_mode::AUDIT_LIMIT,
-            review::{Reply, Validation},
+            review::{Reply, Request},
             validation::Consequence,
         },
-        context::Mode,
         keys::creator::assume_creator,
     },
-    model::{parent::ParentKind, ray_spec::RayObject},
+    model::{parent::ParentKind, ray_spec::RayObject, settings::Mode},
     sources::{health::metrics::METRICS, inventory::search::Search, kube::access},
 };
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
 
-pub async fn admit(admitter: &Admitter, mode: Mode, review: &Validation<'_>, deadline: Instant) -> Reply {
+pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
     let (Some(kind), Some(mut object), true) =
-        (ParentKind::of(&review.kind.group, &review.kind.kind), review.object.read::<RayObject<'_>>(), is_write)
+        (ParentKind::of(&review.kind.group, &review.kind.kind), review.object.read::<RayObject>(), is_write)
     else {
         return reply;
     };

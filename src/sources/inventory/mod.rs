@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     decide::{
-        context::{Context, GroupLookup, Obstacle, Settings},
+        context::{Context, GroupLookup, Obstacle},
         gang::volcano,
         keys::held_back,
         policy::{
@@ -46,13 +46,14 @@ use crate::{
         policy::{Origin, POLICY_KIND, PolicyMode},
         queue::{Queue, RuntimeClass},
         selector::Selector,
+        settings::Settings,
     },
 };
 
 /// What we keep of a Kubernetes Job.
 #[derive(PartialEq)]
 struct Job {
-    uid: Box<str>,
+    uid: String,
     ray_job: Option<RayOwner>,
 }
 
@@ -122,7 +123,7 @@ impl Inventory {
             ray_services: parents(ParentKind::Service),
             ray_cron_jobs: parents(ParentKind::CronJob),
             jobs: Cache::new(api, submitter_jobs, |object| Job {
-                uid: (*object.metadata.uid).into(),
+                uid: object.metadata.uid.clone(),
                 ray_job: RayOwner::of_job(&object.metadata),
             }),
             appwrappers: [&resources::APPWRAPPERS, &resources::LEGACY_APPWRAPPERS].map(|resource| {
@@ -204,7 +205,7 @@ impl Inventory {
         &self,
         namespace: &str,
         chain: &[Arc<Parent>],
-        read: &mut HashSet<Box<str>>,
+        read: &mut HashSet<String>,
     ) -> Result<(), ApiError> {
         for parent in chain {
             if !read.contains(&parent.uid) {
@@ -229,11 +230,11 @@ impl Inventory {
     /// Its chain and its policies. `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
     pub async fn context<'a>(
         &'a self,
-        pod: &'a Pod<'a>,
+        pod: &'a Pod,
         chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
     ) -> Option<(Context<'a>, Selected)> {
-        for link in pod.links(&self.settings.parent_labels) {
+        for link in pod.links(&self.settings) {
             let (chain, obstacle) = match chain {
                 Some(chain) => (chain.to_vec(), None),
                 None => match self.parent(pod, link, search).await {
@@ -274,7 +275,7 @@ impl Inventory {
     /// Selects the pod's policies, and looks up what they read. `known` spares a second look for them.
     pub async fn select(
         &self,
-        pod: &Pod<'_>,
+        pod: &Pod,
         context: &mut Context<'_>,
         known: Option<Arc<PolicySet>>,
         search: Search<'_>,
@@ -308,7 +309,7 @@ impl Inventory {
         search.find(&self.jobs, ObjectRef { namespace: search.namespace, name, uid }).await.map(drop)
     }
 
-    pub async fn find_group(&self, pod: &Pod<'_>, context: &mut Context<'_>, search: Search<'_>) {
+    pub async fn find_group(&self, pod: &Pod, context: &mut Context<'_>, search: Search<'_>) {
         let candidates = volcano::candidates(pod, context);
         let groups: Vec<_> =
             candidates.iter().map(|name| (&self.groups, ObjectRef::named(search.namespace, name))).collect();
@@ -335,7 +336,7 @@ impl Inventory {
     }
 
     /// `None` for a pod of a Job that has nothing to do with Ray.
-    async fn parent(&self, pod: &Pod<'_>, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Obstacle>> {
+    async fn parent(&self, pod: &Pod, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Obstacle>> {
         let namespace = search.namespace;
         Some(match link {
             Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
@@ -382,7 +383,7 @@ impl Inventory {
     }
 
     /// Whether the object, or one that it names as an owner, is a stored Ray object or Job with that very uid.
-    pub async fn confirms_uid(&self, kind: Option<ParentKind>, object: &Metadata<'_>, search: Search<'_>) -> bool {
+    pub async fn confirms_uid(&self, kind: Option<ParentKind>, object: &Metadata, search: Search<'_>) -> bool {
         let owners = object.owner_references.iter();
         let ray_owner = owners
             .clone()
@@ -410,8 +411,10 @@ impl Inventory {
 }
 
 /// Snapshots such as last-applied-configuration are most of a parent's bytes, and are never copied.
-fn without_snapshots(mut metadata: Metadata<'_>) -> Metadata<'_> {
-    metadata.annotations.blank(held_back::is_snapshot);
+fn without_snapshots(mut metadata: Metadata) -> Metadata {
+    for (_, value) in metadata.annotations.iter_mut().filter(|(key, _)| held_back::is_snapshot(key)) {
+        *value = String::new();
+    }
     metadata
 }
 

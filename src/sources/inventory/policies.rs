@@ -28,8 +28,8 @@ use crate::{
 const LIST_LIFE: Duration = Duration::from_millis(500);
 
 pub struct StoredPolicy {
-    pub name: Box<str>,
-    pub uid: Box<str>,
+    pub name: String,
+    pub uid: String,
     pub generation: i64,
     pub status: RayPodPolicyStatus,
     pub compiled: Arc<Policy>,
@@ -44,12 +44,12 @@ impl PartialEq for StoredPolicy {
 }
 
 impl StoredPolicy {
-    fn new(object: Object<'_>) -> Self {
+    fn new(object: Object) -> Self {
         let Object { metadata, spec, status, .. } = object;
 
         Self {
-            name: (*metadata.name).into(),
-            uid: (*metadata.uid).into(),
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
             generation: metadata.generation,
             status: part(&status).unwrap_or_default(),
             compiled: Arc::new(Policy::stored(&metadata.name, part(&spec).unwrap_or_default())),
@@ -58,7 +58,7 @@ impl StoredPolicy {
 }
 
 /// Checks a policy from a file, where there is no status to say what is wrong with it.
-pub fn from_manifest(manifest: &Manifest) -> Result<Object<'_>, ManifestError> {
+pub fn from_manifest(manifest: &Manifest) -> Result<Object, ManifestError> {
     let known = ["apiVersion", "kind", "metadata", "spec", "status"];
     if let Some(key) = manifest.keys().find(|key| !known.contains(key)) {
         return Err(manifest.child(key).error(format!("unknown field `{key}`; a policy's fields go under spec")));

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    decide::context::Settings,
     model::{
-        metadata::{Object, part},
+        metadata::{Metadata, Object, part},
         pod::{Incoming, Pod},
+        settings::Settings,
     },
     sources::{
         health::readiness::Gate,
@@ -21,13 +21,14 @@ use crate::{
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-impl Record for Pod<'static> {}
+impl Record for Pod {}
 
-fn keep(object: Object<'_>) -> Pod<'static> {
-    Incoming { metadata: Some(object.metadata), spec: part(&object.spec).ok() }.into_pod().into_owned()
+fn keep(object: Object) -> Pod {
+    let metadata = Metadata { managed_fields: Vec::new(), ..object.metadata };
+    Incoming { metadata: Some(metadata), spec: part(&object.spec).ok() }.into_pod()
 }
 
-pub struct RayPods(Vec<Cache<Pod<'static>>>);
+pub struct RayPods(Vec<Cache<Pod>>);
 
 impl RayPods {
     /// A selector can't say "or", so each label has its own watch, which leaves out the earlier ones' pods.
@@ -50,7 +51,7 @@ impl RayPods {
     }
 
     /// The pods that aren't being deleted. `None` while any watch is broken.
-    pub fn snapshot(&self) -> Option<Vec<Arc<Pod<'static>>>> {
+    pub fn snapshot(&self) -> Option<Vec<Arc<Pod>>> {
         let pods: Vec<_> = self.0.iter().map(Cache::snapshot).collect::<Option<_>>()?;
         Some(pods.into_iter().flatten().filter(|pod| !pod.metadata.is_deleting()).collect())
     }
@@ -59,7 +60,7 @@ impl RayPods {
         self.0.iter().all(|cache| cache.version().is_some())
     }
 
-    pub fn journals(&self) -> Vec<Arc<Journal<Pod<'static>>>> {
+    pub fn journals(&self) -> Vec<Arc<Journal<Pod>>> {
         self.0.iter().map(Cache::journal).collect()
     }
 

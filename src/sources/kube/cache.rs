@@ -74,7 +74,7 @@ impl<T> Clone for Cache<T> {
 struct Inner<T> {
     query: Query,
     api: Option<ApiServer>,
-    keep: Box<dyn Fn(Object<'_>) -> T + Send + Sync>,
+    keep: Box<dyn Fn(Object) -> T + Send + Sync>,
     index: RwLock<Index<T>>,
     /// Counts changes.
     changed: Sender<u64>,
@@ -97,7 +97,7 @@ struct Unlisted<T> {
 
 impl<T: Record> Cache<T> {
     /// Without an API it holds what `insert` gives it. With one it reads live until `follow` runs.
-    pub fn new(api: Option<&ApiServer>, query: Query, keep: impl Fn(Object<'_>) -> T + Send + Sync + 'static) -> Self {
+    pub fn new(api: Option<&ApiServer>, query: Query, keep: impl Fn(Object) -> T + Send + Sync + 'static) -> Self {
         let health = if api.is_some() { Health::Untrusted } else { Health::Complete };
         Self(Arc::new(Inner {
             query,
@@ -114,7 +114,7 @@ impl<T: Record> Cache<T> {
         }))
     }
 
-    pub fn insert(&self, object: Object<'_>) {
+    pub fn insert(&self, object: Object) {
         let (key, record) = self.entry(object);
         self.0.index.write().objects.insert(key, record);
         self.announce();
@@ -351,7 +351,7 @@ impl<T: Record> Cache<T> {
     }
 
     /// `listed` holds a list in progress.
-    fn apply(&self, event: Event<'_>, listed: &mut Records<T>) {
+    fn apply(&self, event: Event, listed: &mut Records<T>) {
         let watching = Health::Watching(Instant::now());
         let index = || self.0.index.write();
         let restart = |health: Health, objects: Records<T>| {
@@ -416,12 +416,12 @@ impl<T: Record> Cache<T> {
         self.0.changed.send_modify(|version| *version += 1);
     }
 
-    fn entry(&self, object: Object<'_>) -> (String, Arc<T>) {
+    fn entry(&self, object: Object) -> (String, Arc<T>) {
         (key_of(&object), Arc::new((self.0.keep)(object)))
     }
 }
 
-fn key_of(object: &Object<'_>) -> String {
+fn key_of(object: &Object) -> String {
     ObjectRef::named(&object.metadata.namespace, &object.metadata.name).key()
 }
 

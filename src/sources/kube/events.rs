@@ -21,7 +21,7 @@ const REMEMBERED_LIMIT: usize = 1000;
 
 pub struct Events {
     api: ApiServer,
-    warned: Mutex<HashMap<(Box<str>, String), Instant>>,
+    warned: Mutex<HashMap<(String, String), Instant>>,
 }
 
 impl Events {

@@ -27,14 +27,14 @@ const CATCH_UP: Duration = Duration::from_secs(1);
 /// How long a watch may say nothing before it counts as broken.
 pub const SILENCE: Duration = Duration::from_secs(TERM_SECONDS as u64 + 3);
 
-pub enum Event<'a> {
+pub enum Event {
     /// A new list begins. Nothing from before it is current.
     Listing,
-    Listed(Object<'a>),
+    Listed(Object),
     /// The list is whole.
     Synced,
-    Applied(Object<'a>),
-    Deleted(Object<'a>),
+    Applied(Object),
+    Deleted(Object),
     /// The watch is alive, and has caught up.
     Heard,
     /// The resource isn't served, so there are no such objects.
@@ -57,7 +57,7 @@ struct Failure {
 }
 
 /// Runs until dropped.
-pub async fn follow(api: &ApiServer, query: &Query, mut report: impl FnMut(Event<'_>)) {
+pub async fn follow(api: &ApiServer, query: &Query, mut report: impl FnMut(Event)) {
     let mut backoff = Backoff::default();
     let mut position = None;
     loop {
@@ -86,7 +86,7 @@ async fn list_and_watch(
     api: &ApiServer,
     query: &Query,
     position: &mut Option<Position>,
-    report: &mut impl FnMut(Event<'_>),
+    report: &mut impl FnMut(Event),
     backoff: &mut Backoff,
 ) -> Result<std::convert::Infallible, ApiError> {
     let mut is_current = position.is_none();
@@ -118,7 +118,7 @@ async fn watch_once(
     query: &Query,
     position: &mut Position,
     is_current: bool,
-    report: &mut impl FnMut(Event<'_>),
+    report: &mut impl FnMut(Event),
 ) -> Result<(), ApiError> {
     let stream = timeout(SILENCE, api.watch(query, position, TERM_SECONDS)).await.map_err(|_| ApiError::Timeout)??;
     let mut lines = std::pin::pin!(stream.lines());
@@ -142,7 +142,7 @@ async fn watch_once(
             let Failure { code, message } = serde_json::from_str(object.get())?;
             return Err(ApiError::Refused { code, message });
         }
-        let object: Object<'_> = serde_json::from_str(object.get())?;
+        let object: Object = serde_json::from_str(object.get())?;
         position.resource_version = object.metadata.resource_version.to_string();
         report(match r#type {
             "ADDED" | "MODIFIED" => Event::Applied(object),
@@ -169,7 +169,7 @@ mod tests {
         let api =
             fake::api(move |line, _| if line.contains("watch=") { watch(line) } else { Answer::ok(list.clone()) });
         let mut words = Vec::new();
-        let note = |event: Event<'_>| {
+        let note = |event: Event| {
             words.push(match event {
                 Event::Listing => "listing",
                 Event::Listed(_) => "listed",
@@ -243,7 +243,7 @@ mod tests {
 
             let mut absent_after = None;
             let query = Query::whole(&crate::sources::kube::resources::RAY_JOBS);
-            let note = |event: Event<'_>| {
+            let note = |event: Event| {
                 absent_after = absent_after.or(matches!(event, Event::Absent).then(|| start.elapsed().as_secs()))
             };
             timeout(Duration::from_secs(200), follow(&api, &query, note)).await.unwrap_err();

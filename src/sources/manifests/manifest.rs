@@ -13,6 +13,7 @@ use super::{
 };
 use crate::model::{
     metadata::{Field, Metadata, Object, group_of},
+    string_map::StringMapExt,
     syntax,
 };
 
@@ -62,7 +63,7 @@ impl Manifest {
     }
 
     /// A namespaced object, checked as the API server would check its metadata.
-    pub fn object(&self) -> Result<Object<'_>, ManifestError> {
+    pub fn object(&self) -> Result<Object, ManifestError> {
         let mut metadata = self.metadata()?;
         if metadata.display_name().is_empty() {
             return Err(self.error("the object has no metadata.name; add one"));
@@ -75,7 +76,7 @@ impl Manifest {
             }
         }
         if metadata.namespace.is_empty() {
-            metadata.namespace = (*self.default_namespace).into();
+            metadata.namespace = self.default_namespace.to_string();
         }
         Ok(Object {
             api_version: self.text("apiVersion").into(),
@@ -87,7 +88,7 @@ impl Manifest {
     }
 
     /// The same for a kind that has no namespace.
-    pub fn cluster_object(&self) -> Result<Object<'_>, ManifestError> {
+    pub fn cluster_object(&self) -> Result<Object, ManifestError> {
         let mut object = self.object()?;
         object.metadata.namespace = "".into();
         Ok(object)
@@ -136,14 +137,13 @@ impl Manifest {
     }
 
     /// The checked `metadata` under this object or template.
-    pub(super) fn metadata(&self) -> Result<Metadata<'_>, ManifestError> {
+    pub(super) fn metadata(&self) -> Result<Metadata, ManifestError> {
         #[derive(Deserialize)]
         #[serde(expecting = "a map")]
-        struct Holder<'a> {
-            #[serde(borrow)]
-            metadata: Option<Metadata<'a>>,
+        struct Holder {
+            metadata: Option<Metadata>,
         }
-        let holder: Option<Holder<'_>> = self.typed()?;
+        let holder: Option<Holder> = self.typed()?;
         let metadata = holder.and_then(|holder| holder.metadata).unwrap_or_default();
         let place = |field: Field| self.child("metadata").child(field.plural());
         for field in Field::BOTH {
@@ -151,7 +151,7 @@ impl Manifest {
             if !misspelt.value().is_null() {
                 return Err(misspelt.error(format!("metadata has no field {field}; write {}", field.plural())));
             }
-            for (key, value) in metadata.field(field).iter() {
+            for (key, value) in metadata.field(field).pairs() {
                 if let Some(rule) = field.broken_rule(key, value) {
                     return Err(place(field)
                         .child(key)
@@ -159,7 +159,9 @@ impl Manifest {
                 }
             }
         }
-        if metadata.annotations.bytes() > syntax::ANNOTATIONS_LIMIT {
+        if metadata.annotations.pairs().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+            > syntax::ANNOTATIONS_LIMIT
+        {
             return Err(
                 place(Field::Annotation).error("the annotations pass Kubernetes' limit of 256 KiB; shorten them")
             );

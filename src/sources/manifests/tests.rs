@@ -1,4 +1,5 @@
 use super::{checks::doubts, *};
+use crate::model::string_map::StringMapExt;
 
 const CLUSTER: &str =
     "apiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n  name: a\n  annotations:\n    k: |\n      é\n      two\n";
@@ -8,7 +9,7 @@ const JSON: &str =
 fn read(bytes: &[u8]) -> Result<Vec<String>, String> {
     let describe = |manifest: &Manifest| {
         let metadata = manifest.object()?.metadata;
-        Ok(format!("{}/{} {:?}", metadata.namespace, metadata.name, metadata.annotations.get("k")))
+        Ok(format!("{}/{} {:?}", metadata.namespace, metadata.name, metadata.annotations.value("k")))
     };
     let described: Result<_, ManifestError> =
         parse("f.yaml", bytes, "default").and_then(|all| all.iter().map(describe).collect());

@@ -28,7 +28,7 @@ type SpecRead = Result<Arc<ClusterSpec>, GroupError>;
 #[derive(Default)]
 struct Recent {
     /// By uid.
-    specs: HashMap<Box<str>, Arc<ClusterSpec>>,
+    specs: HashMap<String, Arc<ClusterSpec>>,
     templates: usize,
 }
 
@@ -73,9 +73,9 @@ impl ClusterSpecs {
     }
 }
 
-async fn read(api: ApiServer, throttle: Arc<Throttle>, namespace: String, name: Box<str>, uid: Box<str>) -> SpecRead {
+async fn read(api: ApiServer, throttle: Arc<Throttle>, namespace: String, name: String, uid: String) -> SpecRead {
     throttle.turn().await;
     let json = api.get(&Query::whole(&RAY_CLUSTERS), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
-    let cluster: Object<'_> = serde_json::from_str(&json).map_err(ApiError::from)?;
+    let cluster: Object = serde_json::from_str(&json).map_err(ApiError::from)?;
     if *cluster.metadata.uid == *uid { Ok(Arc::new(ClusterSpec::stored(&cluster))) } else { Err(CLUSTER_GONE) }
 }

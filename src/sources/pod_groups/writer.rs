@@ -14,6 +14,7 @@ use crate::{
         names,
         parent::Parent,
         pod_group::{self, GroupFields, PodGroup},
+        string_map::StringMapExt,
     },
     sources::{
         health::metrics::METRICS,
@@ -73,9 +74,9 @@ impl GroupWriter {
         let query = Query { fields: Some(fields), ..Query::metadata(&PODS).within(&group.namespace) };
         let mut found = false;
         let look = |json: &str| {
-            let pod: Object<'_> = serde_json::from_str(json)?;
+            let pod: Object = serde_json::from_str(json)?;
             found |=
-                !pod.metadata.is_deleting() && pod.metadata.annotations.get(names::GROUP_NAME) == Some(&group.name);
+                !pod.metadata.is_deleting() && pod.metadata.annotations.value(names::GROUP_NAME) == Some(&group.name);
             Ok(())
         };
         self.throttle.paced(self.api.list(&query, look)).await?;

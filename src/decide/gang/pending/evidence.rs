@@ -31,7 +31,7 @@ pub struct Evidence<'a> {
     /// Null if it doesn't exist, and `None` if it could not be read.
     pub group: Option<&'a Value>,
     /// The live pods that name the group. One that has no node comes with its whole object.
-    pub members: Vec<(&'a Pod<'a>, Option<&'a Value>)>,
+    pub members: Vec<(&'a Pod, Option<&'a Value>)>,
     pub queue_name: Option<&'a str>,
     /// That queue and those above it, as far as they could be read.
     pub queues: &'a [Value],

@@ -8,6 +8,7 @@ use crate::model::{
     names,
     quantity::Quantity,
     requests::{self, PodSpec, Resources},
+    string_map::StringMapExt,
 };
 
 pub const FULL_FIX: &str = "add nodes, free some by ending other work, or make the workload smaller";
@@ -118,7 +119,7 @@ fn has_a_twin_that_fits(pod: &Value, evidence: &Evidence<'_>) -> bool {
     let mut twins = evidence
         .members
         .iter()
-        .filter(|(member, _)| group.is_some() && member.metadata.labels.get(names::RAY_GROUP) == group);
+        .filter(|(member, _)| group.is_some() && member.metadata.labels.value(names::RAY_GROUP) == group);
     twins.any(|(_, waiting)| {
         waiting.is_none_or(|twin| {
             evidence.complaint_of(twin).is_some_and(|said| said.contains("can possibly be assigned"))

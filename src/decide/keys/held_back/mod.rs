@@ -6,10 +6,7 @@ pub mod table;
 use std::{collections::HashMap, sync::LazyLock};
 
 use self::table::{Class, PARENT_LABEL, RULES, Rule, SIDECAR};
-use crate::{
-    decide::context::Settings,
-    model::{metadata::Field, role::Role},
-};
+use crate::model::{metadata::Field, role::Role, settings::Settings};
 
 #[derive(Default)]
 struct RuleIndex {
@@ -39,7 +36,7 @@ static INDEX: LazyLock<RuleIndex> = LazyLock::new(|| {
 
 /// The table's rule, or the one for the labels that this installation finds parents by.
 pub fn installed(settings: &Settings, field: Field, key: &str) -> Option<&'static Rule> {
-    let finds_parents = field == Field::Label && settings.parent_labels.iter().any(|label| label == key);
+    let finds_parents = field == Field::Label && settings.cluster_labels().any(|label| label == key);
     if finds_parents { Some(&PARENT_LABEL) } else { rule(field, key) }
 }
 

@@ -20,6 +20,7 @@ use crate::{
         pod_group::{self, GroupOwner, Manager, PodGroup},
         policy::{Schedule, Scheduler},
         role::Role,
+        string_map::StringMapExt,
     },
     sources::{
         inventory::{Inventory, search::Search},

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A namespace, and a name in it.
-pub type Place = (Box<str>, Box<str>);
+pub type Place = (String, String);
 
 pub enum Touched {
     Some(Vec<Place>),
@@ -49,15 +49,15 @@ impl<T> Shelf<T> {
 pub struct Members<'a> {
     inventory: &'a Inventory,
     source: &'a RayPods,
-    pod_journals: Vec<Arc<Journal<Pod<'static>>>>,
+    pod_journals: Vec<Arc<Journal<Pod>>>,
     group_journal: Arc<Journal<PodGroup>>,
     is_whole: bool,
     /// Both by the cluster's name.
-    pods: Shelf<Pod<'static>>,
+    pods: Shelf<Pod>,
     groups: Shelf<PodGroup>,
     /// For each cluster with a gang, the uids of its chain; and the same the other way round.
-    chains: HashMap<Place, Vec<Box<str>>>,
-    below: BTreeSet<(Box<str>, Place)>,
+    chains: HashMap<Place, Vec<String>>,
+    below: BTreeSet<(String, Place)>,
 }
 
 impl<'a> Members<'a> {
@@ -121,7 +121,7 @@ impl<'a> Members<'a> {
         group.owners.iter().flat_map(below).collect()
     }
 
-    pub fn pods(&self, cluster: &Place) -> impl Iterator<Item = &Pod<'static>> {
+    pub fn pods(&self, cluster: &Place) -> impl Iterator<Item = &Pod> {
         self.pods.get(cluster).map(|pod| &**pod)
     }
 
@@ -135,7 +135,7 @@ impl<'a> Members<'a> {
         from.take_while(|(other, _)| **other == *uid).map(|(_, place)| place.clone()).collect()
     }
 
-    pub fn set_chain(&mut self, cluster: &Place, uids: Vec<Box<str>>) {
+    pub fn set_chain(&mut self, cluster: &Place, uids: Vec<String>) {
         for uid in self.chains.remove(cluster).into_iter().flatten() {
             self.below.remove(&(uid, cluster.clone()));
         }
@@ -145,12 +145,9 @@ impl<'a> Members<'a> {
         }
     }
 
-    fn put_pod(&mut self, pod: Option<&Arc<Pod<'static>>>, is_current: bool) -> Option<Place> {
+    fn put_pod(&mut self, pod: Option<&Arc<Pod>>, is_current: bool) -> Option<Place> {
         let pod = pod.filter(|pod| !pod.metadata.is_deleting())?;
-        let place: Place = (
-            (*pod.metadata.namespace).into(),
-            pod.link(&self.inventory.settings.parent_labels)?.cluster_name()?.into(),
-        );
+        let place: Place = (pod.metadata.namespace.clone(), pod.link(&self.inventory.settings)?.cluster_name()?.into());
         self.pods.put(place.clone(), pod, is_current);
         Some(place)
     }
@@ -163,7 +160,7 @@ impl<'a> Members<'a> {
 }
 
 /// Whether only what no gang depends on has changed, such as the status.
-fn is_alike(old: &Pod<'_>, new: &Pod<'_>) -> bool {
+fn is_alike(old: &Pod, new: &Pod) -> bool {
     (old.is_placed, old.metadata.is_deleting(), &old.metadata.labels, &old.metadata.annotations)
         == (new.is_placed, new.metadata.is_deleting(), &new.metadata.labels, &new.metadata.annotations)
 }

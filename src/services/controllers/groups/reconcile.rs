@@ -25,6 +25,7 @@ use crate::{
         pod_group::{self, Manager, PodGroup},
         policy::Scheduler,
         queue::QueueFault,
+        string_map::StringMapExt,
     },
     sources::{
         inventory::search::Search,
@@ -38,7 +39,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// What is carried from one look at a cluster's gang to the next.
 #[derive(Default)]
 pub struct GangState {
-    cluster_uid: Box<str>,
+    cluster_uid: String,
     spec: Option<Arc<ClusterSpec>>,
     /// Since when it has been so.
     progress: Option<(Progress, Instant)>,
@@ -55,7 +56,7 @@ pub struct Look {
     /// `None` if the cluster has no gang of ours.
     pub state: Option<GangState>,
     /// The uids of the objects whose changes concern it.
-    pub chain: Vec<Box<str>>,
+    pub chain: Vec<String>,
     pub again: Option<Instant>,
 }
 
@@ -106,8 +107,8 @@ impl Reconciler<'_> {
         let inventory = &self.admitter.inventory;
         let search = Search::patient(&place.0);
         self.release_orphans(place).await?;
-        let names_ours = |pod: &Pod<'_>| {
-            pod.metadata.annotations.get(names::GROUP_NAME).is_some_and(|name| name.starts_with("podgroup-"))
+        let names_ours = |pod: &Pod| {
+            pod.metadata.annotations.value(names::GROUP_NAME).is_some_and(|name| name.starts_with("podgroup-"))
         };
         let has_signs = self.members.groups(place).next().is_some() || self.members.pods(place).any(names_ours);
         // Most clusters have no gang, and must cost no read.
@@ -299,10 +300,10 @@ impl Reconciler<'_> {
     /// The cluster's heads and workers.
     fn peers(&self, place: &Place, cluster: &Parent, group: &str) -> Vec<Peer<'_>> {
         let peer = |pod| {
-            let link = Pod::link(pod, &self.admitter.inventory.settings.parent_labels)?;
+            let link = Pod::link(pod, &self.admitter.inventory.settings)?;
             let of_another =
                 matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::Cluster || *uid != *cluster.uid);
-            let is_member = pod.metadata.annotations.get(names::GROUP_NAME) == Some(group);
+            let is_member = pod.metadata.annotations.value(names::GROUP_NAME) == Some(group);
             let peer = Peer { pod, role: pod.role(link), is_member, task: pod.task() };
             (peer.role.is_node() && !of_another).then_some(peer)
         };

@@ -13,6 +13,7 @@ use crate::{
         key_source::KeySource,
         names,
         parent::{Parent, ParentKind},
+        string_map::StringMapExt,
     },
     sources::{inventory::Inventory, kube::changes::Journal},
 };
@@ -67,13 +68,13 @@ impl<'a> Triggers<'a> {
         }
 
         // The namespaces where a cluster with no gang may now ask for one.
-        let mut relabelled: HashSet<Box<str>> = HashSet::new();
+        let mut relabelled: HashSet<String> = HashSet::new();
         for journal in &self.above {
             let replaced = journal.take();
             concerned.every_gang |= replaced.is_none();
             for [old, new] in replaced.into_iter().flatten() {
                 if let (Some(old), Some(new)) = (&old, &new)
-                    && old.labels.get(names::SCHEDULER_NAME) != new.labels.get(names::SCHEDULER_NAME)
+                    && old.labels.value(names::SCHEDULER_NAME) != new.labels.value(names::SCHEDULER_NAME)
                 {
                     relabelled.insert(new.namespace.clone());
                 }

@@ -1,0 +1,89 @@
+//! The settings that bear on a decision.
+
+use clap::{ArgAction, ArgMatches, parser::ValueSource};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{
+    names,
+    syntax::{self, object_name},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum OnError {
+    /// Admit the pod with what could be derived, and warn
+    Allow,
+    /// Refuse the pod, and name the cause
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Change and refuse objects
+    #[default]
+    Enforce,
+    /// Decide and record everything; change and refuse nothing
+    Audit,
+}
+
+/// A server takes these from its flags. The chart publishes them under the same names, for the commands to follow.
+#[derive(Clone, Debug, clap::Args, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[command(next_help_heading = "Decisions", about = None, long_about = None)]
+pub struct Settings {
+    /// Another label that names a pod's RayCluster (repeatable)
+    #[arg(long = "parent-label", env = "RAYSTAMP_PARENT_LABEL", value_name = "KEY", value_delimiter = ',', value_parser = label_key)]
+    pub parent_labels: Vec<String>,
+    /// Find the cluster of a pod that it doesn't own by the pod's labels
+    #[arg(long, env = "RAYSTAMP_PARENT_BY_LABEL", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub parent_by_label: bool,
+    /// A schedulerName that means Volcano (repeatable)
+    #[arg(long = "volcano-scheduler", env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]
+    pub volcano_schedulers: Vec<String>,
+    /// Make a PodGroup for a cluster whose Volcano pods have none
+    #[arg(long, env = "RAYSTAMP_POD_GROUPS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub pod_groups: bool,
+    /// Follow RayPodPolicies
+    #[arg(long, env = "RAYSTAMP_POLICIES", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub policies: bool,
+    /// Record who creates each Ray object, for the fact Creator
+    #[arg(long, env = "RAYSTAMP_RECORD_CREATOR", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub record_creator: bool,
+}
+
+impl Settings {
+    /// The labels that name a pod's cluster, in the order in which they are tried.
+    pub fn cluster_labels(&self) -> impl Iterator<Item = &str> {
+        let built_in = [names::RAY_CLUSTER, names::LEGACY_CLUSTER].into_iter();
+        let labels = built_in.chain(self.parent_labels.iter().map(String::as_str));
+        self.parent_by_label.then_some(labels).into_iter().flatten()
+    }
+
+    /// The labels by which the controllers find Ray pods. KubeRay's is one even when it doesn't find parents.
+    pub fn watched_labels(&self) -> impl Iterator<Item = &str> {
+        let others = self.cluster_labels().filter(|label| *label != names::RAY_CLUSTER);
+        std::iter::once(names::RAY_CLUSTER).chain(others).chain([names::GANG_MEMBER, names::SUBMITTER])
+    }
+
+    /// These settings, with the `installed` server's value for each that no flag or variable gave.
+    pub fn or_installed(&self, installed: &Self, matches: &ArgMatches) -> serde_json::Result<Self> {
+        let given = matches.ids().filter(|id| matches.value_source(id.as_str()) != Some(ValueSource::DefaultValue));
+        let given: Vec<String> = given.map(|id| id.as_str().replace('_', "")).collect();
+        let mut own: serde_json::Map<_, _> = Deserialize::deserialize(json!(self))?;
+        own.retain(|name, _| given.contains(&name.to_lowercase()));
+        let mut merged = json!(installed);
+        json_patch::merge(&mut merged, &own.into());
+        Self::deserialize(merged)
+    }
+
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub fn of_flags(flags: &[&str]) -> Result<Self, clap::Error> {
+        let command = <Self as clap::Args>::augment_args(clap::Command::default().no_binary_name(true));
+        clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(flags)?)
+    }
+}
+
+fn label_key(text: &str) -> Result<String, &'static str> {
+    syntax::is_label_key(text).then(|| text.to_owned()).ok_or(syntax::KEY_RULE)
+}
