@@ -7,21 +7,19 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
     commands::preview::Previewer,
-    decide::admission::{
-        patch,
-        review::{self, Reply},
-    },
-    model::{glob::Globs, parent::ParentKind, pod::Incoming, quantity::Quantity, settings::Settings},
+    decide::admission::{Reply, patch, review},
+    model::{Globs, Incoming, ParentKind, Quantity, Settings},
     sources::{
-        inventory::{Inventory, search::Search},
+        inventory::{Inventory, ObjectSource, Search},
         manifests::{self, checks},
     },
 };
 
 const OBJECTS: &str = r#"
 {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "c", "uid": "u", "annotations": {"a/b": "1"}, "labels": {"l": "1", "ray.io/scheduler-name": "volcano"}}}
+---
 {"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "metadata": {"name": "p"}, "spec": {"labels": {"copy": [{"keys": ["*"]}], "require": ["r"]}}}"#;
 
 pub(crate) fn finish<T>(work: impl Future<Output = T>) -> T {
@@ -39,13 +37,18 @@ pub(crate) fn settings() -> Settings {
 pub fn review(bytes: &[u8]) {
     static ADMITTER: LazyLock<Admitter> = LazyLock::new(|| {
         let manifests = manifests::parse("objects", OBJECTS.as_bytes(), "default").unwrap();
-        Admitter::new(None, Inventory::from_manifests(&manifests, settings()).unwrap(), false)
+        Admitter::new(None, finish(Inventory::load(ObjectSource::Files(&manifests), settings())).unwrap(), false)
     });
     let search = Search::in_memory("default");
     let Ok((request, incoming)) = review::parse(bytes) else { return };
-    if let Some(object) = request.object.read() {
-        let checked =
-            finish(ADMITTER.review(ParentKind::Job, &object, request.old_object.read().as_ref(), usize::MAX, search));
+    if let Some(object) = request.object.ray_object(ParentKind::JOB) {
+        let checked = finish(ADMITTER.review(
+            ParentKind::JOB,
+            &object,
+            request.old_object.ray_object(ParentKind::JOB).as_ref(),
+            usize::MAX,
+            search,
+        ));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
     let mut reply = Reply::default();
@@ -95,7 +98,7 @@ pub fn glob(bytes: &[u8]) {
 /// A file is previewed, or is refused with an error.
 pub fn manifest(bytes: &[u8]) {
     let Ok(manifests) = manifests::parse("file", bytes, "default") else { return };
-    let Ok(inventory) = Inventory::from_manifests(&manifests, settings()) else { return };
+    let Ok(inventory) = finish(Inventory::load(ObjectSource::Files(&manifests), settings())) else { return };
     checks::doubts(&manifests);
     if let Ok(previews) =
         finish((Previewer { admitter: &Admitter::new(None, inventory, true), manifests: &manifests }).run())

@@ -1,6 +1,6 @@
 //! What admission works with. It only reads: every write is a controller's.
 
-use crate::sources::{inventory::Inventory, kube::api_server::ApiServer, pod_groups::cluster_specs::ClusterSpecs};
+use crate::sources::{inventory::Inventory, kube::ApiServer, pod_groups::ClusterSpecs};
 
 pub struct Admitter {
     /// `None` when the objects come from files.

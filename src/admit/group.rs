@@ -5,44 +5,36 @@ use std::{
     sync::Arc,
 };
 
-use super::admitter::Admitter;
+use futures::future::join_all;
+
+use super::Admitter;
 use crate::{
     decide::{
-        gang::{
-            group_size::{OnlyPlaced, Peer},
-            group_spec::{GangFacts, GroupSpec},
-        },
-        policy::{
-            rules::{NO_CREATOR, Policy},
-            selection::PolicySet,
-        },
+        gang::{GangFacts, GroupFormat, GroupSpec, OnlyScheduled, Peer},
+        policy::{Policy, PolicySet, rules::NO_CREATOR},
     },
-    model::{
-        cluster_spec::ClusterSpec,
-        parent::Parent,
-        policy::{Schedule, Scheduler},
-        syntax,
-    },
+    model::{ClusterSpec, Parent, Schedule, Scheduler, syntax},
     sources::{
-        inventory::search::Search,
-        kube::cache::ObjectRef,
-        pod_groups::{error::GroupError, queues::unless_forbidden},
+        inventory::Search,
+        kube::ObjectRef,
+        pod_groups::{GroupError, queues::unless_forbidden},
     },
 };
 
 /// A cluster whose group is to be drawn up.
 pub struct GangRequest<'a> {
+    pub format: &'a GroupFormat,
     /// The cluster first.
     pub chain: &'a [Arc<Parent>],
     pub spec: &'a ClusterSpec,
     pub policies: &'a Arc<PolicySet>,
     pub peers: &'a [Peer<'a>],
-    pub only_placed: Option<OnlyPlaced>,
+    pub only_scheduled: Option<OnlyScheduled>,
 }
 
 impl Admitter {
-    pub async fn draw_up(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<Arc<GroupSpec>, GroupError> {
-        let GangRequest { chain, spec, policies, peers, only_placed } = request;
+    pub async fn plan_group(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<Arc<GroupSpec>, GroupError> {
+        let GangRequest { format, chain, spec, policies, peers, only_scheduled } = request;
         if let Some(reason) = spec.at_rest {
             return Err(GroupError::AtRest(reason));
         }
@@ -68,6 +60,7 @@ impl Admitter {
         }
         let settings = &self.inventory.settings;
         let facts = GangFacts {
+            format,
             settings,
             chain,
             spec,
@@ -75,9 +68,9 @@ impl Admitter {
             policies,
             overheads: &overheads,
             peers,
-            only_placed,
+            only_scheduled,
         };
-        let mut group = facts.draw_up()?;
+        let mut group = facts.plan_group()?;
         group.warnings.extend(warnings);
         Ok(Arc::new(group))
     }
@@ -91,18 +84,14 @@ impl Admitter {
             let needy = policies.enforced().filter(|policy| policy.derives_creator());
             warnings.extend(needy.map(|policy| format!("RayPodPolicy {}: {NO_CREATOR}", policy.name)));
         }
-        let (has_volcano, has_kai) = tokio::join!(
-            self.inventory.groups.is_served(search.deadline),
-            self.inventory.kai_queues.is_served(search.deadline)
-        );
+        let installed =
+            join_all(Scheduler::all().map(|scheduler| self.inventory.is_installed(scheduler, search))).await;
         for policy in policies.enforced() {
-            for scheduler in [Scheduler::Volcano, Scheduler::Kai] {
+            for (scheduler, is_installed) in Scheduler::all().zip(&installed) {
                 let queue = policy.queue(scheduler);
                 let cause = match queue {
                     None if policy.schedule(scheduler) != Some(Schedule::Always) => None,
-                    _ if matches!(scheduler.pick(&has_volcano, &has_kai), Ok(false)) => {
-                        Some("it is not installed".to_owned())
-                    }
+                    _ if matches!(is_installed, Ok(false)) => Some("it is not installed".to_owned()),
                     Some(queue) => {
                         self.inventory.check_queue(scheduler, queue, search).await.err().map(|error| error.to_string())
                     }

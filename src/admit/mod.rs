@@ -7,3 +7,10 @@ pub mod group;
 pub mod pod;
 pub mod ray_object;
 pub mod running;
+
+pub use self::{
+    admitter::Admitter,
+    group::GangRequest,
+    pod::{Admitted, ExpectedChain},
+    running::{Comparison, Purpose},
+};

@@ -4,38 +4,23 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::{admitter::Admitter, group::GangRequest};
+use super::{Admitter, GangRequest};
 use crate::{
     decide::{
-        admission::report::PodReport,
-        context::{Context, GroupLookup, Obstacle},
-        gang::{
-            group_size::Peer,
-            group_spec::GroupSpec,
-            membership::{Membership, Unapplied},
-            scheduler::{self, Choice},
-            volcano,
-        },
+        admission::PodReport,
+        context::{Context, GroupLookup, Installed, Obstacle},
+        gang::{self, Choice, GroupFormat, GroupSpec, Membership, Peer, Unapplied, choice, placement},
         plan::{Plan, plan},
-        policy::selection::Selected,
+        policy::MatchedPolicies,
     },
-    model::{
-        metadata::Field,
-        names,
-        parent::Parent,
-        pod::Pod,
-        pod_group::{GroupFields, Manager},
-        policy::Scheduler,
-        role::Role,
-        string_map::StringMapExt,
-    },
-    sources::{inventory::search::Search, pod_groups::error::GroupError},
+    model::{GroupFields, Parent, Pod, Role, Scheduler},
+    sources::{inventory::Search, pod_groups::GroupError},
 };
 
 pub struct Admitted<'a> {
     pub pod: &'a Pod,
     pub context: Context<'a>,
-    pub policies: Selected,
+    pub policies: MatchedPolicies,
     /// What raystamp's group for it should be. Only `inspect` draws it up.
     pub group: Option<Arc<GroupSpec>>,
     /// On the gang's settings and queue.
@@ -45,7 +30,7 @@ pub struct Admitted<'a> {
 
 /// What is known of a pod that is yet to be made.
 #[derive(Clone, Copy)]
-pub struct Foreseen<'a> {
+pub struct ExpectedChain<'a> {
     pub chain: &'a [Arc<Parent>],
     /// Shared by the pods of one cluster, whose group is drawn up once.
     pub group: &'a OnceCell<Result<Arc<GroupSpec>, GroupError>>,
@@ -61,10 +46,11 @@ impl Admitter {
     ) -> Option<Admitted<'a>> {
         let (context, policies) = self.inventory.context(pod, chain, search).await?;
         let mut admitted = Admitted { pod, context, policies, group: None, warnings: Vec::new(), denies: self.denies };
-        match scheduler::for_pod(pod, &admitted.context, &admitted.policies.enforced) {
-            Choice::Neither(_) => {}
-            Choice::Gang(Scheduler::Kai, _) => self.admit_to_kai(&mut admitted, search).await,
-            Choice::Gang(Scheduler::Volcano, move_to) => self.admit_to_volcano(&mut admitted, move_to, search).await,
+        if let Choice::Gang(scheduler, move_to) = choice::for_pod(pod, &admitted.context, &admitted.policies.enforced) {
+            match &gang::backend(scheduler).groups {
+                Some(format) => self.look_up_group(format, &mut admitted, move_to.is_some(), search).await,
+                None => self.look_up_queue(scheduler, &mut admitted, search).await,
+            }
         }
         Some(admitted)
     }
@@ -73,107 +59,99 @@ impl Admitter {
     pub async fn inspect<'a>(
         &'a self,
         pod: &'a Pod,
-        foreseen: Option<Foreseen<'_>>,
+        expected_chain: Option<ExpectedChain<'_>>,
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {
-        let mut admitted = self.admit(pod, foreseen.map(|known| known.chain), search).await?;
-        if let Err(error) = self.describe_group(&mut admitted, foreseen, search).await {
+        let mut admitted = self.admit(pod, expected_chain.map(|known| known.chain), search).await?;
+        if let Err(error) = self.describe_group(&mut admitted, expected_chain, search).await {
             admitted.context.group = GroupLookup::Unavailable;
             admitted.context.obstacles.push(Obstacle::NoGroup { cause: error.to_string() });
         }
         Some(admitted)
     }
 
-    async fn admit_to_kai(&self, admitted: &mut Admitted<'_>, search: Search<'_>) {
-        admitted.context.has_kai = self.may_be_installed(Scheduler::Kai, &mut admitted.context, search).await;
-        // KAI holds such a pod by itself.
-        if let Membership::Kai(Some(queue)) = admitted.plan().gang.membership
-            && let Err(GroupError::Queue(fault)) = self.inventory.check_queue(Scheduler::Kai, queue, search).await
+    /// For a scheduler that makes the group itself. It holds a pod whose queue is unusable, so that is only a warning.
+    async fn look_up_queue(&self, scheduler: Scheduler, admitted: &mut Admitted<'_>, search: Search<'_>) {
+        self.inventory.look_up_scheduler(scheduler, &mut admitted.context, search).await;
+        if let Membership::LeftToScheduler(Some(queue)) = admitted.plan().gang.membership
+            && let Err(GroupError::Queue(fault)) = self.inventory.check_queue(scheduler, queue, search).await
         {
-            admitted.warnings.push(format!("KAI will not start it: {fault}"));
+            admitted.warnings.push(format!("{} will not start it: {fault}", scheduler.name()));
         }
     }
 
-    async fn admit_to_volcano(&self, admitted: &mut Admitted<'_>, move_to: Option<&str>, search: Search<'_>) {
+    async fn look_up_group(
+        &self,
+        format: &GroupFormat,
+        admitted: &mut Admitted<'_>,
+        is_moved: bool,
+        search: Search<'_>,
+    ) {
         let Admitted { pod, context, policies, .. } = admitted;
-        // A pod that is on Volcano and in a group of its own choice stays there, whatever a read would say.
-        let named = pod.metadata.annotations.filled(names::GROUP_NAME);
-        let is_settled = move_to.is_none() && named.is_some() && volcano::our_group(context).ok().as_deref() != named;
-        self.inventory.find_group(pod, context, if is_settled { search.without_reads() } else { search }).await;
-        if is_settled || matches!(context.group, GroupLookup::Found(_)) {
+        // A pod that is on the scheduler and in a group of its own choice stays there, whatever a read would say.
+        let is_settled = !is_moved && format.group_of(pod).is_some_and(|name| !placement::is_our_group(name, context));
+        self.inventory.find_group(format, pod, context, if is_settled { search.without_reads() } else { search }).await;
+        if is_settled
+            || matches!(context.group, GroupLookup::Found(_))
+            || placement::place(pod, context, &policies.enforced).0.group().is_none()
+        {
             return;
         }
-        let (gang, _) = volcano::place(pod, context, &policies.enforced, move_to);
-        if gang.group().is_some() && !self.may_be_installed(Scheduler::Volcano, context, search).await {
-            context.group = GroupLookup::NoVolcano;
-            context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NoVolcano.to_string() });
+        self.inventory.look_up_scheduler(format.scheduler, context, search).await;
+        if context.installed == Installed::No {
+            context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NotInstalled(format.scheduler).to_string() });
         }
-    }
-
-    /// Notes in `context` if that can't be told.
-    async fn may_be_installed(&self, scheduler: Scheduler, context: &mut Context<'_>, search: Search<'_>) -> bool {
-        let answer = match scheduler {
-            Scheduler::Volcano => self.inventory.groups.is_served(search.deadline).await,
-            Scheduler::Kai => self.inventory.kai_queues.is_served(search.deadline).await,
-        };
-        answer.unwrap_or_else(|error| {
-            context.is_scheduler_unknown = true;
-            context
-                .obstacles
-                .push(Obstacle::read_failed(format_args!("whether {} is installed", scheduler.name()), &error));
-            true
-        })
     }
 
     /// An error says why the group can't be made now.
     async fn describe_group(
         &self,
         admitted: &mut Admitted<'_>,
-        foreseen: Option<Foreseen<'_>>,
+        expected_chain: Option<ExpectedChain<'_>>,
         search: Search<'_>,
     ) -> Result<(), GroupError> {
         let Admitted { pod, context, policies, .. } = &*admitted;
         let Some(cluster) = context.chain.first() else { return Ok(()) };
-        if !matches!(scheduler::for_pod(pod, context, &policies.enforced), Choice::Gang(Scheduler::Volcano, _)) {
-            return Ok(());
-        }
+        let Choice::Gang(scheduler, _) = choice::for_pod(pod, context, &policies.enforced) else { return Ok(()) };
+        let Some(format) = &gang::backend(scheduler).groups else { return Ok(()) };
         let plan = admitted.plan();
         let exists = match (&plan.gang.membership, &context.group) {
             (Membership::Create(_) | Membership::Adopt(_), _) => false,
-            (Membership::Join(_), GroupLookup::Found(group)) if matches!(group.manager, Manager::Us(_)) => true,
+            (Membership::Join(_), GroupLookup::Found(group)) if group.is_ours() => true,
             _ => return Ok(()),
         };
         let peers = [Peer {
             pod,
             role: context.role,
             is_member: true,
-            task: plan.edits.value(&pod.metadata, Field::Annotation, names::TASK_SPEC).or(pod.task()),
+            task: plan.edits.value(&pod.metadata, format.task_fields.0, format.task_key).or(format.task_of(pod)),
         }];
-        let draw_up = async || {
+        let plan_group = async || {
             let spec = self.specs.get(cluster, None, search).await?;
             let request = GangRequest {
+                format,
                 chain: &context.chain,
                 spec: &spec,
                 policies: &policies.all,
                 peers: &peers,
-                only_placed: None,
+                only_scheduled: None,
             };
-            self.draw_up(request, search).await
+            self.plan_group(request, search).await
         };
-        let drawn_up = match foreseen {
-            Some(Foreseen { group, .. }) => group.get_or_init(draw_up).await.clone(),
-            None => draw_up().await,
+        let planned = match expected_chain {
+            Some(ExpectedChain { group, .. }) => group.get_or_init(plan_group).await.clone(),
+            None => plan_group().await,
         };
-        let spec = match drawn_up {
+        let spec = match planned {
             Err(_) if exists => return Ok(()),
-            drawn_up => drawn_up?,
+            planned => planned?,
         };
         admitted.warnings.extend(spec.warnings.clone());
         admitted.group = Some(Arc::clone(&spec));
         if exists {
             return Ok(());
         }
-        self.inventory.check_queue(Scheduler::Volcano, spec.fields.queue_name(), search).await
+        self.inventory.check_queue(scheduler, spec.fields.queue_name(), search).await
     }
 }
 
@@ -198,7 +176,7 @@ impl Admitted<'_> {
     pub fn queue_difference(&self) -> Option<String> {
         let GroupLookup::Found(stored) = &self.context.group else { return None };
         let [has, wants] = [&stored.fields, &self.group.as_ref()?.fields].map(GroupFields::queue_name);
-        (has != wants && matches!(stored.manager, Manager::Us(_)))
+        (has != wants && stored.is_ours())
             .then(|| format!("its gang is in the queue {has}, and a new one would go to {wants}"))
     }
 

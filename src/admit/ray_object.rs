@@ -4,28 +4,18 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{
-    admitter::Admitter,
-    pod::{Admitted, Foreseen},
-};
+use super::{Admitted, Admitter, ExpectedChain};
 use crate::{
     decide::{
-        admission::{
-            audit_mode::NOT_AUDITED,
-            report::PodReport,
-            validation::{Assessment, Consequence},
-        },
-        context::{Context, GroupLookup, Obstacle},
-        policy::require::Shortfall,
+        admission::{Assessment, Consequence, PodReport, audit_mode::NOT_AUDITED},
+        context::{Context, Installed, Obstacle},
+        policy::Shortfall,
     },
     model::{
-        cluster_spec::ClusterSpec,
+        ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches,
         expected_pods::{UNKNOWN_UID, expected_pods},
-        parent::{Parent, ParentKind, RayOwner},
-        ray_spec::{RayObject, RaySpec},
-        switches::Switches,
     },
-    sources::inventory::{POLICIES_NOUN, search::Search},
+    sources::inventory::Search,
 };
 
 const TURN: Duration = Duration::from_millis(2);
@@ -79,7 +69,7 @@ impl Review {
 }
 
 fn is_of_policies(obstacle: &Obstacle) -> bool {
-    matches!(obstacle, Obstacle::ReadFailed { what, .. } if what == POLICIES_NOUN)
+    matches!(obstacle, Obstacle::PoliciesUnread(_))
 }
 
 impl Admitter {
@@ -121,7 +111,7 @@ impl Admitter {
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, Option<Arc<Parent>>) {
-        let (chain, chain_obstacle) = self.foreseen_chain(Parent::new(kind, object.metadata.clone()), search).await;
+        let (chain, chain_obstacle) = self.expected_chain(Parent::new(kind, object.metadata.clone()), search).await;
         // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
         let is_watched = |owner: &RayOwner| self.inventory.parents(owner.kind).version().is_some();
         let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_watched);
@@ -177,18 +167,17 @@ impl Admitter {
         self.try_pods(Parent::new(kind, object.metadata.clone()), &object.spec, search, |admitted| {
             let no_group =
                 admitted.context.obstacles.iter().filter(|obstacle| matches!(obstacle, Obstacle::NoGroup { .. }));
-            let outcome = match admitted.context.group {
-                GroupLookup::NoVolcano => "will get no gang",
-                _ => "will wait",
-            };
+            let is_missing = admitted.context.installed == Installed::No;
+            let outcome = if is_missing { "will get no gang" } else { "will wait" };
             advice.extend(no_group.map(|obstacle| format!("its pods {outcome}: {obstacle}")));
             advice.extend(admitted.warnings.iter().cloned().chain(admitted.queue_difference()));
             // A plan for each of many groups is too dear where nothing speaks of gangs.
-            if admitted.policies.enforced.speaks_of_gangs() || !admitted.context.has_kai {
+            if admitted.policies.enforced.speaks_of_gangs() || is_missing {
                 let plan = admitted.plan();
                 advice.extend(admitted.unapplied(&plan).map(|unapplied| unapplied.to_string()));
                 advice.extend(
-                    (!admitted.context.has_kai).then(|| format!("its pods will get no gang: {}", plan.gang.membership)),
+                    (is_missing && plan.gang.format().is_none())
+                        .then(|| format!("its pods will get no gang: {}", plan.gang)),
                 );
             }
         })
@@ -196,7 +185,7 @@ impl Admitter {
         advice
     }
 
-    async fn foreseen_chain(&self, mut object: Parent, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
+    async fn expected_chain(&self, mut object: Parent, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
         if object.uid.is_empty() {
             object.uid = UNKNOWN_UID.into();
         }
@@ -211,13 +200,13 @@ impl Admitter {
         search: Search<'_>,
         mut visit: impl FnMut(&Admitted<'_>),
     ) {
-        parent.spec = (parent.kind == ParentKind::Cluster).then(|| Arc::new(ClusterSpec::expected(spec, false)));
-        let (chain, _) = self.foreseen_chain(parent, search).await;
+        parent.spec = (parent.kind == ParentKind::CLUSTER).then(|| Arc::new(ClusterSpec::expected(spec, false)));
+        let (chain, _) = self.expected_chain(parent, search).await;
         let group = tokio::sync::OnceCell::new();
         for expected in expected_pods(spec, &chain) {
             tokio::task::consume_budget().await;
-            let foreseen = Foreseen { chain: &expected.chain, group: &group };
-            self.inspect(&expected.pod, Some(foreseen), search).await.iter().for_each(&mut visit);
+            let expected_chain = ExpectedChain { chain: &expected.chain, group: &group };
+            self.inspect(&expected.pod, Some(expected_chain), search).await.iter().for_each(&mut visit);
         }
     }
 }

@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use super::admitter::Admitter;
+use super::Admitter;
 use crate::{
     decide::{
         context::Obstacle,
-        keys::{
-            drift::{Drift, unstamped},
-            hold::Limits,
-            record,
-        },
-        policy::{rules::Policy, selection::Selectable},
+        gang,
+        keys::{Drift, Limits, drift::unstamped, record},
+        policy::{PodFacts, Policy},
     },
-    model::{names, parent::Parent, pod::Pod, string_map::StringMapExt},
-    sources::inventory::search::Search,
+    model::{Parent, Pod, StringMapExt, names},
+    sources::inventory::Search,
 };
 
 pub struct Comparison {
@@ -52,7 +49,7 @@ impl Admitter {
             return Some(Err(obstacle.clone()));
         }
         // A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
-        let faulty: Vec<_> = admitted.policies.all.faulty_for(Selectable::of(&bare, context)).collect();
+        let faulty: Vec<_> = admitted.policies.all.faulty_for(PodFacts::of(&bare, context)).collect();
         let blame = |policy: &Policy| format!("the policy {} is invalid, and may be meant for this pod", policy.name);
         let unknown_settings =
             (purpose == Purpose::AuditWithoutSettings).then(|| "the server's settings could not be read".to_owned());
@@ -62,11 +59,11 @@ impl Admitter {
         };
         let plan = admitted.plan();
         let mut drift = Drift::new(pod, context.settings, &plan, &limits);
-        let waits = pod.metadata.annotations.filled(names::GROUP_NAME).is_some();
-        let advice = if waits { "it is made once that is mended" } else { "mend that, then delete the pod" };
-        drift.cannot_mend.extend(context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}")));
+        let waits = gang::named_group(&pod.metadata.annotations).is_some();
+        let advice = if waits { "it is made once that is fixed" } else { "fix that, then delete the pod" };
+        drift.cannot_fix.extend(context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}")));
         let unapplied = admitted.unapplied(&plan).map(|unapplied| format!("the gang: {unapplied}"));
-        drift.cannot_mend.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
+        drift.cannot_fix.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
         if let Some(policy) = faulty.iter().find(|policy| policy.faults.in_selection().is_some())
             && drift.needs_patch()
         {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     flags::{LiveFlags, target},
@@ -16,16 +16,11 @@ use super::{
 };
 use crate::{
     commands::{audit::Audit, live::Target},
-    decide::gang::pending::evidence::text_at,
-    model::{
-        metadata::{Object, part},
-        policy::POLICY_KIND,
-        syntax::object_name,
-    },
+    model::{resources::PODS, syntax::object_name},
     sources::{
-        inventory::{policies, search::Search},
-        kube::{api_server::Query, resources::PODS},
-        manifests::{self, manifest::Manifest},
+        inventory::{Search, policies::trial_policies},
+        kube::Query,
+        manifests,
     },
 };
 
@@ -73,9 +68,8 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
         "--fix follows only applied policies; apply the file first, or add --dry-run"
     );
     let manifests = manifests::load(&args.filename, "default")?;
-    let trials = trial_policies(&manifests)?;
+    let trials = trial_policies(&manifests).await?;
     ensure!(args.filename.is_empty() || !trials.is_empty(), "the files of -f have no RayPodPolicy");
-
     let api = args.live.cluster.connect().await?;
     let namespace = if args.all_namespaces {
         String::new()
@@ -83,16 +77,23 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
         args.namespace.unwrap_or_else(|| api.default_namespace().to_owned())
     };
     let query = Query { labels: args.selector.clone(), ..Query::whole(&PODS).within(&namespace) };
-    let live = args.live.load(api, matches, query).await?;
+    let mut live = args.live.load(api, matches, query).await?;
     ensure!(
         namespace.is_empty() || !live.pods.is_empty() || live.has_namespace(&namespace).await,
         "there is no namespace {namespace}; check -n and --context"
     );
-    trials.into_iter().for_each(|policy| live.admitter.inventory.policies.stored.insert(policy));
+    live.admitter.inventory.policies = live.admitter.inventory.policies.with(&trials);
     let mut uids = BTreeSet::new();
     let pods = match &args.target {
         Some(target) => {
-            uids.extend(text_at(&live.find(target, &namespace).await?.1, "/metadata/uid").map(str::to_owned));
+            uids.extend(
+                live.find(target, &namespace)
+                    .await?
+                    .1
+                    .pointer("/metadata/uid")
+                    .and_then(Value::as_str)
+                    .map(str::to_owned),
+            );
             live.pods_under(target).await
         }
         None => live.pods.iter().collect(),
@@ -122,21 +123,9 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     };
     args.output.print(&audit, |page| output::audit::audit(page, &audit, &closing))?;
     ensure!(audit.unchecked == 0, "{} pods could not be checked; see the warnings", audit.unchecked);
-    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_mend.is_empty())
+    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_fix.is_empty())
         && audit.unrecorded.iter().all(|unrecorded| unrecorded.pod.error.is_none());
     Ok(if settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// A policy in Audit mode would show nothing, and seeing its effect is the point.
-fn trial_policies(manifests: &[Manifest]) -> anyhow::Result<Vec<Object>> {
-    let files = manifests.iter().filter(|manifest| manifest.group_and_kind() == POLICY_KIND);
-    let mut trials = files.map(policies::from_manifest).collect::<Result<Vec<_>, _>>()?;
-    for policy in &mut trials {
-        let mut spec: Value = part(&policy.spec)?;
-        json_patch::merge(&mut spec, &json!({"mode": "Enforce"}));
-        policy.spec = serde_json::value::to_raw_value(&spec)?;
-    }
-    Ok(trials)
 }
 
 fn show_progress(done: usize, total: usize) {

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     commands::{explain::explain, live::Target},
-    model::syntax::object_name,
-    sources::kube::{api_server::Query, resources::PODS},
+    model::{resources::PODS, syntax::object_name},
+    sources::kube::Query,
 };
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! Flags that several commands share.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use k8s_openapi::jiff::SignedDuration;
 
@@ -9,15 +9,8 @@ use crate::{
         installation::Installation,
         live::{Live, Target},
     },
-    model::{
-        parent::ParentKind,
-        settings::{Mode, Settings},
-        syntax::object_name,
-    },
-    sources::kube::{
-        api_server::{ApiServer, Query},
-        connect::connect,
-    },
+    model::{Mode, ParentKind, Settings, syntax::object_name},
+    sources::kube::{ApiServer, Query, connect::connect},
 };
 
 #[derive(clap::Args)]
@@ -71,17 +64,23 @@ impl LiveFlags {
     }
 }
 
-pub fn target(text: &str) -> Result<Target, &'static str> {
-    let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
-    let kind = match kind.to_lowercase().trim_end_matches(".ray.io").trim_end_matches('s') {
-        "pod" | "po" => return object_name(name).map(Target::Pod),
-        "raycluster" => ParentKind::Cluster,
-        "rayjob" => ParentKind::Job,
-        "rayservice" => ParentKind::Service,
-        "raycronjob" => ParentKind::CronJob,
-        _ => return Err("give POD, pod/POD, raycluster/NAME, rayjob/NAME, rayservice/NAME or raycronjob/NAME"),
+/// Takes a kind as kubectl does: `rayjob`, `RayJobs` or `rayjobs.ray.io`.
+pub fn target(text: &str) -> Result<Target, String> {
+    let (given, name) = text.split_once('/').unwrap_or(("pod", text));
+    let given = given.to_lowercase();
+    if matches!(&*given, "po" | "pod" | "pods") {
+        return Ok(Target::Pod(object_name(name)?));
+    }
+    let is_meant = |kind: &ParentKind| {
+        let (plural, group) = kind.resource.plural_and_group();
+        let word = given.strip_suffix(&format!(".{group}")).unwrap_or(&given);
+        word == plural || word.eq_ignore_ascii_case(kind.name())
     };
-    object_name(name).map(|name| Target::Object(kind, name))
+    let Some(kind) = ParentKind::all().find(is_meant) else {
+        let forms: BTreeSet<String> = ParentKind::all().map(|kind| kind.name().to_lowercase() + "/NAME").collect();
+        return Err(format!("give one of POD, pod/POD, {}", Vec::from_iter(forms).join(", ")));
+    };
+    Ok(Target::Object(kind, object_name(name)?))
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -2,23 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, join_all};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::duration;
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
+    decide::gang,
     model::syntax::object_name,
     services::controllers::{
-        groups::{self, GroupController},
-        lease::Election,
-        pod_events, policy_status,
-        sync::{self, SyncController},
+        groups::GroupController, lease::Election, pod_events, policy_status, sync::SyncController,
     },
-    sources::{
-        inventory::ray_pods::RayPods,
-        kube::{api_server::ApiServer, events::Events, throttle::Throttle},
-    },
+    sources::{inventory::RayPods, kube::ApiServer},
 };
 
 #[derive(clap::Args)]
@@ -49,29 +44,27 @@ impl Leader {
     pub async fn run(self, stop: CancellationToken) {
         let Self { flags, api, namespace, configuration, admitter, enforcing } = self;
         let settings = &admitter.inventory.settings;
-        let tends_groups = enforcing && settings.pod_groups;
-        let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController {
-            api: api.clone(),
-            admitter: Arc::clone(&admitter),
-            events: Events::new(&api),
-            throttle: Throttle::steady(sync::WRITES_PER_SECOND),
-            configuration: configuration.clone(),
-        });
-        if !tends_groups && !settings.policies {
+        let makes_groups = enforcing && settings.pod_groups;
+        let sync = (enforcing && settings.policies && flags.sync)
+            .then(|| SyncController::new(&admitter, &api, configuration.as_deref()));
+        if !makes_groups && !settings.policies {
             return;
         }
         let work = || async {
             let pods = RayPods::new(&api, settings);
-            let groups = GroupController {
+            let groups = |format| GroupController {
                 admitter: &admitter,
                 api: &api,
+                format,
                 configuration: configuration.as_deref(),
                 idle_limit: flags.pod_group_idle,
             };
             tokio::join!(
                 OptionFuture::from(enforcing.then(|| pods.follow())),
                 OptionFuture::from(enforcing.then(|| pod_events::run(&admitter, &api, &pods))),
-                OptionFuture::from(tends_groups.then(|| groups::run(groups, &pods))),
+                OptionFuture::from(
+                    makes_groups.then(|| join_all(gang::formats().map(|format| groups(format).run(&pods))))
+                ),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
                 policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some(), settings.record_creator),
             );

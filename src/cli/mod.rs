@@ -46,7 +46,7 @@ enum Command {
     Preview(preview::PreviewArgs),
     /// Say why a Ray job or pod is not starting, and where each key of its pods came from
     Explain(explain::ExplainArgs),
-    /// Find running Ray pods that differ from what they would get now, and mend them
+    /// Find running Ray pods that differ from what they would get now, and fix them
     Audit(audit::AuditArgs),
     /// Check that the API server reaches the webhook
     Doctor(doctor::DoctorArgs),

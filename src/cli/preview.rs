@@ -6,14 +6,11 @@ use serde_json::json;
 
 use super::output::{self, OutputFlags, pods};
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
     commands::preview::Previewer,
-    model::{
-        settings::{OnError, Settings},
-        syntax::object_name,
-    },
+    model::{OnError, Settings, syntax::object_name},
     sources::{
-        inventory::Inventory,
+        inventory::{Inventory, ObjectSource},
         manifests::{self, checks},
     },
 };
@@ -42,7 +39,7 @@ pub struct PreviewArgs {
 
 pub async fn run(args: PreviewArgs) -> anyhow::Result<ExitCode> {
     let manifests = manifests::load(&args.filename, &args.namespace)?;
-    let inventory = Inventory::from_manifests(&manifests, args.settings)?;
+    let inventory = Inventory::load(ObjectSource::Files(&manifests), args.settings).await?;
     let admitter = Admitter::new(None, inventory, args.on_error == OnError::Deny);
     let objects = Previewer { admitter: &admitter, manifests: &manifests }.run().await?;
     checks::doubts(&manifests).iter().for_each(|doubt| output::complain(format_args!("warning: {doubt}")));

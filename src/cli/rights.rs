@@ -1,11 +1,12 @@
 //! The rights that the server needs beyond those of its watches. `doctor` has it ask for each.
 
 use crate::{
-    model::settings::{Mode, Settings},
-    sources::kube::{
-        access::Right,
-        resources::{ACCESS_REVIEWS, EVENTS, LEASES, POD_GROUPS, PODS},
+    decide::gang,
+    model::{
+        Mode, Settings,
+        resources::{ACCESS_REVIEWS, EVENTS, LEASES, PODS},
     },
+    sources::kube::Right,
 };
 
 /// `lease` is its namespace and its name.
@@ -26,7 +27,11 @@ pub fn needed(settings: &Settings, mode: Mode, checks_callers: bool, lease: [&st
         rights.push(Right::to("create", &EVENTS, "tell a cluster's owner what became of its gang"));
     }
     if mode == Mode::Enforce && settings.pod_groups {
-        rights.extend(["create", "patch", "delete"].map(|verb| Right::to(verb, &POD_GROUPS, "keep each gang's group")));
+        for format in gang::formats() {
+            rights.extend(
+                ["create", "patch", "delete"].map(|verb| Right::to(verb, format.resource, "keep each gang's group")),
+            );
+        }
     }
     rights
 }

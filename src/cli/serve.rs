@@ -24,11 +24,8 @@ use super::{
     output, rights, trial,
 };
 use crate::{
-    admit::admitter::Admitter,
-    model::{
-        settings::{Mode, OnError, Settings},
-        syntax::object_name,
-    },
+    admit::Admitter,
+    model::{Mode, OnError, Settings, syntax::object_name},
     services::{
         admin,
         listener::{self, Server, Shutdown},
@@ -41,8 +38,8 @@ use crate::{
     },
     sources::{
         addresses::Addresses,
-        health::readiness::Readiness,
-        inventory::Inventory,
+        health::Readiness,
+        inventory::{Inventory, ObjectSource},
         manifests::{self, checks},
     },
 };
@@ -138,10 +135,8 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     };
     let acceptor = acceptor(Arc::clone(&serving), args.tls.client_ca.as_deref())?;
     let api = if offline { None } else { Some(args.cluster.connect().await?) };
-    let inventory = match &api {
-        Some(api) => Inventory::new(Some(api), args.settings),
-        None => Inventory::from_manifests(&manifests, args.settings)?,
-    };
+    let source = api.as_ref().map_or(ObjectSource::Files(&manifests), ObjectSource::Watches);
+    let inventory = Inventory::load(source, args.settings).await?;
     let admitter = Arc::new(Admitter::new(api.as_ref(), inventory, args.on_error == OnError::Deny));
     let webhook_listener = args.listen.bind("--listen", offline)?;
     let admin_listener = args.admin_listen.bind("--admin-listen", offline)?;

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::output::{page::Page, pods};
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
     decide::{certs::pki, keys::held_back},
-    model::{metadata::Field, names, parent::ParentKind, pod::Incoming, string_map::StringMapExt},
+    model::{Field, Incoming, ParentKind, StringMapExt, names},
     services::tls::serving::Serving,
-    sources::{inventory::search::Search, manifests::manifest::Manifest},
+    sources::{inventory::Search, manifests::Manifest},
 };
 
 pub fn serve_throwaway_pair(serving: &Serving) -> anyhow::Result<()> {

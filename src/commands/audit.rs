@@ -1,4 +1,4 @@
-//! Finds running pods that differ from what they would get now, and mends them.
+//! Finds running pods that differ from what they would get now, and fixes them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,27 +8,21 @@ use std::{
 use futures::StreamExt;
 use kube::api::Patch;
 use serde::Serialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use super::{
     installation::briefly,
     live::{InspectError, Live, pod_of},
 };
 use crate::{
-    admit::running::{Comparison, Purpose},
+    admit::{Comparison, Purpose},
     decide::{
-        admission::validation::Consequence,
+        admission::Consequence,
         context::Obstacle,
-        keys::{creator, drift::Drift},
+        keys::{Drift, creator},
     },
-    model::{metadata::Metadata, names, parent::Parent, pod::Pod, ray_spec::RayObject, settings::Mode},
-    sources::{
-        inventory::{PARENT_KINDS, search::Search},
-        kube::{
-            api_server::Query,
-            resources::{self, PODS},
-        },
-    },
+    model::{Metadata, Mode, Object, Parent, ParentKind, Pod, RayObject, names, resources::PODS},
+    sources::{inventory::Search, kube::Query},
 };
 
 /// A kubelet's status update between our read and our write is a conflict.
@@ -42,7 +36,7 @@ pub struct Audit {
     pub unrecorded: Vec<Unrecorded>,
     /// Pods whose parent was not found, as namespace/name.
     pub orphans: Vec<String>,
-    /// Namespaces that were passed over, since the webhook doesn't select them.
+    /// Namespaces that were skipped, since the webhook doesn't select them.
     pub unselected: BTreeSet<String>,
     /// Ray objects that break a `require` or an `allow`, and so would be refused if they were new.
     pub refusals: Vec<Refusal>,
@@ -141,16 +135,16 @@ impl Audit {
     /// Judges the stored Ray objects of `namespace`, or of all if that is empty, that `is_wanted` picks.
     pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata) -> bool) {
         let stored = live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
-        for kind in PARENT_KINDS.into_iter().filter(|_| stored.iter().any(|policy| policy.compiled.checks_keys())) {
-            let resource = resources::of_parent(kind);
-            let objects: Vec<Box<RawValue>> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
+        for kind in ParentKind::all().filter(|_| stored.iter().any(|policy| policy.compiled.checks_keys())) {
+            let resource = kind.resource;
+            let objects: Vec<Object> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
                 Err(error) if !error.is_not_served() => {
                     live.note_unread(format!("could not read {}: {}", resource.name, briefly(&error)));
                     continue;
                 }
                 listed => listed.unwrap_or_default(),
             };
-            for object in objects.iter().filter_map(|json| serde_json::from_str::<RayObject>(json.get()).ok()) {
+            for object in objects.into_iter().filter_map(|object| RayObject::new(kind, object).ok()) {
                 let RayObject { metadata, .. } = &object;
                 if !is_wanted(metadata) || metadata.is_deleting() || live.is_out_of_scope(&metadata.namespace).await {
                     continue;
@@ -188,19 +182,19 @@ impl Audit {
             .clusters
             .iter_mut()
             .flat_map(|ClusterDrift { namespace, pods, .. }| pods.iter_mut().map(|pod| (&**namespace, pod)));
-        let mends: Vec<_> = pods
+        let fixes: Vec<_> = pods
             .chain(self.unrecorded.iter_mut().map(|Unrecorded { namespace, pod }| (&**namespace, pod)))
             .filter(|(_, pod)| pod.drift.needs_patch())
-            .map(|(namespace, pod)| pod.mend(live, namespace, dry_run))
+            .map(|(namespace, pod)| pod.fix(live, namespace, dry_run))
             .collect();
-        let total = mends.len();
-        let mut finished = futures::stream::iter(mends).buffer_unordered(concurrency).enumerate();
+        let total = fixes.len();
+        let mut finished = futures::stream::iter(fixes).buffer_unordered(concurrency).enumerate();
         while let Some((index, ())) = finished.next().await {
             progress(index + 1, total);
         }
         for (object, record) in self.uncorrected.values().filter(|_| !dry_run) {
             let patch = json!({"metadata": {"uid": object.uid, "annotations": {names::WORKLOAD: record}}});
-            let resource = resources::of_parent(object.kind);
+            let resource = object.kind.resource;
             if let Err(error) =
                 live.api.patch::<Value>(resource, &object.namespace, &object.name, Patch::Merge(patch)).await
             {
@@ -216,7 +210,7 @@ async fn compare(live: &Live, pod: &Pod) -> Option<Result<Comparison, Obstacle>>
 }
 
 impl PodDrift {
-    async fn mend(&mut self, live: &Live, namespace: &str, dry_run: bool) {
+    async fn fix(&mut self, live: &Live, namespace: &str, dry_run: bool) {
         for _ in 0..ATTEMPTS {
             let Err(error) = live.api.patch_pod(namespace, &self.name, self.patch.take(), dry_run).await else {
                 (self.fixed, self.error) = (!dry_run, None);

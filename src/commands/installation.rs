@@ -3,13 +3,8 @@
 use serde::Deserialize;
 
 use crate::{
-    model::{
-        names,
-        registration::Registration,
-        selector::Selector,
-        settings::{Mode, Settings},
-    },
-    sources::kube::{api_error::ApiError, api_server::ApiServer, registration},
+    model::{Mode, Registration, Selector, Settings, names},
+    sources::kube::{ApiError, ApiServer, registration},
 };
 
 /// The chart's default, which is all that someone who may not list configurations can ask for.

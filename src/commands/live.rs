@@ -11,20 +11,16 @@ use serde_json::Value;
 
 use super::installation::{Installation, briefly};
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
     decide::context::Context,
     model::{
-        parent::ParentKind,
-        pod::{Incoming, Link, Pod},
-        settings::{Mode, Settings},
+        Incoming, Link, Mode, ParentKind, Pod, Resource, Settings,
+        resources::{JOBS, NAMESPACES, PODS},
     },
     sources::{
-        inventory::{Inventory, ray_pods::UNFINISHED, search::Search},
-        kube::{
-            api_error::ApiError,
-            api_server::{ApiServer, Query},
-            resources::{self, JOBS, NAMESPACES, PODS, Resource},
-        },
+        inventory::{Inventory, ObjectSource, Search, ray_pods::UNFINISHED},
+        kube::{ApiError, ApiServer, Query},
+        manifests::ManifestError,
     },
 };
 
@@ -36,6 +32,8 @@ pub enum InspectError {
     NotFound(String, String),
     #[error("{0} is not a Ray pod: it has no RayCluster owner, no parent label, and no Job of a RayJob")]
     NotRay(String),
+    #[error(transparent)]
+    File(#[from] ManifestError),
 }
 
 /// What a command is asked about.
@@ -91,8 +89,7 @@ impl Live {
         api.list(&query, keep).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
 
         // After the pods, so that no pod is newer than what we know of its parent.
-        let inventory = Inventory::new(Some(&api), settings);
-        inventory.preload(&query.namespace).await;
+        let inventory = Inventory::load(ObjectSource::Lists(&api, &query.namespace), settings).await?;
         let admitter = Admitter::new(Some(&api), inventory, false);
         Ok(Self { api, admitter, installation, mode, pods, answers: Mutex::default(), unread: Mutex::default() })
     }
@@ -139,18 +136,19 @@ impl Live {
 
     /// The object itself, and its exact kind.
     pub async fn find(&self, target: &Target, namespace: &str) -> Result<(Option<ParentKind>, Value), InspectError> {
-        let (kinds, noun, name): (&[Option<ParentKind>], _, _) = match target {
-            Target::Pod(name) => (&[None], "pod", name),
-            Target::Object(ParentKind::Cluster, name) => {
-                (&[Some(ParentKind::Cluster), Some(ParentKind::LegacyCluster)], "RayCluster", name)
-            }
-            Target::Object(kind, name) => (&[Some(*kind)], kind.name(), name),
+        let (first, name) = match target {
+            Target::Pod(name) => (None, name),
+            Target::Object(kind, name) => (Some(*kind), name),
         };
-        for kind in kinds {
-            match self.read(kind.map_or(&PODS, resources::of_parent), namespace, name).await {
-                Ok(object) if !object.is_null() => return Ok((*kind, object)),
-                Err(error) if *kind != Some(ParentKind::LegacyCluster) => return Err(error),
-                _ => {}
+        let object = self.read(first.map_or(&PODS, |kind| kind.resource), namespace, name).await?;
+        if !object.is_null() {
+            return Ok((first, object));
+        }
+        // Another API group may have a kind of the same name, as Ray 1.x has RayCluster.
+        let noun = first.map_or("pod", ParentKind::name);
+        for kind in ParentKind::all().filter(|kind| kind.name() == noun) {
+            if let Ok(object @ Value::Object(_)) = self.read(kind.resource, namespace, name).await {
+                return Ok((Some(kind), object));
             }
         }
         Err(InspectError::NotFound(format!("{noun} {name}"), namespace.to_owned()))

@@ -8,23 +8,22 @@ use std::{
 use serde::Serialize;
 
 use crate::{
-    admit::{admitter::Admitter, pod::Foreseen},
+    admit::{Admitter, ExpectedChain},
     decide::{
-        admission::{report::PodReport, validation::Consequence},
+        admission::{Consequence, PodReport},
         context::{Context, Obstacle},
         keys::{creator::assume_creator, owner_labels},
     },
     model::{
+        Incoming, Link, Metadata, OwnerReference, Parent, ParentKind, Pod, RayObject, RaySpec,
         expected_pods::UNKNOWN_UID,
-        metadata::{Metadata, OwnerReference},
-        parent::{Parent, ParentKind, is_appwrapper_kind},
-        pod::{Incoming, Link, Pod},
-        ray_spec::RayObject,
+        parent::is_appwrapper_kind,
+        resources::{APPWRAPPERS, PODS},
     },
     sources::{
-        inventory::search::Search,
-        kube::cache::ObjectRef,
-        manifests::{documents::FLEET_KINDS, error::ManifestError, manifest::Manifest},
+        inventory::Search,
+        kube::ObjectRef,
+        manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
     },
 };
 
@@ -100,43 +99,41 @@ impl Previewer<'_> {
             Arc::make_mut(cluster).uid = UNKNOWN_UID.into();
         }
         let group = tokio::sync::OnceCell::new();
-        let foreseen = (!chain.is_empty()).then_some(Foreseen { chain: &chain, group: &group });
-        if let Some(admitted) = self.admitter.inspect(&pod, foreseen, search).await {
+        let expected_chain = (!chain.is_empty()).then_some(ExpectedChain { chain: &chain, group: &group });
+        if let Some(admitted) = self.admitter.inspect(&pod, expected_chain, search).await {
             preview.add((admitted.report(true), admitted.refusal().cloned()));
         }
         Ok(preview)
     }
 
     async fn ray_object(&self, kind: ParentKind, target: &Previewed) -> Result<ObjectPreview, ManifestError> {
-        let mut metadata = target.manifest.object()?.metadata;
-        let mut object: RayObject = target.manifest.typed()?;
-        if self.admitter.inventory.settings.record_creator && metadata.uid.is_empty() {
-            assume_creator(&mut metadata, UNKNOWN_CREATOR);
+        let no_cluster = check_spec(kind, &target.manifest.child("spec"))?;
+        let mut object = read_ray_object(kind, &target.manifest)?;
+        if self.admitter.inventory.settings.record_creator && object.metadata.uid.is_empty() {
             assume_creator(&mut object.metadata, UNKNOWN_CREATOR);
         }
         object.metadata.owner_references.extend(target.wrapper.as_deref().map(|name| OwnerReference {
-            api_version: "workload.codeflare.dev/v1beta2".into(),
-            kind: "AppWrapper".into(),
+            api_version: APPWRAPPERS[0].api_version(),
+            kind: APPWRAPPERS[0].kind.into(),
             name: name.into(),
             uid: UNKNOWN_UID.into(),
         }));
-        let mut preview = ObjectPreview::of(kind.name(), &metadata);
-        preview.warnings.extend(check_spec(kind, &target.manifest)?);
-        let mut parent = Parent::new(kind, metadata.clone());
-        parent.appwrapper = target.wrapper.as_deref().map(Into::into).or(parent.appwrapper);
-
+        let metadata = &object.metadata;
+        let mut preview = ObjectPreview::of(kind.name(), metadata);
+        preview.warnings.extend(no_cluster.map(|warning| warning.to_string()));
+        let parent = Parent::new(kind, metadata.clone());
         let search = Search::patient(&metadata.namespace);
 
         if kind.is_cluster() {
             let (chain, _) = self.admitter.inventory.chain(Arc::new(parent.clone()), search).await;
-            let edits = owner_labels::cluster_edits(&metadata, &chain);
+            let edits = owner_labels::cluster_edits(metadata, &chain);
             preview.labels =
                 edits.into_iter().filter_map(|edit| Some((edit.key.to_owned(), edit.value?.into_owned()))).collect();
         }
         for found in self.admitter.report_expected(parent, &object.spec, search).await {
             preview.add(found);
         }
-        let old: Option<RayObject> = target.before.as_ref().map(Manifest::typed).transpose()?;
+        let old = target.before.as_ref().map(|before| read_ray_object(kind, before)).transpose()?;
         let review = self.admitter.review(kind, &object, old.as_ref(), usize::MAX, search).await;
         for (consequence, shortfall) in review.findings() {
             let message = shortfall.to_string();
@@ -170,22 +167,24 @@ impl ObjectPreview {
 }
 
 /// Gives a warning if the spec describes no cluster.
-fn check_spec(kind: ParentKind, object: &Manifest) -> Result<Option<String>, ManifestError> {
-    let (path, field): (&[&str], &str) = match kind {
-        ParentKind::Cluster | ParentKind::LegacyCluster => (&[], "spec"),
-        ParentKind::Job => (&["spec"], "rayClusterSpec"),
-        ParentKind::Service => (&["spec"], "rayClusterConfig"),
-        ParentKind::CronJob => (&["spec", "jobTemplate"], "rayClusterSpec"),
-    };
-    let holder = object.descend(path);
-    holder.child(field).check_cluster_spec(kind)?;
-    holder.child("submitterPodTemplate").check_template()?;
-    let has_cluster = [field, "clusterSelector"].into_iter().any(|key| !holder.child(key).value().is_null());
-    // An object with no spec at all stands only for the parent of a pod.
-    if has_cluster || object.child("spec").value().is_null() {
-        return Ok(None);
+fn check_spec(kind: ParentKind, spec: &Manifest) -> Result<Option<ManifestError>, ManifestError> {
+    spec.child("submitterPodTemplate").check_template()?;
+    if kind.is_cluster() {
+        spec.check_cluster_spec(kind)?;
     }
-    Ok(Some(format!("{} has no {field}, so the pods of its cluster can't be shown", path.join("."))))
+    // An object with no spec at all stands only for the parent of a pod.
+    let (Some(child), Some(own)) = (kind.child, spec.typed::<Option<RaySpec>>()?) else { return Ok(None) };
+    let child_spec = spec.descend(child.spec_path);
+    if child_spec.value().is_null() && own.cluster_selector.is_empty() {
+        return Ok(Some(
+            spec.error(format!("there is no {}, so the pods of its cluster can't be shown", child.spec_path.join("."))),
+        ));
+    }
+    check_spec(child.kind, &child_spec)
+}
+
+fn read_ray_object(kind: ParentKind, manifest: &Manifest) -> Result<RayObject, ManifestError> {
+    RayObject::new(kind, manifest.object()?).map_err(|error| manifest.error(error))
 }
 
 fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {
@@ -199,7 +198,7 @@ fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {
         })
     };
     Ok(match manifest.group_and_kind() {
-        ("admission.k8s.io", "AdmissionReview") => {
+        _ if manifest.is(REVIEW_KIND)? => {
             let request = manifest.child("request");
             let kind = request.child("kind");
             let before = Some(request.child("oldObject")).filter(|old| !old.value().is_null());
@@ -227,13 +226,19 @@ fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {
                 )
             };
             let parts: Vec<Manifest> = components.chain(legacy).filter(|part| !part.value().is_null()).collect();
-            parts.iter().try_for_each(Manifest::check_type)?;
+            for part in &parts {
+                part.check_type()?;
+                ParentKind::all().try_for_each(|kind| part.is(kind.resource.group_and_kind()).map(drop))?;
+            }
             parts.into_iter().filter_map(wrapped).collect()
         }
         (_, kind) if FLEET_KINDS.contains(&kind) => {
             let template = manifest.descend(&["spec", "template"]);
             target(template.clone(), template.group_and_kind(), None, None).into_iter().collect()
         }
-        kind => target(manifest.clone(), kind, None, None).into_iter().collect(),
+        kind => {
+            manifest.is(PODS.group_and_kind())?;
+            target(manifest.clone(), kind, None, None).into_iter().collect()
+        }
     })
 }

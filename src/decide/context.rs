@@ -2,15 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::model::{
-    key_source::KeySource,
-    parent::Parent,
-    pod::{Link, Pod},
-    pod_group::PodGroup,
-    role::Role,
-    settings::Settings,
-    switches::Switches,
-};
+use crate::model::{KeySource, Link, Parent, Pod, PodGroup, Role, Settings, Switches};
 
 #[derive(Clone, Debug)]
 pub struct Context<'a> {
@@ -21,15 +13,13 @@ pub struct Context<'a> {
     pub chain: Vec<Arc<Parent>>,
     /// Looked up only if a policy needs it.
     pub namespace: Option<Arc<KeySource>>,
-    /// The same.
+    /// Looked up only if a policy needs it.
     pub appwrapper: Option<Arc<KeySource>>,
     pub switches: Switches,
 
     pub group: GroupLookup,
-    /// Looked up only for a pod that asks for KAI.
-    pub has_kai: bool,
-    /// It can't be told whether the scheduler that the pod asks for is installed; an obstacle has the cause.
-    pub is_scheduler_unknown: bool,
+    /// Of the gang scheduler that the pod asks for. It is looked up only where the answer matters.
+    pub installed: Installed,
     pub obstacles: Vec<Obstacle>,
 }
 
@@ -45,8 +35,7 @@ impl<'a> Context<'a> {
             namespace: None,
             appwrapper: None,
             group: GroupLookup::None,
-            has_kai: true,
-            is_scheduler_unknown: false,
+            installed: Installed::Yes,
             obstacles: Vec::new(),
         }
     }
@@ -65,49 +54,65 @@ impl<'a> Context<'a> {
     }
 }
 
-/// The result of looking for the groups that `volcano::candidates` names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Installed {
+    Yes,
+    No,
+    /// An obstacle has the cause.
+    Unknown,
+}
+
+/// The result of looking for the PodGroups that the pod may join.
 #[derive(Clone, Debug)]
 pub enum GroupLookup {
     None,
     Found(Arc<PodGroup>),
     /// It can't be read or made now; an obstacle has the cause.
     Unavailable,
-    NoVolcano,
 }
 
 /// Why a pod gets less than it should.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
+    #[error("parent {kind}/{name} not found")]
     ParentNotFound { kind: &'static str, name: String },
-    ReadFailed { what: String, cause: String },
+    #[error("could not read {what}: {}", failure.cause)]
+    ReadFailed { what: String, failure: FailedRead },
+    /// The policies stay in force as they were last known.
+    #[error("could not read the RayPodPolicies: {}", .0.cause)]
+    PoliciesUnread(FailedRead),
+    #[error("could not make the PodGroup: {cause}")]
     NoGroup { cause: String },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedRead {
+    pub cause: String,
+    pub is_forbidden: bool,
+}
+
 impl Obstacle {
-    pub fn read_failed(what: impl fmt::Display, cause: &impl fmt::Display) -> Self {
-        Self::ReadFailed { what: what.to_string(), cause: cause.to_string() }
+    pub fn read_failed(what: impl fmt::Display, error: impl Into<FailedRead>) -> Self {
+        Self::ReadFailed { what: what.to_string(), failure: error.into() }
     }
 
     pub fn code(&self) -> &'static str {
         match self {
             Self::ParentNotFound { .. } => "parent_not_found",
-            Self::ReadFailed { .. } => "read_failed",
+            Self::ReadFailed { .. } | Self::PoliciesUnread(_) => "read_failed",
             Self::NoGroup { .. } => "no_group",
+        }
+    }
+
+    pub fn failed_read(&self) -> Option<&FailedRead> {
+        match self {
+            Self::ReadFailed { failure, .. } | Self::PoliciesUnread(failure) => Some(failure),
+            Self::ParentNotFound { .. } | Self::NoGroup { .. } => None,
         }
     }
 
     /// Whether `--on-error deny` refuses the pod for it. A pod whose group isn't usable yet can wait instead.
     pub fn is_error(&self) -> bool {
-        matches!(self, Self::ReadFailed { .. })
-    }
-}
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ParentNotFound { kind, name } => write!(formatter, "parent {kind}/{name} not found"),
-            Self::ReadFailed { what, cause } => write!(formatter, "could not read {what}: {cause}"),
-            Self::NoGroup { cause } => write!(formatter, "could not make the PodGroup: {cause}"),
-        }
+        self.failed_read().is_some()
     }
 }

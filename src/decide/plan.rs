@@ -2,29 +2,11 @@
 
 use super::{
     context::Context,
-    gang::{
-        kai,
-        membership::{Gang, Membership},
-        scheduler::{self, Choice},
-        volcano,
-    },
-    keys::{
-        edit::{Edit, Edits, Reason, Skip},
-        held_back,
-        markers::AnnotationBudget,
-        owner_labels,
-        record::{self, Claim, Record},
-    },
-    policy::{precedence, selection::Selection},
+    gang::{self, Gang, GangKey, Membership, NoGang, placement},
+    keys::{AnnotationBudget, Claim, Edit, Edits, Reason, Record, Skip, held_back, owner_labels, record},
+    policy::{EnforcedPolicies, precedence},
 };
-use crate::model::{metadata::Field, names, pod::Pod, policy::Scheduler, string_map::StringMapExt};
-
-const GANG_KEYS: [(Field, &str); 4] = [
-    (Field::Annotation, names::GROUP_NAME),
-    (Field::Annotation, names::TASK_SPEC),
-    (Field::Label, names::GANG_MEMBER),
-    (Field::Label, names::KAI_QUEUE),
-];
+use crate::model::{Field, Pod, StringMapExt};
 
 #[derive(Debug)]
 pub struct Plan<'a> {
@@ -35,22 +17,25 @@ pub struct Plan<'a> {
     pub record: Record<'a>,
 }
 
-pub fn plan<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a Selection) -> Plan<'a> {
+impl Plan<'_> {
+    /// Whether the pod is given the name of a PodGroup.
+    pub fn names_group(&self) -> bool {
+        self.gang.format().is_some_and(|format| self.edits.get(Field::Annotation, format.group_key).is_some())
+    }
+}
+
+pub fn plan<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedPolicies) -> Plan<'a> {
     let mut skips = Vec::new();
     let mut claims = Vec::new();
     let mut wanted = precedence::choose(pod, context, policies, &mut skips, &mut claims);
-    let (mut gang, mut gang_edits) = match scheduler::for_pod(pod, context, policies) {
-        Choice::Neither(reason) => (Gang::outside(reason), Vec::new()),
-        // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
-        Choice::Gang(scheduler, Some(_)) if context.is_scheduler_unknown => {
-            (Gang::without(Some(scheduler), "it is not known whether its scheduler is installed"), Vec::new())
-        }
-        Choice::Gang(Scheduler::Volcano, move_to) => volcano::place(pod, context, policies, move_to),
-        Choice::Gang(Scheduler::Kai, move_to) => kai::place(pod, context, policies, move_to),
-    };
-    // KAI's queue is the one gang key that a policy may also write as a plain label. Only `kai.queue` beats that.
-    if matches!(gang.membership, Membership::Kai(_)) && policies.queue(Scheduler::Kai).is_some() {
-        wanted.retain(|edit| (edit.field, edit.key) != (Field::Label, names::KAI_QUEUE));
+    let (mut gang, mut gang_edits) = placement::place(pod, context, policies);
+    // A queue label is the one gang key that a policy may also write as a plain label. Only a policy's queue beats that.
+    if let Some(scheduler) = gang.scheduler
+        && let Some(key) = gang::backend(scheduler).queue_label
+        && !matches!(gang.membership, Membership::NoGroup(_))
+        && policies.queue(scheduler).is_some()
+    {
+        wanted.retain(|edit| (edit.field, edit.key) != (Field::Label, key));
     } else {
         gang_edits.retain(|edit| policies.exclusive(edit.field, edit.key).is_none());
     }
@@ -73,8 +58,10 @@ pub fn plan<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a Selection)
         }
     }
     fit(&mut budget, &mut gang_edits, &mut wanted);
-    if !gang_edits.is_empty() {
-        gang = Gang::without(gang.scheduler, "the Volcano keys don't fit in the pod's annotations");
+    if let Some(scheduler) = gang.scheduler
+        && !gang_edits.is_empty()
+    {
+        gang = Gang::without_group(scheduler, NoGang::KeysDontFit(scheduler));
     }
     skips.extend(gang_edits.iter().chain(&wanted).map(|edit| edit.skipped(Reason::TooLarge)));
 
@@ -94,31 +81,26 @@ pub fn plan<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a Selection)
 fn protected_gang_keys(
     pod: &Pod,
     context: &Context<'_>,
-    policies: &Selection,
+    policies: &EnforcedPolicies,
     budget: &AnnotationBudget<'_>,
 ) -> Vec<(Field, &'static str)> {
     let stored = Record::read(&pod.metadata);
-    let is_derived = |key: &str, value: &str| {
-        let group = pod.metadata.annotations.filled(names::GROUP_NAME);
-        let is_member = || group.is_some() && volcano::our_group(context).ok().as_deref() == group;
-        match key {
-            names::KAI_QUEUE => policies.queue(Scheduler::Kai).is_some_and(|(queue, _)| queue == value),
-            names::TASK_SPEC => {
-                is_member()
-                    && pod.group(context.role).is_some_and(|group| volcano::task_of(context.role, group) == value)
-            }
-            _ => is_member(),
-        }
+    let is_member =
+        || gang::named_group(&pod.metadata.annotations).is_some_and(|name| placement::is_our_group(name, context));
+    let is_derived = |meaning: GangKey, value: &str| match meaning {
+        GangKey::Queue(scheduler) => policies.queue(scheduler).is_some_and(|(queue, _)| queue == value),
+        GangKey::Task => is_member() && placement::derived_task(pod, context) == Some(value),
+        GangKey::Group | GangKey::Member => is_member(),
     };
-    let is_protected = |&(field, key): &(Field, &str)| match budget.taken(field, key) {
+    let is_protected = |&(field, key, meaning): &(Field, &str, GangKey)| match budget.taken(field, key) {
         Some(edit) => !edit.source.is_tracked(),
         None => pod
             .metadata
             .field(field)
             .value(key)
-            .is_some_and(|value| stored.protects(field, key) || is_derived(key, value)),
+            .is_some_and(|value| stored.protects(field, key) || is_derived(meaning, value)),
     };
-    GANG_KEYS.into_iter().filter(is_protected).collect()
+    gang::keys().filter(is_protected).map(|(field, key, _)| (field, key)).collect()
 }
 
 /// Leaves in the lists what doesn't fit. An edit that shrinks a value makes room, so this goes round until nothing

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{metadata::Field, parent::Parent, string_map::StringMapExt};
+use super::{Field, Parent, StringMapExt};
 
 /// Every entry, nearest object first. A key that KubeRay copied down is left to the object above, while that exists.
 pub fn entries(chain: &[Arc<Parent>], field: Field) -> impl Iterator<Item = (&Parent, &str, &str)> {

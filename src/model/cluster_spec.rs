@@ -1,12 +1,12 @@
 //! What a gang needs to know of a RayCluster's spec: how many pods each template gives, and what they ask for.
 
 use super::{
-    metadata::{Field, Object, part},
-    names::{self, DEFAULT_SCHEDULER},
-    ray_spec::{GROUP_LIMIT, Group, RaySpec},
-    requests::{AmountError, PodSpec, Resources, cpu_and_memory, effective_request, request},
-    role::{HEAD_GROUP, Role},
-    string_map::{StringMap, StringMapExt, string_map},
+    Field, Object, RaySpec, Resources, Role, StringMap,
+    metadata::part,
+    names::DEFAULT_SCHEDULER,
+    ray_spec::{GROUP_LIMIT, Group},
+    requests::{AmountError, PodSpec, cpu_and_memory, effective_request, request},
+    role::HEAD_GROUP,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,7 +51,7 @@ pub struct Template {
     pub priority_class: String,
     /// Empty if the template has the overhead itself.
     pub runtime_class: String,
-    /// Only the keys that schedulers read.
+
     pub labels: StringMap,
     pub annotations: StringMap,
 }
@@ -69,6 +69,15 @@ impl ClusterSpec {
             is_delegated: spec.as_ref().is_ok_and(|spec| !matches!(&*spec.managed_by, "" | "ray.io/kuberay-operator")),
             templates: spec.and_then(|spec| templates(&spec, false)),
         }
+    }
+
+    /// Drops the templates' other labels and annotations, for a spec that is kept in memory.
+    pub fn with_only_keys(mut self, is_read: impl Fn(&str) -> bool) -> Self {
+        for template in self.templates.iter_mut().flatten() {
+            template.labels.retain(|key, _| is_read(key));
+            template.annotations.retain(|key, _| is_read(key));
+        }
+        self
     }
 
     /// Of a cluster once it runs, even if it is suspended now. A RayJob in SidecarMode adds its submitter to the head.
@@ -103,11 +112,7 @@ fn head_template(group: &Group, added: &[Resources]) -> Result<Template, SizeErr
     let template = group.template.as_deref();
     let no_spec = PodSpec::default();
     let pod = template.and_then(|template| template.spec.as_ref()).unwrap_or(&no_spec);
-    let keys = |field: Field, over: &StringMap| {
-        let own = template.into_iter().flat_map(|template| template.metadata.field(field).pairs());
-        let is_read = |key: &str| key.contains("volcano.sh/") || key == names::GROUP_NAME;
-        string_map(own.chain(over.pairs()).filter(|(key, _)| is_read(key)))
-    };
+    let keys = |field: Field| template.map(|template| template.metadata.field(field).clone()).unwrap_or_default();
     Ok(Template {
         role: Role::Head,
         group: HEAD_GROUP.into(),
@@ -119,8 +124,8 @@ fn head_template(group: &Group, added: &[Resources]) -> Result<Template, SizeErr
         scheduler: if pod.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &pod.scheduler_name }.into(),
         priority_class: pod.priority_class_name.clone(),
         runtime_class: if pod.overhead.is_empty() { &pod.runtime_class_name } else { "" }.into(),
-        labels: keys(Field::Label, &group.labels),
-        annotations: keys(Field::Annotation, &StringMap::new()),
+        labels: keys(Field::Label).into_iter().chain(group.labels.clone()).collect(),
+        annotations: keys(Field::Annotation),
     })
 }
 

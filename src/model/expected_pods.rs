@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::{
-    cluster_spec::ClusterSpec,
-    metadata::{Metadata, OwnerReference},
-    names,
-    parent::{CopiedKeys, Parent, ParentKind, RayOwner},
-    pod::Pod,
-    ray_spec::{Group, PodTemplate, RaySpec},
+    ClusterSpec, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource, StringMap,
+    StringMapExt, names,
+    parent::CopiedKeys,
+    parent_kind::Child,
+    ray_spec::{Group, PodTemplate},
+    resources::JOBS,
     role::HEAD_GROUP,
-    string_map::{StringMap, StringMapExt, string_map},
+    string_map::string_map,
 };
 
 /// Stands for what only the cluster will decide.
@@ -23,43 +23,38 @@ pub struct ExpectedPod {
 }
 
 /// `chain` starts with the object that has this spec.
-pub fn expected_pods<'a>(spec: &'a RaySpec, chain: &[Arc<Parent>]) -> Vec<ExpectedPod> {
+pub fn expected_pods(spec: &RaySpec, chain: &[Arc<Parent>]) -> Vec<ExpectedPod> {
     let Some(object) = chain.first() else { return Vec::new() };
-    let below = |kind: ParentKind, inner: Option<&'a RaySpec>| {
-        let Some(inner) = inner else { return Vec::new() };
-        let cluster = (kind == ParentKind::Cluster)
-            .then(|| ClusterSpec::expected(inner, &*spec.submission_mode == "SidecarMode"));
-        let child = Parent { spec: cluster.map(Arc::new), ..child(object, kind) };
-        expected_pods(inner, &[&[Arc::new(child)], chain].concat())
-    };
-    let shared: Arc<[Arc<Parent>]> = chain.into();
-    let expected = |pod: Pod| ExpectedPod { pod, chain: Arc::clone(&shared) };
-    match object.kind {
-        ParentKind::Cluster => cluster_pods(object, spec).into_iter().map(expected).collect(),
-        ParentKind::LegacyCluster => {
-            spec.pod_types.iter().map(|group| expected(legacy_pod(object, spec, group))).collect()
-        }
-        ParentKind::Service => below(ParentKind::Cluster, spec.ray_cluster_config.as_deref()),
-        ParentKind::CronJob => below(ParentKind::Job, spec.job_template.as_deref()),
-        ParentKind::Job => {
-            let own_cluster = spec.ray_cluster_spec.as_deref().filter(|_| spec.cluster_selector.is_empty());
-            let mut pods = below(ParentKind::Cluster, own_cluster);
-            if matches!(&*spec.submission_mode, "" | "K8sJobMode") {
-                let labels = [(names::SUBMITTER, "true"), (names::RAY_ORIGIN_KIND, "RayJob")];
-                let template = spec.submitter_pod_template.as_ref();
-                pods.push(expected(pod(template, &[], &labels, ("batch/v1", "Job"), object)));
-            }
-            pods
-        }
+    let mut own = Vec::new();
+    if object.kind == ParentKind::CLUSTER {
+        own = cluster_pods(object, spec);
+    } else if object.kind == ParentKind::LEGACY_CLUSTER {
+        own = spec.pod_types.iter().map(|group| legacy_pod(object, spec, group)).collect();
+    } else if object.kind == ParentKind::JOB && matches!(&*spec.submission_mode, "" | "K8sJobMode") {
+        let labels = [(names::SUBMITTER, "true"), (names::RAY_ORIGIN_KIND, "RayJob")];
+        own.push(pod(spec.submitter_pod_template.as_ref(), &[], &labels, &JOBS, object));
     }
+
+    let mut pods = Vec::new();
+    if let (Some(child), Some(child_spec)) = (object.kind.child, &spec.child)
+        && spec.cluster_selector.is_empty()
+    {
+        let mut child = expected_child(object, child);
+        if child.kind == ParentKind::CLUSTER {
+            child.spec = Some(Arc::new(ClusterSpec::expected(child_spec, spec.submission_mode == "SidecarMode")));
+        }
+        pods = expected_pods(child_spec, &[&[Arc::new(child)], chain].concat());
+    }
+    let chain: Arc<[Arc<Parent>]> = chain.into();
+    pods.extend(own.into_iter().map(|pod| ExpectedPod { pod, chain: Arc::clone(&chain) }));
+    pods
 }
 
-/// KubeRay copies labels and annotations down to a cluster, but not down to a RayCronJob's RayJob.
-fn child(parent: &Parent, kind: ParentKind) -> Parent {
-    let all = |pairs: &StringMap| vec![true; pairs.iter().len()].into();
-    let copied = |pairs: &StringMap| if kind == ParentKind::Cluster { pairs.clone() } else { StringMap::new() };
+fn expected_child(parent: &Parent, child: &Child) -> Parent {
+    let all = |pairs: &StringMap| vec![true; pairs.len()].into();
+    let copied = |pairs: &StringMap| if child.gets_keys { pairs.clone() } else { StringMap::new() };
     Parent {
-        kind,
+        kind: child.kind,
         name: format!("{}-xxxxx", parent.name).into(),
         uid: UNKNOWN_UID.into(),
         namespace: parent.namespace.clone(),
@@ -74,48 +69,48 @@ fn child(parent: &Parent, kind: ParentKind) -> Parent {
     }
 }
 
-fn cluster_pods<'a>(cluster: &Parent, spec: &'a RaySpec) -> Vec<Pod> {
+fn cluster_pods(cluster: &Parent, spec: &RaySpec) -> Vec<Pod> {
     let cleans_up =
         spec.gcs_fault_tolerance_options.is_some() || cluster.annotations.value("ray.io/ft-enabled") == Some("true");
     let head = spec.head_group_spec.iter().map(|group| (group, "head", HEAD_GROUP));
     let workers = spec.worker_group_specs.iter().map(|group| (group, "worker", &*group.group_name));
     let cleanup = spec.head_group_spec.iter().filter(|_| cleans_up).map(|group| (group, "redis-cleanup", HEAD_GROUP));
     let defaults = [("app.kubernetes.io/name", "kuberay"), ("app.kubernetes.io/created-by", "kuberay-operator")];
-    let make = |(group, node_type, name): (&'a Group, &str, &str)| {
+    let make = |(group, node_type, name): (&Group, &str, &str)| {
         let identity =
             [(names::RAY_CLUSTER, &*cluster.name), (names::RAY_NODE_TYPE, node_type), (names::RAY_GROUP, name)];
         let replica = (group.num_of_hosts > Some(1)).then_some((names::RAY_REPLICA, "xxxxx"));
         let labels: Vec<_> = group.labels.pairs().chain(identity).chain(replica).collect();
-        pod(group.template.as_deref(), &defaults, &labels, ("ray.io/v1", "RayCluster"), cluster)
+        pod(group.template.as_deref(), &defaults, &labels, cluster.kind.resource, cluster)
     };
     head.chain(workers).chain(cleanup).map(make).collect()
 }
 
-fn legacy_pod<'a>(cluster: &Parent, spec: &RaySpec, group: &'a Group) -> Pod {
+fn legacy_pod(cluster: &Parent, spec: &RaySpec, group: &Group) -> Pod {
     let node_type = if group.group_name == spec.head_pod_type { "head" } else { "worker" };
     let labels = [
         (names::LEGACY_CLUSTER, &*cluster.name),
         (names::LEGACY_NODE_TYPE, node_type),
         (names::LEGACY_GROUP, &*group.group_name),
     ];
-    pod(group.template.as_deref(), &[], &labels, ("cluster.ray.io/v1", "RayCluster"), cluster)
+    pod(group.template.as_deref(), &[], &labels, cluster.kind.resource, cluster)
 }
 
 /// The template's labels win over `defaults`, and lose to `forced`.
-fn pod<'a>(
-    template: Option<&'a PodTemplate>,
+fn pod(
+    template: Option<&PodTemplate>,
     defaults: &[(&str, &str)],
     forced: &[(&str, &str)],
-    (api_version, kind): (&'static str, &'static str),
+    owned_by: &Resource,
     owner: &Parent,
 ) -> Pod {
     let own = template.into_iter().flat_map(|template| template.metadata.labels.pairs());
 
     let owner = OwnerReference {
-        api_version: api_version.into(),
-        kind: kind.into(),
-        name: owner.name.to_string().into(),
-        uid: owner.uid.to_string().into(),
+        api_version: owned_by.api_version(),
+        kind: owned_by.kind.into(),
+        name: owner.name.clone(),
+        uid: owner.uid.clone(),
     };
     let metadata = Metadata {
         labels: string_map(defaults.iter().copied().chain(own).chain(forced.iter().copied())),
@@ -129,6 +124,6 @@ fn pod<'a>(
         metadata,
         scheduler: Some(spec.map(|spec| spec.scheduler_name.clone()).unwrap_or_default()),
         priority_class,
-        is_placed: false,
+        is_scheduled: false,
     }
 }

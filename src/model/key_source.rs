@@ -1,9 +1,6 @@
 //! A Namespace or an AppWrapper: no Ray object, but one that policies copy keys from.
 
-use super::{
-    metadata::{Field, Metadata},
-    string_map::StringMap,
-};
+use super::{Field, Metadata, StringMap};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 

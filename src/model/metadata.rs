@@ -6,12 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-use super::{
-    managed_fields::FieldOwner,
-    names,
-    string_map::{StringMap, nulls_as_empty},
-    syntax,
-};
+use super::{StringMap, managed_fields::FieldOwner, names, string_map::nulls_as_empty, syntax};
 
 /// Any API object. Metadata-only responses leave `spec` and `status` null.
 #[derive(Debug, Default, Deserialize)]

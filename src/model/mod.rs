@@ -10,6 +10,7 @@ pub mod managed_fields;
 pub mod metadata;
 pub mod names;
 pub mod parent;
+pub mod parent_kind;
 pub mod pod;
 pub mod pod_group;
 pub mod policy;
@@ -18,6 +19,7 @@ pub mod queue;
 pub mod ray_spec;
 pub mod registration;
 pub mod requests;
+pub mod resources;
 pub mod role;
 pub mod schema;
 pub mod selector;
@@ -27,3 +29,31 @@ pub mod switches;
 pub mod syntax;
 pub mod text;
 pub mod workload;
+
+pub use self::{
+    cluster_spec::{ClusterSpec, SizeError, Template},
+    expected_pods::ExpectedPod,
+    glob::Globs,
+    key_source::KeySource,
+    metadata::{Field, Metadata, Object, OwnerReference},
+    parent::{Parent, RayOwner},
+    parent_kind::ParentKind,
+    pod::{Incoming, Link, Pod},
+    pod_group::{GangSize, GroupFields, GroupStatus, Manager, PodGroup, SubGroup},
+    policy::{
+        AllowedValues, DeriveRule, Fact, KeyRules, Origin, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, Schedule,
+        Scheduler, SchedulerRules,
+    },
+    quantity::{Quantity, QuantityError},
+    queue::{Queue, QueueFault, RuntimeClass},
+    ray_spec::{RayObject, RaySpec},
+    registration::{Hook, Registration},
+    requests::{Amounts, Resources},
+    resources::Resource,
+    role::Role,
+    selector::Selector,
+    settings::{Mode, OnError, Settings},
+    string_map::{StringMap, StringMapExt},
+    switches::Switches,
+    workload::Workload,
+};

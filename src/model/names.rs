@@ -1,7 +1,6 @@
-//! Scheduler names, and the label and annotation keys that raystamp reads or writes.
+//! The label and annotation keys that raystamp reads or writes. A gang scheduler's own keys are in its folder.
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
-pub const KAI_SCHEDULER: &str = "kai-scheduler";
 
 pub const RAY_CLUSTER: &str = "ray.io/cluster";
 pub const RAY_GROUP: &str = "ray.io/group";
@@ -16,27 +15,9 @@ pub const LEGACY_CLUSTER: &str = "ray-cluster-name";
 pub const LEGACY_GROUP: &str = "ray-user-node-type";
 pub const LEGACY_NODE_TYPE: &str = "ray-node-type";
 
-pub const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
-pub const TASK_SPEC: &str = "volcano.sh/task-spec";
-
 // Labels that KubeRay reads on a cluster for its own PodGroups.
 pub const SCHEDULER_NAME: &str = "ray.io/scheduler-name";
 pub const PRIORITY_CLASS: &str = "ray.io/priority-class-name";
-pub const QUEUE_LABEL: &str = "volcano.sh/queue-name";
-pub const TOPOLOGY_MODE: &str = "volcano.sh/network-topology-mode";
-pub const TOPOLOGY_TIER: &str = "volcano.sh/network-topology-highest-tier-allowed";
-
-// What Volcano reads on a pod or its owner for the PodGroups that it makes. The topology's mode has the key above.
-pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
-pub const MIN_MEMBER: &str = "scheduling.volcano.sh/group-min-member";
-pub const TOPOLOGY_TIER_ANNOTATION: &str = "volcano.sh/network-topology-highest-tier";
-pub const PREEMPTABLE: &str = "volcano.sh/preemptable";
-pub const COOLDOWN: &str = "volcano.sh/cooldown-time";
-pub const REVOCABLE_ZONE: &str = "volcano.sh/revocable-zone";
-pub const MIN_AVAILABLE: &str = "volcano.sh/jdb-min-available";
-pub const MAX_UNAVAILABLE: &str = "volcano.sh/jdb-max-unavailable";
-
-pub const KAI_QUEUE: &str = "kai.scheduler/queue";
 
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
@@ -63,6 +44,8 @@ pub const COPY_LABELS: &str = "raystamp.io/copy-labels";
 pub const PROBE: &str = "raystamp.io/probe";
 /// On the webhook configuration: the server's settings, for the commands.
 pub const SETTINGS: &str = "raystamp.io/settings";
+/// On an event of ours about a queue: its `QueueFault`, as JSON.
+pub const QUEUE_FAULT: &str = "raystamp.io/queue-fault";
 /// On the CA Secret, asks for a new CA.
 pub const ROTATE: &str = "raystamp.io/rotate";
 

@@ -5,57 +5,9 @@ use std::{fmt, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    cluster_spec::ClusterSpec,
-    managed_fields::written_by_operator,
-    metadata::{Field, Metadata, OwnerReference},
-    string_map::{StringMap, StringMapExt},
+    ClusterSpec, Field, Metadata, OwnerReference, ParentKind, StringMap, StringMapExt,
+    managed_fields::written_by_operator, resources::APPWRAPPERS,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ParentKind {
-    Cluster,
-    /// Ray 1.x's `cluster.ray.io` RayCluster.
-    LegacyCluster,
-    Job,
-    Service,
-    CronJob,
-}
-
-impl ParentKind {
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
-        match (group, kind) {
-            ("ray.io", "RayCluster") => Some(Self::Cluster),
-            ("cluster.ray.io", "RayCluster") => Some(Self::LegacyCluster),
-            ("ray.io", "RayJob") => Some(Self::Job),
-            ("ray.io", "RayService") => Some(Self::Service),
-            ("ray.io", "RayCronJob") => Some(Self::CronJob),
-            _ => None,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cluster | Self::LegacyCluster => "RayCluster",
-            Self::Job => "RayJob",
-            Self::Service => "RayService",
-            Self::CronJob => "RayCronJob",
-        }
-    }
-
-    pub fn is_cluster(self) -> bool {
-        matches!(self, Self::Cluster | Self::LegacyCluster)
-    }
-
-    /// Whether `--record-creator` covers it. On any other kind, those annotations are the tenant's own.
-    pub fn has_records(self) -> bool {
-        self != Self::LegacyCluster
-    }
-
-    /// Only upward steps count, so no set of owner references can make a chain loop.
-    fn may_be_owned_by(self, owner: Self) -> bool {
-        matches!((self, owner), (Self::Cluster, Self::Job | Self::Service) | (Self::Job, Self::CronJob))
-    }
-}
 
 /// An owner reference to a Ray object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +29,7 @@ impl RayOwner {
 
     /// The RayJob that owns a Kubernetes Job, which makes that Job's pods submitters.
     pub fn of_job(job: &Metadata) -> Option<Self> {
-        Self::find(job, |kind| kind == ParentKind::Job)
+        Self::find(job, |kind| kind == ParentKind::JOB)
     }
 }
 
@@ -121,11 +73,12 @@ impl CopiedKeys {
 
 impl Parent {
     pub fn new(kind: ParentKind, metadata: Metadata) -> Self {
-        let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper(owner));
+        let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper_kind(owner.group(), &owner.kind));
         let owner = RayOwner::find(&metadata, |owner| kind.may_be_owned_by(owner));
+        let is_copied_to = owner.as_ref().and_then(|owner| owner.kind.child).is_some_and(|child| child.gets_keys);
         Self {
             kind,
-            copied: (kind == ParentKind::Cluster && owner.is_some()).then(|| Box::new(CopiedKeys::of(&metadata))),
+            copied: is_copied_to.then(|| Box::new(CopiedKeys::of(&metadata))),
             namespace: metadata.namespace.clone(),
             name: metadata.display_name().into(),
             created: metadata.creation_timestamp,
@@ -150,10 +103,6 @@ impl fmt::Display for Parent {
     }
 }
 
-fn is_appwrapper(owner: &OwnerReference) -> bool {
-    is_appwrapper_kind(owner.group(), &owner.kind)
-}
-
 pub fn is_appwrapper_kind(group: &str, kind: &str) -> bool {
-    kind == "AppWrapper" && matches!(group, "workload.codeflare.dev" | "mcad.ibm.com")
+    APPWRAPPERS.iter().any(|resource| resource.group_and_kind() == (group, kind))
 }

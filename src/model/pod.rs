@@ -3,12 +3,9 @@
 use serde::Deserialize;
 
 use super::{
-    metadata::Metadata,
+    Metadata, ParentKind, Role, Settings, StringMapExt,
     names::{self, DEFAULT_SCHEDULER},
-    parent::ParentKind,
-    role::{HEAD_GROUP, Role},
-    settings::Settings,
-    string_map::{StringMap, StringMapExt},
+    role::HEAD_GROUP,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +15,7 @@ pub struct Pod {
     pub scheduler: Option<String>,
     pub priority_class: String,
     /// Whether it has a node.
-    pub is_placed: bool,
+    pub is_scheduled: bool,
 }
 
 /// What `/mutate` reads of a Pod, a Job or a RayCluster.
@@ -43,7 +40,7 @@ impl Incoming {
         let Some(spec) = self.spec else { return Pod { metadata, ..Pod::default() } };
         Pod {
             metadata,
-            is_placed: !spec.node_name.is_empty(),
+            is_scheduled: !spec.node_name.is_empty(),
             scheduler: Some(spec.scheduler_name),
             priority_class: spec.priority_class_name,
         }
@@ -76,11 +73,6 @@ impl<'a> Link<'a> {
             Self::Job { .. } => None,
         }
     }
-}
-
-/// Volcano reads a pod's task from an annotation, or else from a label.
-pub fn task_in<'a>(annotations: &'a StringMap, labels: &'a StringMap) -> Option<&'a str> {
-    annotations.filled(names::TASK_SPEC).or(labels.filled(names::TASK_SPEC))
 }
 
 impl Pod {
@@ -121,11 +113,6 @@ impl Pod {
     pub fn group(&self, role: Role) -> Option<&str> {
         let named = self.either_label(names::RAY_GROUP, names::LEGACY_GROUP);
         named.or((role == Role::Head).then_some(HEAD_GROUP))
-    }
-
-    /// Its task in a Volcano group.
-    pub fn task(&self) -> Option<&str> {
-        task_in(&self.metadata.annotations, &self.metadata.labels)
     }
 
     /// Such as `head`, or `worker gpu`.

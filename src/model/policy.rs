@@ -8,13 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    role::Role,
+    Role, Selector,
     schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, ValuePattern, legal_keys},
-    selector::Selector,
 };
-
-/// The API group and the kind.
-pub const POLICY_KIND: (&str, &str) = ("raystamp.io", "RayPodPolicy");
 
 /// Which Ray pods the policy selects, and what they get. Every field is optional.
 #[derive(Clone, Debug, Default, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -179,22 +175,40 @@ pub enum Schedule {
     Never,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A gang scheduler that a policy can name. The rest of it is in its folder under `decide::gang`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scheduler {
     Volcano,
     Kai,
 }
 
 impl Scheduler {
-    pub fn pick<T>(self, for_volcano: T, for_kai: T) -> T {
-        match self {
-            Self::Volcano => for_volcano,
-            Self::Kai => for_kai,
-        }
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::Volcano, Self::Kai].into_iter()
     }
 
     pub fn name(self) -> &'static str {
-        self.pick("Volcano", "KAI")
+        match self {
+            Self::Volcano => "Volcano",
+            Self::Kai => "KAI",
+        }
+    }
+
+    /// Its field in a policy's spec.
+    pub fn field(self) -> String {
+        self.name().to_lowercase()
+    }
+
+    /// Whether its pods have their queue's name in a label.
+    pub fn has_queue_label(self) -> bool {
+        self == Self::Kai
+    }
+
+    pub fn rules_in(self, spec: &RayPodPolicySpec) -> Option<&SchedulerRules> {
+        match self {
+            Self::Volcano => spec.volcano.as_ref(),
+            Self::Kai => spec.kai.as_ref(),
+        }
     }
 }
 

@@ -1,35 +1,17 @@
-//! A queue of Volcano or of KAI, and a RuntimeClass: the cluster-wide objects that a gang depends on.
+//! A gang scheduler's queue, and a RuntimeClass: the cluster-wide objects that a gang depends on.
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    metadata::{Object, part},
-    requests::{self, Resources},
-};
+use super::{Object, Resources, requests};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Queue {
     pub name: String,
     pub parent: Option<String>,
-    /// Volcano's. `None` until its controller has seen the queue.
-    pub state: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct QueueFields {
-    #[serde(alias = "parentQueue")]
-    parent: Option<String>,
-    state: Option<String>,
-}
-
-impl Queue {
-    pub fn new(object: Object) -> Self {
-        let [spec, status] = [&object.spec, &object.status].map(|json| part::<QueueFields>(json).unwrap_or_default());
-        Self { name: object.metadata.name.clone(), parent: spec.parent, state: status.state }
-    }
+    /// Its state, if that is one in which it takes no group.
+    pub closed_state: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -44,7 +26,7 @@ impl RuntimeClass {
 }
 
 /// Why a queue can't take a group.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, thiserror::Error)]
 pub enum QueueFault {
     // The text may be anything, so it is not quoted.
     #[error("what is given as its queue cannot be the name of a Queue")]
@@ -64,7 +46,6 @@ impl QueueFault {
         if name == "root" || others.iter().any(|other| other.parent.as_deref() == Some(name)) {
             return Some(Self::NotLeaf(name.to_owned()));
         }
-        let state = queue?.state.as_ref().filter(|state| !matches!(state.as_str(), "" | "Open"))?;
-        Some(Self::NotOpen(name.to_owned(), state.clone()))
+        Some(Self::NotOpen(name.to_owned(), queue?.closed_state.clone()?))
     }
 }

@@ -1,31 +1,39 @@
 //! The pod templates in a Ray object of any kind.
 
-use std::{collections::HashSet, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, SeqAccess, Visitor},
 };
+use serde_json::value::RawValue;
 
 use super::{
-    metadata::{Metadata, null_as_default},
+    Metadata, Object, ParentKind, StringMap,
+    metadata::null_as_default,
     requests::{PodSpec, Requirements},
-    string_map::{StringMap, nulls_as_empty},
+    string_map::nulls_as_empty,
 };
 
 /// Of worker groups in one cluster.
 pub const GROUP_LIMIT: usize = 2048;
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, expecting = "an object")]
+#[derive(Debug)]
 pub struct RayObject {
-    #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata,
-    #[serde(deserialize_with = "null_as_default")]
     pub spec: RaySpec,
 }
 
-/// The specs nest one another and share no field name, so one type reads them all.
+impl RayObject {
+    pub fn new(kind: ParentKind, object: Object) -> serde_json::Result<Self> {
+        Ok(Self { spec: RaySpec::read(kind, &object.spec)?, metadata: object.metadata })
+    }
+}
+
+/// The kinds share no field name, so one type reads the spec of any.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a spec")]
 pub struct RaySpec {
@@ -41,30 +49,37 @@ pub struct RaySpec {
     pub head_pod_type: String,
     pub pod_types: Groups,
     // RayJob
-    pub ray_cluster_spec: Option<Box<Self>>,
     #[serde(deserialize_with = "nulls_as_empty")]
     pub cluster_selector: StringMap,
     pub submission_mode: String,
     pub submitter_pod_template: Option<PodTemplate>,
-    // RayService
-    pub ray_cluster_config: Option<Box<Self>>,
-    // RayCronJob
-    pub job_template: Option<Box<Self>>,
+    /// The spec of the object that its operator makes for it.
+    #[serde(skip)]
+    pub child: Option<Box<Self>>,
 }
 
 impl RaySpec {
+    fn read(kind: ParentKind, mut json: &RawValue) -> serde_json::Result<Self> {
+        let own: Self = Option::deserialize(json)?.unwrap_or_default();
+        let Some(child) = kind.child else { return Ok(own) };
+        for field in child.spec_path {
+            let fields: Option<HashMap<String, Option<&RawValue>>> = Deserialize::deserialize(json)?;
+            let Some(inner) = fields.and_then(|mut fields| fields.remove(*field)?) else { return Ok(own) };
+            json = inner;
+        }
+        Ok(Self { child: Some(Box::new(Self::read(child.kind, json)?)), ..own })
+    }
+
     /// How many groups there are past the limit, at any depth.
     pub fn unread_groups(&self) -> usize {
-        let inner = [&self.ray_cluster_spec, &self.ray_cluster_config, &self.job_template].into_iter().flatten();
-        self.worker_group_specs.unread + self.pod_types.unread + inner.map(|spec| spec.unread_groups()).sum::<usize>()
+        self.worker_group_specs.unread + self.pod_types.unread + self.child.as_deref().map_or(0, Self::unread_groups)
     }
 
     /// A name that two worker groups of one cluster share, at any depth.
     pub fn repeated_group(&self) -> Option<&str> {
         let mut seen = HashSet::new();
         let own = self.worker_group_specs.iter().map(|group| &*group.group_name).find(|name| !seen.insert(*name));
-        let mut inner = [&self.ray_cluster_spec, &self.ray_cluster_config, &self.job_template].into_iter().flatten();
-        own.or_else(|| inner.find_map(|spec| spec.repeated_group()))
+        own.or_else(|| self.child.as_ref()?.repeated_group())
     }
 }
 

@@ -4,7 +4,7 @@ use k8s_openapi::{api::admissionregistration::v1::WebhookClientConfig, apimachin
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::selector::Selector;
+use super::Selector;
 
 #[derive(Debug, Deserialize)]
 pub struct Registration {

@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    metadata::null_as_default,
-    quantity::{Quantity, QuantityError},
-};
+use super::{Quantity, QuantityError, metadata::null_as_default};
 
 pub type Resources = BTreeMap<String, Quantity>;
-type Amounts = BTreeMap<String, Value>;
+pub type Amounts = BTreeMap<String, Value>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its {resource} {source}")]
@@ -116,9 +113,12 @@ pub fn cpu_and_memory(cpu: &str, memory: &str) -> Resources {
         .collect()
 }
 
+pub fn spell(resource: &str, amount: Quantity) -> String {
+    amount.format(["memory", "storage", "hugepages"].iter().any(|word| resource.contains(word)))
+}
+
 pub fn spelled(resources: &Resources) -> BTreeMap<String, String> {
-    let counts_bytes = |name: &str| ["memory", "storage", "hugepages"].iter().any(|word| name.contains(word));
-    resources.iter().map(|(name, amount)| (name.clone(), amount.format(counts_bytes(name)))).collect()
+    resources.iter().map(|(name, amount)| (name.clone(), spell(name, *amount))).collect()
 }
 
 /// An amount that can't be read counts as none.

@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    metadata::Field,
+    Field, StringMap, StringMapExt,
     schema::{Key, LabelValue, legal_keys},
-    string_map::{StringMap, StringMapExt},
 };
 
 const VALUES_RULE: &str = "In and NotIn need values; Exists and DoesNotExist take none";

@@ -2,13 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{
-    chain,
-    glob::{Globs, key_pattern},
-    metadata::Field,
-    names,
-    parent::Parent,
-};
+use super::{Field, Globs, Parent, chain, glob::key_pattern, names};
 
 const GLOB_LIMIT: usize = 32;
 const LIST_BYTES_LIMIT: usize = 4096;

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{names, parent::Parent, string_map::StringMapExt};
+use super::{Parent, StringMapExt, names};
 
 /// Written as `KIND/NAME/CREATOR`. A part that is unknown is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub struct Workload<'a> {
 impl<'a> Workload<'a> {
     /// For an object that is taken to be the top.
     pub fn of(top: &'a Parent) -> Self {
-        let creator = top.annotations.value(names::CREATOR).filter(|_| top.kind.has_records());
+        let creator = top.annotations.value(names::CREATOR).filter(|_| top.kind.has_records);
         Self { kind: top.kind.name(), name: &top.name, creator: creator.unwrap_or_default() }
     }
 
@@ -27,7 +27,7 @@ impl<'a> Workload<'a> {
 
     /// As recorded on the nearest object that has a record. Unlike an owner reference, no tenant can edit that.
     pub fn recorded(chain: &'a [Arc<Parent>]) -> Option<Self> {
-        let mut objects = chain.iter().filter(|object| object.kind.has_records());
+        let mut objects = chain.iter().filter(|object| object.kind.has_records);
         let (holder, record) = objects.find_map(|object| Some((object, object.annotations.value(names::WORKLOAD)?)))?;
         let Self { kind, name, creator } = Self::parse(record)?;
         // An object made with generateName was recorded before it had a name. One that is younger only has the same name.

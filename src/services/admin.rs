@@ -8,7 +8,7 @@ use axum::{
     routing::get,
 };
 
-use crate::sources::health::{metrics::METRICS, readiness::Readiness};
+use crate::sources::health::{METRICS, Readiness, readiness::FORBIDDEN_HEADER};
 
 pub fn router(readiness: Readiness) -> Router {
     Router::new()
@@ -18,10 +18,11 @@ pub fn router(readiness: Readiness) -> Router {
         .with_state(readiness)
 }
 
-async fn ready(State(readiness): State<Readiness>) -> (StatusCode, String) {
+async fn ready(State(readiness): State<Readiness>) -> impl IntoResponse {
+    let forbidden = readiness.lacks_a_right().then_some([(FORBIDDEN_HEADER, "true")]);
     match readiness.obstacles().as_slice() {
-        [] => (StatusCode::OK, "ok\n".to_owned()),
-        obstacles => (StatusCode::SERVICE_UNAVAILABLE, obstacles.join("\n") + "\n"),
+        [] => (StatusCode::OK, forbidden, "ok\n".to_owned()),
+        obstacles => (StatusCode::SERVICE_UNAVAILABLE, forbidden, obstacles.join("\n") + "\n"),
     }
 }
 

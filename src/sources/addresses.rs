@@ -7,13 +7,12 @@ use serde_json::json;
 
 use super::{
     inventory::ray_pods::UNFINISHED,
-    kube::{
-        api_error::ApiError,
-        api_server::{ApiServer, Query},
-        resources::{ENDPOINT_SLICES, LEASES, PODS},
-    },
+    kube::{ApiError, ApiServer, Query},
 };
-use crate::model::names;
+use crate::model::{
+    names,
+    resources::{ENDPOINT_SLICES, LEASES, PODS},
+};
 
 /// Each reaches one API server at random. With five of them, one round in 7,000 misses a given one.
 const CALLBACK_LIMIT: usize = 40;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::{
     commands::audit::{Audit, ClusterDrift, Unrecorded},
-    decide::keys::drift::Change,
+    decide::keys::Change,
     model::names,
 };
 
@@ -53,7 +53,7 @@ fn cluster(page: &mut Page, cluster: &ClusterDrift) {
             changes.entry(change).or_default().push(&pod.name);
         }
         let failed = pod.error.iter().map(|error| format!("failed: {}", error.replace(&pod.name, "<pod>")));
-        for trouble in pod.drift.cannot_mend.iter().map(|what| format!("cannot mend {what}")).chain(failed) {
+        for trouble in pod.drift.cannot_fix.iter().map(|what| format!("cannot fix {what}")).chain(failed) {
             troubles.entry(trouble).or_default().push(&pod.name);
         }
     }

@@ -9,10 +9,12 @@ use crate::{
         preview::ObjectPreview,
     },
     decide::{
-        admission::report::{GangReport, KeyRow, PodReport},
-        gang::{group_settings::SourcedField, pending::Diagnosis},
+        admission::{GangReport, KeyRow, PodReport},
+        diagnose::Diagnosis,
+        gang::SourcedField,
+        keys::KeyState,
     },
-    model::{names::KAI_SCHEDULER, role::Role, string_map::StringMapExt, text::shortened},
+    model::{Role, text::shortened},
 };
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
@@ -28,7 +30,7 @@ pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
         {
             page.gap();
             page.line(HEADING, &title);
-            object.labels.pairs().for_each(|(key, value)| page.line(GOOD, format!("  gets the label {key}={value}")));
+            object.labels.iter().for_each(|(key, value)| page.line(GOOD, format!("  gets the label {key}={value}")));
             object.refusals.iter().for_each(|refusal| page.line(BAD, format!("  REFUSED: {refusal}")));
             warnings(page, &object.warnings);
         }
@@ -49,7 +51,9 @@ pub fn explanations(page: &mut Page, explained: &Explained) {
             count => format!("{count} pods ({})", some_of(pods)),
         };
         report(page, &title, pod);
-        let is_news = |own: &&Diagnosis| explained.pending.as_ref().is_none_or(|first| first.reason != own.reason);
+        let is_news = |own: &&Diagnosis| {
+            explained.pending.as_ref().is_none_or(|first| first.cause.reason() != own.cause.reason())
+        };
         pending.iter().filter(is_news).for_each(|diagnosis| waiting(page, "  ", diagnosis));
     }
 }
@@ -75,12 +79,12 @@ pub fn report(page: &mut Page, title: &str, pod: &PodReport) {
     }
     let row = |row: &KeyRow| {
         let style = match row.state {
-            "stamped" => GOOD,
-            "own" => PLAIN,
+            KeyState::Stamped => GOOD,
+            KeyState::Own => PLAIN,
             _ => NOTICE,
         };
         let value = value_cell(row.value.as_deref());
-        (style, [row.field.to_string(), row.key.clone(), value, row.state.replace('_', " "), row.detail.clone()])
+        (style, [row.field.to_string(), row.key.clone(), value, row.state.code().replace('_', " "), row.detail.clone()])
     };
     if !pod.keys.is_empty() {
         let heading = (PLAIN, ["FIELD", "KEY", "VALUE", "STATE", "SOURCE OR REASON"].map(str::to_owned));
@@ -90,25 +94,23 @@ pub fn report(page: &mut Page, title: &str, pod: &PodReport) {
 }
 
 fn gang(gang: &GangReport) -> String {
-    if gang.scheduler.as_deref() == Some(KAI_SCHEDULER) && gang.pod_group.is_none() {
-        return format!(
-            "on {KAI_SCHEDULER}: {}; queue {}",
-            gang.detail,
-            gang.kai_queue.as_deref().unwrap_or("of KAI's choice")
-        );
+    let on = gang.scheduler.as_deref().unwrap_or_default();
+    if let (Some(scheduler), None) = (gang.left_to, &gang.pod_group) {
+        let queue = gang.schedulers_queue.clone().unwrap_or_else(|| format!("of {}'s choice", scheduler.name()));
+        return format!("on {on}: {}; queue {queue}", gang.detail);
     }
     let Some(group) = &gang.pod_group else { return format!("none: {}", gang.detail) };
     let size = gang.size.as_ref().map(|size| {
         let resources: String = size.min_resources.iter().map(|(name, amount)| format!(", {name} {amount}")).collect();
-        format!("; minMember {}{resources}, queue {}", size.min_member, size.queue.as_deref().unwrap_or("default"))
+        format!("; minMember {}{resources}, queue {}", size.min_member, size.queue_name)
     });
-    format!("{group} on {}: {}{}", gang.scheduler.as_deref().unwrap_or_default(), gang.detail, size.unwrap_or_default())
+    format!("{group} on {on}: {}{}", gang.detail, size.unwrap_or_default())
 }
 
 fn waiting(page: &mut Page, indent: &str, diagnosis: &Diagnosis) {
-    let reason = json!(diagnosis.reason);
+    let reason = json!(diagnosis.cause.reason());
     page.line(BAD, format!("{indent}Pending: {} [{}]", diagnosis.cause, reason.as_str().unwrap_or_default()));
-    page.line(HEADING, format!("{indent}Fix: {}", diagnosis.fix));
+    page.line(HEADING, format!("{indent}Fix: {}", diagnosis.cause.fix()));
     if let (Some(phase), Some(queue)) = (&diagnosis.phase, &diagnosis.queue) {
         let members = diagnosis.members;
         let wanted = diagnosis.min_member.unwrap_or(0);

@@ -6,12 +6,11 @@ use serde::de::IgnoredAny;
 use super::problem::Problem;
 use crate::{
     commands::installation::{Published, briefly},
-    model::settings::Mode,
-    sources::kube::{
-        api_error::ApiError,
-        api_server::ApiServer,
+    model::{
+        Mode,
         resources::{ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS},
     },
+    sources::kube::{ApiError, ApiServer},
 };
 
 /// The problems, and a warning if they can't be told.

@@ -10,14 +10,12 @@ use serde_json::Value;
 use self::problem::Problem;
 use super::installation::Published;
 use crate::{
-    decide::admission::probe::{self, Echo},
-    model::{metadata::Object, names, registration::Hook},
-    sources::kube::{
-        api_error::ApiError,
-        api_server::{ApiServer, Query},
-        registration,
+    decide::admission::{Echo, probe},
+    model::{
+        Hook, Object, names,
         resources::{NAMESPACES, PODS},
     },
+    sources::kube::{ApiError, ApiServer, Query, registration},
 };
 
 /// `Err` means that the API server itself could not be asked.
@@ -54,7 +52,10 @@ pub async fn examine(
                 echo.warnings.extend(unchecked);
             }
             problems.extend(echo.missing_rights.iter().map(|detail| Problem::new("RBAC", detail)));
-            problems.extend(echo.problem.as_deref().map(lookup_problem));
+            if let Some(cause) = &echo.problem {
+                let area = if echo.is_forbidden { "RBAC" } else { "look-up" };
+                problems.push(Problem::new(area, format!("the webhook was reached, but it {cause}")));
+            }
             return Ok(if problems.is_empty() { Ok(echo) } else { Err(problems) });
         }
         Ok(None) if problems.is_empty() && (registration.is_err() || !hooks.is_empty()) => {
@@ -120,18 +121,11 @@ async fn hook_problems(api: &ApiServer, hooks: &[Hook], namespace: &str) -> Vec<
     problems
 }
 
-fn lookup_problem(cause: &str) -> Problem {
-    let area = if cause.contains("403") { "RBAC" } else { "look-up" };
-    Problem::new(area, format!("the webhook was reached, but it {cause}"))
-}
-
 /// Under `failurePolicy: Fail` the API server says what went wrong, in Go's words.
 fn refusal_problem(message: &str) -> Problem {
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let detail = format!("the API server refused the dry-run pod: {message}");
-    if let Some((_, cause)) = message.split_once("denied the request: raystamp ") {
-        lookup_problem(cause)
-    } else if !says(&["failed calling webhook"]) {
+    if !says(&["failed calling webhook"]) {
         Problem::new(if says(&["cannot create resource"]) { "RBAC" } else { "admission" }, detail)
     } else if says(&["raystamp answers only", "raystamp cannot tell"]) {
         Problem::new("caller", detail)

@@ -19,8 +19,11 @@ use tokio_rustls::TlsConnector;
 use super::problem::Problem;
 use crate::{
     decide::certs::pki,
-    model::registration::Hook,
-    sources::kube::api_server::{ApiServer, in_time},
+    model::Hook,
+    sources::{
+        health::readiness::FORBIDDEN_HEADER,
+        kube::{ApiServer, api_server::in_time},
+    },
 };
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -119,11 +122,14 @@ async fn unready(admin: Option<SocketAddr>) -> Problem {
         let mut answer = String::new();
         stream.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await.ok()?;
         stream.take(4096).read_to_string(&mut answer).await.ok()?;
-        Some(answer.split_once("\r\n\r\n")?.1.lines().next()?.to_owned())
+        let (head, body) = answer.split_once("\r\n\r\n")?;
+        let area = if head.contains(FORBIDDEN_HEADER) { "RBAC" } else { "readiness" };
+        Some((area, body.lines().next()?.to_owned()))
     };
-    let reason = timeout(DIAL_TIMEOUT, ask).await.ok().flatten().unwrap_or_else(|| "see the pods' logs".to_owned());
-    Problem::new(
-        if reason.contains("403") { "RBAC" } else { "readiness" },
-        format!("no raystamp pod is ready: {reason}"),
-    )
+    let (area, reason) = timeout(DIAL_TIMEOUT, ask)
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_else(|| ("readiness", "see the pods' logs".to_owned()));
+    Problem::new(area, format!("no raystamp pod is ready: {reason}"))
 }

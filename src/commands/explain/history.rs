@@ -5,8 +5,11 @@ use serde_json::Value;
 
 use crate::{
     commands::live::Live,
-    decide::keys::edit::{Edit, Holder, Source},
-    sources::kube::resources::{self, APPWRAPPERS, NAMESPACES, POLICIES, Resource},
+    decide::keys::{Edit, Holder, Source},
+    model::{
+        Resource,
+        resources::{APPWRAPPERS, NAMESPACES, POLICIES},
+    },
 };
 
 /// Whether the value, or the policy that asks for it, may be newer than `time`.
@@ -18,10 +21,10 @@ pub async fn changed_after(live: &Live, namespace: &str, edit: &Edit<'_>, time: 
     let key = format!("/fieldsV1/f:metadata/f:{}/f:{}", field.plural(), key.replace('/', "~1"));
     let holder: Option<(&'static Resource, &str, &str, &str)> = match edit.source {
         Source::Inherited(parent) | Source::Copied { holder: Holder::Parent(parent), .. } => {
-            Some((resources::of_parent(parent.kind), namespace, &parent.name, &key))
+            Some((parent.kind.resource, namespace, &parent.name, &key))
         }
         Source::Copied { holder: Holder::Namespace(name), .. } => Some((&NAMESPACES, "", name, &key)),
-        Source::Copied { holder: Holder::AppWrapper(name), .. } => Some((&APPWRAPPERS, namespace, name, &key)),
+        Source::Copied { holder: Holder::AppWrapper(name), .. } => Some((&APPWRAPPERS[0], namespace, name, &key)),
         _ => None,
     };
     let policy = edit.source.policy().map(|name| (&POLICIES, "", name, "/fieldsV1/f:spec"));

@@ -2,22 +2,22 @@
 
 use super::history::changed_after;
 use crate::{
-    admit::pod::Admitted,
+    admit::Admitted,
     commands::live::{InspectError, Live},
     decide::{
-        admission::report::{KeyRow, PodReport},
+        admission::{KeyRow, PodReport},
         context::{Context, Obstacle},
-        gang::membership::unusable_group,
+        gang::{self, membership::unusable_group},
         keys::{
+            Edit, KeyState, Source,
             drift::{unstamped, written},
-            edit::{Edit, Source},
             held_back,
         },
         plan::{Plan, plan},
-        policy::selection::{Selectable, Verdict},
+        policy::{PodFacts, Verdict},
     },
-    model::{metadata::Field, names, pod::Pod, policy::PolicyMode, settings::Mode, string_map::StringMapExt},
-    sources::{inventory::search::Search, kube::resources::POD_GROUPS},
+    model::{Field, Mode, Pod, PolicyMode, StringMapExt, names},
+    sources::inventory::Search,
 };
 
 pub struct KeyExplainer<'a> {
@@ -53,12 +53,12 @@ impl KeyExplainer<'_> {
             {
                 let (state, detail) = match context.failed_look_ups().next() {
                     None if self.live.installation.settings.is_err() => (
-                        "unknown",
+                        KeyState::Unknown,
                         "raystamp wrote it; its source has changed, or the server has other settings".to_owned(),
                     ),
-                    Some(obstacle) => (obstacle.code(), format!("raystamp wrote it, but now: {obstacle}")),
+                    Some(obstacle) => (KeyState::ParentNotFound, format!("raystamp wrote it, but now: {obstacle}")),
                     None => (
-                        "changed_since",
+                        KeyState::ChangedSince,
                         "raystamp wrote it, and its parent or policy has changed since: a new pod would not get it"
                             .to_owned(),
                     ),
@@ -78,7 +78,7 @@ impl KeyExplainer<'_> {
         for field in Field::BOTH {
             for key in written(&pod.metadata, field, context.settings) {
                 let detail = "raystamp wrote it; its source can't be told without what could not be read";
-                report.add(KeyRow::new(field, key, pod.metadata.field(field).value(key), "stamped", detail));
+                report.add(KeyRow::new(field, key, pod.metadata.field(field).value(key), KeyState::Stamped, detail));
             }
         }
         report.add_own(pod, context);
@@ -86,28 +86,28 @@ impl KeyExplainer<'_> {
         report
     }
 
-    async fn why_not(&self, pod: &Pod, edit: &Edit<'_>) -> (&'static str, String) {
+    async fn why_not(&self, pod: &Pod, edit: &Edit<'_>) -> (KeyState, String) {
         let wanted = match &edit.value {
             Some(value) => format!("a new pod would get {value:?} from {}", edit.source),
             None => format!("a new pod would lose it to {}", edit.source),
         };
         let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.value(field.marker()).is_some());
         if self.live.is_out_of_scope(self.namespace).await {
-            ("webhook_not_called", "the webhook's namespaceSelector leaves out this namespace".to_owned())
+            (KeyState::WebhookNotCalled, "the webhook's namespaceSelector leaves out this namespace".to_owned())
         } else if self.live.mode == Mode::Audit {
-            ("audit_mode", format!("the server is in Audit mode, and changes no pod; if it enforced, {wanted}"))
+            (KeyState::AuditMode, format!("the server is in Audit mode, and changes no pod; if it enforced, {wanted}"))
         } else if self.live.installation.settings.is_err() {
             let causes =
                 "the source has changed, the pod was missed, or the server is in Audit mode or has other settings";
-            ("unknown", format!("{causes}; {wanted}"))
+            (KeyState::Unknown, format!("{causes}; {wanted}"))
         } else if was_stamped {
-            ("changed_since", format!("its source has changed since the pod was made; {wanted}"))
+            (KeyState::ChangedSince, format!("its source has changed since the pod was made; {wanted}"))
         } else if changed_after(self.live, self.namespace, edit, pod.metadata.creation_timestamp).await {
             let cause = "its source was edited after the pod was made, so the key is newer or the pod was missed";
-            ("changed_since", format!("{cause}; {wanted}"))
+            (KeyState::ChangedSince, format!("{cause}; {wanted}"))
         } else {
             (
-                "webhook_not_called",
+                KeyState::WebhookNotCalled,
                 format!("the webhook was never called for this pod, or could not stamp it; {wanted}"),
             )
         }
@@ -123,7 +123,7 @@ impl KeyExplainer<'_> {
             report
                 .warnings
                 .extend(policy.complaint().map(|cause| format!("the policy {} is invalid: {cause}", policy.name)));
-            let detail = match (policy.verdict(Selectable::of(bare, context)), policy.mode) {
+            let detail = match (policy.verdict(PodFacts::of(bare, context)), policy.mode) {
                 (Verdict::Selected, PolicyMode::Enforce) => continue,
                 (Verdict::Selected, PolicyMode::Audit) => format!("policy {} is in Audit mode", policy.name),
                 (Verdict::Undecided, _) => format!("policy {} selects by a parent that was not found", policy.name),
@@ -137,7 +137,7 @@ impl KeyExplainer<'_> {
                 .iter()
                 .filter(|edit| edit.source.policy() == Some(&policy.name) && edit.value.is_some())
             {
-                report.add(KeyRow::new(edit.field, edit.key, None, "not_selected", &detail));
+                report.add(KeyRow::new(edit.field, edit.key, None, KeyState::NotSelected, &detail));
             }
         }
         for parent in &context.chain {
@@ -147,28 +147,30 @@ impl KeyExplainer<'_> {
                 .filter(|(key, _)| held_back::installed(context.settings, Field::Label, key).is_none())
             {
                 let detail = format!("on {parent}, but no policy copies this label");
-                report.add(KeyRow::new(Field::Label, key, None, "not_selected", detail));
+                report.add(KeyRow::new(Field::Label, key, None, KeyState::NotSelected, detail));
             }
         }
     }
 
     async fn add_actual_gang(&self, pod: &Pod, context: &Context<'_>, plan: &Plan<'_>, report: &mut PodReport) {
-        let actual = pod.metadata.annotations.filled(names::GROUP_NAME);
+        let actual = gang::named_group(&pod.metadata.annotations);
         if plan.gang.move_to.is_some() || (actual.is_none() && plan.gang.group().is_some()) {
             let cause = if self.live.mode == Mode::Audit {
                 "the server is in Audit mode, so it puts no pod in a gang"
             } else {
-                "it is outside the gang that a new pod would join; only deleting it mends that"
+                "it is outside the gang that a new pod would join; only deleting it fixes that"
             };
             report.gang.detail = cause.to_owned();
         }
         (report.gang.scheduler, report.gang.pod_group) =
             (pod.scheduler().map(str::to_owned), actual.map(str::to_owned));
-        let named = context.cluster().and_then(|cluster| cluster.annotations.filled(names::GROUP_NAME));
-        if let Some(name) = named.filter(|name| !report.warnings.contains(&unusable_group(name)))
-            && self.live.read(&POD_GROUPS, self.namespace, name).await.is_ok_and(|group| group.is_null())
-        {
-            report.warnings.push(unusable_group(name));
+        for format in gang::formats() {
+            if let Some(name) = context.cluster().and_then(|cluster| cluster.annotations.filled(format.group_key))
+                && plan.gang.skipped_group(context) != Some(name)
+                && self.live.read(format.resource, self.namespace, name).await.is_ok_and(|group| group.is_null())
+            {
+                report.warnings.push(unusable_group(name));
+            }
         }
     }
 }

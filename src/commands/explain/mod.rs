@@ -14,20 +14,12 @@ use self::{keys::KeyExplainer, waiting::Waiting};
 use super::live::{InspectError, Live, Target, pod_of};
 use crate::{
     decide::{
-        admission::report::PodReport,
-        gang::pending::{
-            Diagnosis,
-            evidence::{WaitReason, gates, text_at, title_of},
-        },
+        admission::PodReport,
+        diagnose::{Diagnosis, WaitReason},
+        keys::KeyState,
     },
-    model::{
-        parent::{Parent, ParentKind},
-        pod::Pod,
-        pod_group::DEFAULT_QUEUE,
-        ray_spec::RayObject,
-        settings::Mode,
-    },
-    sources::{inventory::search::Search, kube::api_error::ApiError},
+    model::{Mode, Object, Parent, ParentKind, Pod, RayObject},
+    sources::{inventory::Search, kube::ApiError},
 };
 
 #[derive(Debug, Serialize)]
@@ -57,41 +49,40 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
         Some(_) => {
             let mut pods = live.pods_under(target).await;
             // A RayJob may run on a cluster that it doesn't own.
-            if let Some(cluster) =
-                text_at(&object, "/status/rayClusterName").filter(|_| object.pointer("/spec/clusterSelector").is_some())
+            if let Some(cluster) = object.pointer("/status/rayClusterName").and_then(Value::as_str)
+                && object.pointer("/spec/clusterSelector").is_some()
             {
                 let own: BTreeSet<&str> = pods.iter().map(|pod| &*pod.metadata.name).collect();
-                let borrowed = live.pods_under(&Target::Object(ParentKind::Cluster, cluster.to_owned())).await;
+                let borrowed = live.pods_under(&Target::Object(ParentKind::CLUSTER, cluster.to_owned())).await;
                 pods.extend(borrowed.into_iter().filter(|pod| !own.contains(&*pod.metadata.name)));
             }
             alike_pods(live, namespace, &waiting, &pods).await?
         }
     };
     let diagnoses = explanations.iter().filter_map(|explanation| explanation.pending.clone());
-    let mut pending = diagnoses.min_by_key(|diagnosis| diagnosis.reason == WaitReason::Unknown);
+    let mut pending = diagnoses.min_by_key(|diagnosis| diagnosis.cause.reason() == WaitReason::Unknown);
     // A set says why it waits only if there is something to say of it.
     for explanation in &mut explanations {
-        explanation
-            .pending
-            .take_if(|own| own.reason == WaitReason::Unknown && own.evidence.is_empty() && own.pod_group.is_none());
+        explanation.pending.take_if(|own| {
+            own.cause.reason() == WaitReason::Unknown && own.evidence.is_empty() && own.pod_group.is_none()
+        });
     }
     if let Some(kind) = kind {
-        let ray_object = RayObject::deserialize(&object)
-            .map_err(|error| InspectError::Read(title_of(&object), ApiError::from(error)))?;
+        let ray_object = Object::deserialize(&object)
+            .and_then(|object| RayObject::new(kind, object))
+            .map_err(|error| InspectError::Read(format!("the {}", kind.name()), ApiError::from(error)))?;
         let parent = Parent::new(kind, ray_object.metadata.clone());
         let has_pods = !explanations.is_empty();
         let mut reports = Vec::new();
         if !has_pods {
-            reports = live.admitter.report_expected(parent.clone(), &ray_object.spec, Search::patient(namespace)).await;
+            let expected =
+                live.admitter.report_expected(parent.clone(), &ray_object.spec, Search::patient(namespace)).await;
+            reports.extend(expected.into_iter().map(|(report, _)| report));
         }
         if pending.is_none() {
-            let queue = reports
-                .iter()
-                .find_map(|(report, _)| report.gang.size.as_ref())
-                .map(|size| size.queue.as_deref().unwrap_or(DEFAULT_QUEUE));
-            pending = waiting.of_object(parent, has_pods, queue).await;
+            pending = waiting.of_object(parent, has_pods, &reports).await;
         }
-        explanations.extend(reports.into_iter().map(|(report, _)| Explanation {
+        explanations.extend(reports.into_iter().map(|report| Explanation {
             pods: Vec::new(),
             report,
             pending: pending.clone(),
@@ -125,8 +116,8 @@ async fn alike_pods(
     for pod in pods {
         let report = keys.report(pod).await?;
         let mut likeness = report.clone();
-        likeness.keys.retain(|row| row.state != "own");
-        let likeness = (likeness, waiting.unplaced(pod).map(gates));
+        likeness.keys.retain(|row| row.state != KeyState::Own);
+        let likeness = (likeness, waiting.unscheduled(pod).map(|pod| &pod.gates));
         let name = pod.metadata.name.to_string();
         match sets.iter_mut().find(|(other, _)| *other == likeness) {
             Some((_, set)) => {

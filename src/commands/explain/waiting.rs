@@ -1,35 +1,22 @@
-//! Gathers the evidence on why a pod or a Ray object waits. What can't be read is left out, with a warning.
+//! Takes the snapshot of a pod or a Ray object that waits. What can't be read is left out, with a warning.
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     commands::live::{InspectError, Live},
     decide::{
-        admission::report::PodReport,
-        gang::pending::{
-            Diagnosis, diagnose,
-            evidence::{Evidence, condition_of, group_name, text_at},
-        },
+        admission::PodReport,
+        diagnose::{Diagnosis, Event, Member, Snapshot, WaitingPod, diagnose, objects},
+        gang::{self, GroupFormat, choice, placement},
     },
     model::{
-        names,
-        parent::{Parent, ParentKind},
-        pod::Pod,
-        pod_group::{self, DEFAULT_QUEUE},
-        policy::Scheduler,
-        queue::QueueFault,
-        string_map::StringMapExt,
+        Object, Parent, Pod, names,
+        resources::{EVENTS, NODES, PODS, WORKLOADS},
     },
-    sources::{
-        inventory::search::Search,
-        kube::{
-            api_server::Query,
-            resources::{self, EVENTS, NODES, POD_GROUPS, PODS, QUEUES, WORKLOADS},
-        },
-        pod_groups::error::GroupError,
-    },
+    sources::{inventory::Search, kube::Query, pod_groups::GroupError},
 };
 
 /// Queues nest less deeply than this.
@@ -38,32 +25,8 @@ const QUEUE_DEPTH_LIMIT: usize = 8;
 pub struct Waiting<'a> {
     live: &'a Live,
     namespace: &'a str,
-    /// The whole objects of the pods that wait for a node, by name.
-    unplaced: HashMap<String, Value>,
-}
-
-/// What `Evidence` borrows.
-#[derive(Default)]
-struct Gathered {
-    objects: Vec<Value>,
-    workloads: Option<Vec<Value>>,
-    events: Vec<Value>,
-    queues: Vec<Value>,
-    queue_fault: Option<QueueFault>,
-}
-
-impl Gathered {
-    fn evidence<'a>(&'a self, queue_name: Option<&'a str>) -> Evidence<'a> {
-        Evidence {
-            objects: &self.objects,
-            workloads: self.workloads.as_deref(),
-            events: &self.events,
-            queue_name,
-            queues: &self.queues,
-            queue_fault: self.queue_fault.clone(),
-            ..Evidence::default()
-        }
-    }
+    /// The pods that wait for a node, by name.
+    unscheduled: HashMap<String, Arc<WaitingPod>>,
 }
 
 impl<'a> Waiting<'a> {
@@ -74,108 +37,132 @@ impl<'a> Waiting<'a> {
         };
         let pods: Vec<Value> =
             live.api.list_all(&query).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
-        let unplaced =
-            pods.into_iter().filter_map(|pod| Some((text_at(&pod, "/metadata/name")?.to_owned(), pod))).collect();
-        Ok(Self { live, namespace, unplaced })
+        let unscheduled =
+            pods.iter().filter_map(objects::waiting_pod).map(|pod| (pod.name.clone(), Arc::new(pod))).collect();
+        Ok(Self { live, namespace, unscheduled })
     }
 
-    pub fn unplaced(&self, pod: &Pod) -> Option<&Value> {
-        self.unplaced.get(&*pod.metadata.name)
+    pub fn unscheduled(&self, pod: &Pod) -> Option<&Arc<WaitingPod>> {
+        self.unscheduled.get(&pod.metadata.name)
     }
 
     pub async fn of_pod(&self, pod: &Pod, report: &PodReport) -> Option<Diagnosis> {
         let Self { live, namespace, .. } = *self;
         let inventory = &live.admitter.inventory;
-        let object = self.unplaced(pod)?;
-        let is_on_volcano =
-            inventory.settings.volcano_schedulers.iter().any(|name| Some(name.as_str()) == pod.scheduler());
-
+        let waiting = self.unscheduled(pod)?;
         let (context, _) = inventory.context(pod, None, Search::patient(namespace)).await?;
-        let name = group_name(object).filter(|_| is_on_volcano);
-        let group = match name {
-            Some(name) => live.try_read(&POD_GROUPS, namespace, name).await,
-            None => None,
-        };
-        let stored = group.as_ref().filter(|group| !group.is_null());
-        let is_ours = context.cluster().is_some_and(|cluster| name == Some(&pod_group::name_for(&cluster.uid)));
-        let wanted = report.gang.size.as_ref().filter(|_| is_ours).map(|size| size.queue.as_deref());
-        let queue =
-            stored.map(|group| text_at(group, "/spec/queue")).or(wanted).map(|queue| queue.unwrap_or(DEFAULT_QUEUE));
-        let mut gathered = self.gather(&context.chain, queue).await;
-        for about in
-            stored.into_iter().chain(Some(object).filter(|pod| condition_of(pod, "PodScheduled", "False").is_none()))
-        {
-            gathered.events.extend(self.events_of(about).await);
+        let on = pod.scheduler().and_then(|name| choice::named(name, &inventory.settings));
+        let format = on.and_then(|(scheduler, _)| gang::backend(scheduler).groups.as_ref());
+        let group_name = format.and_then(|format| format.group_of(pod));
+
+        let mut snapshot = self.of_chain(&context.chain).await;
+        if let (Some(format), Some(name)) = (format, group_name) {
+            let read = live.try_read(format.resource, namespace, name).await;
+            snapshot.group = read.map(|json| Object::deserialize(&json).ok().map(|object| format.read(&object)));
+            let is_ours = placement::is_our_group(name, &context);
+            let mut queue = snapshot.stored_group().map(|group| group.fields.queue_name().to_owned());
+            if is_ours {
+                queue = queue.or_else(|| Some(report.gang.size.as_ref()?.queue_name.clone()));
+                snapshot.is_queue_unchecked =
+                    queue.is_none() || inventory.of(format.scheduler).queues.version().is_none();
+            }
+            if let Some(queue) = queue {
+                self.add_queue(&mut snapshot, format, queue).await;
+            }
+            if let Some(group) = snapshot.stored_group() {
+                snapshot.events.extend(self.events_of(&group.uid).await);
+            }
         }
-        let nodes = live.try_list(&Query::whole(&NODES)).await;
-        let is_member = |other: &&Pod| match name {
-            Some(_) => other.metadata.annotations.value(names::GROUP_NAME) == name,
+        if waiting.status.condition("PodScheduled", "False").is_none() {
+            snapshot.events.extend(self.events_of(&waiting.uid).await);
+        }
+        let is_member = |other: &&Pod| match format.zip(group_name) {
+            Some((format, name)) => format.group_of(other) == Some(name),
             None => other.metadata.owner_references == pod.metadata.owner_references,
         };
-        diagnose(&Evidence {
+        let member = |pod: &Pod| Member {
+            worker_group: pod.metadata.labels.get(names::RAY_GROUP).cloned(),
+            task: format.and_then(|format| format.task_of(pod)).map(str::to_owned),
+            waiting: self.unscheduled(pod).cloned(),
+        };
+        let snapshot = Snapshot {
             has_pods: true,
-            pod: Some(object),
-            is_on_volcano,
-            group: group.as_ref(),
-            members: live.pods.iter().filter(is_member).map(|member| (member, self.unplaced(member))).collect(),
-            is_queue_unchecked: is_ours && (queue.is_none() || inventory.queues.list_error().is_some()),
-            nodes: nodes.as_deref().map(Vec::as_slice),
-            ..gathered.evidence(queue)
-        })
+            pod: Some(Arc::clone(waiting)),
+            group_name: gang::named_group(&pod.metadata.annotations).map(str::to_owned),
+            members: live.pods.iter().filter(is_member).map(member).collect(),
+            nodes: self.list(&Query::whole(&NODES), objects::node).await,
+            ..snapshot
+        };
+        diagnose(&snapshot, format.map(|format| format.why_pending))
     }
 
-    /// `queue` is the one that its gang would go to.
-    pub async fn of_object(&self, object: Parent, has_pods: bool, queue: Option<&str>) -> Option<Diagnosis> {
+    /// `reports` are those of the pods that it will have, if it has none yet.
+    pub async fn of_object(&self, object: Parent, has_pods: bool, reports: &[PodReport]) -> Option<Diagnosis> {
         let inventory = &self.live.admitter.inventory;
         let mut lowest = Arc::new(object);
         // What stops a RayJob or a RayService may show only on its cluster.
-        for kind in [ParentKind::Job, ParentKind::Cluster] {
-            let children = inventory.parents(kind).snapshot().unwrap_or_default().into_iter();
+        while let Some(child) = lowest.kind.child {
+            let children = inventory.parents(child.kind).snapshot().unwrap_or_default().into_iter();
             let owned = children.filter(|child| child.owner.as_ref().is_some_and(|owner| owner.uid == lowest.uid));
-            lowest = owned.max_by(|a, b| a.name.cmp(&b.name)).unwrap_or(lowest);
+            let Some(newest) = owned.max_by(|a, b| a.name.cmp(&b.name)) else { break };
+            lowest = newest;
         }
         let (chain, _) = inventory.chain(lowest, Search::patient(self.namespace)).await;
-        let gathered = self.gather(&chain, queue).await;
-        diagnose(&Evidence { has_pods, ..gathered.evidence(queue) })
+        let mut snapshot = Snapshot { has_pods, ..self.of_chain(&chain).await };
+        if let Some(size) = reports.iter().find_map(|report| report.gang.size.as_ref())
+            && let Some(format) = &gang::backend(size.scheduler).groups
+        {
+            self.add_queue(&mut snapshot, format, size.queue_name.clone()).await;
+        }
+        diagnose(&snapshot, None)
     }
 
-    async fn gather(&self, chain: &[Arc<Parent>], queue: Option<&str>) -> Gathered {
-        let Self { live, namespace, .. } = *self;
-        let mut gathered = Gathered::default();
+    async fn of_chain(&self, chain: &[Arc<Parent>]) -> Snapshot {
+        let mut snapshot = Snapshot::default();
         for parent in chain {
-            let object =
-                live.try_read(resources::of_parent(parent.kind), namespace, &parent.name).await.unwrap_or_default();
-            gathered.events.extend(self.events_of(&object).await);
-            gathered.objects.extend(Some(object).filter(|object| !object.is_null()));
+            let json = self.live.try_read(parent.kind.resource, self.namespace, &parent.name).await;
+            if let Some(state) = json.and_then(|json| objects::ray_state(parent.kind, &json)) {
+                snapshot.events.extend(self.events_of(&state.object.metadata.uid).await);
+                snapshot.objects.push(state);
+            }
         }
         let uids: Vec<&str> = chain.iter().map(|parent| &*parent.uid).collect();
         if !uids.is_empty() {
-            let query = Query::whole(&WORKLOADS)
-                .within(namespace)
-                .labelled(format!("kueue.x-k8s.io/job-uid in ({})", uids.join(",")));
-            gathered.workloads = live.try_list(&query).await.map(Arc::unwrap_or_clone);
+            let selector = format!("kueue.x-k8s.io/job-uid in ({})", uids.join(","));
+            snapshot.workloads = self
+                .list(&Query::whole(&WORKLOADS).within(self.namespace).labelled(selector), objects::kueue_workload)
+                .await;
         }
-        let Some(queue) = queue else { return gathered };
-        if let Err(GroupError::Queue(fault)) =
-            live.admitter.inventory.check_queue(Scheduler::Volcano, queue, Search::patient(namespace)).await
+        snapshot
+    }
+
+    async fn add_queue(&self, snapshot: &mut Snapshot, format: &GroupFormat, name: String) {
+        let checked =
+            self.live.admitter.inventory.check_queue(format.scheduler, &name, Search::patient(self.namespace)).await;
+        if let Err(GroupError::Queue(fault)) = checked {
+            snapshot.queue_fault = Some(fault);
+        }
+        let mut next = Some(name.clone());
+        snapshot.queue_name = Some(name);
+        while snapshot.queues.len() < QUEUE_DEPTH_LIMIT
+            && let Some(name) = next
+            && let Some(json) = self.live.try_read(gang::backend(format.scheduler).queues, "", &name).await
+            && let Ok(object) = Object::deserialize(&json)
         {
-            gathered.queue_fault = Some(fault);
+            let queue = (format.read_usage)(&object);
+            next = queue.parent.clone();
+            snapshot.queues.push(queue);
         }
-        let mut next = Some(queue.to_owned());
-        while let Some(name) = next.take().filter(|_| gathered.queues.len() < QUEUE_DEPTH_LIMIT)
-            && let Some(queue) = live.try_read(&QUEUES, "", &name).await.filter(|queue| !queue.is_null())
-        {
-            next = text_at(&queue, "/spec/parent").map(str::to_owned);
-            gathered.queues.push(queue);
-        }
-        gathered
     }
 
     /// By uid, since an earlier object of the same name leaves its events behind.
-    async fn events_of(&self, object: &Value) -> Vec<Value> {
-        let Some(uid) = text_at(object, "/metadata/uid") else { return Vec::new() };
+    async fn events_of(&self, uid: &str) -> Vec<Event> {
         let query =
             Query { fields: Some(format!("involvedObject.uid={uid}")), ..Query::whole(&EVENTS).within(self.namespace) };
-        self.live.try_list(&query).await.map(Arc::unwrap_or_clone).unwrap_or_default()
+        self.list(&query, objects::event).await.unwrap_or_default()
+    }
+
+    async fn list<T>(&self, query: &Query, read: fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+        Some(self.live.try_list(query).await?.iter().filter_map(read).collect())
     }
 }

@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 use crate::{
     decide::{
         context::Context,
-        keys::{edit::Source, held_back},
+        keys::{Source, held_back},
         plan::{Plan, plan},
-        policy::{require::Shortfalls, selection::Selected},
+        policy::{MatchedPolicies, Shortfalls},
     },
-    model::{parent::Parent, pod::Pod, policy::Scheduler, string_map::StringMapExt},
+    model::{Parent, Pod, Scheduler, StringMapExt},
 };
 
 /// On the `audit_cost` of one review. A policy on trial must make no one wait for an enforced verdict.
@@ -18,7 +18,7 @@ pub const NOT_AUDITED: &str =
     "audit: this is too large for policies in Audit mode to be tried in full; run raystamp audit";
 
 /// Roughly the keys that `try_audited` will look at.
-pub fn audit_cost(pod: &Pod, context: &Context<'_>, selected: &Selected) -> usize {
+pub fn audit_cost(pod: &Pod, context: &Context<'_>, selected: &MatchedPolicies) -> usize {
     let own = pod.metadata.labels.len() + pod.metadata.annotations.len();
     selected.audited.len() * (10 + own + key_work(&context.chain))
 }
@@ -47,7 +47,7 @@ impl fmt::Display for AuditedChange<'_> {
 pub fn try_audited<'a>(
     pod: &Pod,
     context: &Context<'_>,
-    selected: &'a Selected,
+    selected: &'a MatchedPolicies,
     actual: &Plan<'_>,
     shortfalls: &mut Shortfalls,
 ) -> Vec<AuditedChange<'a>> {
@@ -69,7 +69,7 @@ pub fn try_audited<'a>(
         let is_requeued = |scheduler: Scheduler| {
             policies.queue(scheduler).map(|(queue, _)| queue) != enforced.queue(scheduler).map(|(queue, _)| queue)
         };
-        if trial.gang.group().is_some() && is_requeued(Scheduler::Volcano) {
+        if trial.gang.group().is_some() && trial.gang.scheduler.is_some_and(is_requeued) {
             changes.push("the queue".to_owned());
         }
         if !changes.is_empty() {

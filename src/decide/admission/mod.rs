@@ -8,3 +8,10 @@ pub mod probe;
 pub mod report;
 pub mod review;
 pub mod validation;
+
+pub use self::{
+    probe::Echo,
+    report::{GangReport, KeyRow, PodReport},
+    review::{ParseError, Reply, Request},
+    validation::{Assessment, Consequence},
+};

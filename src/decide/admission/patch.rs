@@ -4,8 +4,8 @@ use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, jsonptr::
 use serde_json::{Value, json};
 
 use crate::{
-    decide::{keys::edit::Edit, plan::Plan},
-    model::metadata::{Field, Metadata},
+    decide::{keys::Edit, plan::Plan},
+    model::{Field, Metadata},
 };
 
 pub fn for_pod(pod: &Metadata, plan: &Plan<'_>) -> Patch {
@@ -52,7 +52,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        decide::{keys::edit::Source, tests::seeded},
+        decide::{keys::Source, tests::seeded},
         model::string_map::string_map,
     };
 

@@ -9,15 +9,12 @@ use super::audit_mode::try_audited;
 use crate::{
     decide::{
         context::Context,
-        gang::{group_settings::SourcedField, group_spec::GroupSpec, membership::Membership},
-        keys::{
-            edit::{Reason, Source},
-            held_back, record,
-        },
+        gang::{self, GangKey, GroupSpec, Membership, SourcedField, membership::unusable_group},
+        keys::{KeyState, Reason, Source, held_back, record},
         plan::Plan,
-        policy::{require::Shortfalls, selection::Selected},
+        policy::{MatchedPolicies, Shortfalls},
     },
-    model::{metadata::Field, names, pod::Pod, pod_group::GroupFields, requests, role::Role, string_map::StringMapExt},
+    model::{Field, GroupFields, Pod, Role, Scheduler, StringMapExt, names, requests},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,8 +35,7 @@ pub struct KeyRow {
     pub key: String,
     /// What the pod has. `None` if it lacks the key.
     pub value: Option<String>,
-    /// `stamped`, `own`, `removed`, or a word for why the pod lacks what was on offer.
-    pub state: &'static str,
+    pub state: KeyState,
     /// The source, or the reason.
     pub detail: String,
 }
@@ -52,9 +48,11 @@ pub struct GangReport {
     pub detail: String,
     #[serde(flatten)]
     pub size: Option<SizeReport>,
-    /// The queue that KAI will use, where a policy or a label gives one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kai_queue: Option<String>,
+    /// For a scheduler that makes the group itself: its name, and the queue that a policy or a label gives.
+    #[serde(skip)]
+    pub left_to: Option<Scheduler>,
+    #[serde(rename = "kaiQueue", skip_serializing_if = "Option::is_none")]
+    pub schedulers_queue: Option<String>,
     /// Each field of raystamp's group with its source, and the whole PodGroup. Of an object's pods, only the first has them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<SourcedField>,
@@ -69,6 +67,11 @@ pub struct SizeReport {
     pub min_member: u32,
     pub min_resources: BTreeMap<String, String>,
     pub queue: Option<String>,
+    /// Where the group goes, whether or not it names a queue.
+    #[serde(skip)]
+    pub queue_name: String,
+    #[serde(skip)]
+    pub scheduler: Scheduler,
 }
 
 impl GangReport {
@@ -78,6 +81,8 @@ impl GangReport {
             min_member: size.members,
             min_resources: requests::spelled(&size.resources),
             queue: queue.clone(),
+            scheduler: group.scheduler,
+            queue_name: group.fields.queue_name().to_owned(),
         });
         if whole {
             self.fields = group.sources.clone();
@@ -87,43 +92,44 @@ impl GangReport {
 }
 
 impl KeyRow {
-    pub fn new(field: Field, key: &str, value: Option<&str>, state: &'static str, detail: impl ToString) -> Self {
+    pub fn new(field: Field, key: &str, value: Option<&str>, state: KeyState, detail: impl ToString) -> Self {
         Self { field, key: key.to_owned(), value: value.map(str::to_owned), state, detail: detail.to_string() }
     }
 }
 
 impl PodReport {
-    pub fn new(pod: &Pod, context: &Context<'_>, selected: &Selected, plan: &Plan<'_>) -> Self {
+    pub fn new(pod: &Pod, context: &Context<'_>, selected: &MatchedPolicies, plan: &Plan<'_>) -> Self {
         let mut report = Self {
             policies: selected.enforced.applied.iter().map(|policy| policy.name.clone()).collect(),
             gang: GangReport {
                 scheduler: plan.gang.move_to.or(pod.scheduler()).map(str::to_owned),
                 pod_group: plan.gang.group().map(str::to_owned),
-                detail: plan.gang.membership.to_string(),
-                kai_queue: if let Membership::Kai(queue) = plan.gang.membership {
-                    queue.map(str::to_owned)
-                } else {
-                    None
-                },
+                detail: plan.gang.to_string(),
                 ..GangReport::default()
             },
             warnings: context.obstacles.iter().map(ToString::to_string).collect(),
             ..Self::outline(pod, context)
         };
+        if let Membership::LeftToScheduler(queue) = plan.gang.membership {
+            report.gang.left_to = plan.gang.scheduler;
+            report.gang.schedulers_queue = queue.map(str::to_owned);
+        }
         for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
-            let state = if edit.value.is_some() { "stamped" } else { "removed" };
+            let state = if edit.value.is_some() { KeyState::Stamped } else { KeyState::Removed };
             report.add(KeyRow::new(edit.field, edit.key, edit.value.as_deref(), state, edit.source));
         }
-        // Volcano's keys are derived for the pod even though the cluster's copies of them are skipped.
+        // A gang's keys are derived for the pod even though the cluster's copies of them are skipped.
         for skip in plan.skips.iter().filter(|skip| {
             !matches!(skip.reason, Reason::HeldBack(_)) || pod.metadata.field(skip.field).value(skip.key).is_none()
         }) {
             let value = pod.metadata.field(skip.field).value(skip.key);
             let detail = format!("{} (offered by {})", skip.reason, skip.source);
-            report.add(KeyRow::new(skip.field, skip.key, value, skip.reason.code(), detail));
+            report.add(KeyRow::new(skip.field, skip.key, value, skip.reason.state(), detail));
         }
         report.add_own(pod, context);
-        report.warnings.extend(context.switches.warnings.iter().cloned().chain(plan.gang.passed_over(context)));
+        report.warnings.extend(
+            context.switches.warnings.iter().cloned().chain(plan.gang.skipped_group(context).map(unusable_group)),
+        );
         report
             .warnings
             .extend(plan.gang.unapplied(pod, context, &selected.enforced).map(|unapplied| unapplied.to_string()));
@@ -145,7 +151,7 @@ impl PodReport {
             keys: Vec::new(),
             gang: GangReport {
                 scheduler: pod.scheduler().map(str::to_owned),
-                pod_group: pod.metadata.annotations.filled(names::GROUP_NAME).map(str::to_owned),
+                pod_group: gang::named_group(&pod.metadata.annotations).map(str::to_owned),
                 detail: "as the pod has it".to_owned(),
                 ..GangReport::default()
             },
@@ -154,18 +160,20 @@ impl PodReport {
     }
 
     pub fn add_own(&mut self, pod: &Pod, context: &Context<'_>) {
+        let is_derived = |key: &str| {
+            key == names::APPWRAPPER || matches!(gang::meaning_of(key), Some(GangKey::Group | GangKey::Task))
+        };
         for field in Field::BOTH {
             // An operator's identity labels are on every pod, and are no one's question.
             let is_news = |key: &str| {
                 (field == Field::Annotation && !record::is_part(key))
-                    || matches!(key, names::APPWRAPPER | names::TASK_SPEC)
+                    || is_derived(key)
                     || (field == Field::Label && held_back::installed(context.settings, field, key).is_none())
             };
             for (key, value) in pod.metadata.field(field).pairs().filter(|(key, _)| is_news(key)) {
-                let derived = [names::GROUP_NAME, names::TASK_SPEC, names::APPWRAPPER].contains(&key)
-                    && !pod.metadata.uid.is_empty();
+                let derived = is_derived(key) && !pod.metadata.uid.is_empty();
                 let detail = if derived { "derived when the pod was made, or its own" } else { "the pod's own" };
-                self.add(KeyRow::new(field, key, Some(value), "own", detail));
+                self.add(KeyRow::new(field, key, Some(value), KeyState::Own, detail));
             }
         }
     }

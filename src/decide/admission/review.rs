@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::{
-    pod::Incoming,
-    policy::POLICY_KIND,
+    Incoming, ParentKind, RayObject, Resource,
+    resources::POLICIES,
     text::{printable, shortened},
 };
 
@@ -81,6 +81,10 @@ impl<'a> Unread<'a> {
         serde_json::from_str(self.0?.get()).ok()
     }
 
+    pub fn ray_object(self, kind: ParentKind) -> Option<RayObject> {
+        RayObject::new(kind, self.read()?).ok()
+    }
+
     pub fn is_large(self) -> bool {
         self.0.is_some_and(|json| json.get().len() > LARGE_OBJECT)
     }
@@ -91,6 +95,16 @@ impl<'a> Unread<'a> {
 pub struct Kind {
     pub group: String,
     pub kind: String,
+}
+
+impl Kind {
+    pub fn is(&self, resource: &Resource) -> bool {
+        resource.group_and_kind() == (&self.group, &self.kind)
+    }
+
+    pub fn parent_kind(&self) -> Option<ParentKind> {
+        ParentKind::of(&self.group, &self.kind)
+    }
 }
 
 /// The request, and the fields that every kind of object has, unless those have the wrong shape.
@@ -114,7 +128,7 @@ pub fn parse(body: &[u8]) -> Result<(Request<'_>, Option<Incoming>), ParseError>
             request.namespace.clone_from(&metadata.namespace);
         }
     }
-    if request.namespace.is_empty() && (&*request.kind.group, &*request.kind.kind) != POLICY_KIND {
+    if request.namespace.is_empty() && !request.kind.is(&POLICIES) {
         request.namespace = "default".to_owned();
     }
     Ok((request, object))

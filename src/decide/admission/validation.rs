@@ -7,26 +7,16 @@ use crate::{
     decide::{
         context::Context,
         keys::{
-            edit::{Reason, Source},
+            Reason, Source,
             held_back::{
                 self,
                 table::{Class, Rule},
             },
         },
         plan::plan,
-        policy::{
-            require::{Shortfall, Shortfalls},
-            selection::{Selectable, Selected},
-        },
+        policy::{MatchedPolicies, PodFacts, Shortfall, Shortfalls},
     },
-    model::{
-        expected_pods::ExpectedPod,
-        metadata::Field,
-        pod::Pod,
-        ray_spec::{GROUP_LIMIT, RayObject},
-        string_map::{StringMap, StringMapExt},
-        switches::Switches,
-    },
+    model::{ExpectedPod, Field, Pod, RayObject, StringMap, StringMapExt, Switches, ray_spec::GROUP_LIMIT},
 };
 
 /// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
@@ -88,13 +78,12 @@ impl Assessment {
         self.audit_budget.is_some()
     }
 
-    pub fn add(&mut self, pod: &Pod, context: &Context<'_>, selected: &Selected) {
+    pub fn add(&mut self, pod: &Pod, context: &Context<'_>, selected: &MatchedPolicies) {
         let policies = &selected.enforced;
         if self.is_oversize() {
             self.audit_budget.take_if(|_| !selected.audited.is_empty());
             // Any group may be among those that are not looked at.
-            let requiring =
-                || selected.all.for_cluster(Selectable::of(pod, context)).find(|policy| policy.checks_keys());
+            let requiring = || selected.all.for_cluster(PodFacts::of(pod, context)).find(|policy| policy.checks_keys());
             self.unchecked = self.unchecked.take().or_else(|| Some(requiring()?.name.clone()));
             return;
         }

@@ -2,16 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::volcano::task_of;
+use super::{GroupFormat, interface::default_task};
 use crate::model::{
-    cluster_spec::{SizeError, Template},
-    names,
-    pod::{Pod, task_in},
-    pod_group::{GangSize, MatchLabels, SubGroup},
-    quantity::Quantity,
-    requests::{Resources, combine},
-    role::{HEAD_GROUP, Role},
-    string_map::StringMapExt,
+    GangSize, Pod, Quantity, Resources, Role, SizeError, StringMapExt, SubGroup, Template, names, requests::combine,
+    role::HEAD_GROUP, string_map::string_map,
 };
 
 /// `minMember` is an int32.
@@ -46,16 +40,18 @@ struct Seen {
     on_task: u32,
     /// Members that missed the webhook, or were given another task.
     off_task: u32,
-    placed: u32,
+    scheduled: u32,
     /// Some pod is outside the gang, or lacks the labels by which a sub-group would find it.
     is_scattered: bool,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(template: &'a Template, overhead: Option<&Resources>) -> Result<Self, SizeError> {
+    pub fn new(format: &GroupFormat, template: &'a Template, overhead: Option<&Resources>) -> Result<Self, SizeError> {
         let mut each = template.requests.clone();
         overhead.into_iter().try_for_each(|overhead| combine(&mut each, overhead, Quantity::plus))?;
-        let task = task_in(&template.annotations, &template.labels).unwrap_or(task_of(template.role, &template.group));
+        let task = format
+            .task_in(&template.annotations, &template.labels)
+            .unwrap_or(default_task(template.role, &template.group));
         Ok(Self { template, each, task, pods: template.pods, required: 0, seen: Seen::default() })
     }
 
@@ -64,10 +60,10 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// For a gang that has started, and whose other pods have waited in vain: ask only for what is placed, so that each
+/// For a gang that has started, and whose other pods have waited in vain: ask only for what is scheduled, so that each
 /// pod which fits can start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct OnlyPlaced {
+pub struct OnlyScheduled {
     /// Without them, only the minimum keeps a multi-host replica whole.
     pub has_sub_groups: bool,
 }
@@ -78,20 +74,20 @@ pub fn size(
     all: &[Template],
     peers: &[Peer<'_>],
     min_member: Option<u32>,
-    only_placed: Option<OnlyPlaced>,
+    only_scheduled: Option<OnlyScheduled>,
 ) -> Result<GangSize, SizeError> {
     let mut nameless = observe(&mut batches, all, peers);
-    if let Some(OnlyPlaced { has_sub_groups }) = only_placed {
+    if let Some(OnlyScheduled { has_sub_groups }) = only_scheduled {
         for batch in batches
             .iter_mut()
             .filter(|batch| batch.template.role == Role::Worker && (has_sub_groups || !batch.is_multi_host()))
         {
-            batch.pods = batch.pods.min(batch.seen.placed - batch.seen.placed % batch.template.hosts.max(1));
+            batch.pods = batch.pods.min(batch.seen.scheduled - batch.seen.scheduled % batch.template.hosts.max(1));
         }
     }
     let everyone = total(batches.iter().map(|batch| batch.pods))?;
     let members = min_member.map_or(everyone, |asked| asked.min(everyone));
-    // Volcano ignores every task's minimum if their sum is above minMember.
+    // The tasks' minimums count only while their sum is within the gang's.
     let own_minimum = |batch: &Batch<'_>| batch.pods.min(batch.template.fewest);
     let minimums_fit = total(batches.iter().map(own_minimum))? <= members;
     for batch in &mut batches {
@@ -102,7 +98,7 @@ pub fn size(
         };
     }
 
-    let has_started = peers.iter().any(|peer| peer.is_member && peer.pod.is_placed);
+    let has_started = peers.iter().any(|peer| peer.is_member && peer.pod.is_scheduled);
     let sub_groups = if nameless == 0 { sub_groups(&batches, has_started) } else { Vec::new() };
     let mut tasks = BTreeMap::<String, u32>::new();
     // Workers first, since a pod that doesn't say what it is will seldom be the head.
@@ -150,7 +146,7 @@ fn observe(batches: &mut [Batch<'_>], all: &[Template], peers: &[Peer<'_>]) -> u
         let Some(batch) = batch else { continue };
         if peer.is_member {
             *(if peer.task == Some(batch.task) { &mut batch.seen.on_task } else { &mut batch.seen.off_task }) += 1;
-            batch.seen.placed += u32::from(peer.pod.is_placed);
+            batch.seen.scheduled += u32::from(peer.pod.is_scheduled);
         } else {
             batch.pods = batch.pods.saturating_sub(1);
         }
@@ -166,16 +162,16 @@ fn sub_group_key(batch: &Batch<'_>) -> &'static str {
 }
 
 /// One for the replicas of each multi-host group. Also, while a gang with spare pods hasn't started, one for each other
-/// batch: Volcano places required sub-groups first, and would else let the spare pods take the room of required ones.
+/// batch: a scheduler takes required sub-groups first, and would else let the spare pods take the room of required ones.
 fn sub_groups(batches: &[Batch<'_>], has_started: bool) -> Vec<SubGroup> {
     let has_spare = batches.iter().any(|batch| batch.template.made > batch.required);
     let has_single_hosts = batches
         .iter()
         .any(|batch| batch.template.role == Role::Worker && !batch.is_multi_host() && batch.template.made > 0);
-    // A head that was lost is younger than the workers that wait, and Volcano tries the oldest first.
+    // A head that was lost is younger than the workers that wait, and the oldest is tried first.
     let goes_first = |batch: &Batch<'_>| match has_started {
         false => has_spare,
-        true => batch.template.role == Role::Head && batch.seen.placed == 0,
+        true => batch.template.role == Role::Head && batch.seen.scheduled == 0,
     };
     let multi_host = batches.iter().filter(|batch| batch.is_multi_host());
     let others = batches
@@ -186,13 +182,11 @@ fn sub_groups(batches: &[Batch<'_>], has_started: bool) -> Vec<SubGroup> {
         let size = if batch.is_multi_host() { *hosts } else { batch.required };
         let labels = [(names::RAY_NODE_TYPE, role.name()), (names::RAY_GROUP, group)];
         SubGroup {
-            name: task_of(*role, group).to_owned(),
-            label_selector: MatchLabels {
-                match_labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
-            },
-            match_label_keys: vec![sub_group_key(batch).to_owned()],
-            sub_group_size: size,
-            min_sub_groups: batch.required / size,
+            name: default_task(*role, group).to_owned(),
+            labels: string_map(labels),
+            split_by: vec![sub_group_key(batch).to_owned()],
+            size,
+            required: batch.required / size,
         }
     };
     multi_host.chain(others).filter(|batch| !batch.seen.is_scattered).map(sub_group).collect()

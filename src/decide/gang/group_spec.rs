@@ -9,39 +9,33 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    group_settings::{SettingsReader, SourcedField, Speaker},
-    group_size::{self, Batch, OnlyPlaced, Peer},
-    scheduler::{self, Choice},
+    Choice, GroupFormat, OnlyScheduled, Peer, SourcedField, choice,
+    group_settings::{SettingSource, SettingsReader},
+    group_size::{self, Batch},
+    interface::SizeFields,
 };
 use crate::{
     decide::{
         keys::{held_back, markers::marked},
-        policy::selection::{PolicySet, Selectable, Selection},
+        policy::{EnforcedPolicies, PodFacts, PolicySet},
     },
     model::{
-        chain,
-        cluster_spec::{ClusterSpec, SizeError, Template},
-        key_source::KeySource,
-        metadata::Field,
+        ClusterSpec, Field, GangSize, GroupFields, KeySource, Parent, Role, RuntimeClass, Scheduler, Settings,
+        SizeError, StringMapExt, SubGroup, Switches, Template, chain,
         names::{self, DEFAULT_SCHEDULER},
-        parent::Parent,
-        pod_group::{self, GangSize, GroupFields, SubGroup, VOLCANO_KEYS},
-        policy::Scheduler,
-        queue::RuntimeClass,
-        requests,
-        role::{HEAD_GROUP, Role},
-        settings::Settings,
-        string_map::{StringMapExt, string_map},
-        switches::Switches,
+        pod_group, requests,
+        role::HEAD_GROUP,
+        string_map::string_map,
         syntax,
     },
 };
 
-/// Leaves room for Volcano's keys, and for what other tools add.
+/// Leaves room for the scheduler's keys, and for what other tools add.
 const COPIED_BYTES_LIMIT: usize = syntax::ANNOTATIONS_LIMIT / 4 * 3;
 
 /// All that a group is drawn up from.
 pub struct GangFacts<'a> {
+    pub format: &'a GroupFormat,
     pub settings: &'a Settings,
     /// The cluster first.
     pub chain: &'a [Arc<Parent>],
@@ -51,11 +45,12 @@ pub struct GangFacts<'a> {
     /// By the name of the RuntimeClass.
     pub overheads: &'a HashMap<&'a str, Arc<RuntimeClass>>,
     pub peers: &'a [Peer<'a>],
-    pub only_placed: Option<OnlyPlaced>,
+    pub only_scheduled: Option<OnlyScheduled>,
 }
 
 #[derive(Debug)]
 pub struct GroupSpec {
+    pub scheduler: Scheduler,
     pub fields: GroupFields,
     pub sources: Vec<SourcedField>,
     /// On settings that are left out.
@@ -67,88 +62,93 @@ pub struct GroupSpec {
 }
 
 impl GangFacts<'_> {
-    pub fn draw_up(&self) -> Result<GroupSpec, SizeError> {
+    pub fn plan_group(&self) -> Result<GroupSpec, SizeError> {
         let templates = self.spec.templates.as_ref().map_err(SizeError::clone)?;
         let joining = self.joining(templates);
         // A group is the whole cluster's, so it follows the policies of the first pod in it.
         let policies = joining
             .first()
             .map_or_else(|| self.select(Role::Head, HEAD_GROUP), |first| self.select(first.role, &first.group));
-        let speakers = self.speakers(&joining);
+        let holders = self.holders(&joining);
         let mut reader = SettingsReader {
             chain: self.chain,
             namespace: self.namespace,
             policies: &policies,
-            speakers: &speakers,
+            holders: &holders,
             sources: Vec::new(),
             warnings: Vec::new(),
         };
-        let mut fields = reader.fields();
+        let mut fields = (self.format.read_settings)(&mut reader);
 
-        let asked = reader.min_member(group_size::total(joining.iter().map(|template| template.pods))?);
+        let asked = reader
+            .min_member(self.format.min_member_key, group_size::total(joining.iter().map(|template| template.pods))?);
         let overhead =
             |template: &&'_ Template| self.overheads.get(&*template.runtime_class).map(|class| &class.overhead);
-        let batches =
-            joining.iter().map(|template| Batch::new(template, overhead(template))).collect::<Result<_, _>>()?;
+        let batches = joining
+            .iter()
+            .map(|template| Batch::new(self.format, template, overhead(template)))
+            .collect::<Result<_, _>>()?;
         fields.size = group_size::size(
             batches,
             templates,
             self.peers,
             asked.as_ref().map(|(count, _)| *count),
-            self.only_placed,
+            self.only_scheduled,
         )?;
-        record_size(&mut reader, &fields.size, asked.map(|(_, source)| source));
+        record_size(&mut reader, &self.format.size_fields, &fields.size, asked.map(|(_, source)| source));
 
         let mut manifest = self.outline(&mut reader);
         // A merge drops the nulls.
-        json_patch::merge(&mut manifest, &fields.to_json());
+        json_patch::merge(&mut manifest, &(self.format.write_fields)(&fields));
         let is_asked_for = templates.iter().any(|template| self.joins(template, &template.scheduler));
         let awaits_pods = is_asked_for && !self.spec.is_delegated && !fields.size.tasks.is_empty();
-        Ok(GroupSpec { fields, sources: reader.sources, warnings: reader.warnings, awaits_pods, manifest })
+        Ok(GroupSpec {
+            scheduler: self.format.scheduler,
+            fields,
+            sources: reader.sources,
+            warnings: reader.warnings,
+            awaits_pods,
+            manifest,
+        })
     }
 
-    fn select(&self, role: Role, group: &str) -> Selection {
+    fn select(&self, role: Role, group: &str) -> EnforcedPolicies {
         let parent = self.chain.first().map(|cluster| &**cluster);
-        self.policies.select(Selectable { role, group: Some(group), parent, namespace: self.namespace }).enforced
+        self.policies.select(PodFacts { role, group: Some(group), parent, namespace: self.namespace }).enforced
     }
 
     /// Whether this template's pods will be in the group, if they come with that scheduler.
     fn joins(&self, template: &Template, scheduler: &str) -> bool {
         let ours = self.chain.first().map(|cluster| pod_group::name_for(&cluster.uid));
         let policies = self.select(template.role, &template.group);
-        let choice = scheduler::choose(template.role, Some(scheduler), self.chain, self.settings, &policies);
-        let own_group = template.annotations.filled(names::GROUP_NAME);
-        matches!(choice, Choice::Gang(Scheduler::Volcano, _)) && (own_group.is_none() || own_group == ours.as_deref())
+        let choice = choice::choose(template.role, Some(scheduler), self.chain, self.settings, &policies);
+        let own_group = template.annotations.filled(self.format.group_key);
+        matches!(choice, Choice::Gang(chosen, _) if chosen == self.format.scheduler)
+            && (own_group.is_none() || own_group == ours.as_deref())
     }
 
     /// The templates whose pods will be in this group.
     fn joining<'t>(&self, templates: &'t [Template]) -> Vec<&'t Template> {
         let (plain, rest): (Vec<_>, Vec<_>) =
             templates.iter().partition(|template| self.joins(template, &template.scheduler));
-        // Another webhook or operator may move pods to Volcano, which no template shows. A member shows it.
+        // Another webhook or operator may move pods to the scheduler, which no template shows. A member shows it.
         let members = self.peers.iter().filter(|peer| peer.is_member);
         let present: HashSet<(Role, &str)> =
             members.filter_map(|peer| Some((peer.role, peer.pod.group(peer.role)?))).collect();
         let is_moved = |template: &&Template| {
             &*template.scheduler == DEFAULT_SCHEDULER && present.contains(&(template.role, &template.group))
         };
-        match self.settings.volcano_schedulers.first().filter(|_| plain.is_empty() || rest.iter().any(is_moved)) {
-            None => plain,
-            Some(volcano) => {
-                let moved = |template: &&'t Template| {
-                    self.joins(
-                        template,
-                        if &*template.scheduler == DEFAULT_SCHEDULER { volcano } else { &template.scheduler },
-                    )
-                };
-                templates.iter().filter(moved).collect()
-            }
-        }
+        let name = choice::usual_name(self.format.scheduler, self.settings);
+        let Some(name) = name.filter(|_| plain.is_empty() || rest.iter().any(is_moved)) else { return plain };
+        let joins_if_moved = |template: &&Template| {
+            self.joins(template, if template.scheduler == DEFAULT_SCHEDULER { name } else { &template.scheduler })
+        };
+        templates.iter().filter(joins_if_moved).collect()
     }
 
     /// The templates, then the members with what they didn't get from raystamp.
-    fn speakers<'s>(&'s self, joining: &[&'s Template]) -> Vec<Speaker<'s>> {
-        let templates = joining.iter().map(|template| Speaker {
+    fn holders<'s>(&'s self, joining: &[&'s Template]) -> Vec<SettingSource<'s>> {
+        let templates = joining.iter().map(|template| SettingSource {
             name: if template.role == Role::Head {
                 "the head's template".to_owned()
             } else {
@@ -175,7 +175,7 @@ impl GangFacts<'_> {
                 let stamped = marked(&pod.metadata, field);
                 string_map(pod.metadata.field(field).pairs().filter(|(key, _)| !stamped.contains(key)))
             };
-            Speaker {
+            SettingSource {
                 name: "the pod".to_owned(),
                 is_template: false,
                 labels: own(Field::Label),
@@ -193,9 +193,7 @@ impl GangFacts<'_> {
         let switches = Switches::of(self.chain);
         let mut bytes = 0;
         for (parent, key, value) in chain::entries(self.chain, Field::Annotation) {
-            let is_ordinary = held_back::rule(Field::Annotation, key).is_none()
-                && !VOLCANO_KEYS.contains(&key)
-                && ![names::TOPOLOGY_MODE, names::TOPOLOGY_TIER_ANNOTATION].contains(&key);
+            let is_ordinary = held_back::rule(Field::Annotation, key).is_none() && !(self.format.is_setting)(key);
             let fits = bytes + key.len() + value.len() <= COPIED_BYTES_LIMIT;
             if is_ordinary && fits && reader.policies.lets_through(key, &switches) && !annotations.contains_key(key) {
                 bytes += key.len() + value.len();
@@ -208,23 +206,23 @@ impl GangFacts<'_> {
         // blockOwnerDeletion would need the right to update clusters' finalizers.
         let owner = json!({"apiVersion": self.spec.api_version, "kind": "RayCluster", "name": cluster.name, "uid": cluster.uid, "controller": true});
         json!({
-            "apiVersion": "scheduling.volcano.sh/v1beta1",
-            "kind": "PodGroup",
+            "apiVersion": self.format.resource.api_version(),
+            "kind": self.format.resource.kind,
             "metadata": {"name": pod_group::name_for(&cluster.uid), "labels": labels, "annotations": annotations, "ownerReferences": [owner]},
-            "status": {"phase": "Pending"},
+            "status": (self.format.initial_status)(),
         })
     }
 }
 
-fn record_size(reader: &mut SettingsReader<'_>, size: &GangSize, asked_by: Option<String>) {
+fn record_size(reader: &mut SettingsReader<'_>, names: &SizeFields, size: &GangSize, asked_by: Option<String>) {
     let mut record = |field: &str, items: Vec<String>, source: &str| {
         reader.record(field, (!items.is_empty()).then(|| (items.join(", "), source.to_owned())));
     };
     let replicas = "the replicas of the groups that join";
-    record("minMember", vec![size.members.to_string()], asked_by.as_deref().unwrap_or(replicas));
-    record("minTaskMember", size.tasks.iter().map(|(task, count)| format!("{task} {count}")).collect(), replicas);
+    record(names.members, vec![size.members.to_string()], asked_by.as_deref().unwrap_or(replicas));
+    record(names.tasks, size.tasks.iter().map(|(task, count)| format!("{task} {count}")).collect(), replicas);
     let amounts = requests::spelled(&size.resources).into_iter().map(|(name, amount)| format!("{name} {amount}"));
-    record("minResources", amounts.collect(), "those pods' requests, with what KubeRay and RuntimeClasses add");
-    let sub_group = |group: &SubGroup| format!("{} {} of {}", group.name, group.min_sub_groups, group.sub_group_size);
-    record("subGroupPolicy", size.sub_groups.iter().map(sub_group).collect(), "numOfHosts, and each group's minimum");
+    record(names.resources, amounts.collect(), "those pods' requests, with what KubeRay and RuntimeClasses add");
+    let sub_group = |group: &SubGroup| format!("{} {} of {}", group.name, group.required, group.size);
+    record(names.sub_groups, size.sub_groups.iter().map(sub_group).collect(), "numOfHosts, and each group's minimum");
 }

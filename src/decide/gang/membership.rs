@@ -2,18 +2,13 @@
 
 use std::fmt;
 
+use super::{GroupFormat, backend};
 use crate::{
     decide::{
-        context::{Context, GroupLookup},
-        policy::selection::Selection,
+        context::{Context, GroupLookup, Installed},
+        policy::EnforcedPolicies,
     },
-    model::{
-        names::{self, DEFAULT_SCHEDULER},
-        pod::Pod,
-        pod_group::Manager,
-        policy::Scheduler,
-        string_map::StringMapExt,
-    },
+    model::{Manager, Pod, Scheduler, StringMapExt, names::DEFAULT_SCHEDULER},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,34 +22,63 @@ pub struct Gang<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Membership<'a> {
-    /// No gang scheduler is meant to schedule this pod, for this reason.
-    Outside(&'static str),
-    /// One should, but the pod gets no group, for this reason.
-    Without(&'static str),
+    /// No gang scheduler is meant to schedule this pod.
+    NotRequested(NoGang),
+    /// One should, but the pod gets no group.
+    NoGroup(NoGang),
     /// It names a group itself.
     Own(&'a str),
     Join(&'a str),
-    /// Joins the group that Volcano made for the cluster, which raystamp takes over.
+    /// Joins the group that the scheduler made for the cluster, which raystamp takes over.
     Adopt(&'a str),
     /// Names a group that the leader makes, if it hasn't yet.
     Create(String),
-    /// Names a group that raystamp can't make yet. Volcano leaves the pod Pending until it does.
+    /// Names a group that raystamp can't make yet. The scheduler leaves the pod Pending until it does.
     Wait(String),
-    /// KAI makes the group, in this queue if one is known.
-    Kai(Option<&'a str>),
+    /// The scheduler makes the group, in this queue if one is known.
+    LeftToScheduler(Option<&'a str>),
 }
 
-impl fmt::Display for Membership<'_> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NoGang {
+    #[error("it is not a head or a worker")]
+    NotANode,
+    #[error("nothing asks for {}", Scheduler::all().map(Scheduler::name).collect::<Vec<_>>().join(" or "))]
+    NothingAsks,
+    #[error("it has another scheduler")]
+    OtherScheduler,
+    #[error("a policy says Never")]
+    Forbidden,
+    #[error("{} is not installed", .0.name())]
+    NotInstalled(Scheduler),
+    #[error("it is not known whether its scheduler is installed")]
+    InstallationUnknown,
+    #[error("its cluster was not found")]
+    ClusterNotFound,
+    #[error("Ray 1.x starts workers only once the head runs")]
+    LegacyCluster,
+    #[error("its cluster has no uid to name a PodGroup by")]
+    NoUid,
+    #[error("its cluster has no PodGroup, and --pod-groups is off")]
+    PodGroupsOff,
+    #[error("the PodGroup that it names does not exist in its namespace")]
+    NamedGroupMissing,
+    #[error("the {} keys don't fit in the pod's annotations", .0.name())]
+    KeysDontFit(Scheduler),
+}
+
+impl fmt::Display for Gang<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Outside(reason) | Self::Without(reason) => reason,
-            Self::Own(_) => "the pod names this group",
-            Self::Join(_) => "the group exists already",
-            Self::Adopt(_) => "raystamp adopts this group from Volcano",
-            Self::Create(_) => "raystamp makes this group",
-            Self::Wait(_) => "the pod waits until raystamp can make this group",
-            Self::Kai(_) => "KAI makes its group",
-        })
+        let scheduler = self.scheduler.map_or("", Scheduler::name);
+        match self.membership {
+            Membership::NotRequested(reason) | Membership::NoGroup(reason) => reason.fmt(formatter),
+            Membership::Own(_) => write!(formatter, "the pod names this group"),
+            Membership::Join(_) => write!(formatter, "the group exists already"),
+            Membership::Adopt(_) => write!(formatter, "raystamp adopts this group from {scheduler}"),
+            Membership::Create(_) => write!(formatter, "raystamp makes this group"),
+            Membership::Wait(_) => write!(formatter, "the pod waits until raystamp can make this group"),
+            Membership::LeftToScheduler(_) => write!(formatter, "{scheduler} makes its group"),
+        }
     }
 }
 
@@ -68,33 +92,34 @@ pub struct Unapplied {
 }
 
 impl Gang<'_> {
-    pub fn outside(reason: &'static str) -> Self {
-        Self { scheduler: None, membership: Membership::Outside(reason), move_to: None }
+    pub fn without_group(scheduler: Scheduler, reason: NoGang) -> Self {
+        Self { scheduler: Some(scheduler), membership: Membership::NoGroup(reason), move_to: None }
     }
 
-    pub fn without(scheduler: Option<Scheduler>, reason: &'static str) -> Self {
-        Self { scheduler, membership: Membership::Without(reason), move_to: None }
+    /// `None` unless the pod is for a scheduler whose groups raystamp makes.
+    pub fn format(&self) -> Option<&'static GroupFormat> {
+        backend(self.scheduler?).groups.as_ref()
     }
 
-    /// A warning, if the cluster names a group and the pod was given another.
-    pub fn passed_over(&self, context: &Context<'_>) -> Option<String> {
-        let was_chosen = self.scheduler == Some(Scheduler::Volcano)
-            && !matches!(self.membership, Membership::Own(_))
-            && matches!(context.group, GroupLookup::None | GroupLookup::Found(_));
-        let named = context.cluster().filter(|_| was_chosen)?.annotations.filled(names::GROUP_NAME)?;
-        (self.group() != Some(named)).then(|| unusable_group(named))
+    /// The group that the cluster names, if the pod was given another.
+    pub fn skipped_group<'c>(&self, context: &'c Context<'_>) -> Option<&'c str> {
+        let was_looked_for = context.installed != Installed::No && !matches!(context.group, GroupLookup::Unavailable);
+        if !was_looked_for || matches!(self.membership, Membership::Own(_)) {
+            return None;
+        }
+        context.cluster()?.annotations.filled(self.format()?.group_key).filter(|named| self.group() != Some(named))
     }
 
     pub fn group(&self) -> Option<&str> {
         match &self.membership {
-            Membership::Outside(_) | Membership::Without(_) | Membership::Kai(_) => None,
+            Membership::NotRequested(_) | Membership::NoGroup(_) | Membership::LeftToScheduler(_) => None,
             Membership::Own(name) | Membership::Join(name) | Membership::Adopt(name) => Some(name),
             Membership::Create(name) | Membership::Wait(name) => Some(name),
         }
     }
 
     /// What the policies ask of this pod's scheduler or queue, and don't get.
-    pub fn unapplied(&self, pod: &Pod, context: &Context<'_>, policies: &Selection) -> Option<Unapplied> {
+    pub fn unapplied(&self, pod: &Pod, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<Unapplied> {
         let unapplied =
             |policy: &str, wanted: String, cause: String| Some(Unapplied { policy: policy.to_owned(), wanted, cause });
         let current = pod.scheduler().filter(|_| context.role.is_node())?;
@@ -102,25 +127,26 @@ impl Gang<'_> {
         if let Some((forced, policy)) = policies.forced()
             && (self.scheduler != Some(forced) || is_left_behind)
         {
-            let cause = if is_left_behind {
-                self.membership.to_string()
-            } else {
-                format!("the pod names the scheduler {current}")
-            };
+            let cause =
+                if is_left_behind { self.to_string() } else { format!("the pod names the scheduler {current}") };
             return unapplied(policy, forced.name().to_owned(), cause);
         }
-        let (queue, policy) = policies.queue(self.scheduler.filter(|_| !is_left_behind)?)?;
+        if is_left_behind {
+            return None;
+        }
+        let scheduler = self.scheduler?;
+        let (queue, policy) = policies.queue(scheduler)?;
         let cause = match (&self.membership, &context.group) {
-            (Membership::Kai(Some(winner)), _) if *winner != queue => {
-                format!("KAI takes the queue {winner} from the top Ray object's label")
+            (Membership::LeftToScheduler(Some(winner)), _) if *winner != queue => {
+                format!("{} takes the queue {winner} from the top Ray object's label", scheduler.name())
             }
-            (Membership::Without(reason), _) => (*reason).to_owned(),
+            (Membership::NoGroup(reason), _) => reason.to_string(),
             (_, GroupLookup::Found(group)) if group.fields.queue_name() == queue => return None,
             (Membership::Own(_), _) => "the pod names a group of its own".to_owned(),
             (Membership::Join(_), GroupLookup::Found(group)) if group.manager == Manager::Other => {
                 format!("KubeRay or someone else manages the PodGroup {}", group.name)
             }
-            (Membership::Join(_), GroupLookup::Found(group)) if group.has_started || pod.is_placed => {
+            (Membership::Join(_), GroupLookup::Found(group)) if group.status.has_started || pod.is_scheduled => {
                 format!("the gang has started in the queue {}, and stays there", group.fields.queue_name())
             }
             _ => return None,

@@ -1,13 +1,64 @@
-//! Gang scheduling. `scheduler` says which scheduler a pod is for, and that scheduler's file (`volcano`, `kai`) gives
-//! the pod its `membership` and its edits. Where raystamp makes a Volcano group, `group_spec` draws it up from
-//! `group_size` and `group_settings`, and `upkeep` says what becomes of it later. `pending` reads why a pod still waits.
+//! Gang scheduling. The files here know no scheduler by name. `choice` says which one a pod is for, and `placement`
+//! gives the pod its `membership` and its keys. `group_spec` plans a cluster's PodGroup from `group_size` and
+//! `group_settings`, and `upkeep` says when that group changes. Each scheduler's folder fills in the `interface`.
 
+pub mod choice;
 pub mod group_settings;
 pub mod group_size;
 pub mod group_spec;
-pub mod kai;
+pub mod interface;
+mod kai;
 pub mod membership;
-pub mod pending;
-pub mod scheduler;
+pub mod placement;
+
 pub mod upkeep;
-pub mod volcano;
+mod volcano;
+
+pub use self::{
+    choice::Choice,
+    group_settings::SourcedField,
+    group_size::{OnlyScheduled, Peer},
+    group_spec::{GangFacts, GroupSpec},
+    interface::{GangKey, GroupFormat},
+    membership::{Gang, Membership, NoGang, Unapplied},
+    upkeep::{Asked, Progress, Upkeep},
+};
+
+use self::interface::Backend;
+use crate::model::{Field, Scheduler, StringMap, StringMapExt, names};
+
+pub fn backend(scheduler: Scheduler) -> &'static Backend {
+    match scheduler {
+        Scheduler::Volcano => &volcano::BACKEND,
+        Scheduler::Kai => &kai::BACKEND,
+    }
+}
+
+/// Of the schedulers for which raystamp makes PodGroups.
+pub fn formats() -> impl Iterator<Item = &'static GroupFormat> {
+    Scheduler::all().filter_map(|scheduler| backend(scheduler).groups.as_ref())
+}
+
+/// The PodGroup that these annotations of a pod or a cluster name.
+pub fn named_group(annotations: &StringMap) -> Option<&str> {
+    formats().find_map(|format| annotations.filled(format.group_key))
+}
+
+/// Whether some scheduler reads this key of a pod template.
+pub fn reads_key(key: &str) -> bool {
+    formats().any(|format| key == format.group_key || (format.reads_key)(key))
+}
+
+/// The keys that raystamp writes on a pod for any gang.
+pub fn keys() -> impl Iterator<Item = (Field, &'static str, GangKey)> {
+    let of_groups = formats().flat_map(|format| {
+        [(Field::Annotation, format.group_key, GangKey::Group), (format.task_fields.0, format.task_key, GangKey::Task)]
+    });
+    let queue_labels = Scheduler::all()
+        .filter_map(|scheduler| Some((Field::Label, backend(scheduler).queue_label?, GangKey::Queue(scheduler))));
+    of_groups.chain(queue_labels).chain([(Field::Label, names::GANG_MEMBER, GangKey::Member)])
+}
+
+pub fn meaning_of(key: &str) -> Option<GangKey> {
+    keys().find_map(|(_, known, meaning)| (known == key).then_some(meaning))
+}

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::model::pod_group::GroupFields;
+use serde_json::Value;
+
+use crate::model::GroupFields;
 
 /// How long a started gang's other pods wait as a whole, before each that fits may start.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -10,7 +12,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 /// How far a group's members have got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
-    pub placed: usize,
+    pub scheduled: usize,
     pub waiting: usize,
     /// Whether it has had no member so far.
     pub is_new: bool,
@@ -18,11 +20,11 @@ pub struct Progress {
 
 impl Progress {
     pub fn is_empty(self) -> bool {
-        self.placed + self.waiting == 0
+        self.scheduled + self.waiting == 0
     }
 
     pub fn is_partial(self) -> bool {
-        self.placed > 0 && self.waiting > 0
+        self.scheduled > 0 && self.waiting > 0
     }
 }
 
@@ -38,11 +40,11 @@ pub struct Asked {
 pub enum Upkeep {
     Keep,
     Update(Box<GroupFields>),
-    /// Deletes it and makes it anew, so that Volcano lets it into the new queue like any other group.
+    /// Deletes it and makes it anew, so that the scheduler lets it into the new queue like any other group.
     Requeue,
 }
 
-/// `is_stalled` is whether `wanted` asks only for the pods that are placed.
+/// `is_stalled` is whether `wanted` asks only for the pods that are scheduled.
 pub fn upkeep(
     stored: &GroupFields,
     wanted: &GroupFields,
@@ -50,7 +52,7 @@ pub fn upkeep(
     is_stalled: bool,
     asked: &Asked,
 ) -> Upkeep {
-    let has_started = progress.placed > 0;
+    let has_started = progress.scheduled > 0;
     // Once its members have gone there is no telling what they said of themselves.
     let follows_settings = !has_started && (progress.waiting > 0 || progress.is_new);
     if follows_settings
@@ -67,7 +69,9 @@ pub fn upkeep(
     let mut kept = target.clone();
     kept.size.sub_groups.retain(|_| !stored.size.sub_groups.is_empty());
     kept.size.tasks.retain(|_, _| !stored.size.tasks.is_empty());
-    kept.topology = kept.topology.filter(|_| stored.topology.is_some());
+    if let Some(Value::Object(spec)) = kept.settings.get_mut("spec") {
+        spec.retain(|field, _| stored.settings.get("spec").is_some_and(|stored| stored.get(field).is_some()));
+    }
     if target == *stored || (kept == *stored && asked.fields.as_ref() == Some(&target)) {
         Upkeep::Keep
     } else {
@@ -78,15 +82,15 @@ pub fn upkeep(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::pod_group::{GangSize, SubGroup};
+    use crate::model::{GangSize, SubGroup};
 
-    const WAITING: Progress = Progress { placed: 0, waiting: 3, is_new: false };
-    const RUNNING: Progress = Progress { placed: 3, waiting: 0, is_new: false };
-    const PARTIAL: Progress = Progress { placed: 3, waiting: 2, is_new: false };
+    const WAITING: Progress = Progress { scheduled: 0, waiting: 3, is_new: false };
+    const RUNNING: Progress = Progress { scheduled: 3, waiting: 0, is_new: false };
+    const PARTIAL: Progress = Progress { scheduled: 3, waiting: 2, is_new: false };
 
     fn group(members: u32, queue: &str, priority: &str) -> GroupFields {
         let size = GangSize { members, ..GangSize::default() };
-        GroupFields { size, queue: Some(queue.into()), priority_class: Some(priority.into()), ..GroupFields::default() }
+        GroupFields { size, queue: Some(queue.into()), settings: priority.into(), ..GroupFields::default() }
     }
 
     fn update(fields: GroupFields) -> Upkeep {

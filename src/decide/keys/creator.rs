@@ -2,14 +2,8 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::edit::{Edit, Source};
-use crate::model::{
-    metadata::{Field, Metadata},
-    names,
-    parent::{Parent, ParentKind},
-    string_map::StringMapExt,
-    workload::Workload,
-};
+use super::{Edit, Source};
+use crate::model::{Field, Metadata, Parent, ParentKind, StringMapExt, Workload, names};
 
 const RECORDS: [&str; 2] = [names::CREATOR, names::WORKLOAD];
 

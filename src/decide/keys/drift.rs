@@ -1,4 +1,4 @@
-//! How a running pod differs from what it would get now, and which part of that can be mended.
+//! How a running pod differs from what it would get now, and which part of that can be fixed.
 
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -6,42 +6,25 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
+    Limits, Record,
     held_back::{self, injectors, table::Class},
-    hold::{Hold, Holds, Limits},
+    hold::{Hold, Holds},
     markers::marked,
-    record::{self, Record},
+    record,
 };
 use crate::{
     decide::plan::Plan,
-    model::{
-        metadata::{Field, Metadata},
-        names,
-        pod::Pod,
-        policy::Scheduler,
-        settings::Settings,
-        string_map::StringMapExt,
-        syntax::ANNOTATIONS_LIMIT,
-    },
+    model::{Field, Metadata, Pod, Scheduler, Settings, StringMapExt, names, syntax::ANNOTATIONS_LIMIT},
 };
 
 const NO_GROUP: &str = "the group: a pod joins its gang before it is scheduled, or never; delete the pod";
-/// Domains whose keys injectors and network plugins read once, as the pod is created.
-const READ_AT_CREATION: [&str; 8] = [
-    "istio.io",
-    "linkerd.io",
-    "vault.hashicorp.com",
-    "consul.hashicorp.com",
-    "dapr.io",
-    "kuma.io",
-    "instrumentation.opentelemetry.io",
-    "cni.cncf.io",
-];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Drift {
     pub changes: Vec<Change>,
-    pub cannot_mend: Vec<String>,
+    #[serde(rename = "cannotMend")]
+    pub cannot_fix: Vec<String>,
     /// To the pod's record. They are patched along with the others, and not shown.
     #[serde(skip)]
     pub record_changes: Vec<Change>,
@@ -95,10 +78,10 @@ impl Drift {
         let mut drift = Self::default();
         if let Some(scheduler) = plan.gang.move_to.and(plan.gang.scheduler).map(Scheduler::name) {
             drift
-                .cannot_mend
+                .cannot_fix
                 .push(format!("the scheduler: it should be {scheduler}, and can't be changed; delete the pod"));
-        } else if edits.get(Field::Annotation, names::GROUP_NAME).is_some() {
-            drift.cannot_mend.push(NO_GROUP.to_owned());
+        } else if plan.names_group() {
+            drift.cannot_fix.push(NO_GROUP.to_owned());
         }
         let stored = Record::read(pod);
         let mut record = plan.record.clone();
@@ -122,7 +105,7 @@ impl Drift {
                     drift.note(pod, field, key, wanted);
                     continue;
                 };
-                drift.cannot_mend.extend(reason.map(|reason| format!("the {field} {key}: {reason}")));
+                drift.cannot_fix.extend(reason.map(|reason| format!("the {field} {key}: {reason}")));
                 listed.remove(key);
                 listed.extend(written.get(key));
                 if keeps_record {
@@ -163,12 +146,12 @@ impl Drift {
     pub fn give_up(&mut self, cause: impl Display) {
         self.changes.clear();
         self.record_changes.clear();
-        self.cannot_mend.push(format!("anything: {cause}"));
+        self.cannot_fix.push(format!("anything: {cause}"));
     }
 
     /// Whether there is nothing to show.
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.cannot_mend.is_empty()
+        self.changes.is_empty() && self.cannot_fix.is_empty()
     }
 
     /// A merge patch that applies only to the version of the pod that was compared.
@@ -196,8 +179,8 @@ impl Drift {
     fn note(&mut self, pod: &Metadata, field: Field, key: &str, to: Option<&str>) {
         let Some(change) = Change::of(pod, field, key, to) else { return };
         self.changes.push(change);
-        if injectors::is_switch(key) || held_back::domains(key).any(|domain| READ_AT_CREATION.contains(&domain)) {
-            self.cannot_mend.push(format!("a sidecar or network: the {field} {key} takes effect only in a new pod"));
+        if injectors::is_read_at_creation(key) {
+            self.cannot_fix.push(format!("a sidecar or network: the {field} {key} takes effect only in a new pod"));
         }
     }
 }

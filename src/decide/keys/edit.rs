@@ -2,14 +2,11 @@
 
 use std::{borrow::Cow, fmt};
 
-use super::held_back::table::{Class, Rule};
-use crate::model::{
-    metadata::{Field, Metadata},
-    names,
-    parent::Parent,
-    policy::{Fact, Origin},
-    string_map::StringMapExt,
+use super::{
+    KeyState,
+    held_back::table::{Class, Rule},
 };
+use crate::model::{Fact, Field, Metadata, Origin, Parent, StringMapExt, names};
 
 /// Sorted by field, then key.
 #[derive(Debug, Default)]
@@ -167,16 +164,16 @@ pub enum Reason<'a> {
 }
 
 impl Reason<'_> {
-    pub fn code(self) -> &'static str {
+    pub fn state(self) -> KeyState {
         match self {
-            Self::HeldBack(rule) if rule.class == Class::Never => "never",
-            Self::HeldBack(_) => "by_name",
-            Self::Excluded(_) | Self::SwitchedOff => "excluded",
-            Self::Reserved(_) => "exclusive",
-            Self::NotInherited(_) => "not_inherited",
-            Self::OwnValue => "own_value",
-            Self::TooLarge => "too_large",
-            Self::Illegal(_) => "illegal",
+            Self::HeldBack(rule) if rule.class == Class::Never => KeyState::Never,
+            Self::HeldBack(_) => KeyState::ByName,
+            Self::Excluded(_) | Self::SwitchedOff => KeyState::Excluded,
+            Self::Reserved(_) => KeyState::Exclusive,
+            Self::NotInherited(_) => KeyState::NotInherited,
+            Self::OwnValue => KeyState::OwnValue,
+            Self::TooLarge => KeyState::TooLarge,
+            Self::Illegal(_) => KeyState::Illegal,
         }
     }
 

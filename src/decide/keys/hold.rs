@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    edit::Reason,
-    held_back,
-    record::{Claim, Record},
-};
+use super::{Claim, Reason, Record, held_back};
 use crate::{
-    decide::{plan::Plan, policy::selection::PolicySet},
-    model::{metadata::Field, names},
+    decide::{
+        gang::{self, GangKey},
+        plan::Plan,
+        policy::PolicySet,
+    },
+    model::Field,
 };
 
 /// What the caller may not change.
@@ -94,11 +94,11 @@ impl<'a> Holds<'a> {
     /// A pod joins its gang before it is scheduled, or never.
     fn is_fixed_at_creation(&self, key: &str) -> bool {
         let moves = self.plan.gang.move_to.is_some();
-        match key {
-            names::GROUP_NAME | names::KAI_QUEUE => true,
-            names::TASK_SPEC => moves,
-            names::GANG_MEMBER => moves || self.plan.edits.get(Field::Annotation, names::GROUP_NAME).is_some(),
-            _ => false,
+        match gang::meaning_of(key) {
+            Some(GangKey::Group | GangKey::Queue(_)) => true,
+            Some(GangKey::Task) => moves,
+            Some(GangKey::Member) => moves || self.plan.names_group(),
+            None => false,
         }
     }
 }

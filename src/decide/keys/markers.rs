@@ -2,17 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    edit::{Edit, Edits, Reason, Skip, Source},
-    held_back,
-    record::{self, Record},
-};
-use crate::model::{
-    metadata::{Field, Metadata},
-    names,
-    string_map::StringMapExt,
-    syntax::ANNOTATIONS_LIMIT,
-};
+use super::{Edit, Edits, Reason, Record, Skip, Source, held_back, record};
+use crate::model::{Field, Metadata, StringMapExt, names, syntax::ANNOTATIONS_LIMIT};
 
 pub struct AnnotationBudget<'a> {
     pod: &'a Metadata,

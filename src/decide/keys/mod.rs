@@ -11,3 +11,13 @@ pub mod label_value;
 pub mod markers;
 pub mod owner_labels;
 pub mod record;
+pub mod state;
+
+pub use self::{
+    drift::{Change, Drift},
+    edit::{Edit, Edits, Holder, Reason, Skip, Source},
+    hold::Limits,
+    markers::AnnotationBudget,
+    record::{Claim, Record},
+    state::KeyState,
+};

@@ -2,17 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{
-    edit::{Edit, Source},
-    label_value::legalised,
-};
-use crate::model::{
-    chain,
-    metadata::{Field, Metadata},
-    names,
-    parent::{Parent, RayOwner},
-    string_map::StringMapExt,
-};
+use super::{Edit, Source, label_value::legalised};
+use crate::model::{Field, Metadata, Parent, RayOwner, StringMapExt, chain, names};
 
 /// The label that names the AppWrapper above `chain`, unless `object` has it already.
 pub fn wrapper_label<'a>(object: &Metadata, chain: &'a [Arc<Parent>]) -> Option<Edit<'a>> {

@@ -6,12 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::label_value::legalised;
 use crate::{
     decide::context::Context,
-    model::{
-        metadata::{Field, Metadata},
-        names,
-        pod::Pod,
-        string_map::StringMapExt,
-    },
+    model::{Field, Metadata, Pod, StringMapExt, names},
 };
 
 /// The admission policy reads no more entries of a list, and no more bytes of patterns in it.
@@ -41,7 +36,7 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    /// What can't be read is passed over.
+    /// What can't be read is skipped.
     pub fn read(pod: &'a Metadata) -> Self {
         let entries = |key: &str| pod.annotations.filled(key).into_iter().flat_map(|list| list.split(','));
         let listed = |field: Field| entries(field.protected_list()).map(move |key| (field, key));

@@ -3,11 +3,7 @@
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use crate::model::{
-    glob::{Globs, key_pattern},
-    policy::RayPodPolicySpec,
-    schema::Pattern,
-};
+use crate::model::{Globs, RayPodPolicySpec, glob::key_pattern, schema::Pattern};
 
 /// Past this, a spec is taken for something other than a policy with slips.
 const UNREADABLE_LIMIT: usize = 64;

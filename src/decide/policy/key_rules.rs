@@ -1,12 +1,10 @@
 //! What a policy says of labels, or of annotations, checked and ready to apply.
 
-use super::faults::Faults;
+use super::Faults;
 use crate::{
     decide::keys::held_back::{self, table::Class},
     model::{
-        glob::Globs,
-        metadata::Field,
-        policy::{AllowedValues, DeriveRule, Fact, KeyRules, Origin},
+        AllowedValues, DeriveRule, Fact, Field, Globs, KeyRules, Origin,
         schema::{Key, Pattern, ValuePattern},
         syntax,
     },

@@ -2,12 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{rules::Policy, selection::Selectable};
-use crate::model::{
-    metadata::Field,
-    selector::Selector,
-    string_map::{StringMap, StringMapExt},
-};
+use super::{PodFacts, Policy};
+use crate::model::{Field, Selector, StringMap, StringMapExt};
 
 /// The places of policies in a list, by the key and then the value of a label that they require.
 type ByLabel = BTreeMap<String, BTreeMap<String, Vec<usize>>>;
@@ -40,7 +36,7 @@ impl LabelIndex {
     }
 
     /// The places of those that may select it, in order.
-    pub fn candidates(&self, subject: Selectable<'_>) -> Vec<usize> {
+    pub fn candidates(&self, subject: PodFacts<'_>) -> Vec<usize> {
         let mut places = self.others.clone();
         add_matches(&mut places, &self.by_namespace, subject.namespace.map(|namespace| namespace.field(Field::Label)));
         add_matches(&mut places, &self.by_cluster, subject.parent.map(|parent| &parent.labels));

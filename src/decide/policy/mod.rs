@@ -10,3 +10,10 @@ pub mod precedence;
 pub mod require;
 pub mod rules;
 pub mod selection;
+
+pub use self::{
+    faults::{Faults, Invalid},
+    require::{Shortfall, Shortfalls},
+    rules::Policy,
+    selection::{EnforcedPolicies, MatchedPolicies, PodFacts, PolicySet, Verdict},
+};

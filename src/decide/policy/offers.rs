@@ -2,24 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::{key_rules::KeyCopy, selection::Selection};
+use super::{EnforcedPolicies, key_rules::KeyCopy};
 use crate::{
     decide::{
         context::{Context, Obstacle},
-        keys::{
-            edit::{Holder, Source},
-            label_value::legalised,
-        },
+        keys::{Holder, Source, label_value::legalised},
     },
-    model::{
-        chain,
-        metadata::Field,
-        names,
-        parent::Parent,
-        policy::{Fact, Origin},
-        string_map::{StringMap, StringMapExt},
-        workload::Workload,
-    },
+    model::{Fact, Field, Origin, Parent, StringMap, StringMapExt, Workload, chain, names},
 };
 
 /// Strongest first.
@@ -52,7 +41,7 @@ impl<'a> Offer<'a> {
 }
 
 /// Within a rank, the stronger policy and the nearer parent come first.
-pub fn gather<'a>(field: Field, context: &'a Context<'_>, policies: &'a Selection) -> Vec<Offer<'a>> {
+pub fn gather<'a>(field: Field, context: &'a Context<'_>, policies: &'a EnforcedPolicies) -> Vec<Offer<'a>> {
     let fitted = |value: &'a str| if field == Field::Label { legalised(value) } else { value.into() };
     let is_inherited = |key: &str| match field {
         Field::Annotation => ![names::CREATOR, names::WORKLOAD, names::EXCLUDE, names::COPY_LABELS].contains(&key),

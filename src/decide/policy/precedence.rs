@@ -1,31 +1,24 @@
 //! Picks one value for each key that something offers to a pod.
 
 use super::{
+    EnforcedPolicies,
     offers::{Offer, Rank, gather},
-    selection::Selection,
 };
 use crate::{
     decide::{
         context::Context,
         keys::{
-            edit::{Edit, Reason, Skip, Source},
+            Claim, Edit, Reason, Skip, Source,
             held_back::{self, table::Class},
-            record::Claim,
         },
     },
-    model::{
-        chain,
-        metadata::Field,
-        pod::Pod,
-        policy::{Fact, Origin},
-        string_map::StringMapExt,
-    },
+    model::{Fact, Field, Origin, Pod, StringMapExt, chain},
 };
 
 pub fn choose<'a>(
     pod: &'a Pod,
     context: &'a Context<'_>,
-    policies: &'a Selection,
+    policies: &'a EnforcedPolicies,
     skips: &mut Vec<Skip<'a>>,
     claims: &mut Vec<Claim<'a>>,
 ) -> Vec<Edit<'a>> {
@@ -53,7 +46,7 @@ struct Contest<'a, 'p> {
     field: Field,
     pod: &'a Pod,
     context: &'a Context<'p>,
-    policies: &'a Selection,
+    policies: &'a EnforcedPolicies,
 }
 
 impl<'a> Contest<'a, '_> {
@@ -144,7 +137,7 @@ impl<'a> Contest<'a, '_> {
 }
 
 /// Where to put a value so that the pod gets it under this key, as the end of a sentence.
-pub fn way_in(pod: &Pod, field: Field, key: &str, context: &Context<'_>, policies: &Selection) -> String {
+pub fn way_in(pod: &Pod, field: Field, key: &str, context: &Context<'_>, policies: &EnforcedPolicies) -> String {
     let is_open = |by_name: bool| {
         held_back_reason(field, key, by_name, context).is_none() && policies.excluded_by(field, key).is_none()
     };

@@ -1,14 +1,14 @@
-//! Finds where a pod would break a `require` or an `allow`, and says how to mend that.
+//! Finds where a pod would break a `require` or an `allow`, and says how to fix that.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
 };
 
-use super::{precedence, selection::Selection};
+use super::{EnforcedPolicies, precedence};
 use crate::{
-    decide::{context::Context, keys::edit::Edits},
-    model::{metadata::Field, pod::Pod, text::shortened},
+    decide::{context::Context, keys::Edits},
+    model::{Field, Pod, text::shortened},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,7 +47,7 @@ impl Shortfalls {
         &mut self,
         pod: &Pod,
         context: &Context<'_>,
-        policies: &Selection,
+        policies: &EnforcedPolicies,
         edits: &Edits<'_>,
         only: Option<&str>,
     ) {

@@ -1,14 +1,12 @@
 //! A RayPodPolicy, checked and ready to apply.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
-use super::{faults::Faults, key_rules::Rules};
+use super::{Faults, key_rules::Rules};
 use crate::model::{
-    glob::Globs,
-    metadata::Field,
-    policy::{Fact, Origin, PolicyMode, RayPodPolicySpec, Schedule, Scheduler, SchedulerRules},
-    role::Role,
-    selector::Selector,
+    Fact, Field, Globs, Origin, PolicyMode, RayPodPolicySpec, Role, Schedule, Scheduler, SchedulerRules, Selector,
     syntax,
 };
 
@@ -29,8 +27,7 @@ pub struct Policy {
     pub(super) inherit: Option<bool>,
     pub(super) annotations: Rules,
     pub(super) labels: Rules,
-    volcano: SchedulerRules,
-    kai: SchedulerRules,
+    schedulers: BTreeMap<Scheduler, SchedulerRules>,
     /// The entries that were left out.
     pub faults: Faults,
 }
@@ -38,6 +35,7 @@ pub struct Policy {
 impl Policy {
     /// `faults` has those that reading the spec found.
     pub fn compile(name: &str, spec: RayPodPolicySpec, mut faults: Faults) -> Self {
+        let schedulers = scheduler_rules(&spec, &mut faults);
         let mut selector = |field: &str, selector: Option<Selector>| {
             let selector = selector.filter(|selector| !selector.is_empty())?;
             faults.keep(&[field], selector.broken_rule().map_or(Ok(selector), Err))
@@ -51,24 +49,6 @@ impl Policy {
                 faults.add(&[field], "the list is empty; leave it out to select all");
             }
         }
-        let mut volcano = spec.volcano.unwrap_or_default();
-        let mut kai = spec.kai.unwrap_or_default();
-        if volcano.queue.take_if(|queue| !syntax::is_object_name(&queue.0)).is_some() {
-            faults.add(
-                &["volcano", "queue"],
-                "this cannot be the name of a Queue; use lower-case letters, digits, '-' and '.'",
-            );
-        }
-        if kai.queue.take_if(|queue| !syntax::is_object_name(&queue.0) || !syntax::is_label_value(&queue.0)).is_some() {
-            faults.add(&["kai", "queue"], "this cannot be the name of a Queue; a pod's label must hold it");
-        }
-        if kai
-            .schedule
-            .take_if(|schedule| *schedule == Schedule::Always && volcano.schedule == Some(Schedule::Always))
-            .is_some()
-        {
-            faults.add(&["kai", "schedule"], "a pod has one scheduler; say Always for Volcano or for KAI");
-        }
         Self {
             name: name.to_owned(),
             mode: spec.mode,
@@ -81,8 +61,7 @@ impl Policy {
             inherit: spec.inherit,
             annotations: Rules::compile(Field::Annotation, spec.annotations, &mut faults),
             labels: Rules::compile(Field::Label, spec.labels, &mut faults),
-            volcano,
-            kai,
+            schedulers,
             faults,
         }
     }
@@ -96,7 +75,7 @@ impl Policy {
     pub fn complaint(&self) -> Option<String> {
         let faults: Vec<String> = self.faults.0.iter().take(8).map(ToString::to_string).collect();
         let cost = match self.faults.in_selection() {
-            Some(field) => format!("it selects no pod until its {field} is mended"),
+            Some(field) => format!("it selects no pod until its {field} is fixed"),
             None => "its faulty entries are ignored, and the rest holds".to_owned(),
         };
         (!faults.is_empty()).then(|| format!("{cost}: {}", faults.join("; ")))
@@ -107,11 +86,11 @@ impl Policy {
     }
 
     pub fn schedule(&self, scheduler: Scheduler) -> Option<Schedule> {
-        scheduler.pick(&self.volcano, &self.kai).schedule
+        self.schedulers.get(&scheduler)?.schedule
     }
 
     pub fn queue(&self, scheduler: Scheduler) -> Option<&str> {
-        scheduler.pick(&self.volcano, &self.kai).queue.as_ref().map(AsRef::as_ref)
+        self.schedulers.get(&scheduler)?.queue.as_ref().map(AsRef::as_ref)
     }
 
     pub fn checks_keys(&self) -> bool {
@@ -129,4 +108,32 @@ impl Policy {
     pub fn needs_namespace(&self) -> bool {
         self.namespace_selector.is_some() || self.copies_from(Origin::Namespace)
     }
+}
+
+fn scheduler_rules(spec: &RayPodPolicySpec, faults: &mut Faults) -> BTreeMap<Scheduler, SchedulerRules> {
+    let mut all = BTreeMap::new();
+    let mut forced: Option<Scheduler> = None;
+    for scheduler in Scheduler::all() {
+        let Some(mut rules) = scheduler.rules_in(spec).cloned() else { continue };
+        let field = scheduler.field();
+        if rules.queue.take_if(|queue| !syntax::is_object_name(&queue.0)).is_some() {
+            faults.add(
+                &[&field, "queue"],
+                "this cannot be the name of a Queue; use lower-case letters, digits, '-' and '.'",
+            );
+        }
+        if rules.queue.take_if(|queue| scheduler.has_queue_label() && !syntax::is_label_value(&queue.0)).is_some() {
+            faults.add(&[&field, "queue"], "this cannot be the name of a Queue; a pod's label must hold it");
+        }
+        if rules.schedule == Some(Schedule::Always) && *forced.get_or_insert(scheduler) != scheduler {
+            let first = forced.map_or("", Scheduler::name);
+            faults.add(
+                &[&field, "schedule"],
+                format!("a pod has one scheduler; say Always for {first} or for {}", scheduler.name()),
+            );
+            rules.schedule = None;
+        }
+        all.insert(scheduler, rules);
+    }
+    all
 }

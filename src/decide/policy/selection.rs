@@ -2,18 +2,10 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::{key_rules::KeyCopy, label_index::LabelIndex, rules::Policy};
+use super::{Policy, key_rules::KeyCopy, label_index::LabelIndex};
 use crate::{
     decide::{context::Context, keys::held_back},
-    model::{
-        key_source::KeySource,
-        metadata::Field,
-        parent::Parent,
-        pod::Pod,
-        policy::{Origin, PolicyMode, Schedule, Scheduler},
-        role::Role,
-        switches::Switches,
-    },
+    model::{Field, KeySource, Origin, Parent, Pod, PolicyMode, Role, Schedule, Scheduler, Switches},
 };
 
 /// Every policy, strongest first.
@@ -29,14 +21,14 @@ pub struct PolicySet {
 
 /// What selectors look at. `None` is something that couldn't be found.
 #[derive(Clone, Copy)]
-pub struct Selectable<'a> {
+pub struct PodFacts<'a> {
     pub role: Role,
     pub group: Option<&'a str>,
     pub parent: Option<&'a Parent>,
     pub namespace: Option<&'a KeySource>,
 }
 
-impl<'a> Selectable<'a> {
+impl<'a> PodFacts<'a> {
     pub fn of(pod: &'a Pod, context: &'a Context<'_>) -> Self {
         let parent = context.chain.first().map(|parent| &**parent);
         Self { role: context.role, group: pod.group(context.role), parent, namespace: context.namespace.as_deref() }
@@ -54,7 +46,7 @@ pub enum Verdict {
 
 /// The policies that a plan follows, strongest first.
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
+pub struct EnforcedPolicies {
     pub applied: Vec<Arc<Policy>>,
     /// These give nothing, but still withhold: a key that is missing can be added later, and one
     /// that has leaked can't be taken back.
@@ -66,8 +58,8 @@ pub struct Selection {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Selected {
-    pub enforced: Selection,
+pub struct MatchedPolicies {
+    pub enforced: EnforcedPolicies,
     pub audited: Vec<Arc<Policy>>,
     /// What they were selected from, for a look at the other pods of the gang.
     pub all: Arc<PolicySet>,
@@ -99,7 +91,7 @@ impl PolicySet {
     }
 
     /// The enforced policies that may select some pod of this one's cluster.
-    pub fn for_cluster(&self, subject: Selectable<'_>) -> impl Iterator<Item = &Arc<Policy>> {
+    pub fn for_cluster(&self, subject: PodFacts<'_>) -> impl Iterator<Item = &Arc<Policy>> {
         self.enforced().filter(move |policy| !matches!(policy.cluster_verdict(subject), Verdict::LeftOut(_)))
     }
 
@@ -112,7 +104,7 @@ impl PolicySet {
     }
 
     /// The enforced policies with a fault that may be meant to act on this pod.
-    pub fn faulty_for(&self, subject: Selectable<'_>) -> impl Iterator<Item = &Arc<Policy>> {
+    pub fn faulty_for(&self, subject: PodFacts<'_>) -> impl Iterator<Item = &Arc<Policy>> {
         let may_be_meant = move |policy: &&Arc<Policy>| match policy.verdict(subject) {
             Verdict::LeftOut(field) => {
                 policy.faults.0.iter().any(|fault| fault.path.first().is_none_or(|first| first == field))
@@ -122,7 +114,7 @@ impl PolicySet {
         self.faulty().filter(|policy| policy.mode == PolicyMode::Enforce).filter(may_be_meant)
     }
 
-    pub fn select(self: &Arc<Self>, subject: Selectable<'_>) -> Selected {
+    pub fn select(self: &Arc<Self>, subject: PodFacts<'_>) -> MatchedPolicies {
         let places = self.index.candidates(subject);
         let candidates = || places.iter().filter_map(|place| self.policies.get(*place));
         let with_queue = candidates().filter(|policy| policy.mode == PolicyMode::Enforce && policy.has_queue());
@@ -130,8 +122,9 @@ impl PolicySet {
         let queues = verdicts
             .filter(|(_, verdict)| !matches!(verdict, Verdict::LeftOut(_)))
             .map(|(policy, verdict)| (Arc::clone(policy), verdict));
-        let enforced = Selection { queues: queues.collect(), unknown: self.unknown, ..Selection::default() };
-        let mut selected = Selected { enforced, audited: Vec::new(), all: Arc::clone(self) };
+        let enforced =
+            EnforcedPolicies { queues: queues.collect(), unknown: self.unknown, ..EnforcedPolicies::default() };
+        let mut selected = MatchedPolicies { enforced, audited: Vec::new(), all: Arc::clone(self) };
         for policy in candidates() {
             let list = match (policy.verdict(subject), policy.mode) {
                 (Verdict::Selected, PolicyMode::Enforce) => &mut selected.enforced.applied,
@@ -147,10 +140,10 @@ impl PolicySet {
 
 impl Policy {
     fn has_queue(&self) -> bool {
-        self.queue(Scheduler::Volcano).or(self.queue(Scheduler::Kai)).is_some()
+        Scheduler::all().any(|scheduler| self.queue(scheduler).is_some())
     }
 
-    pub fn verdict(&self, subject: Selectable<'_>) -> Verdict {
+    pub fn verdict(&self, subject: PodFacts<'_>) -> Verdict {
         if self.roles.as_ref().is_some_and(|roles| !roles.contains(&subject.role)) {
             return Verdict::LeftOut("roles");
         }
@@ -163,7 +156,7 @@ impl Policy {
         }
     }
 
-    fn cluster_verdict(&self, subject: Selectable<'_>) -> Verdict {
+    fn cluster_verdict(&self, subject: PodFacts<'_>) -> Verdict {
         let mut verdict = Verdict::Selected;
         for (field, selector, labels) in [
             (
@@ -184,7 +177,7 @@ impl Policy {
     }
 }
 
-impl Selection {
+impl EnforcedPolicies {
     /// What the selection would be if `policy` were enforced.
     pub fn with(&self, policy: &Arc<Policy>) -> Self {
         let mut selection = self.clone();
@@ -251,8 +244,7 @@ impl Selection {
                 .filter(|(_, schedule)| *schedule == Schedule::Always)
                 .map(|(rank, _)| (rank, scheduler))
         };
-        let (rank, scheduler) =
-            [Scheduler::Volcano, Scheduler::Kai].into_iter().filter_map(rank).min_by_key(|(rank, _)| *rank)?;
+        let (rank, scheduler) = Scheduler::all().filter_map(rank).min_by_key(|(rank, _)| *rank)?;
         Some((scheduler, &self.applied.get(rank)?.name))
     }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::settings::Settings;
+use crate::model::Settings;
 
 #[test]
 fn the_pod_wins_then_the_nearest_parent() {

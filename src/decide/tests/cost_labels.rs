@@ -5,15 +5,10 @@ use proptest::{collection::btree_map, prelude::*, sample::select};
 use super::*;
 use crate::{
     decide::{
-        keys::{creator, edit::Edit, label_value::legalised},
-        policy::rules::Policy,
+        keys::{Edit, creator, label_value::legalised},
+        policy::Policy,
     },
-    model::{
-        metadata::Metadata,
-        parent::{Parent, ParentKind},
-        settings::Settings,
-        syntax,
-    },
+    model::{Metadata, Parent, ParentKind, Settings, syntax},
 };
 
 const FORGEABLE: &[&str] = &[
@@ -223,7 +218,7 @@ fn an_entry_that_cannot_be_read_costs_only_itself_unless_it_selects() {
     assert_eq!((policy.faults.0.len(), rules.copy.len(), rules.set.len(), rules.require.len()), (3, 1, 1, 1));
     assert!(policy.complaint().unwrap().contains("the rest holds"));
     let unsure = Policy::stored("p", json!({"namespaceSelector": {"matchLabels": {"a": 1}}}));
-    assert!(unsure.complaint().unwrap().starts_with("it selects no pod until its namespaceSelector is mended"));
+    assert!(unsure.complaint().unwrap().starts_with("it selects no pod until its namespaceSelector is fixed"));
 }
 
 #[test]

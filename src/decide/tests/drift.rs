@@ -1,14 +1,14 @@
 use proptest::prelude::*;
 
 use super::{policy_properties::governed_world, properties::*, *};
-use crate::{admit::running::Purpose, decide::keys::drift::Drift};
+use crate::{admit::Purpose, decide::keys::Drift};
 
 fn drift(objects: &[Value], pod: &Value) -> Option<Drift> {
     let comparison = finish(admitter(objects, settings()).compare(&view(pod), Purpose::Audit, search()));
     comparison?.ok().map(|comparison| comparison.drift)
 }
 
-fn mended(objects: &[Value], pod: &Value) -> Value {
+fn after_fix(objects: &[Value], pod: &Value) -> Value {
     let mut patch = drift(objects, pod).unwrap().patch(&view(pod).metadata);
     patch["metadata"].as_object_mut().unwrap().retain(|key, _| key == "annotations" || key == "labels");
     let mut pod = pod.clone();
@@ -26,7 +26,7 @@ fn only_what_raystamp_wrote_or_policy_forces_is_touched() {
     ];
     let expected = json!({"own": "mine", "forced": "b", "changed": "b", "added": "b", "raystamp.io/annotations": "added,changed,forced",
         "raystamp.io/protected-annotations": "forced", "raystamp.io/sources": "annotation:forced=p"});
-    assert_eq!(mended(&later, &pod)["metadata"]["annotations"], expected);
+    assert_eq!(after_fix(&later, &pod)["metadata"]["annotations"], expected);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_forged_marker_cannot_remove_a_protected_key() {
     annotations["raystamp.io/labels"] = "ray.io/cluster,example.com/ray".into();
     let mut pod = worker().with("annotations", annotations);
     pod["metadata"]["labels"]["example.com/ray"] = "c".into();
-    let after = mended(&[cluster(json!({}))], &pod);
+    let after = after_fix(&[cluster(json!({}))], &pod);
     assert!(protected.iter().all(|key| after["metadata"]["annotations"][key] == "v"));
     assert_eq!(after["metadata"]["labels"], pod["metadata"]["labels"]);
 }
@@ -56,9 +56,9 @@ fn what_a_patch_cannot_mend_is_said() {
         [("default-scheduler", "the scheduler", Value::Null), ("volcano", "the group", json!("g"))]
     {
         let pod = worker().scheduled_by(scheduler);
-        let said = drift(&objects, &pod).unwrap().cannot_mend;
+        let said = drift(&objects, &pod).unwrap().cannot_fix;
         assert!(said.len() == 2 && said[0].starts_with(first) && said[1].starts_with("a sidecar"), "{said:?}");
-        let annotations = &mended(&objects, &pod)["metadata"]["annotations"];
+        let annotations = &after_fix(&objects, &pod)["metadata"]["annotations"];
         assert_eq!(
             (&annotations["volcano.sh/task-spec"], annotations.get("scheduling.k8s.io/group-name")),
             (&task, None)
@@ -79,7 +79,7 @@ let now = [now.0, now.1].concat();
         // Where not everything fits, what does depends on own values that have since been overwritten.
         let was_full = skips.iter().any(|skip| skip.ends_with("too_large"));
         prop_assert!(was_full || drift(&then, &stamped).unwrap().changes.is_empty(), "a fresh pod has drifted");
-        let fixed = mended(&now, &stamped);
+        let fixed = after_fix(&now, &stamped);
         prop_assert!(drift(&now, &fixed).unwrap().changes.is_empty(), "a second fix would write again");
         prop_assert!(entries(&fixed, "annotations").map(|(key, value)| key.len() + value.len()).sum::<usize>() <= 256 * 1024);
     }

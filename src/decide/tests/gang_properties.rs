@@ -1,10 +1,7 @@
 use proptest::{collection::vec, option, prelude::*, sample::select};
 
 use super::{gang_size::*, *};
-use crate::{
-    decide::gang::group_size::OnlyPlaced,
-    model::names::{GROUP_NAME, RAY_REPLICA, TASK_SPEC},
-};
+use crate::{decide::gang::OnlyScheduled, model::names::RAY_REPLICA};
 
 prop_compose! {
     fn template_part()(
@@ -76,7 +73,7 @@ proptest! {
         // With no pod missed, the group must be right from its first pod on, before the others exist.
         let first_alone = (labels_replicas && !missed[..made.len()].contains(&true)).then(|| vec![members[0].clone()]);
         for seen in first_alone.into_iter().chain([pods.clone()]) {
-            let size = size_with(&objects, &seen, stalled.then_some(OnlyPlaced { has_sub_groups: true })).unwrap();
+            let size = size_with(&objects, &seen, stalled.then_some(OnlyScheduled { has_sub_groups: true })).unwrap();
             prop_assert!(size.members as usize <= members.len(), "{size:?}");
             prop_assert!(size.tasks.values().sum::<u32>() <= size.members, "Volcano would ignore the tasks: {size:?}");
             for (task, minimum) in &size.tasks {
@@ -86,9 +83,9 @@ proptest! {
             for group in &size.sub_groups {
                 let has = |pod: &&&Value| {
                     let labels = &pod["metadata"]["labels"];
-                    group.label_selector.match_labels.iter().all(|(key, value)| labels[key] == *value) && labels[&group.match_label_keys[0]].is_string()
+                    group.labels.iter().all(|(key, value)| labels[key] == *value) && labels[&group.split_by[0]].is_string()
                 };
-                prop_assert!((group.min_sub_groups * group.sub_group_size) as usize <= members.iter().filter(has).count(), "{size:?}");
+                prop_assert!((group.required * group.size) as usize <= members.iter().filter(has).count(), "{size:?}");
             }
         }
     }

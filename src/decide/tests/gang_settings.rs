@@ -1,5 +1,4 @@
 use super::{gang_size::workers, *};
-use crate::model::names::{GROUP_NAME, QUEUE_ANNOTATION, QUEUE_LABEL};
 
 fn annotated(annotations: Value) -> Value {
     json!({}).with("annotations", annotations)

@@ -2,14 +2,9 @@ use std::sync::Arc;
 
 use super::*;
 use crate::{
-    admit::group::GangRequest,
-    decide::gang::group_size::{OnlyPlaced, Peer},
-    model::{
-        names::{GROUP_NAME, RAY_REPLICA, TASK_SPEC},
-        pod_group::GangSize,
-        requests::spelled,
-        string_map::StringMapExt,
-    },
+    admit::GangRequest,
+    decide::gang::{GroupFormat, OnlyScheduled, Peer},
+    model::{GangSize, GroupFields, Scheduler, StringMapExt, names::RAY_REPLICA, requests::spelled},
 };
 
 pub fn workers(name: &str, cpu: Value, counts: Value) -> Value {
@@ -21,12 +16,12 @@ pub fn member(pod: Value) -> Value {
     pod.merged(json!({"metadata": {"annotations": {GROUP_NAME: "podgroup-uid-c", TASK_SPEC: task}}}))
 }
 
-pub fn placed(pod: Value) -> Value {
+pub fn scheduled(pod: Value) -> Value {
     member(pod).merged(json!({"spec": {"nodeName": "n"}}))
 }
 
 /// As the controller sees it, with these pods alive.
-pub fn size_with(objects: &[Value], pods: &[Value], only_placed: Option<OnlyPlaced>) -> Result<GangSize, String> {
+pub fn size_with(objects: &[Value], pods: &[Value], only_scheduled: Option<OnlyScheduled>) -> Result<GangSize, String> {
     let admitter = admitter(objects, settings());
     let head = head();
     let head = view(&head);
@@ -44,9 +39,15 @@ pub fn size_with(objects: &[Value], pods: &[Value], only_placed: Option<OnlyPlac
     };
     let peers: Vec<_> = pods.iter().map(peer).collect();
     let spec = Arc::clone(context.chain[0].spec.as_ref().unwrap());
-    let request =
-        GangRequest { chain: &context.chain, spec: &spec, policies: &policies.all, peers: &peers, only_placed };
-    finish(admitter.draw_up(request, search()))
+    let request = GangRequest {
+        format: volcano_format(),
+        chain: &context.chain,
+        spec: &spec,
+        policies: &policies.all,
+        peers: &peers,
+        only_scheduled,
+    };
+    finish(admitter.plan_group(request, search()))
         .map(|group| group.fields.size.clone())
         .map_err(|error| error.to_string())
 }
@@ -179,10 +180,9 @@ fn spare_workers_stand_in_for_no_other_task_and_take_no_ones_room() {
     let objects = [autoscaled(gang(json!([cpu, workers("gpu", json!(1), json!({"minReplicas": 2}))])))];
     let size = size_with(&objects, &[], None).unwrap();
     assert_eq!((size.members, json!(size.tasks)), (4, json!({"headgroup": 1, "cpu": 1, "gpu": 2})));
-    let required: Vec<_> =
-        size.sub_groups.iter().map(|group| (&*group.name, group.sub_group_size * group.min_sub_groups)).collect();
+    let required: Vec<_> = size.sub_groups.iter().map(|group| (&*group.name, group.size * group.required)).collect();
     assert_eq!(required, [("headgroup", 1), ("cpu", 1), ("gpu", 2)]);
-    assert_eq!(size_with(&objects, &[placed(head())], None).unwrap().sub_groups, []);
+    assert_eq!(size_with(&objects, &[scheduled(head())], None).unwrap().sub_groups, []);
 }
 
 #[test]
@@ -193,9 +193,16 @@ fn a_multi_host_replica_is_a_sub_group_where_its_pods_have_the_label() {
         "name": "g", "subGroupSize": 4, "minSubGroups": 2, "matchLabelKeys": [RAY_REPLICA],
         "labelSelector": {"matchLabels": {"ray.io/group": "g", "ray.io/node-type": "worker"}},
     }]);
-    let sub_groups = |pod: Value| json!(size_with(&objects, &[member(pod)], None).unwrap().sub_groups);
+    let sub_groups = |pod: Value| {
+        let fields = GroupFields {
+            size: size_with(&objects, &[member(pod)], None).unwrap(),
+            settings: json!({}),
+            ..GroupFields::default()
+        };
+        (volcano_format().write_fields)(&fields)["spec"]["subGroupPolicy"].take()
+    };
     assert_eq!(sub_groups(worker().merged(json!({"metadata": {"labels": {RAY_REPLICA: "g-1"}}}))), expected);
-    assert_eq!(sub_groups(worker()), json!([]));
+    assert_eq!(sub_groups(worker()), Value::Null);
 }
 
 #[test]
@@ -240,8 +247,9 @@ fn a_smaller_minimum_always_has_the_head_in_it() {
 fn a_stalled_gang_asks_for_its_head_and_what_is_placed() {
     let slices = workers("slice", json!(1), json!({"replicas": 1, "numOfHosts": 2}));
     let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 9})), slices]))];
-    let pods = [member(head()), placed(worker()), placed(worker()), member(worker())];
-    let tasks = |has_sub_groups| json!(size_with(&objects, &pods, Some(OnlyPlaced { has_sub_groups })).unwrap().tasks);
+    let pods = [member(head()), scheduled(worker()), scheduled(worker()), member(worker())];
+    let tasks =
+        |has_sub_groups| json!(size_with(&objects, &pods, Some(OnlyScheduled { has_sub_groups })).unwrap().tasks);
     assert_eq!(tasks(true), json!({"headgroup": 1, "g": 2}));
     assert_eq!(tasks(false), json!({"headgroup": 1, "g": 2, "slice": 2}));
 }
@@ -252,10 +260,14 @@ fn a_lost_head_goes_before_the_workers_that_have_waited_longer() {
     let sub_groups = |head: Value| {
         let size = size_with(
             &objects,
-            &[head, placed(worker()), member(worker())],
-            Some(OnlyPlaced { has_sub_groups: false }),
+            &[head, scheduled(worker()), member(worker())],
+            Some(OnlyScheduled { has_sub_groups: false }),
         );
         size.unwrap().sub_groups.into_iter().map(|group| group.name).collect::<Vec<_>>()
     };
-    assert_eq!([sub_groups(member(head())), sub_groups(placed(head()))], [vec!["headgroup"], vec![]]);
+    assert_eq!([sub_groups(member(head())), sub_groups(scheduled(head()))], [vec!["headgroup"], vec![]]);
+}
+
+fn volcano_format() -> &'static GroupFormat {
+    crate::decide::gang::backend(Scheduler::Volcano).groups.as_ref().unwrap()
 }

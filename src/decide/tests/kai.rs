@@ -1,5 +1,4 @@
 use super::*;
-use crate::model::names::KAI_QUEUE;
 
 fn outcome(objects: &[Value], pod: &Value) -> Value {
     let stamped = stamp(objects, pod);

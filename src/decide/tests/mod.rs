@@ -19,19 +19,22 @@ use serde_json::{Value, json};
 
 use super::{admission::patch, context::Obstacle, keys::record, plan::plan};
 use crate::{
-    admit::{admitter::Admitter, pod::Admitted},
+    admit::{Admitted, Admitter},
     fuzzing::{finish, settings},
-    model::{
-        pod::{Incoming, Pod},
-        settings::Settings,
-    },
+    model::{Incoming, Pod, Settings},
     sources::{
-        inventory::{Inventory, search::Search},
+        inventory::{Inventory, ObjectSource, Search},
         manifests,
     },
 };
 
 pub use properties::seeded;
+
+const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
+const TASK_SPEC: &str = "volcano.sh/task-spec";
+const QUEUE_LABEL: &str = "volcano.sh/queue-name";
+const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
+const KAI_QUEUE: &str = "kai.scheduler/queue";
 
 struct Stamped {
     pod: Value,
@@ -58,8 +61,10 @@ impl Stamped {
 }
 
 fn admitter(objects: &[Value], settings: Settings) -> Admitter {
-    let manifests = manifests::parse("test", json!(objects).to_string().as_bytes(), "ns").unwrap();
-    Admitter::new(None, Inventory::from_manifests(&manifests, settings).unwrap(), false)
+    let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    let json: String = json!(objects).to_string().chars().map(escaped).collect();
+    let manifests = manifests::parse("test", json.as_bytes(), "ns").unwrap();
+    Admitter::new(None, finish(Inventory::load(ObjectSource::Files(&manifests), settings)).unwrap(), false)
 }
 
 fn admit<'a>(admitter: &'a Admitter, pod: &'a Pod) -> Option<Admitted<'a>> {
@@ -84,7 +89,7 @@ fn stamp_from(admitter: &Admitter, pod: &Value) -> Stamped {
     if let Some(admitted) = admit(admitter, &view) {
         let plan = admitted.plan();
         stamped.patch = patch::for_pod(&view.metadata, &plan);
-        stamped.skips = plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.code())).collect();
+        stamped.skips = plan.skips.iter().map(|skip| format!("{}={}", skip.key, skip.reason.state().code())).collect();
         stamped.obstacles = admitted.context.obstacles.clone();
         json_patch::patch(&mut stamped.pod, &stamped.patch).unwrap();
     }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::decide::{gang::membership::Membership, policy::selection::Selectable};
+use crate::decide::{gang::Membership, policy::PodFacts};
 
 fn namespace(field: &str, entries: Value) -> Value {
     object("v1", "Namespace", "ns").with(field, entries)
@@ -142,7 +142,7 @@ fn no_group_is_made_while_a_policys_queue_is_undecided() {
     // As when the Namespace can't be read.
     context.namespace = None;
     let (policies, _) = finish(admitter.inventory.policies.current(tokio::time::Instant::now()));
-    let selected = policies.select(Selectable::of(&pod, &context));
+    let selected = policies.select(PodFacts::of(&pod, &context));
     let membership = plan(&pod, &context, &selected.enforced).gang.membership;
     assert_eq!(membership, Membership::Wait("podgroup-uid-c".into()));
 }

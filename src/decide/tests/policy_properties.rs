@@ -6,6 +6,7 @@ use proptest::{
 };
 
 use super::{properties::*, *};
+use crate::sources::inventory::ObjectSource;
 
 const PATTERNS: &[&str] = &["*", "a", "b", "example.com/*", "*.io/*", "k8s.v1.cni.cncf.io/networks"];
 
@@ -69,7 +70,7 @@ proptest! {
     ) {
         for spec in [json!({field: {verb: {key: "v"}}}), json!({field: {"copy": [{"keys": [key]}]}}), json!({"labels": {verb: {"k": illegal}}})] {
             let manifests = manifests::parse("test", policy("p", spec).to_string().as_bytes(), "ns").unwrap();
-            prop_assert!(Inventory::from_manifests(&manifests, settings()).is_err());
+            prop_assert!(finish(Inventory::load(ObjectSource::Files(&manifests), settings())).is_err());
         }
     }
 }

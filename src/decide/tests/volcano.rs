@@ -1,8 +1,5 @@
 use super::*;
-use crate::model::{
-    names::{GROUP_NAME, TASK_SPEC},
-    settings::Settings,
-};
+use crate::model::Settings;
 
 fn group(name: &str) -> Value {
     object("scheduling.volcano.sh/v1beta1", "PodGroup", name)

@@ -13,10 +13,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::sources::{
-    health::metrics::METRICS,
+    health::METRICS,
     kube::{
-        api_error::ApiError,
-        api_server::{ApiServer, in_time, patch_params},
+        ApiError, ApiServer,
+        api_server::{in_time, patch_params},
     },
 };
 
@@ -133,7 +133,7 @@ mod tests {
     use tokio_util::task::AbortOnDropHandle;
 
     use super::*;
-    use crate::sources::kube::fake::{self, Answer};
+    use crate::sources::kube::{Answer, fake};
 
     #[derive(Default)]
     struct Cluster {

@@ -6,13 +6,13 @@ use std::{sync::Arc, time::Duration};
 use tracing::warn;
 
 use crate::{
-    admit::admitter::Admitter,
-    decide::context::GroupLookup,
-    model::pod::Pod,
+    admit::Admitter,
+    decide::context::Installed,
+    model::Pod,
     sources::{
-        inventory::{ray_pods::RayPods, search::Search},
-        kube::api_server::ApiServer,
-        pod_groups::{error::GroupError, writer::GroupWriter},
+        inventory::{RayPods, Search},
+        kube::{ApiServer, Events},
+        pod_groups::{GroupError, writer::report_failure},
     },
 };
 
@@ -20,7 +20,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// Runs until dropped.
 pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
-    let writer = GroupWriter::new(api, admitter.inventory.groups.clone());
+    let events = Events::new(api);
     let mut changes = pods.changes();
     let journals = pods.journals();
     loop {
@@ -33,21 +33,23 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
         };
         for pod in added {
             tokio::task::consume_budget().await;
-            report(admitter, &writer, &pod).await;
+            report(admitter, &events, &pod).await;
         }
         changes.next(LONGEST_SLEEP).await;
     }
 }
 
-async fn report(admitter: &Admitter, writer: &GroupWriter, pod: &Pod) {
+async fn report(admitter: &Admitter, events: &Events, pod: &Pod) {
     let namespace = &*pod.metadata.namespace;
     let Some(admitted) = admitter.admit(pod, None, Search::in_memory(namespace)).await else { return };
     let chain = &admitted.context.chain;
     if chain.is_empty() {
         return;
     }
-    if matches!(admitted.context.group, GroupLookup::NoVolcano) {
-        writer.report_failure(namespace, chain, &GroupError::NoVolcano);
+    if admitted.context.installed == Installed::No
+        && let Some(format) = admitted.plan().gang.format()
+    {
+        report_failure(events, namespace, chain, &GroupError::NotInstalled(format.scheduler));
     }
     let mut findings: Vec<_> =
         admitted.warnings.iter().map(|warning| ("GangSettingIgnored", warning.clone())).collect();
@@ -56,7 +58,7 @@ async fn report(admitter: &Admitter, writer: &GroupWriter, pod: &Pod) {
             .extend(admitted.unapplied(&admitted.plan()).map(|unapplied| ("PolicyNotApplied", unapplied.to_string())));
     }
     for (reason, message) in findings {
-        if writer.events.warning(namespace, chain, reason, message.clone()) {
+        if events.warning(namespace, chain, reason, message.clone()) {
             warn!(namespace, pod = &*pod.metadata.name, cause = message, "the gang lacks a setting");
         }
     }

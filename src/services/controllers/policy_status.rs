@@ -11,17 +11,17 @@ use tracing::warn;
 
 use crate::{
     decide::policy::rules::NO_CREATOR,
-    model::policy::PolicyMode,
+    model::{PolicyMode, resources::POLICIES},
     sources::{
-        inventory::policies::StoredPolicy,
-        kube::{access, api_server::ApiServer, cache::Cache, events::Events, resources::POLICIES},
+        inventory::{Store, StoredPolicy},
+        kube::{ApiServer, Events, access},
     },
 };
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
-pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool, records_creator: bool) {
+pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool, records_creator: bool) {
     let events = Events::new(api);
     let mut changes = policies.changes();
     loop {
@@ -52,7 +52,7 @@ pub async fn run(api: &ApiServer, policies: &Cache<StoredPolicy>, syncing: bool,
                 (Ok(()), Some(cause)) => {
                     warn!(policy = &*policy.name, cause, "the policy is invalid");
                     let object = json!({"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "name": policy.name, "uid": policy.uid});
-                    events.send(object, "Warning", "InvalidPolicy", &cause);
+                    events.send(object, "Warning", "InvalidPolicy", &cause, None);
                 }
                 (Ok(()), None) => {}
             }

@@ -11,32 +11,29 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::contests::{Contests, TRUCE};
+use super::conflicts::{CONFLICT_PAUSE, WriteConflicts};
 use crate::{
-    admit::{
-        admitter::Admitter,
-        running::{Comparison, Purpose},
-    },
-    model::{parent::Parent, pod::Pod, policy::PolicyMode, selector::Selector},
+    admit::{Admitter, Comparison, Purpose},
+    model::{Parent, Pod, PolicyMode, Selector},
     sources::{
-        health::metrics::METRICS,
-        inventory::{ray_pods::RayPods, search::Search},
-        kube::{access, api_server::ApiServer, events::Events, registration, throttle::Throttle},
+        health::METRICS,
+        inventory::{RayPods, Search},
+        kube::{ApiServer, Events, Throttle, access, registration},
     },
 };
 
 /// Evenly spread, since a burst of writes delays the pods that are being created meanwhile.
-pub const WRITES_PER_SECOND: u32 = 30;
+const WRITES_PER_SECOND: u32 = 30;
 const CONCURRENCY: usize = 8;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
-pub struct SyncController {
-    pub api: ApiServer,
-    pub admitter: Arc<Admitter>,
-    pub events: Events,
-    pub throttle: Throttle,
+pub struct SyncController<'a> {
+    admitter: &'a Admitter,
+    api: &'a ApiServer,
     /// The name of our webhook configuration, if the server was told it.
-    pub configuration: Option<String>,
+    configuration: Option<&'a str>,
+    events: Events,
+    throttle: Throttle,
 }
 
 struct Stale {
@@ -45,20 +42,24 @@ struct Stale {
     loses_keys: bool,
 }
 
-impl SyncController {
+impl<'a> SyncController<'a> {
+    pub fn new(admitter: &'a Admitter, api: &'a ApiServer, configuration: Option<&'a str>) -> Self {
+        Self { admitter, api, configuration, events: Events::new(api), throttle: Throttle::steady(WRITES_PER_SECOND) }
+    }
+
     /// Runs until dropped.
     pub async fn run(&self, pods: &RayPods) {
         let mut changes = pods.changes().and(self.admitter.inventory.changes());
         // By uid and resourceVersion: our watch may still show a pod as it was before our write.
         let mut tried: HashMap<(String, String), Instant> = HashMap::new();
         let version = |pod: &Pod| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
-        let contests = Mutex::new(Contests::default());
+        let conflicts = Mutex::new(WriteConflicts::default());
         loop {
-            contests.lock().forget_old();
+            conflicts.lock().forget_old();
             tried.retain(|_, at| at.elapsed() < RETRY_AFTER);
             let started = Instant::now();
             let mut stale = if self.is_wanted() {
-                self.find_stale(pods.snapshot().unwrap_or_default(), &contests).await
+                self.find_stale(pods.snapshot().unwrap_or_default(), &conflicts).await
             } else {
                 Vec::new()
             };
@@ -66,13 +67,13 @@ impl SyncController {
             let rest = started.elapsed() * 4;
             stale.retain(|Stale { pod, .. }| !tried.contains_key(&version(pod)));
             if !stale.is_empty()
-                && access::may_patch_pods(&self.api).await
-                && let Ok(scope) = registration::own_scope(&self.api, self.configuration.as_deref()).await
+                && access::may_patch_pods(self.api).await
+                && let Ok(scope) = registration::own_scope(self.api, self.configuration).await
             {
                 let confirmed = self.confirm(&stale).await;
-                let mends: Vec<_> =
-                    confirmed.into_iter().map(|stale| self.mend(stale, scope.as_ref(), &contests)).collect();
-                futures::stream::iter(mends).buffer_unordered(CONCURRENCY).collect::<()>().await;
+                let fixes: Vec<_> =
+                    confirmed.into_iter().map(|stale| self.fix(stale, scope.as_ref(), &conflicts)).collect();
+                futures::stream::iter(fixes).buffer_unordered(CONCURRENCY).collect::<()>().await;
             }
             tried.extend(stale.iter().map(|Stale { pod, .. }| (version(pod), Instant::now())));
             sleep(rest).await;
@@ -85,13 +86,13 @@ impl SyncController {
         stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
-    async fn find_stale(&self, pods: Vec<Arc<Pod>>, contests: &Mutex<Contests>) -> Vec<Stale> {
+    async fn find_stale(&self, pods: Vec<Arc<Pod>>, conflicts: &Mutex<WriteConflicts>) -> Vec<Stale> {
         let mut stale = Vec::new();
         for pod in pods {
             tokio::task::consume_budget().await;
             if let Some(Comparison { chain, drift, .. }) =
                 self.compare(&pod, Search::in_memory(&pod.metadata.namespace)).await
-                && !contests.lock().is_paused(&pod.metadata.uid, &drift)
+                && !conflicts.lock().is_paused(&pod.metadata.uid, &drift)
             {
                 stale.push(Stale { pod, chain, loses_keys: drift.takes_away() });
             }
@@ -119,7 +120,7 @@ impl SyncController {
         (comparison.syncs && comparison.drift.needs_patch()).then_some(comparison)
     }
 
-    async fn mend(&self, stale: &Stale, scope: Option<&Selector>, contests: &Mutex<Contests>) {
+    async fn fix(&self, stale: &Stale, scope: Option<&Selector>, conflicts: &Mutex<WriteConflicts>) {
         let Stale { pod, chain, loses_keys } = stale;
         let namespace = &*pod.metadata.namespace;
         let name = &*pod.metadata.name;
@@ -134,15 +135,15 @@ impl SyncController {
         };
         match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {
             Ok(()) => {
-                METRICS.synced_pod("patched");
+                METRICS.synced_pods.count("patched");
                 info!(namespace, pod = name, keys = drift.changes.len(), "synced");
-                if contests.lock().note_write(&pod.metadata.uid, &drift) {
-                    METRICS.synced_pod("contested");
+                if conflicts.lock().note_write(&pod.metadata.uid, &drift) {
+                    METRICS.synced_pods.count("contested");
                     let keys: Vec<&str> = drift.changes.iter().map(|change| change.key.as_str()).collect();
                     let message = format!(
                         "Something else keeps changing {} on its pods; sync waits {} s before it writes again",
                         keys.join(", "),
-                        TRUCE.as_secs()
+                        CONFLICT_PAUSE.as_secs()
                     );
                     if self.events.warning(namespace, chain, "SyncContested", message.clone()) {
                         warn!(namespace, pod = name, cause = message, "sync backs off");
@@ -150,9 +151,9 @@ impl SyncController {
                 }
             }
             // The watch will bring the newer pod, or its deletion.
-            Err(error) if error.has_code(409) || error.has_code(404) => METRICS.synced_pod("conflict"),
+            Err(error) if error.has_code(409) || error.has_code(404) => METRICS.synced_pods.count("conflict"),
             Err(error) => {
-                METRICS.synced_pod("error");
+                METRICS.synced_pods.count("error");
                 warn!(namespace, pod = name, %error, "cannot sync the pod");
             }
         }

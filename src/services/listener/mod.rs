@@ -1,7 +1,7 @@
-//! Serves HTTP/1.1 within fixed bounds. Each connection takes a seat in the `roster`, shakes hands, and goes to the
+//! Serves HTTP/1.1 within fixed bounds. Each connection takes a slot in the `connections`, shakes hands, and goes to the
 //! router. axum's own server has no timeouts for handshakes or headers, and can't shed a stale connection.
 
-mod roster;
+mod connections;
 
 use std::{
     io,
@@ -34,8 +34,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, warn};
 
-use self::roster::{Roster, Seat};
-use crate::sources::health::metrics::METRICS;
+use self::connections::{Connections, Slot};
+use crate::sources::health::METRICS;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -85,29 +85,29 @@ pub struct Server {
 impl Server {
     /// Returns once drained.
     pub async fn run(self, listener: TcpListener) {
-        let roster = Arc::new(Roster::new(self.connection_limit));
-        let connections = TaskTracker::new();
+        let connections = Arc::new(Connections::new(self.connection_limit));
+        let tasks = TaskTracker::new();
         while let Some(accepted) = self.shutdown.draining.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
                     let server = self.clone();
-                    let seat = roster.admit();
-                    connections.spawn(async move { seat.until_evicted(server.greet(stream, peer, &seat)).await });
+                    let slot = connections.admit();
+                    tasks.spawn(async move { slot.until_evicted(server.handshake(stream, peer, &slot)).await });
                 }
                 // Most likely out of file descriptors.
                 Err(error) => {
                     warn!(%error, "cannot accept a connection");
-                    roster.evict_one();
+                    connections.evict_one();
                     sleep(Duration::from_millis(20)).await;
                 }
             }
         }
         drop(listener);
-        connections.close();
-        connections.wait().await;
+        tasks.close();
+        tasks.wait().await;
     }
 
-    async fn greet(&self, stream: TcpStream, peer: SocketAddr, seat: &Seat) {
+    async fn handshake(&self, stream: TcpStream, peer: SocketAddr, slot: &Slot) {
         let _ = stream.set_nodelay(true);
         let Ok(local) = stream.local_addr() else { return };
         let ends = Arc::new(Peer {
@@ -115,24 +115,24 @@ impl Server {
             dialled: local.ip().to_canonical(),
             unknown_since: OnceLock::new(),
         });
-        let Some(tls) = &self.tls else { return self.converse(stream, &ends, seat).await };
+        let Some(tls) = &self.tls else { return self.serve(stream, &ends, slot).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.converse(stream, &ends, seat).await,
+            Ok(Ok(stream)) => self.serve(stream, &ends, slot).await,
             // A TCP probe.
             Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             Ok(Err(error)) => {
-                METRICS.rejected_request("handshake");
+                METRICS.rejected_requests.count("handshake");
                 warn!(%peer, %error, "TLS handshake failed");
             }
-            Err(_) => METRICS.rejected_request("handshake"),
+            Err(_) => METRICS.rejected_requests.count("handshake"),
         }
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: &Arc<Peer>, seat: &Seat) {
+    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, peer: &Arc<Peer>, slot: &Slot) {
         let router = TowerToHyperService::new(self.router.clone());
         let Shutdown { leaving, draining } = &self.shutdown;
         let service = service_fn(|mut request: hyper::Request<Incoming>| {
-            seat.touch();
+            slot.touch();
             request.extensions_mut().insert(Arc::clone(peer));
             router.call(request).map_ok(|mut response| {
                 if leaving.is_cancelled() {
@@ -154,7 +154,7 @@ impl Server {
                 connection.as_mut().graceful_shutdown();
                 connection.await
             }
-            () = seat.unused_for(FIRST_REQUEST_TIMEOUT) => return METRICS.rejected_request("header_timeout"),
+            () = slot.unused_for(FIRST_REQUEST_TIMEOUT) => return METRICS.rejected_requests.count("header_timeout"),
         };
         if let Err(error) = ended {
             debug!(%error, "connection ended");

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 use super::serving::{Serving, TlsError};
 use crate::{
     decide::certs::pki::{self, PairError},
-    sources::health::metrics::METRICS,
+    sources::health::METRICS,
 };
 
 /// Polling sees the symlink swap of a mounted Secret, which watching the file would miss.

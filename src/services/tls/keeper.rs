@@ -15,21 +15,22 @@ use tracing::{info, warn};
 
 use super::serving::Serving;
 use crate::{
-    decide::certs::{
-        pki::{self, PemPair},
-        rotation::{self, Authority, Circumstances, SecretData},
+    decide::{
+        certs::{
+            pki::{self, PemPair},
+            rotation::{self, Authority, Circumstances, SecretData},
+        },
+        context::FailedRead,
     },
     model::{
-        names,
-        registration::{Hook, Registration},
+        Hook, Registration, Resource, names,
+        resources::{MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS},
     },
     sources::{
-        health::{metrics::METRICS, readiness::Gate},
+        health::{Gate, METRICS},
         kube::{
-            api_error::ApiError,
-            api_server::{ApiServer, FIELD_MANAGER, Query, in_time, patch_params},
-            resources::{MUTATING_WEBHOOKS, Resource, SECRETS, VALIDATING_WEBHOOKS},
-            throttle::Backoff,
+            ApiError, ApiServer, Backoff, Query,
+            api_server::{FIELD_MANAGER, in_time, patch_params},
             watch,
         },
     },
@@ -121,7 +122,8 @@ impl CertificateKeeper {
                 Err(error) => {
                     METRICS.certificate_errors.inc();
                     warn!(%error, "cannot keep the certificate");
-                    self.trusted.explain(error);
+                    let is_forbidden = matches!(&error, KeeperError::Api { source, .. } if source.has_code(403));
+                    self.trusted.explain(FailedRead { cause: error.to_string(), is_forbidden });
                     backoff.pause().await;
                 }
             }
@@ -296,7 +298,10 @@ impl TrustHistory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sources::kube::fake::{self, Answer};
+    use crate::{
+        model::resources::MUTATING_WEBHOOKS,
+        sources::kube::{Answer, fake},
+    };
 
     #[tokio::test]
     async fn the_serving_certificate_is_renewed_at_two_thirds_of_its_life_and_no_sooner() {

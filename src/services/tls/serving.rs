@@ -10,10 +10,9 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::{
-    decide::certs::pki,
-    sources::{health::metrics::METRICS, manifests::error::Cause},
-};
+use crate::{decide::certs::pki, sources::health::METRICS};
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use {subject}: {source}; {fix}")]

@@ -18,7 +18,7 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{decide::admission::review::ParseError, sources::health::metrics::METRICS};
+use crate::{decide::admission::ParseError, sources::health::METRICS};
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -67,7 +67,7 @@ impl IntoResponse for Rejection {
             Self::UnknownCaller(_) => (StatusCode::SERVICE_UNAVAILABLE, "unknown_caller"),
             Self::Incomplete | Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
         };
-        METRICS.rejected_request(reason);
+        METRICS.rejected_requests.count(reason);
         warn!(cause = %self, "request rejected");
         let mut response = (status, format!("{self}\n")).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {

@@ -15,7 +15,7 @@ use crate::{
     services::listener::Peer,
     sources::{
         addresses::{Addresses, Holder},
-        kube::{api_error::ApiError, shared_calls::SharedCalls, throttle::Throttle},
+        kube::{ApiError, SharedCalls, Throttle},
     },
 };
 
@@ -157,7 +157,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sources::kube::fake::{self, Answer};
+    use crate::sources::kube::{Answer, fake};
 
     /// Whether each of the addresses 10.0.0.1 to 10.0.0.4 is trusted, where no pod has any, and the callbacks made.
     async fn verdicts(api_servers: &'static [&str]) -> (Vec<bool>, usize) {

@@ -11,30 +11,30 @@ mod policies;
 mod record;
 mod validate;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use self::{
-    body::{Bodies, Rejection},
-    callers::Callers,
-};
-use axum::{
-    Extension, Router,
-    extract::{Request, State},
-    http::{StatusCode, Uri, header::CONTENT_TYPE},
-    response::{IntoResponse, Response},
-    routing::post,
-};
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Extension, Router};
 use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
-use tracing::{Instrument, Span};
+use tracing::Instrument;
 
+use self::body::{Bodies, Rejection};
+use self::callers::Callers;
 use super::listener::Peer;
-use crate::{
-    admit::admitter::Admitter,
-    decide::admission::review::{self, Reply},
-    model::{metadata::Metadata, parent::ParentKind, policy::POLICY_KIND, settings::Mode},
-    sources::{addresses::Holder, health::metrics::METRICS, inventory::search::Search, kube::access::Right},
-};
+use crate::admit::Admitter;
+use crate::decide::admission::{Reply, review};
+use crate::model::resources::{JOBS, PODS, POLICIES};
+use crate::model::{Incoming, Metadata, Mode};
+use crate::sources::addresses::Holder;
+use crate::sources::health::METRICS;
+use crate::sources::inventory::Search;
+use crate::sources::kube::Right;
 
 pub struct Webhook {
     pub admitter: Arc<Admitter>,
@@ -50,17 +50,27 @@ struct Shared {
     bodies: Bodies,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Endpoint {
+    Mutate,
+    Validate,
+}
+
 pub fn router(webhook: Webhook) -> Router {
+    let handler = |endpoint: Endpoint| {
+        post(move |State(shared), Extension(peer), request| on_review(endpoint, shared, peer, request))
+    };
     Router::new()
-        .route("/mutate", post(on_mutate))
-        .route("/validate", post(on_validate))
+        .route("/mutate", handler(Endpoint::Mutate))
+        .route("/validate", handler(Endpoint::Validate))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
         .with_state(Arc::new(Shared { webhook, bodies: Bodies::default() }))
 }
 
-async fn on_mutate(
-    State(shared): State<Arc<Shared>>,
-    Extension(peer): Extension<Arc<Peer>>,
+async fn on_review(
+    endpoint: Endpoint,
+    shared: Arc<Shared>,
+    peer: Arc<Peer>,
     request: Request,
 ) -> Result<Response, Rejection> {
     let Shared { webhook, bodies } = &*shared;
@@ -68,60 +78,48 @@ async fn on_mutate(
     let body = bodies.read(request).await?;
     let started = Instant::now();
     let (review, object) = review::parse(&body.bytes)?;
-    let span = span_of(&review);
-    let admitter = &webhook.admitter;
+    let span = tracing::warn_span!("review", uid = review.uid, namespace = review.namespace, object_name = review.name);
     let answer = async {
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
-        if &*review.kind.kind == "Lease" && review.dry_run == Some(true) {
+        if endpoint == Endpoint::Mutate && review.kind.kind == "Lease" && review.dry_run == Some(true) {
             return Ok(webhook.answer("other", &review, objects::note_caller(metadata, &peer), false, started));
         }
         let is_trusted = webhook.trusts(&peer, &review, metadata, deadline).await?;
-        let (hook, reply) = match (&*review.kind.group, &*review.kind.kind, &*review.operation) {
-            _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
-            ("", "Pod", "CREATE") => ("pod", pods::admit(webhook, &review, object, deadline).await),
-            ("batch", "Job", "CREATE") => ("job", objects::label_job(object)),
-            (_, "RayCluster", "CREATE" | "UPDATE") => {
-                ("cluster", objects::mark(admitter, &review, object, deadline).await)
-            }
-            ("ray.io", _, "CREATE" | "UPDATE") if admitter.inventory.settings.record_creator => {
-                ("creator", objects::mark(admitter, &review, object, deadline).await)
-            }
-            _ => ("other", Reply::default()),
+        let (hook, reply) = if endpoint == Endpoint::Mutate {
+            webhook.mutate(&review, object, deadline).await
+        } else if review.kind.is(&POLICIES) {
+            ("policy", policies::admit(&webhook.admitter.inventory.policies, &review))
+        } else {
+            // It can be large, and the check reads the object anew.
+            drop(object);
+            ("validate", validate::admit(&webhook.admitter, webhook.mode, &review, deadline).await)
         };
         Ok(webhook.answer(hook, &review, reply, is_trusted, started))
     };
     answer.instrument(span).await
 }
 
-async fn on_validate(
-    State(shared): State<Arc<Shared>>,
-    Extension(peer): Extension<Arc<Peer>>,
-    request: Request,
-) -> Result<Response, Rejection> {
-    let Shared { webhook, bodies } = &*shared;
-    let deadline = Instant::now() + lookup_time(request.uri());
-    let body = bodies.read(request).await?;
-    let started = Instant::now();
-    let (review, object) = review::parse(&body.bytes)?;
-    let Webhook { admitter, mode, .. } = webhook;
-    let answer = async {
-        let metadata = object.and_then(|object| object.metadata);
-        let is_trusted = webhook.trusts(&peer, &review, metadata.as_ref(), deadline).await?;
-        drop(metadata);
-        let (hook, reply) = match (&*review.kind.group, &*review.kind.kind) {
-            POLICY_KIND => ("policy", policies::admit(&admitter.inventory.policies, &review)),
-            _ => ("validate", validate::admit(admitter, *mode, &review, deadline).await),
-        };
-        Ok(webhook.answer(hook, &review, reply, is_trusted, started))
-    };
-    answer.instrument(span_of(&review)).await
-}
-
-fn span_of(review: &review::Request<'_>) -> Span {
-    tracing::warn_span!("review", uid = &*review.uid, namespace = &*review.namespace, object_name = &*review.name)
-}
-
 impl Webhook {
+    /// The reply, and its `hook` for the metrics.
+    async fn mutate(
+        &self,
+        review: &review::Request<'_>,
+        object: Option<Incoming>,
+        deadline: Instant,
+    ) -> (&'static str, Reply) {
+        let admitter = &self.admitter;
+        match (&*review.operation, review.kind.parent_kind()) {
+            _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
+            ("CREATE", _) if review.kind.is(&PODS) => ("pod", pods::admit(self, review, object, deadline).await),
+            ("CREATE", _) if review.kind.is(&JOBS) => ("job", objects::label_job(object)),
+            ("CREATE" | "UPDATE", Some(kind)) if kind.is_cluster() || admitter.inventory.settings.record_creator => {
+                let hook = if kind.is_cluster() { "cluster" } else { "creator" };
+                (hook, objects::mark(admitter, kind, review, object, deadline).await)
+            }
+            _ => ("other", Reply::default()),
+        }
+    }
+
     /// False for a caller that may be a tenant, and gets a bare verdict. A pod's patch is never that bare.
     async fn trusts(
         &self,
@@ -131,7 +129,7 @@ impl Webhook {
         deadline: Instant,
     ) -> Result<bool, Rejection> {
         let Some(callers) = &self.callers else { return Ok(true) };
-        let kind = ParentKind::of(&review.kind.group, &review.kind.kind);
+        let kind = review.kind.parent_kind();
         let nothing = Metadata::default();
         let shows_uid = |search| self.admitter.inventory.confirms_uid(kind, object.unwrap_or(&nothing), search);
         let search = Search::until(&review.namespace, deadline);

@@ -8,35 +8,28 @@ use tracing::warn;
 
 use super::owners;
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
     decide::{
-        admission::{
-            patch,
-            review::{Reply, Request},
-        },
-        keys::{
-            creator,
-            edit::{Edit, Source},
-            owner_labels,
-        },
+        admission::{Reply, Request, patch},
+        keys::{Edit, Source, creator, owner_labels},
     },
-    model::{
-        metadata::{Field, Metadata},
-        names,
-        parent::{Parent, ParentKind},
-        pod::Incoming,
-        string_map::StringMapExt,
-    },
+    model::{Field, Incoming, Metadata, Parent, ParentKind, StringMapExt, names},
     services::listener::Peer,
-    sources::inventory::search::Search,
+    sources::inventory::Search,
 };
 
 const WHO_CORRECTS: &str = "only someone who may update RayPodPolicies can give a stored object another value";
 
 /// With its creator and workload, and a RayCluster with its AppWrapper.
-pub async fn mark(admitter: &Admitter, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
+pub async fn mark(
+    admitter: &Admitter,
+    kind: ParentKind,
+    review: &Request<'_>,
+    object: Option<Incoming>,
+    deadline: Instant,
+) -> Reply {
     let mut reply = Reply::default();
-    let Some(kind) = ParentKind::of(&review.kind.group, &review.kind.kind) else { return reply };
+
     let Some(Incoming { metadata: Some(object), .. }) = object else { return reply };
     let search = Search::until(&review.namespace, deadline);
     let (chain, obstacle) = admitter.inventory.chain(Arc::new(Parent::new(kind, object.clone())), search).await;
@@ -47,7 +40,7 @@ pub async fn mark(admitter: &Admitter, review: &Request<'_>, object: Option<Inco
         warn!(cause = obstacle.to_string(), "cannot tell what owns it");
         reply.warn(obstacle);
     }
-    if admitter.inventory.settings.record_creator && kind.has_records() {
+    if admitter.inventory.settings.record_creator && kind.has_records {
         edits.extend(match &before {
             Some(before) => restored_records(&object, before, &chain, &mut reply),
             None => {

@@ -7,13 +7,13 @@ use tokio::time::timeout_at;
 use tracing::warn;
 
 use crate::{
-    admit::admitter::Admitter,
-    decide::{admission::review::Reply, context::Obstacle},
-    model::{parent::Parent, workload::Workload},
+    admit::Admitter,
+    decide::{admission::Reply, context::Obstacle},
+    model::{Parent, Workload},
     sources::{
-        health::metrics::METRICS,
-        inventory::search::Search,
-        kube::{access, api_error::ApiError},
+        health::METRICS,
+        inventory::Search,
+        kube::{ApiError, access},
     },
 };
 
@@ -37,7 +37,7 @@ pub async fn confirm<'a>(
                 reply.warn(format_args!("it is no part of the workload of {owner}, since you are not its operator"));
                 return Some(&[]);
             }
-            // It is nearly always the operator, so where the object is let in, the claim is believed.
+            // It is nearly always the operator, so if the object is admitted, its owner reference is trusted.
             Err(error) => {
                 let obstacle = Obstacle::read_failed(format_args!("its creator's rights on {owner}"), &error);
                 warn!(cause = obstacle.to_string(), "cannot confirm its owner");

@@ -6,17 +6,14 @@ use tracing::warn;
 
 use super::{Webhook, record};
 use crate::{
-    admit::pod::Admitted,
+    admit::Admitted,
     decide::{
-        admission::{
-            patch,
-            probe::{self, Echo},
-            review::{Reply, Request},
-        },
-        keys::edit::{Edit, Source},
+        admission::{Echo, Reply, Request, patch, probe},
+        context::Obstacle,
+        keys::{Edit, Source},
     },
-    model::{metadata::Field, names, pod::Incoming, settings::Mode, string_map::StringMapExt},
-    sources::{health::metrics::METRICS, inventory::search::Search, kube::access::Right},
+    model::{Field, Incoming, Mode, StringMapExt, names},
+    sources::{health::METRICS, inventory::Search, kube::Right},
 };
 
 pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
@@ -26,7 +23,7 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
     let Some(pod) = object.map(Incoming::into_pod) else {
         // It may not be a Ray pod at all, so it is never refused.
         if !dry_run {
-            METRICS.missed_pod("unreadable");
+            METRICS.missed_pods.count("unreadable");
         }
         warn!(uid = &*review.uid, "the review's object is not a readable pod");
         reply.warn("the review's object is not a readable pod, and was left unchanged");
@@ -45,10 +42,10 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
         Some(obstacle) => reply.denial = Some(format!("raystamp {obstacle}")),
         None => reply.patch = patch::for_pod(&pod.metadata, &plan),
     }
-    let occasion = record::Occasion { uid: &review.uid, namespace, dry_run, mode };
-    record::pod(occasion, &admitted, &plan, &mut reply);
+    let request = record::RequestInfo { uid: &review.uid, namespace, dry_run, mode };
+    record::pod(request, &admitted, &plan, &mut reply);
     record::gang(&admitted, &plan, &mut reply);
-    record::policies(occasion, &admitted, &plan, &mut reply);
+    record::policies(request, &admitted, &plan, &mut reply);
     reply
 }
 
@@ -58,10 +55,12 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
     let Admitted { pod, context, policies, .. } = admitted;
     let mut reply = Reply::default();
     reply.is_echo = true;
+    let problem = context.obstacles.iter().find(|obstacle| obstacle.is_error());
     let echo = Echo {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         enforcing: mode == Mode::Enforce,
-        problem: context.obstacles.iter().find(|obstacle| obstacle.is_error()).map(ToString::to_string),
+        problem: problem.map(ToString::to_string),
+        is_forbidden: problem.and_then(Obstacle::failed_read).is_some_and(|failure| failure.is_forbidden),
         warnings: admitter.check_policies(&policies.all, search).await,
         missing_rights: timeout_at(search.deadline, missing_rights(webhook)).await.unwrap_or_default(),
     };

@@ -2,11 +2,11 @@
 
 use crate::{
     decide::{
-        admission::review::{Reply, Request},
-        policy::{faults::Invalid, rules::Policy},
+        admission::{Reply, Request},
+        policy::{Invalid, Policy},
     },
-    model::metadata::{Object, part},
-    sources::inventory::policies::Policies,
+    model::{Object, metadata::part},
+    sources::inventory::Policies,
 };
 
 /// Each pod is checked against every policy's selectors.
@@ -17,7 +17,7 @@ pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
     let compile = |object: Object| Policy::stored(&object.metadata.name, part(&object.spec).unwrap_or_default());
     let Some(policy) = review.object.read().map(compile) else { return reply };
     let earlier = review.old_object.read().map(compile).map(|old| old.faults.0).unwrap_or_default();
-    // A policy that was faulty already can be mended in steps, and edited meanwhile. Places in its lists may shift.
+    // A policy that was faulty already can be fixed in steps, and edited meanwhile. Places in its lists may shift.
     let is_new = |fault: &&Invalid| {
         !earlier.iter().any(|old| old.cause == fault.cause && old.path.first() == fault.path.first())
     };

@@ -5,38 +5,35 @@ use std::{borrow::Cow, collections::BTreeSet};
 use tracing::{debug, info, warn};
 
 use crate::{
-    admit::pod::Admitted,
+    admit::Admitted,
     decide::{
         admission::{
+            Reply, Request,
             audit_mode::{AUDIT_LIMIT, NOT_AUDITED, audit_cost, try_audited},
-            review::{Reply, Request},
         },
-        gang::membership::Membership,
-        keys::{edit::Source, record},
+        gang::{Membership, membership::unusable_group},
+        keys::{Source, record},
         plan::Plan,
-        policy::require::Shortfalls,
+        policy::Shortfalls,
     },
     model::{
-        metadata::Field,
+        Field, Link, Mode, Scheduler,
         names::{self, DEFAULT_SCHEDULER},
-        pod::Link,
-        policy::Scheduler,
-        settings::Mode,
     },
-    sources::health::metrics::METRICS,
+    sources::health::METRICS,
 };
 
 #[derive(Clone, Copy)]
-pub struct Occasion<'a> {
+pub struct RequestInfo<'a> {
     pub uid: &'a str,
     pub namespace: &'a str,
     pub dry_run: bool,
     pub mode: Mode,
 }
 
-pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+pub fn pod(request: RequestInfo<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
     let Admitted { pod, context, .. } = admitted;
-    let Occasion { uid, namespace, dry_run, mode } = occasion;
+    let RequestInfo { uid, namespace, dry_run, mode } = request;
     let name = pod.metadata.display_name();
     let role = context.role.name();
     let parent = context.chain.first().map(ToString::to_string).unwrap_or_default();
@@ -58,35 +55,35 @@ pub fn pod(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, rep
     // A pod that waits comes again if a later webhook changes it.
     let is_repeat = matches!(plan.gang.membership, Membership::Wait(_)) && reply.patch.is_empty() && !denied;
     if let Some(obstacle) = context.obstacles.first().filter(|_| is_counted && !is_repeat) {
-        METRICS.missed_pod(obstacle.code());
+        METRICS.missed_pods.count(obstacle.code());
     }
     reply.note("missed", list(context.obstacles.iter().map(ToString::to_string)));
 
-    if let (Membership::Without(reason), true) = (&plan.gang.membership, context.obstacles.is_empty()) {
-        reply.note("no-group", (*reason).to_owned());
+    if let (Membership::NoGroup(reason), true) = (&plan.gang.membership, context.obstacles.is_empty()) {
+        reply.note("no-group", reason.to_string());
         if pod.scheduler() == Some(DEFAULT_SCHEDULER) {
             if is_counted {
-                METRICS.missed_pod("no_group");
+                METRICS.missed_pods.count("no_group");
             }
             let scheduler = plan.gang.scheduler.map_or("its gang", Scheduler::name);
-            warn!(uid, namespace, pod = name, reason, "pod not moved to {scheduler}");
+            warn!(uid, namespace, pod = name, reason = reason.to_string(), "pod not moved to {scheduler}");
             reply.warn(format_args!("not moved to {scheduler}: {reason}"));
         }
     }
 
-    if let Some(advice) = plan.gang.passed_over(context) {
+    if let Some(group) = plan.gang.skipped_group(context) {
         warn!(uid, namespace, pod = name, "the PodGroup that the cluster names does not exist");
-        reply.warn(advice);
+        reply.warn(unusable_group(group));
     }
 
     for skip in &plan.skips {
-        METRICS.skipped_key(skip.reason.code());
+        METRICS.skipped_keys.count(skip.reason.state().code());
         if skip.reason.is_loss() {
-            warn!(uid, namespace, pod = name, key = skip.key, reason = skip.reason.code(), "key skipped");
+            warn!(uid, namespace, pod = name, key = skip.key, reason = skip.reason.state().code(), "key skipped");
             reply.warn(format_args!("skipped {} {}: {}", skip.field, skip.key, skip.reason));
         }
     }
-    reply.note("skipped", list(plan.skips.iter().map(|skip| [skip.key, "=", skip.reason.code()].concat())));
+    reply.note("skipped", list(plan.skips.iter().map(|skip| [skip.key, "=", skip.reason.state().code()].concat())));
 
     if !reply.patch.is_empty() {
         // A pod's own value may be any text.
@@ -118,9 +115,9 @@ pub fn gang(admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
 }
 
 /// Required keys that the pod lacks, and what policies in audit would have done to it.
-pub fn policies(occasion: Occasion<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+pub fn policies(request: RequestInfo<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
     let Admitted { pod, context, policies, .. } = admitted;
-    let Occasion { uid, namespace, mode, .. } = occasion;
+    let RequestInfo { uid, namespace, mode, .. } = request;
     let name = pod.metadata.display_name();
     let mut unmet = Shortfalls::default();
     let mut audited = Shortfalls::default();

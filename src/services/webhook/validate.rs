@@ -6,17 +6,13 @@ use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
 use crate::{
-    admit::admitter::Admitter,
+    admit::Admitter,
     decide::{
-        admission::{
-            audit_mode::AUDIT_LIMIT,
-            review::{Reply, Request},
-            validation::Consequence,
-        },
+        admission::{Consequence, Reply, Request, audit_mode::AUDIT_LIMIT},
         keys::creator::assume_creator,
     },
-    model::{parent::ParentKind, ray_spec::RayObject, settings::Mode},
-    sources::{health::metrics::METRICS, inventory::search::Search, kube::access},
+    model::Mode,
+    sources::{health::METRICS, inventory::Search, kube::access},
 };
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
@@ -24,11 +20,8 @@ const ADVICE_TIME: Duration = Duration::from_secs(1);
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
-    let (Some(kind), Some(mut object), true) =
-        (ParentKind::of(&review.kind.group, &review.kind.kind), review.object.read::<RayObject>(), is_write)
-    else {
-        return reply;
-    };
+    let Some(kind) = review.kind.parent_kind().filter(|_| is_write) else { return reply };
+    let Some(mut object) = review.object.ray_object(kind) else { return reply };
     if object.metadata.is_deleting() {
         return reply;
     }
@@ -39,7 +32,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     let uid = &*review.uid;
     let namespace = &*review.namespace;
     let name = object.metadata.display_name();
-    let old = review.old_object.read();
+    let old = review.old_object.ray_object(kind);
     let mut checked =
         admitter.review(kind, object, old.as_ref(), AUDIT_LIMIT, Search::until(namespace, deadline)).await;
     if let Some(obstacle) = &checked.obstacle {

@@ -1,18 +1,21 @@
 //! Prometheus metrics. Label values are fixed words or policies' names, never tenants' text.
 
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
+
 use parking_lot::Mutex;
-use prometheus_client::encoding::text::encode;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::metrics::histogram::exponential_buckets;
-use prometheus_client::registry::Metric;
-use prometheus_client::registry::Registry;
-use std::collections::HashMap;
-use std::sync::LazyLock;
-use std::time::Duration;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
 use tokio::time::Instant;
+
+use crate::decide::gang;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type CacheLabels = [(&'static str, String); 2];
@@ -23,18 +26,18 @@ pub struct Metrics {
     registry: Registry,
     reviews: Family<Labels<2>, Counter>,
     review_seconds: Histogram,
-    missed_pods: Family<Labels<1>, Counter>,
-    skipped_keys: Family<Labels<1>, Counter>,
-    rejected_requests: Family<Labels<1>, Counter>,
+    pub missed_pods: CounterBy,
+    pub skipped_keys: CounterBy,
+    pub rejected_requests: CounterBy,
     live_reads: Family<Labels<2>, Counter>,
     cache_age: Family<CacheLabels, Gauge>,
     cache_trusted: Family<CacheLabels, Gauge>,
     cache_objects: Family<CacheLabels, Gauge>,
     caches_heard: Mutex<HashMap<CacheLabels, Instant>>,
-    pod_group_writes: Family<Labels<1>, Counter>,
-    pod_group_failures: Family<Labels<1>, Counter>,
+    pub pod_group_writes: CounterBy,
+    pub pod_group_failures: CounterBy,
     policy_findings: Family<[(&'static str, String); 2], Counter>,
-    synced_pods: Family<Labels<1>, Counter>,
+    pub synced_pods: CounterBy,
     pub invalid_policies: Gauge,
     pub unconfirmed_owners: Counter,
     pub dropped_log_lines: Counter,
@@ -49,6 +52,23 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
     metric
 }
 
+/// A counter with one label.
+pub struct CounterBy(&'static str, Family<[(&'static str, String); 1], Counter>);
+
+impl CounterBy {
+    fn new(registry: &mut Registry, label: &'static str, name: &str, help: &str) -> Self {
+        Self(label, add(registry, name, help))
+    }
+
+    fn series(&self, value: &str) -> Counter {
+        self.1.get_or_create_owned(&[(self.0, value.to_owned())])
+    }
+
+    pub fn count(&self, value: &str) {
+        self.series(value).inc();
+    }
+}
+
 impl Metrics {
     fn new() -> Self {
         let mut registry = Registry::with_prefix("raystamp");
@@ -58,18 +78,43 @@ impl Metrics {
         let metrics = Self {
             review_seconds,
             reviews: add(r, "reviews", "Admission reviews answered"),
-            missed_pods: add(r, "missed_pods", "Ray pods that got less than they should, or were refused for it"),
-            skipped_keys: add(r, "skipped_keys", "Keys that were on offer to a pod and not written"),
-            rejected_requests: add(r, "rejected_requests", "Requests and connections that never became a review"),
+            missed_pods: CounterBy::new(
+                r,
+                "reason",
+                "missed_pods",
+                "Ray pods that got less than they should, or were refused for it",
+            ),
+            skipped_keys: CounterBy::new(
+                r,
+                "reason",
+                "skipped_keys",
+                "Keys that were on offer to a pod and not written",
+            ),
+            rejected_requests: CounterBy::new(
+                r,
+                "reason",
+                "rejected_requests",
+                "Requests and connections that never became a review",
+            ),
             live_reads: add(r, "live_reads", "Reads from the API server for what a cache could not answer"),
             cache_age: add(r, "cache_age_seconds", "Time since a watch was last known to be alive"),
             cache_trusted: add(r, "cache_trusted", "1 while a cache answers look-ups"),
             cache_objects: add(r, "cache_objects", "Objects in a cache"),
             caches_heard: Mutex::default(),
-            pod_group_writes: add(r, "pod_group_writes", "PodGroups created, adopted, resized or released"),
-            pod_group_failures: add(r, "pod_group_failures", "Failures to make or update a PodGroup"),
+            pod_group_writes: CounterBy::new(
+                r,
+                "action",
+                "pod_group_writes",
+                "PodGroups created, adopted, resized or released",
+            ),
+            pod_group_failures: CounterBy::new(
+                r,
+                "reason",
+                "pod_group_failures",
+                "Failures to make or update a PodGroup",
+            ),
             policy_findings: add(r, "policy_findings", "What a policy refused, found unmet, or would have done"),
-            synced_pods: add(r, "synced_pods", "Attempts to bring a running pod up to date"),
+            synced_pods: CounterBy::new(r, "result", "synced_pods", "Attempts to bring a running pod up to date"),
             invalid_policies: add(r, "invalid_policies", "RayPodPolicies that have a faulty entry"),
             unconfirmed_owners: add(
                 r,
@@ -88,10 +133,13 @@ impl Metrics {
         };
         // A series that starts at 1 hides its first miss from increase().
         for reason in ["parent_not_found", "read_failed", "no_group", "unreadable"] {
-            metrics.missed_pods.get_or_create_owned(&[("reason", reason)]);
+            metrics.missed_pods.series(reason);
         }
-        for reason in ["no_volcano", "queue", "cluster", "forbidden", "api"] {
-            metrics.pod_group_failures.get_or_create_owned(&[("reason", reason)]);
+        for reason in gang::formats().map(|format| format!("no_{}", format.scheduler.field())) {
+            metrics.pod_group_failures.series(&reason);
+        }
+        for reason in ["queue", "cluster", "forbidden", "api"] {
+            metrics.pod_group_failures.series(reason);
         }
         metrics
     }
@@ -101,36 +149,12 @@ impl Metrics {
         self.review_seconds.observe(took.as_secs_f64());
     }
 
-    pub fn missed_pod(&self, reason: &'static str) {
-        self.missed_pods.get_or_create(&[("reason", reason)]).inc();
-    }
-
-    pub fn skipped_key(&self, reason: &'static str) {
-        self.skipped_keys.get_or_create(&[("reason", reason)]).inc();
-    }
-
-    pub fn rejected_request(&self, reason: &'static str) {
-        self.rejected_requests.get_or_create(&[("reason", reason)]).inc();
-    }
-
     pub fn live_read(&self, resource: &'static str, result: &'static str) {
         self.live_reads.get_or_create(&[("resource", resource), ("result", result)]).inc();
     }
 
-    pub fn pod_group_write(&self, action: &'static str) {
-        self.pod_group_writes.get_or_create(&[("action", action)]).inc();
-    }
-
-    pub fn pod_group_failure(&self, reason: &'static str) {
-        self.pod_group_failures.get_or_create(&[("reason", reason)]).inc();
-    }
-
     pub fn policy_finding(&self, policy: &str, finding: &'static str) {
         self.policy_findings.get_or_create(&[("policy", policy.to_owned()), ("finding", finding.to_owned())]).inc();
-    }
-
-    pub fn synced_pod(&self, result: &'static str) {
-        self.synced_pods.get_or_create(&[("result", result)]).inc();
     }
 
     pub fn cache(&self, resource: &str, selector: Option<&str>) -> CacheStatus {

@@ -2,3 +2,8 @@
 
 pub mod metrics;
 pub mod readiness;
+
+pub use self::{
+    metrics::METRICS,
+    readiness::{Gate, Readiness},
+};

@@ -1,15 +1,20 @@
 //! Readiness as a set of gates, each held by the part that knows.
 
+use std::{fmt::Display, sync::Arc};
+
 use parking_lot::Mutex;
-use std::fmt::Display;
-use std::sync::Arc;
+
+use crate::decide::context::FailedRead;
 
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<Mutex<Vec<(&'static str, Gate)>>>);
 
+/// `/readyz` sends this header while the server lacks a right that it needs to be ready.
+pub const FORBIDDEN_HEADER: &str = "raystamp-forbidden";
+
 /// Holds the reason for which it is closed.
 #[derive(Clone, Default)]
-pub struct Gate(Arc<Mutex<Option<String>>>);
+pub struct Gate(Arc<Mutex<Option<FailedRead>>>);
 
 impl Readiness {
     /// A new gate, closed.
@@ -23,7 +28,11 @@ impl Readiness {
     /// One line for each closed gate.
     pub fn obstacles(&self) -> Vec<String> {
         let gates = self.0.lock();
-        gates.iter().filter_map(|(name, gate)| Some(format!("{name}: {}", gate.0.lock().as_ref()?))).collect()
+        gates.iter().filter_map(|(name, gate)| Some(format!("{name}: {}", gate.0.lock().as_ref()?.cause))).collect()
+    }
+
+    pub fn lacks_a_right(&self) -> bool {
+        self.0.lock().iter().any(|(_, gate)| gate.0.lock().as_ref().is_some_and(|reason| reason.is_forbidden))
     }
 }
 
@@ -33,13 +42,13 @@ impl Gate {
     }
 
     pub fn close(&self, reason: impl Display) {
-        *self.0.lock() = Some(reason.to_string());
+        *self.0.lock() = Some(FailedRead { cause: reason.to_string(), is_forbidden: false });
     }
 
     /// Gives a closed gate a better reason, and leaves an open one open.
-    pub fn explain(&self, reason: impl Display) {
+    pub fn explain(&self, reason: impl Into<FailedRead>) {
         if let Some(current) = self.0.lock().as_mut() {
-            *current = reason.to_string();
+            *current = reason.into();
         }
     }
 }

@@ -5,22 +5,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
 
+use super::{ObjectSource, Search, Store};
 use crate::{
-    decide::policy::{faults::Faults, rules::Policy, selection::PolicySet},
-    model::{
-        metadata::{Object, part},
-        policy::{RayPodPolicySpec, RayPodPolicyStatus},
-    },
+    decide::policy::{Faults, Policy, PolicySet},
+    model::{Object, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, metadata::part, resources::POLICIES},
     sources::{
-        health::{metrics::METRICS, readiness::Gate},
-        kube::{
-            api_error::ApiError,
-            api_server::{ApiServer, Query},
-            cache::{Cache, Record},
-            resources::POLICIES,
-            shared_calls::SharedCalls,
-        },
-        manifests::{error::ManifestError, manifest::Manifest},
+        health::METRICS,
+        kube::{ApiError, ObjectRef, Query, Record, SharedCalls},
+        manifests::{Manifest, ManifestError},
     },
 };
 
@@ -57,25 +49,46 @@ impl StoredPolicy {
     }
 }
 
+/// The policies of these files, each in Enforce mode: one in Audit mode would show nothing, and its effect is the point.
+pub async fn trial_policies(manifests: &[Manifest]) -> Result<Vec<Arc<StoredPolicy>>, ManifestError> {
+    let enforced = |object: Object| {
+        let mut policy = StoredPolicy::new(object);
+        Arc::get_mut(&mut policy.compiled).into_iter().for_each(|compiled| compiled.mode = PolicyMode::Enforce);
+        policy
+    };
+    Ok(read(ObjectSource::Files(manifests), enforced).await?.snapshot().unwrap_or_default())
+}
+
+async fn read(
+    source: ObjectSource<'_>,
+    keep: fn(Object) -> StoredPolicy,
+) -> Result<Store<StoredPolicy>, ManifestError> {
+    if let ObjectSource::Files(manifests) = source {
+        manifests
+            .iter()
+            .filter(|manifest| manifest.group_and_kind() == POLICIES.group_and_kind())
+            .try_for_each(check)?;
+    }
+    source.store(Query::whole(&POLICIES), keep).await
+}
+
 /// Checks a policy from a file, where there is no status to say what is wrong with it.
-pub fn from_manifest(manifest: &Manifest) -> Result<Object, ManifestError> {
+fn check(manifest: &Manifest) -> Result<(), ManifestError> {
     let known = ["apiVersion", "kind", "metadata", "spec", "status"];
     if let Some(key) = manifest.keys().find(|key| !known.contains(key)) {
-        return Err(manifest.child(key).error(format!("unknown field `{key}`; a policy's fields go under spec")));
+        return Err(manifest.error(format!("unknown field `{key}`; a policy's fields go under spec")));
     }
-    let object = manifest.cluster_object()?;
-    let spec = manifest.child("spec");
-    if &*object.api_version != "raystamp.io/v1alpha1" {
-        return Err(manifest.child("apiVersion").error("a RayPodPolicy's apiVersion is raystamp.io/v1alpha1"));
+    if manifest.text("apiVersion") != POLICIES.api_version() {
+        return Err(manifest.error(format!("a RayPodPolicy's apiVersion is {}", POLICIES.api_version())));
     }
-    let typed: Option<RayPodPolicySpec> = spec.typed()?;
-    let Policy { faults, .. } = Policy::compile(&object.metadata.name, typed.unwrap_or_default(), Faults::default());
-    faults.0.into_iter().next().map_or(Ok(object), |fault| Err(spec.descend(&fault.path).error(fault.to_string())))
+    let spec: Option<RayPodPolicySpec> = manifest.child("spec").typed()?;
+    let Policy { faults, .. } = Policy::compile("", spec.unwrap_or_default(), Faults::default());
+    faults.0.first().map_or(Ok(()), |fault| Err(manifest.error(fault)))
 }
 
 #[derive(Clone)]
 pub struct Policies {
-    pub stored: Cache<StoredPolicy>,
+    pub stored: Arc<Store<StoredPolicy>>,
     latest: Arc<RwLock<Latest>>,
     lists: Arc<SharedCalls<()>>,
 }
@@ -96,26 +109,28 @@ enum Basis {
 }
 
 impl Policies {
-    pub fn new(api: Option<&ApiServer>) -> Self {
-        Self {
-            stored: Cache::new(api, Query::whole(&POLICIES), StoredPolicy::new),
-            latest: Arc::new(RwLock::new(Latest { set: Arc::new(PolicySet::unknown()), basis: Basis::None })),
-            lists: Arc::default(),
-        }
+    pub async fn load(source: ObjectSource<'_>) -> Result<Self, ManifestError> {
+        read(source, StoredPolicy::new).await.map(Self::new)
     }
 
-    /// Runs until dropped. It keeps the last known set fresh even when no pod comes.
-    pub async fn follow(self, loaded: Gate) {
+    fn new(stored: Store<StoredPolicy>) -> Self {
+        let latest = Latest { set: Arc::new(PolicySet::unknown()), basis: Basis::None };
+        Self { stored: Arc::new(stored), latest: Arc::new(RwLock::new(latest)), lists: Arc::default() }
+    }
+
+    /// These policies with `trials` applied and enforced, unless they could not be read.
+    pub fn with(&self, trials: &[Arc<StoredPolicy>]) -> Self {
+        let Some(stored) = self.stored.snapshot() else { return self.clone() };
+        let all = stored.into_iter().chain(trials.iter().cloned());
+        Self::new(Store::Fixed(all.map(|policy| (ObjectRef::named("", &policy.name).key(), policy)).collect()))
+    }
+
+    /// Keeps the last known set fresh even when no pod comes. Runs until dropped.
+    pub async fn keep_fresh(self) {
         let mut changes = self.stored.changes();
-        let refresh = async {
-            loop {
-                changes.next(Duration::from_secs(60)).await;
-                self.watched();
-            }
-        };
-        tokio::select! {
-            () = self.stored.clone().follow(loaded) => {}
-            () = refresh => {}
+        loop {
+            changes.next(Duration::from_secs(60)).await;
+            self.watched();
         }
     }
 
@@ -138,7 +153,8 @@ impl Policies {
         let versions = |stored: Vec<Arc<StoredPolicy>>| -> BTreeSet<_> {
             stored.iter().map(|policy| (policy.uid.clone(), policy.generation)).collect()
         };
-        let live = self.stored.list_live("").await.ok().map(|stored| versions(stored.into_values().collect()));
+        let Some(cache) = self.stored.cache() else { return true };
+        let live = cache.list_live().await.ok().map(versions);
         live.is_some() && live == self.stored.snapshot().map(versions)
     }
 
@@ -155,7 +171,7 @@ impl Policies {
     }
 
     async fn list(self) {
-        let listed = self.stored.list_live("").await.map(|stored| assemble(&stored.into_values().collect::<Vec<_>>()));
+        let listed = self.stored.all(Search::patient("").deadline).await.map(|stored| assemble(&stored));
         let mut latest = self.latest.write();
         latest.basis = Basis::List(Instant::now(), listed.as_ref().err().cloned());
         if let Ok(set) = listed {

@@ -3,19 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    model::{
-        metadata::{Metadata, Object, part},
-        pod::{Incoming, Pod},
-        settings::Settings,
-    },
+    model::{Incoming, Metadata, Object, Pod, Settings, metadata::part, resources::PODS},
     sources::{
-        health::readiness::Gate,
-        kube::{
-            api_server::{ApiServer, Query},
-            cache::{Cache, Record},
-            changes::{Changes, Journal},
-            resources::PODS,
-        },
+        health::Gate,
+        kube::{ApiServer, Cache, Changes, Journal, Query, Record},
     },
 };
 
@@ -40,7 +31,7 @@ impl RayPods {
                 fields: Some(UNFINISHED.to_owned()),
                 ..Query::whole(&PODS).labelled(format!("{label}{earlier}"))
             };
-            Cache::new(Some(api), query, keep)
+            Cache::new(api, query, keep)
         };
         Self(labels.iter().enumerate().map(cache).collect())
     }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sources::kube::cache::{Cache, Found, ObjectRef, Record};
+use super::Store;
+use crate::sources::kube::{Found, ObjectRef, Record};
 
 /// Where to look, and for how long.
 #[derive(Clone, Copy)]
@@ -40,24 +41,24 @@ impl<'a> Search<'a> {
         Self::patient(namespace).without_reads()
     }
 
-    pub async fn find<T: Record>(self, cache: &Cache<T>, wanted: ObjectRef<'_>) -> Found<T> {
-        if self.live { cache.find(wanted, self.deadline).await } else { Ok(cache.cached(wanted)) }
+    pub async fn find<T: Record>(self, store: &Store<T>, wanted: ObjectRef<'_>) -> Found<T> {
+        if self.live { store.find(wanted, self.deadline).await } else { Ok(store.cached(wanted)) }
     }
 }
 
 /// The first that exists and fits. Memory is tried for all before the API server is asked for any, or every
 /// pod would pay a read for each better candidate that will never exist.
 pub async fn first_of<T: Record>(
-    places: &[(&Cache<T>, ObjectRef<'_>)],
+    places: &[(&Store<T>, ObjectRef<'_>)],
     search: Search<'_>,
     fits: impl Fn(&T) -> bool,
 ) -> Found<T> {
-    let in_memory = |(cache, wanted): &(&Cache<T>, ObjectRef<'_>)| cache.cached(*wanted).filter(|record| fits(record));
+    let in_memory = |(store, wanted): &(&Store<T>, ObjectRef<'_>)| store.cached(*wanted).filter(|record| fits(record));
     if let Some(record) = places.iter().find_map(in_memory) {
         return Ok(Some(record));
     }
-    for (cache, wanted) in places {
-        if let Some(record) = search.find(cache, *wanted).await?.filter(|record| fits(record)) {
+    for (store, wanted) in places {
+        if let Some(record) = search.find(store, *wanted).await?.filter(|record| fits(record)) {
             return Ok(Some(record));
         }
     }

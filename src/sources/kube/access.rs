@@ -3,12 +3,11 @@
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::{Value, json};
 
-use super::{
-    api_error::ApiError,
-    api_server::ApiServer,
-    resources::{self, ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES, Resource},
+use super::{ApiError, ApiServer};
+use crate::model::{
+    Parent, Resource,
+    resources::{ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES},
 };
-use crate::model::parent::Parent;
 
 /// Something that the server does.
 #[derive(Clone, Debug)]
@@ -40,7 +39,7 @@ pub async fn may_patch_pods(api: &ApiServer) -> bool {
 
 /// Whether `user` may write the object's status. KubeRay may, and the roles that it ships for users may not.
 pub async fn is_operator(api: &ApiServer, user: &UserInfo, namespace: &str, object: &Parent) -> Result<bool, ApiError> {
-    let mut action = action("update", resources::of_parent(object.kind), namespace, &object.name);
+    let mut action = action("update", object.kind.resource, namespace, &object.name);
     json_patch::merge(&mut action, &json!({"subresource": "status"}));
     may(api, user, action).await
 }
@@ -52,7 +51,7 @@ pub async fn is_administrator(api: &ApiServer, user: &UserInfo) -> Result<bool, 
 
 /// An empty `namespace` or `name` stands for all.
 fn action(verb: &str, resource: &Resource, namespace: &str, name: &str) -> Value {
-    let (plural, group) = resource.name.split_once('.').unwrap_or((resource.name, ""));
+    let (plural, group) = resource.plural_and_group();
     json!({"verb": verb, "group": group, "resource": plural, "namespace": namespace, "name": name})
 }
 

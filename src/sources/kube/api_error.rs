@@ -2,7 +2,7 @@
 
 use std::{error::Error, sync::Arc};
 
-use crate::model::text::shortened;
+use crate::{decide::context::FailedRead, model::text::shortened};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -58,5 +58,11 @@ impl From<kube::core::request::Error> for ApiError {
 impl From<serde_json::Error> for ApiError {
     fn from(error: serde_json::Error) -> Self {
         Self::Unreadable(Arc::new(error))
+    }
+}
+
+impl From<&ApiError> for FailedRead {
+    fn from(error: &ApiError) -> Self {
+        Self { cause: error.to_string(), is_forbidden: error.has_code(403) }
     }
 }

@@ -18,12 +18,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
-use super::{
-    api_error::ApiError,
-    presence::Presence,
-    resources::{PODS, Resource},
-};
-use crate::model::syntax;
+use super::{ApiError, presence::Presence};
+use crate::model::{Resource, resources::PODS, syntax};
 
 pub const FIELD_MANAGER: &str = "raystamp";
 /// Longer than any webhook that a write of ours may have to wait for by default.

@@ -3,10 +3,9 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, Weak},
+    sync::{Arc, Weak},
 };
 
-use futures::TryFutureExt;
 use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
 use tokio::{
@@ -16,52 +15,16 @@ use tokio::{
 use tracing::{info, warn};
 
 use super::{
-    api_error::ApiError,
-    api_server::{ApiServer, Query},
-    changes::{Changes, Journal, Replacement},
-    index::{Health, Index, Records},
-    shared_calls::SharedCalls,
-    throttle::Throttle,
-    watch::{self, Event, SILENCE},
+    ApiError, ApiServer, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records, SharedCalls, Throttle,
+    changes::Replacement,
+    index::{Health, Index},
+    reader::key_of,
+    watch::{self, Event},
 };
 use crate::{
-    model::metadata::Object,
-    sources::health::{metrics::METRICS, readiness::Gate},
+    model::{Object, Resource},
+    sources::health::{Gate, METRICS},
 };
-
-/// What a cache keeps of an object.
-pub trait Record: PartialEq + Send + Sync + 'static {
-    /// Empty for a kind that nothing refers to by uid.
-    fn uid(&self) -> &str {
-        ""
-    }
-}
-
-/// The object to find.
-#[derive(Clone, Copy)]
-pub struct ObjectRef<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
-    /// Empty to take whichever object has the name.
-    pub uid: &'a str,
-}
-
-impl<'a> ObjectRef<'a> {
-    pub fn named(namespace: &'a str, name: &'a str) -> Self {
-        Self { namespace, name, uid: "" }
-    }
-
-    fn key(self) -> String {
-        [self.namespace, "/", self.name].concat()
-    }
-
-    /// An object from a file may have no uid.
-    fn accepts(self, record: &impl Record) -> bool {
-        self.uid.is_empty() || record.uid().is_empty() || self.uid == record.uid()
-    }
-}
-
-pub type Found<T> = Result<Option<Arc<T>>, ApiError>;
 
 pub struct Cache<T>(Arc<Inner<T>>);
 
@@ -72,9 +35,7 @@ impl<T> Clone for Cache<T> {
 }
 
 struct Inner<T> {
-    query: Query,
-    api: Option<ApiServer>,
-    keep: Box<dyn Fn(Object) -> T + Send + Sync>,
+    reader: Reader<T>,
     index: RwLock<Index<T>>,
     /// Counts changes.
     changed: Sender<u64>,
@@ -85,39 +46,25 @@ struct Inner<T> {
     probes: SharedCalls<Result<bool, ApiError>>,
     /// The last definite answer to whether the cluster has this kind.
     was_served: Mutex<Option<bool>>,
-    /// For a command that could not list this kind.
-    unlisted: OnceLock<Unlisted<T>>,
-}
-
-struct Unlisted<T> {
-    error: ApiError,
-    /// Each object is then read once.
-    reads: Mutex<HashMap<String, Found<T>>>,
 }
 
 impl<T: Record> Cache<T> {
-    /// Without an API it holds what `insert` gives it. With one it reads live until `follow` runs.
-    pub fn new(api: Option<&ApiServer>, query: Query, keep: impl Fn(Object) -> T + Send + Sync + 'static) -> Self {
-        let health = if api.is_some() { Health::Untrusted } else { Health::Complete };
+    /// It reads live until `follow` runs.
+    pub fn new(api: &ApiServer, query: Query, keep: impl Fn(Object) -> T + Send + Sync + 'static) -> Self {
         Self(Arc::new(Inner {
-            query,
-            api: api.cloned(),
-            keep: Box::new(keep),
-            index: RwLock::new(Index::new(health, HashMap::new())),
+            reader: Reader { api: api.clone(), query, keep: Box::new(keep) },
+            index: RwLock::new(Index::new(Health::Untrusted, HashMap::new())),
             changed: Sender::new(0),
             reads: SharedCalls::default(),
             throttle: Throttle::default(),
             journals: Mutex::default(),
             probes: SharedCalls::default(),
             was_served: Mutex::default(),
-            unlisted: OnceLock::new(),
         }))
     }
 
-    pub fn insert(&self, object: Object) {
-        let (key, record) = self.entry(object);
-        self.0.index.write().objects.insert(key, record);
-        self.announce();
+    pub fn resource(&self) -> &'static Resource {
+        self.0.reader.query.resource
     }
 
     /// The object, if memory has it and can be believed.
@@ -129,29 +76,14 @@ impl<T: Record> Cache<T> {
         if let Some(record) = self.cached(wanted) {
             return Ok(Some(record));
         }
-        if let Some(Unlisted { reads, .. }) = self.0.unlisted.get() {
-            let known = reads.lock().get(&wanted.key()).cloned();
-            let found = match known {
-                Some(found) => found,
-                None => self.read_live(ObjectRef { uid: "", ..wanted }).await,
-            };
-            reads.lock().insert(wanted.key(), found.clone());
-            return Ok(found?.filter(|record| wanted.accepts(&**record)));
-        }
-        let complete = matches!(self.0.index.read().health, Health::Complete | Health::NotInstalled);
-        match &self.0.api {
-            Some(api) if !complete => {
-                timeout_at(deadline, self.find_live(api, wanted)).await.unwrap_or(Err(ApiError::Timeout))
-            }
-            _ => Ok(None),
-        }
+        timeout_at(deadline, self.find_live(wanted)).await.unwrap_or(Err(ApiError::Timeout))
     }
 
-    async fn find_live(&self, api: &ApiServer, wanted: ObjectRef<'_>) -> Found<T> {
+    async fn find_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
         let read = async {
             let asked = Instant::now();
             loop {
-                let read = self.clone().read(api.clone(), wanted.namespace.to_owned(), wanted.name.to_owned());
+                let read = self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned());
                 let (sent, found) = self.0.reads.join(&wanted.key(), read).await;
                 let found = found?.filter(|record| wanted.accepts(&**record));
                 // "Not there" from a read that was sent before we asked may predate the object.
@@ -177,19 +109,14 @@ impl<T: Record> Cache<T> {
         }
     }
 
-    async fn read(self, api: ApiServer, namespace: String, name: String) -> (Instant, Found<T>) {
+    async fn read(self, namespace: String, name: String) -> (Instant, Found<T>) {
         self.0.throttle.turn().await;
-        let sent = Instant::now();
-        let found = self.learn(ObjectRef::named(&namespace, &name), api.get(&self.0.query, &namespace, &name)).await;
-        let result = found.as_ref().map_or("error", |found| if found.is_some() { "found" } else { "not_found" });
-        METRICS.live_read(self.0.query.resource.name, result);
-        (sent, found)
+        (Instant::now(), self.learn(ObjectRef::named(&namespace, &name), self.0.reader.get(&namespace, &name)).await)
     }
 
     /// Asks the API server, whatever memory says.
     pub async fn read_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
-        let Some(api) = self.0.api.clone() else { return Ok(self.cached(wanted)) };
-        let (_, found) = self.clone().read(api, wanted.namespace.to_owned(), wanted.name.to_owned()).await;
+        let (_, found) = self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned()).await;
         Ok(found?.filter(|record| wanted.accepts(&**record)))
     }
 
@@ -199,19 +126,13 @@ impl<T: Record> Cache<T> {
         wanted: ObjectRef<'_>,
         write: impl Future<Output = Result<Box<RawValue>, ApiError>>,
     ) -> Found<T> {
-        self.learn(wanted, write.map_ok(|json| Some(json.get().to_owned()))).await
+        self.learn(wanted, async { self.0.reader.parse(write.await?.get()).map(Some) }).await
     }
 
-    async fn learn(
-        &self,
-        wanted: ObjectRef<'_>,
-        request: impl Future<Output = Result<Option<String>, ApiError>>,
-    ) -> Found<T> {
+    async fn learn(&self, wanted: ObjectRef<'_>, request: impl Future<Output = Found<T>>) -> Found<T> {
         let sent = Instant::now();
         self.0.index.write().begin_read(wanted.key(), sent);
-        let json = request.await?;
-        let record =
-            json.map(|json| serde_json::from_str(&json).map(|object| Arc::new((self.0.keep)(object)))).transpose()?;
+        let record = request.await?;
         self.0.index.write().finish_read(&wanted.key(), sent, record.clone());
         Ok(record)
     }
@@ -233,38 +154,9 @@ impl<T: Record> Cache<T> {
         self.0.index.read().is_trusted().then_some(version)
     }
 
-    /// Every object in `namespace`, or in all if that is empty, from the API server.
-    pub async fn list_live(&self, namespace: &str) -> Result<Records<T>, ApiError> {
-        let mut objects = HashMap::new();
-        let Some(api) = &self.0.api else { return Ok(objects) };
-        if let Some(Unlisted { error, .. }) = self.0.unlisted.get() {
-            return Err(error.clone());
-        }
-        let query = Query { labels: None, ..self.0.query.clone().within(namespace) };
-        let listed = api
-            .list(&query, |json| serde_json::from_str(json).map(|object| objects.extend([self.entry(object)])))
-            .await;
-        let error = listed.err().filter(|error| !error.is_not_served());
-        METRICS.live_read(query.resource.name, if error.is_some() { "error" } else { "found" });
-        error.map_or(Ok(objects), Err)
-    }
-
-    /// Answers from one list from now on, or else reads each object once.
-    pub async fn preload(&self, namespace: &str) {
-        let listed = self.list_live(namespace).await;
-        let is_served = listed.as_ref().is_ok_and(|objects| !objects.is_empty())
-            || self.is_served(Instant::now() + SILENCE).await.unwrap_or(true);
-        match listed {
-            _ if !is_served => *self.0.index.write() = Index::new(Health::NotInstalled, HashMap::new()),
-            Ok(objects) => *self.0.index.write() = Index::new(Health::Complete, objects),
-            Err(error) => _ = self.0.unlisted.set(Unlisted { error, reads: Mutex::default() }),
-        }
-        self.announce();
-    }
-
-    /// Why a command could not list this kind.
-    pub fn list_error(&self) -> Option<&ApiError> {
-        Some(&self.0.unlisted.get()?.error)
+    /// Every object, from the API server.
+    pub async fn list_live(&self) -> Result<Vec<Arc<T>>, ApiError> {
+        Ok(self.0.throttle.paced(self.0.reader.list("")).await?.into_values().collect())
     }
 
     pub fn changes(&self) -> Changes {
@@ -280,20 +172,18 @@ impl<T: Record> Cache<T> {
 
     /// The same as `is_served`, going by the watch alone.
     pub fn is_installed(&self) -> bool {
-        !matches!(self.0.index.read().health, Health::Absent | Health::NotInstalled)
+        self.0.index.read().health != Health::Absent
     }
 
     /// Whether the cluster has this kind of object. If that can't be told now, it is the last definite answer.
     pub async fn is_served(&self, deadline: Instant) -> Result<bool, ApiError> {
-        let health = self.0.index.read().health;
-        let is_in_doubt = matches!(health, Health::Absent | Health::Untrusted) && self.list_error().is_none();
-        let Some(api) = self.0.api.clone().filter(|_| is_in_doubt) else {
-            return Ok(health != Health::NotInstalled);
-        };
+        if matches!(self.0.index.read().health, Health::Watching(_)) {
+            return Ok(true);
+        }
         let cache = self.clone();
         let probe = self.0.probes.join("", async move {
             cache.0.throttle.turn().await;
-            let is_served = api.serves(cache.0.query.resource).await?;
+            let is_served = cache.0.reader.api.serves(cache.0.reader.query.resource).await?;
             *cache.0.was_served.lock() = Some(is_served);
             Ok(is_served)
         });
@@ -301,29 +191,14 @@ impl<T: Record> Cache<T> {
         answer.or_else(|error| self.0.was_served.lock().ok_or(error))
     }
 
-    /// Every object, from the API server if memory can't be believed.
-    pub async fn all(&self, deadline: Instant) -> Result<Vec<Arc<T>>, ApiError> {
-        if let Some(objects) = self.snapshot() {
-            return Ok(objects);
-        }
-        if let Some(error) = self.list_error() {
-            return Err(error.clone());
-        }
-        let list = async {
-            self.0.throttle.turn().await;
-            self.list_live("").await
-        };
-        Ok(timeout_at(deadline, list).await.map_err(|_| ApiError::Timeout)??.into_values().collect())
-    }
-
     /// Keeps the cache current until dropped. `loaded` opens at the first whole answer, and stays open.
     pub async fn follow(self, loaded: Gate) {
-        let Some(api) = &self.0.api else { return loaded.open() };
-        let resource = self.0.query.resource.name;
-        let status = METRICS.cache(resource, self.0.query.labels.as_deref());
+        let Reader { api, query, .. } = &self.0.reader;
+        let resource = query.resource.name;
+        let status = METRICS.cache(resource, query.labels.as_deref());
         let mut listed = HashMap::new();
         let mut said = "";
-        watch::follow(api, &self.0.query, |event| {
+        watch::follow(api, query, |event| {
             match &event {
                 Event::Heard if said != "watching" => {
                     said = "watching";
@@ -375,7 +250,7 @@ impl<T: Record> Cache<T> {
                 // Dropped now, so that the list doesn't double our memory.
                 index().objects = HashMap::new();
             }
-            Event::Listed(object) => listed.extend([self.entry(object)]),
+            Event::Listed(object) => listed.extend([self.0.reader.entry(object)]),
             Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
             Event::Heard => {
                 *self.0.was_served.lock() = Some(true);
@@ -389,15 +264,14 @@ impl<T: Record> Cache<T> {
             }
             Event::Broken(_) => {
                 let objects = std::mem::take(&mut index().objects);
-                if let (Some(api), Some((namespace, name))) =
-                    (&self.0.api, objects.keys().next().and_then(|key| key.split_once('/')))
-                {
-                    api.presence.set_witness(self.0.query.resource, Some((namespace.to_owned(), name.to_owned())));
+                if let Some((namespace, name)) = objects.keys().next().and_then(|key| key.split_once('/')) {
+                    let Reader { api, query, .. } = &self.0.reader;
+                    api.presence.set_witness(query.resource, Some((namespace.to_owned(), name.to_owned())));
                 }
                 restart(Health::Untrusted, objects);
             }
             Event::Applied(object) => {
-                let (key, record) = self.entry(object);
+                let (key, record) = self.0.reader.entry(object);
                 replace(key, Some(record));
             }
             Event::Deleted(object) => replace(key_of(&object), None),
@@ -409,20 +283,8 @@ impl<T: Record> Cache<T> {
             .journals
             .lock()
             .retain(|journal| journal.upgrade().inspect(|journal| journal.note(change.clone())).is_some());
-        self.announce();
-    }
-
-    fn announce(&self) {
         self.0.changed.send_modify(|version| *version += 1);
     }
-
-    fn entry(&self, object: Object) -> (String, Arc<T>) {
-        (key_of(&object), Arc::new((self.0.keep)(object)))
-    }
-}
-
-fn key_of(object: &Object) -> String {
-    ObjectRef::named(&object.metadata.namespace, &object.metadata.name).key()
 }
 
 #[cfg(test)]
@@ -434,20 +296,20 @@ mod tests {
 
     use serde_json::json;
 
-    use super::*;
+    use super::{
+        super::reader::{ObjectRef, Records},
+        *,
+    };
     use crate::{
-        model::parent::{Parent, ParentKind},
-        sources::kube::{
-            fake::{self, Answer},
-            resources::RAY_CLUSTERS,
-        },
+        model::{Parent, ParentKind},
+        sources::kube::fake::{self, Answer},
     };
 
     #[tokio::test(start_paused = true)]
     async fn while_discovery_fails_a_kind_is_what_it_was_last_known_to_be() {
         let api = fake::api(|_, _| Answer::status(429));
-        let cache = Cache::new(Some(&api), Query::metadata(&RAY_CLUSTERS), |object| {
-            Parent::new(ParentKind::Cluster, object.metadata)
+        let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |object| {
+            Parent::new(ParentKind::CLUSTER, object.metadata)
         });
         let is_served = async || cache.is_served(Instant::now() + Duration::from_secs(5)).await.ok();
         assert_eq!(is_served().await, None);
@@ -465,8 +327,8 @@ mod tests {
             READS.fetch_add(1, Relaxed);
             Answer::ok(json!({"metadata": {"name": "c", "uid": "u"}})).lasting(1)
         });
-        let cache = Cache::new(Some(&api), Query::metadata(&RAY_CLUSTERS), |object| {
-            Parent::new(ParentKind::Cluster, object.metadata)
+        let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |object| {
+            Parent::new(ParentKind::CLUSTER, object.metadata)
         });
         let find = async |uid| {
             let deadline = Instant::now() + Duration::from_secs(5);

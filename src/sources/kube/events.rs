@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::{api_server::ApiServer, resources::EVENTS};
+use super::ApiServer;
 use crate::model::{
-    parent::{Parent, ParentKind},
+    Parent, QueueFault, names,
+    resources::EVENTS,
     text::{printable, shortened},
 };
 
@@ -30,11 +31,23 @@ impl Events {
     }
 
     pub fn normal(&self, namespace: &str, object: &Parent, reason: &'static str, message: &str) {
-        self.send(reference(namespace, object), "Normal", reason, message);
+        self.send(reference(namespace, object), "Normal", reason, message, None);
     }
 
     /// On the nearest object of a chain, and on the top one, which is what a person applied. False for a repeat.
     pub fn warning(&self, namespace: &str, chain: &[Arc<Parent>], reason: &'static str, message: String) -> bool {
+        self.warning_with(namespace, chain, reason, message, None)
+    }
+
+    /// The event also has `fault` as data, for `explain` to read where its user may not read queues.
+    pub fn warning_with(
+        &self,
+        namespace: &str,
+        chain: &[Arc<Parent>],
+        reason: &'static str,
+        message: String,
+        fault: Option<&QueueFault>,
+    ) -> bool {
         let Some((nearest, above)) = chain.split_first() else { return true };
         let mut warned = self.warned.lock();
         warned.retain(|_, at| at.elapsed() < REPEAT_AFTER);
@@ -42,7 +55,7 @@ impl Events {
         let is_new = !warned.contains_key(&key) && warned.len() < REMEMBERED_LIMIT;
         if is_new {
             for object in std::iter::once(nearest).chain(above.last()) {
-                self.send(reference(namespace, object), "Warning", reason, &key.1);
+                self.send(reference(namespace, object), "Warning", reason, &key.1, fault);
             }
             warned.insert(key, Instant::now());
         }
@@ -50,13 +63,14 @@ impl Events {
     }
 
     /// In the background, so that no controller waits for it.
-    pub fn send(&self, object: Value, severity: &str, reason: &'static str, message: &str) {
+    pub fn send(&self, object: Value, severity: &str, reason: &'static str, message: &str, fault: Option<&QueueFault>) {
         let api = self.api.clone();
         // Events on cluster-scoped objects go in `default`.
         let namespace = object.get("namespace").and_then(Value::as_str).unwrap_or("default").to_owned();
         let now = format!("{:.0}", Timestamp::now());
+        let annotations = fault.map(|fault| json!({names::QUEUE_FAULT: json!(fault).to_string()}));
         let event = json!({
-            "metadata": {"generateName": "raystamp-"},
+            "metadata": {"generateName": "raystamp-", "annotations": annotations},
             "involvedObject": object,
             "type": severity,
             "reason": reason,
@@ -75,6 +89,6 @@ impl Events {
 }
 
 fn reference(namespace: &str, object: &Parent) -> Value {
-    let api_version = if object.kind == ParentKind::LegacyCluster { "cluster.ray.io/v1" } else { "ray.io/v1" };
+    let api_version = object.kind.resource.api_version();
     json!({"apiVersion": api_version, "kind": object.kind.name(), "namespace": namespace, "name": object.name, "uid": object.uid})
 }

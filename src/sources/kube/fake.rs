@@ -10,7 +10,7 @@ use hyper::{
 use kube::client::Body;
 use serde_json::{Value, json};
 
-use super::api_server::ApiServer;
+use super::ApiServer;
 
 pub struct Answer {
     pub code: u16,

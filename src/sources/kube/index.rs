@@ -4,17 +4,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::watch::SILENCE;
-
-/// By `namespace/name`.
-pub type Records<T> = HashMap<String, Arc<T>>;
+use super::{Records, watch::SILENCE};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
-    /// There are no other objects: they came from files, or from one list.
-    Complete,
-    /// That list found no such kind.
-    NotInstalled,
     /// Last heard from at this time.
     Watching(Instant),
     Absent,
@@ -41,7 +34,7 @@ impl<T> Index<T> {
 
     pub fn is_trusted(&self) -> bool {
         match self.health {
-            Health::Complete | Health::NotInstalled | Health::Absent => true,
+            Health::Absent => true,
             Health::Watching(heard) => heard.elapsed() < SILENCE,
             Health::Untrusted => false,
         }

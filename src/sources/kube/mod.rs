@@ -10,11 +10,25 @@ pub mod connect;
 pub mod events;
 pub mod index;
 pub mod presence;
+pub mod reader;
 pub mod registration;
-pub mod resources;
+
 pub mod shared_calls;
 pub mod throttle;
 pub mod watch;
+
+pub use self::{
+    access::Right,
+    api_error::ApiError,
+    api_server::{ApiServer, Query},
+    cache::Cache,
+    changes::{Changes, Journal},
+    events::Events,
+    fake::Answer,
+    reader::{Found, ObjectRef, Reader, Record, Records},
+    shared_calls::SharedCalls,
+    throttle::{Backoff, Throttle},
+};
 
 #[cfg(test)]
 pub mod fake;

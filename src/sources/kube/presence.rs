@@ -6,7 +6,7 @@ use std::{collections::HashMap, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::resources::Resource;
+use crate::model::Resource;
 
 /// Longer than an API server takes to restart.
 pub const DOUBT_TIME: Duration = Duration::from_secs(60);

@@ -1,11 +1,7 @@
 //! Finds raystamp's own webhook configuration.
 
-use super::{
-    api_error::ApiError,
-    api_server::{ApiServer, Query},
-    resources::MUTATING_WEBHOOKS,
-};
-use crate::model::{registration::Registration, selector::Selector};
+use super::{ApiError, ApiServer, Query};
+use crate::model::{Registration, Selector, resources::MUTATING_WEBHOOKS};
 
 /// By `name`, or else whichever has our webhook for pods.
 pub async fn find(api: &ApiServer, name: Option<&str>) -> Result<Option<Registration>, ApiError> {

@@ -61,8 +61,12 @@ impl Default for Backoff {
 }
 
 impl Backoff {
+    pub fn next_pause(&mut self) -> Duration {
+        self.0.next().unwrap_or(LONGEST_PAUSE)
+    }
+
     pub async fn pause(&mut self) {
-        sleep(self.0.next().unwrap_or(LONGEST_PAUSE)).await;
+        sleep(self.next_pause()).await;
     }
 }
 

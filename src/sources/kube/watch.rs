@@ -14,12 +14,8 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::{
-    api_error::ApiError,
-    api_server::{ApiServer, Position, Query},
-    throttle::Backoff,
-};
-use crate::model::metadata::Object;
+use super::{ApiError, ApiServer, Backoff, Query, api_server::Position};
+use crate::model::Object;
 
 const TERM_SECONDS: u32 = 10;
 /// For a watch that starts behind to deliver what it missed.
@@ -158,9 +154,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sources::kube::{
-        fake::{self, Answer},
-        resources::PODS,
+    use crate::{
+        model::resources::PODS,
+        sources::kube::fake::{self, Answer},
     };
 
     /// What is reported in `seconds`, a word for each event.
@@ -242,7 +238,7 @@ mod tests {
             });
 
             let mut absent_after = None;
-            let query = Query::whole(&crate::sources::kube::resources::RAY_JOBS);
+            let query = Query::whole(&crate::model::resources::JOBS);
             let note = |event: Event| {
                 absent_after = absent_after.or(matches!(event, Event::Absent).then(|| start.elapsed().as_secs()))
             };

@@ -4,54 +4,39 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{documents::FLEET_KINDS, error::ManifestError, lines, manifest::Manifest};
+use super::{Manifest, ManifestError, documents::FLEET_KINDS};
 use crate::model::{
-    parent::ParentKind,
-    quantity::{Quantity, QuantityError},
-    syntax,
+    Field, Metadata, ParentKind, Quantity, QuantityError, StringMapExt, parent::is_appwrapper_kind, syntax,
 };
 
-const KNOWN_KINDS: [&str; 13] = [
-    "RayCluster",
-    "RayJob",
-    "RayService",
-    "RayCronJob",
-    "RayPodPolicy",
-    "AppWrapper",
-    "Pod",
-    "Job",
-    "PodGroup",
-    "Queue",
-    "RuntimeClass",
-    "Namespace",
-    "AdmissionReview",
-];
+pub const REVIEW_KIND: (&str, &str) = ("admission.k8s.io", "AdmissionReview");
 
-/// What may be a mistake, and may be meant: a key or an object that replaces an earlier one, or a near Ray object.
+/// What may be a mistake, and may be meant: an object that replaces an earlier one, or one that is nearly a Ray object.
 pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
     let mut seen = HashMap::new();
     let doubt = |manifest| {
         let (group, kind) = Manifest::group_and_kind(manifest);
         if ParentKind::of(group, kind).is_none() && (group == "ray.io" || is_ray_kind(kind)) {
-            let cause =
-                format!("raystamp knows no {kind} in the group {group}, and passes it over; check the spelling");
+            let cause = format!("raystamp knows no {kind} in the group {group}, and skips it; check the spelling");
             return Some(manifest.error(cause));
         }
-        let is_read = KNOWN_KINDS.contains(&kind) || FLEET_KINDS.contains(&kind);
+        let is_read = ParentKind::of(group, kind).is_some()
+            || is_appwrapper_kind(group, kind)
+            || (group, kind) == REVIEW_KIND
+            || FLEET_KINDS.contains(&kind);
         if !is_read && kind != "CustomResourceDefinition" && has_cluster_spec(manifest.value()) {
-            return Some(manifest.error(format!(
-                "this {kind} holds a Ray cluster, but raystamp doesn't know the kind and passes it over"
-            )));
+            return Some(
+                manifest
+                    .error(format!("this {kind} holds a Ray cluster, but raystamp doesn't know the kind and skips it")),
+            );
         }
         let metadata = manifest.object().ok()?.metadata;
         let name = Some(metadata.name.to_string()).filter(|name| !name.is_empty())?;
         let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.to_string(), name), manifest)?;
-        (earlier.value() != manifest.value()).then(|| {
-            manifest
-                .error(format!("{kind} {} is also in {}; look-ups use this one", metadata.name, earlier.document.file))
-        })
+        (earlier.value() != manifest.value())
+            .then(|| manifest.error(format!("it is also in {}; look-ups use this one", earlier.file())))
     };
-    manifests.iter().filter_map(Manifest::repeated_key).chain(manifests.iter().filter_map(doubt)).collect()
+    manifests.iter().filter_map(doubt).collect()
 }
 
 fn has_cluster_spec(value: &Value) -> bool {
@@ -63,16 +48,14 @@ fn has_cluster_spec(value: &Value) -> bool {
 }
 
 fn is_ray_kind(kind: &str) -> bool {
-    ParentKind::of("ray.io", kind).is_some()
+    ParentKind::all().any(|known| known.name() == kind)
 }
 
 impl Manifest {
-    /// Unknown kinds are passed over, so a slip in one of ours has to be an error.
+    /// Unknown kinds are skipped, so a slip in one of ours has to be an error.
     pub fn check_type(&self) -> Result<(), ManifestError> {
         let (group, kind) = self.group_and_kind();
         let api_version = self.text("apiVersion");
-        let is_miscased =
-            KNOWN_KINDS.iter().chain(&FLEET_KINDS).any(|known| known.eq_ignore_ascii_case(kind) && *known != kind);
         let field = if kind.is_empty() || api_version.is_empty() {
             return Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"));
         } else if !api_version.split('/').all(syntax::is_object_name)
@@ -80,9 +63,9 @@ impl Manifest {
             || (is_ray_kind(kind) && group.is_empty())
         {
             "apiVersion"
-        } else if is_miscased
-            || !kind.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
+        } else if !kind.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-')
             || (group == "raystamp.io" && kind != "RayPodPolicy")
+            || FLEET_KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind) && *known != kind)
         {
             "kind"
         } else {
@@ -92,32 +75,48 @@ impl Manifest {
         Err(self.child(field).error(cause))
     }
 
-    /// Charts often repeat a key, and in an object that we pass over that is no concern of ours.
-    fn repeated_key(&self) -> Option<ManifestError> {
-        if !self.document.repeats_keys || !KNOWN_KINDS.contains(&self.text("kind")) {
-            return None;
-        }
-        let (key, line) = lines::repeated_key(&self.document, &self.path)?;
-        let cause = format!("the key {key:?} is given twice; the last one wins, as with kubectl");
-        Some(ManifestError::new(&self.document.file, Some(line), cause))
-    }
-
     /// For the spec of a RayCluster, wherever it stands. One that is only a pod's parent may have none.
     pub fn check_cluster_spec(&self, kind: ParentKind) -> Result<(), ManifestError> {
-        if kind == ParentKind::LegacyCluster {
+        if kind == ParentKind::LEGACY_CLUSTER {
             return self.child("podTypes").items().try_for_each(|group| group.child("podConfig").check_template());
         }
         let head = self.child("headGroupSpec");
         if self.keys().next().is_some() && head.value().is_null() {
-            return Err(self.error(format!("{} has no headGroupSpec; check its spelling", self.field_path())));
+            return Err(self.error("there is no headGroupSpec; check its spelling"));
         }
         let mut groups = std::iter::once(head).chain(self.child("workerGroupSpecs").items());
         groups.try_for_each(|group| group.child("template").check_template())
     }
 
+    /// The `metadata` of this object or pod template, if the API server would take it.
+    pub fn checked_metadata(&self) -> Result<Metadata, ManifestError> {
+        let place = self.child("metadata");
+        for field in Field::BOTH {
+            if !place.child(field.name()).value().is_null() {
+                return Err(place.error(format!("there is no field {field}; write {}", field.plural())));
+            }
+            let map = place.child(field.plural());
+            for (key, value) in map.value().as_object().into_iter().flatten() {
+                if value.is_boolean() || value.is_number() {
+                    return Err(map.child(key).error("Kubernetes wants a string here; put the value in quotes"));
+                }
+                if let Some(rule) = field.broken_rule(key, value.as_str().unwrap_or_default()) {
+                    return Err(map.child(key).error(format!("Kubernetes refuses this {field}: {rule}")));
+                }
+            }
+        }
+        let metadata: Metadata = place.typed::<Option<_>>()?.unwrap_or_default();
+        if metadata.annotations.pairs().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+            > syntax::ANNOTATIONS_LIMIT
+        {
+            return Err(place.error("the annotations pass Kubernetes' limit of 256 KiB; shorten them"));
+        }
+        Ok(metadata)
+    }
+
     /// Checks the metadata and the quantities of a pod template.
     pub fn check_template(&self) -> Result<(), ManifestError> {
-        self.metadata()?;
+        self.checked_metadata()?;
         self.child("spec").check_quantities()
     }
 
@@ -126,29 +125,10 @@ impl Manifest {
         for amounts in containers.flat_map(|item| ["requests", "limits"].map(|map| item.descend(&["resources", map]))) {
             for amount in amounts.keys().map(|name| amounts.child(name)).filter(|amount| !amount.value().is_null()) {
                 if Quantity::from_json(amount.value()) == Err(QuantityError::Malformed) {
-                    let path = amount.field_path();
-                    return Err(amount.error(format!("{path} is not a quantity; write it like 2, 500m or 4Gi")));
+                    return Err(amount.error("this is not a quantity; write it like 2, 500m or 4Gi"));
                 }
             }
         }
         Ok(())
-    }
-
-    /// Adds this object, or the objects of this list.
-    pub(super) fn unpack(self, manifests: &mut Vec<Self>) -> Result<(), ManifestError> {
-        let items = self.child("items");
-        let kind = self.text("kind");
-        if self.value().is_null() {
-            Ok(())
-        } else if kind.ends_with("List") && self.value().get("items").is_some() {
-            items.typed::<Option<Vec<serde::de::IgnoredAny>>>()?;
-            items.items().try_for_each(|item| item.unpack(manifests))
-        } else if self.value().is_array() {
-            self.items().try_for_each(|item| item.unpack(manifests))
-        } else {
-            self.check_type()?;
-            manifests.push(self);
-            Ok(())
-        }
     }
 }

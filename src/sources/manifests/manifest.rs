@@ -1,33 +1,64 @@
 //! An object in a file, read as the API server would read it.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_path_to_error::Segment;
 
-use super::{
-    documents::{Document, template_hint},
-    error::{Cause, ManifestError},
-    lines,
-    outline::Step,
-};
-use crate::model::{
-    metadata::{Field, Metadata, Object, group_of},
-    string_map::StringMapExt,
-    syntax,
-};
+use crate::model::{Object, metadata::group_of, syntax};
 
-/// One object, or a part of one, and where it stands in its file.
+/// Names the file, then the object and the field if there are any.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ManifestError(String);
+
+impl ManifestError {
+    pub fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self(format!("{place}: {cause}"))
+    }
+}
+
+/// One object, or a part of one.
 #[derive(Clone)]
 pub struct Manifest {
-    pub(super) document: Arc<Document>,
-    pub(super) path: Vec<Step>,
-    pub(super) default_namespace: Arc<str>,
+    object: Arc<FileObject>,
+    path: Vec<Step>,
+    default_namespace: Arc<str>,
+}
+
+struct FileObject {
+    file: String,
+    /// Such as `RayCluster train`.
+    title: String,
+    value: Value,
+}
+
+#[derive(Clone)]
+enum Step {
+    Key(String),
+    Index(usize),
 }
 
 impl Manifest {
+    pub fn new(file: &str, title: String, value: Value, default_namespace: Arc<str>) -> Self {
+        Self {
+            object: Arc::new(FileObject { file: file.to_owned(), title, value }),
+            path: Vec::new(),
+            default_namespace,
+        }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.object.file
+    }
+
     pub fn value(&self) -> &Value {
-        self.path.iter().fold(&self.document.value, |value, step| step.enter(value))
+        let found = self.path.iter().try_fold(&self.object.value, |value, step| match step {
+            Step::Key(key) => value.get(key),
+            Step::Index(index) => value.get(index),
+        });
+        found.unwrap_or(&Value::Null)
     }
 
     pub fn group_and_kind(&self) -> (&str, &str) {
@@ -36,13 +67,13 @@ impl Manifest {
 
     /// The part under `key`, which is null if there is none.
     pub fn child(&self, key: &str) -> Self {
-        self.at([Step::Key(key.to_owned())])
+        self.at(Step::Key(key.to_owned()))
     }
 
     /// The part at a path of keys and list positions.
     pub fn descend(&self, path: &[impl AsRef<str>]) -> Self {
         path.iter().map(AsRef::as_ref).fold(self.clone(), |part, step| match step.parse() {
-            Ok(index) if part.value().is_array() => part.at([Step::Index(index)]),
+            Ok(index) if part.value().is_array() => part.at(Step::Index(index)),
             _ => part.child(step),
         })
     }
@@ -52,6 +83,15 @@ impl Manifest {
         if namespace.is_empty() { self } else { Self { default_namespace: namespace.into(), ..self } }
     }
 
+    /// Whether it is of this kind. Unknown kinds are skipped, so a known one with the wrong capitals has to be an error.
+    pub fn is(&self, (group, kind): (&str, &str)) -> Result<bool, ManifestError> {
+        let (own_group, own_kind) = self.group_and_kind();
+        if own_group == group && own_kind != kind && own_kind.eq_ignore_ascii_case(kind) {
+            return Err(self.child("kind").error(format!("Kubernetes knows no kind {own_kind:?}; write {kind}")));
+        }
+        Ok((own_group, own_kind) == (group, kind))
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.value().as_object().into_iter().flat_map(|map| map.keys().map(String::as_str))
     }
@@ -59,12 +99,12 @@ impl Manifest {
     pub fn items(&self) -> impl Iterator<Item = Self> + use<> {
         let list = self.clone();
         let count = self.value().as_array().map_or(0, Vec::len);
-        (0..count).map(move |index| list.at([Step::Index(index)]))
+        (0..count).map(move |index| list.at(Step::Index(index)))
     }
 
-    /// A namespaced object, checked as the API server would check its metadata.
+    /// The object, checked as the API server would check its metadata.
     pub fn object(&self) -> Result<Object, ManifestError> {
-        let mut metadata = self.metadata()?;
+        let mut metadata = self.checked_metadata()?;
         if metadata.display_name().is_empty() {
             return Err(self.error("the object has no metadata.name; add one"));
         }
@@ -72,7 +112,7 @@ impl Manifest {
             if !name.is_empty() && !syntax::is_object_name(name) {
                 return Err(self
                     .descend(&["metadata", field])
-                    .error(format!("a {field} has only lower-case letters, digits, '-' and '.'")));
+                    .error("use only lower-case letters, digits, '-' and '.'"));
             }
         }
         if metadata.namespace.is_empty() {
@@ -87,85 +127,37 @@ impl Manifest {
         })
     }
 
-    /// The same for a kind that has no namespace.
-    pub fn cluster_object(&self) -> Result<Object, ManifestError> {
-        let mut object = self.object()?;
-        object.metadata.namespace = "".into();
-        Ok(object)
-    }
-
-    pub fn typed<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ManifestError> {
+    pub fn typed<T: DeserializeOwned>(&self) -> Result<T, ManifestError> {
         serde_path_to_error::deserialize(self.value()).map_err(|error| {
-            let place = self.at(error.path().iter().filter_map(Step::of_segment));
-            let unquoted = place.value().is_boolean() || place.value().is_number();
-            if unquoted && error.inner().to_string().ends_with("expected a string") {
-                let kind = if place.value().is_boolean() { "a boolean" } else { "a number" };
-                place.error(format!(
-                    "{} is {kind}, and Kubernetes wants a string there; put it in quotes",
-                    place.field_path()
-                ))
-            } else {
-                place.error(format!("{}: {}", place.field_path(), error.inner()))
-            }
+            let steps = error.path().iter().map(|segment| match segment {
+                Segment::Seq { index } => index.to_string(),
+                other => other.to_string(),
+            });
+            self.descend(&steps.collect::<Vec<_>>()).error(error.inner())
         })
     }
 
-    pub fn error(&self, cause: impl Into<Cause>) -> ManifestError {
-        let line = lines::line_of(&self.document, &self.path);
-        let text = line.and_then(|line| self.document.text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?));
-        let cause: Cause = cause.into();
-        // A template's action in quotes is good YAML, and fails only as a name or a label.
-        if text.is_some_and(|text| text.contains("{{")) {
-            return ManifestError::explained(&self.document.file, line, cause.to_string() + template_hint("{{"), cause);
+    /// An error about this part, which names its field.
+    pub fn error(&self, cause: impl fmt::Display) -> ManifestError {
+        let mut field = String::new();
+        for step in &self.path {
+            field += &match step {
+                Step::Key(key) if !key.chars().all(|c| c.is_ascii_alphanumeric()) => format!("[{key:?}]"),
+                Step::Key(key) if field.is_empty() => format!(": {key}"),
+                Step::Key(key) => format!(".{key}"),
+                Step::Index(index) => format!("[{index}]"),
+            };
         }
-        ManifestError::new(&self.document.file, line, cause)
+        ManifestError::new(format_args!("{}: {}{field}", self.object.file, self.object.title), cause)
     }
 
     pub fn text(&self, key: &str) -> &str {
         self.value().get(key).and_then(Value::as_str).unwrap_or_default()
     }
 
-    fn at(&self, steps: impl IntoIterator<Item = Step>) -> Self {
+    fn at(&self, step: Step) -> Self {
         let mut part = self.clone();
-        part.path.extend(steps);
+        part.path.push(step);
         part
-    }
-
-    pub(super) fn field_path(&self) -> String {
-        let path: String = self.path.iter().map(Step::to_string).collect();
-        path.trim_start_matches('.').to_owned()
-    }
-
-    /// The checked `metadata` under this object or template.
-    pub(super) fn metadata(&self) -> Result<Metadata, ManifestError> {
-        #[derive(Deserialize)]
-        #[serde(expecting = "a map")]
-        struct Holder {
-            metadata: Option<Metadata>,
-        }
-        let holder: Option<Holder> = self.typed()?;
-        let metadata = holder.and_then(|holder| holder.metadata).unwrap_or_default();
-        let place = |field: Field| self.child("metadata").child(field.plural());
-        for field in Field::BOTH {
-            let misspelt = self.child("metadata").child(&field.to_string());
-            if !misspelt.value().is_null() {
-                return Err(misspelt.error(format!("metadata has no field {field}; write {}", field.plural())));
-            }
-            for (key, value) in metadata.field(field).pairs() {
-                if let Some(rule) = field.broken_rule(key, value) {
-                    return Err(place(field)
-                        .child(key)
-                        .error(format!("Kubernetes refuses the {field} {key:?}: {rule}")));
-                }
-            }
-        }
-        if metadata.annotations.pairs().map(|(key, value)| key.len() + value.len()).sum::<usize>()
-            > syntax::ANNOTATIONS_LIMIT
-        {
-            return Err(
-                place(Field::Annotation).error("the annotations pass Kubernetes' limit of 256 KiB; shorten them")
-            );
-        }
-        Ok(metadata)
     }
 }

@@ -5,18 +5,13 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::time::timeout_at;
 
-use super::error::{CLUSTER_GONE, GroupError};
+use super::{GroupError, error::CLUSTER_GONE};
 use crate::{
-    model::{cluster_spec::ClusterSpec, metadata::Object, parent::Parent},
+    decide::gang,
+    model::{ClusterSpec, Object, Parent, ParentKind},
     sources::{
-        inventory::search::Search,
-        kube::{
-            api_error::ApiError,
-            api_server::{ApiServer, Query},
-            resources::RAY_CLUSTERS,
-            shared_calls::SharedCalls,
-            throttle::Throttle,
-        },
+        inventory::Search,
+        kube::{ApiError, ApiServer, Query, SharedCalls, Throttle},
     },
 };
 
@@ -75,7 +70,11 @@ impl ClusterSpecs {
 
 async fn read(api: ApiServer, throttle: Arc<Throttle>, namespace: String, name: String, uid: String) -> SpecRead {
     throttle.turn().await;
-    let json = api.get(&Query::whole(&RAY_CLUSTERS), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
+    let json = api.get(&Query::whole(ParentKind::CLUSTER.resource), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
     let cluster: Object = serde_json::from_str(&json).map_err(ApiError::from)?;
-    if *cluster.metadata.uid == *uid { Ok(Arc::new(ClusterSpec::stored(&cluster))) } else { Err(CLUSTER_GONE) }
+    if *cluster.metadata.uid == *uid {
+        Ok(Arc::new(ClusterSpec::stored(&cluster).with_only_keys(gang::reads_key)))
+    } else {
+        Err(CLUSTER_GONE)
+    }
 }

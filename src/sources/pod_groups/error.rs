@@ -1,14 +1,14 @@
 //! Why a group can't be made.
 
 use crate::{
-    model::{cluster_spec::SizeError, queue::QueueFault},
-    sources::kube::api_error::ApiError,
+    model::{QueueFault, Scheduler, SizeError},
+    sources::kube::ApiError,
 };
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum GroupError {
-    #[error("Volcano is not installed (there is no PodGroup CRD)")]
-    NoVolcano,
+    #[error("{} is not installed (there is no PodGroup CRD)", .0.name())]
+    NotInstalled(Scheduler),
     #[error(transparent)]
     Queue(#[from] QueueFault),
     #[error("{0}")]
@@ -24,13 +24,14 @@ pub enum GroupError {
 pub const CLUSTER_GONE: GroupError = GroupError::AtRest("its cluster is gone");
 
 impl GroupError {
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::NoVolcano => "no_volcano",
+    pub fn code(&self) -> String {
+        let code = match self {
+            Self::NotInstalled(scheduler) => return format!("no_{}", scheduler.field()),
             Self::Queue(_) => "queue",
             Self::AtRest(_) | Self::Size(_) => "cluster",
             Self::Api(error) if error.has_code(403) => "forbidden",
             Self::Api(_) | Self::Terminating => "api",
-        }
+        };
+        code.to_owned()
     }
 }

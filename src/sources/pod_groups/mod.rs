@@ -5,3 +5,5 @@ pub mod cluster_specs;
 pub mod error;
 pub mod queues;
 pub mod writer;
+
+pub use self::{cluster_specs::ClusterSpecs, error::GroupError, writer::GroupWriter};

@@ -1,11 +1,12 @@
-//! Whether a queue can take a group. Volcano's own webhook checks less, and may be off.
+//! Whether a queue can take a group. The scheduler's own webhook checks less, and may be off.
 
-use super::error::GroupError;
+use super::GroupError;
 use crate::{
-    model::{pod_group::DEFAULT_QUEUE, policy::Scheduler, queue::QueueFault, syntax},
+    decide::gang,
+    model::{QueueFault, Scheduler, syntax},
     sources::{
-        inventory::{Inventory, search::Search},
-        kube::{api_error::ApiError, cache::ObjectRef},
+        inventory::{Inventory, Search},
+        kube::{ApiError, ObjectRef},
     },
 };
 
@@ -15,7 +16,7 @@ impl Inventory {
         if !syntax::is_object_name(name) {
             return Err(QueueFault::Misnamed.into());
         }
-        let queues = scheduler.pick(&self.queues, &self.kai_queues);
+        let queues = &self.of(scheduler).queues;
         let Some(found) = unless_forbidden(search.find(queues, ObjectRef::named("", name)).await)? else {
             return QueueFault::of(name, None, &[]).map_or(Ok(()), |fault| Err(fault.into()));
         };
@@ -23,8 +24,8 @@ impl Inventory {
         if let Some(fault) = QueueFault::of(name, found.as_deref(), &others) {
             return Err(fault.into());
         }
-        // Volcano makes `default` itself.
-        let must_exist = !self.is_from_files && (scheduler, name) != (Scheduler::Volcano, DEFAULT_QUEUE);
+        let is_built_in = gang::backend(scheduler).groups.as_ref().is_some_and(|format| format.default_queue == name);
+        let must_exist = !self.is_from_files && !is_built_in;
         if found.is_none() && must_exist && queues.is_served(search.deadline).await? {
             return Err(QueueFault::Missing(name.to_owned()).into());
         }

@@ -6,48 +6,36 @@ use kube::api::Patch;
 use serde_json::{Value, json, value::RawValue};
 use tracing::{info, warn};
 
-use super::error::GroupError;
+use super::GroupError;
 use crate::{
-    decide::gang::group_spec::GroupSpec,
-    model::{
-        metadata::Object,
-        names,
-        parent::Parent,
-        pod_group::{self, GroupFields, PodGroup},
-        string_map::StringMapExt,
-    },
+    decide::gang::{GroupFormat, GroupSpec},
+    model::{GroupFields, Object, Parent, PodGroup, StringMapExt, pod_group, resources::PODS},
     sources::{
-        health::metrics::METRICS,
+        health::METRICS,
         inventory::ray_pods::UNFINISHED,
-        kube::{
-            api_error::ApiError,
-            api_server::{ApiServer, Query},
-            cache::{Cache, Found, ObjectRef},
-            events::Events,
-            resources::{POD_GROUPS, PODS},
-            throttle::Throttle,
-        },
+        kube::{ApiError, ApiServer, Cache, Events, Found, ObjectRef, Query, Throttle},
     },
 };
 
 pub struct GroupWriter {
     api: ApiServer,
+    format: &'static GroupFormat,
     groups: Cache<PodGroup>,
     pub events: Events,
     throttle: Throttle,
 }
 
 impl GroupWriter {
-    pub fn new(api: &ApiServer, groups: Cache<PodGroup>) -> Self {
-        Self { api: api.clone(), groups, events: Events::new(api), throttle: Throttle::default() }
+    pub fn new(api: &ApiServer, format: &'static GroupFormat, groups: Cache<PodGroup>) -> Self {
+        Self { api: api.clone(), format, groups, events: Events::new(api), throttle: Throttle::default() }
     }
 
-    /// Returns the group, if Volcano or an earlier leader was quicker.
+    /// Returns the group, if the scheduler or an earlier leader was quicker.
     pub async fn create(&self, cluster: &Parent, spec: &GroupSpec) -> Result<Option<Arc<PodGroup>>, GroupError> {
         let namespace = &*cluster.namespace;
         let name = pod_group::name_for(&cluster.uid);
         let group = ObjectRef::named(namespace, &name);
-        let post = self.api.create::<Box<RawValue>>(&POD_GROUPS, namespace, &spec.manifest, false);
+        let post = self.api.create::<Box<RawValue>>(self.format.resource, namespace, &spec.manifest, false);
         match self.throttle.paced(self.groups.remember(group, post)).await {
             Ok(_) => {
                 self.report(namespace, cluster, "created", "PodGroupCreated", &spec.fields);
@@ -61,8 +49,8 @@ impl GroupWriter {
         }
     }
 
-    /// Asks the API server, since Volcano's word and our watch both come late.
-    pub async fn has_placed_pod(&self, group: &PodGroup) -> Result<bool, ApiError> {
+    /// Asks the API server, since the scheduler's word and our watch both come late.
+    pub async fn has_scheduled_pod(&self, group: &PodGroup) -> Result<bool, ApiError> {
         self.has_pod(group, format!("spec.nodeName!=,{UNFINISHED}")).await
     }
 
@@ -75,17 +63,17 @@ impl GroupWriter {
         let mut found = false;
         let look = |json: &str| {
             let pod: Object = serde_json::from_str(json)?;
-            found |=
-                !pod.metadata.is_deleting() && pod.metadata.annotations.value(names::GROUP_NAME) == Some(&group.name);
+            found |= !pod.metadata.is_deleting()
+                && pod.metadata.annotations.value(self.format.group_key) == Some(&group.name);
             Ok(())
         };
         self.throttle.paced(self.api.list(&query, look)).await?;
         Ok(found)
     }
 
-    /// Takes over a group that Volcano made, in the queue that it has.
+    /// Takes over a group that the scheduler made, in the queue that it has.
     pub async fn adopt(&self, cluster: &Parent, group: &PodGroup, spec: &GroupSpec) -> Result<(), ApiError> {
-        let mut patch = spec.fields.patch_from(&group.fields);
+        let mut patch = self.format.patch(&group.fields, &spec.fields);
         for map in ["/metadata/labels", "/metadata/annotations"] {
             if let (Some(Value::Object(keys)), Some(Value::Object(ours))) =
                 (patch.pointer_mut(map), spec.manifest.pointer(map))
@@ -99,7 +87,7 @@ impl GroupWriter {
     }
 
     pub async fn update(&self, cluster: &Parent, group: &PodGroup, fields: &GroupFields) -> Result<(), ApiError> {
-        match self.patch(group, fields.patch_from(&group.fields)).await? {
+        match self.patch(group, self.format.patch(&group.fields, fields)).await? {
             Some(stored) if stored.fields.size != group.fields.size => {
                 self.report(&group.namespace, cluster, "resized", "PodGroupResized", fields)
             }
@@ -112,8 +100,8 @@ impl GroupWriter {
     }
 
     pub async fn release(&self, cluster: Option<&Parent>, group: &PodGroup, why: &str) -> Result<(), ApiError> {
-        if self.api.delete(&POD_GROUPS, &group.namespace, &group.name, &group.uid).await? {
-            METRICS.pod_group_write("released");
+        if self.api.delete(self.format.resource, &group.namespace, &group.name, &group.uid).await? {
+            METRICS.pod_group_writes.count("released");
             info!(namespace = &*group.namespace, group = &*group.name, why, "released a PodGroup");
             let message = format!("Deleted the PodGroup {}: {why}", group.name);
             cluster.inspect(|cluster| self.events.normal(&group.namespace, cluster, "PodGroupReleased", &message));
@@ -122,23 +110,11 @@ impl GroupWriter {
         self.groups.read_live(ObjectRef::named(&group.namespace, &group.name)).await.map(drop)
     }
 
-    pub fn report_failure(&self, namespace: &str, chain: &[Arc<Parent>], error: &GroupError) {
-        METRICS.pod_group_failure(error.code());
-        if self.events.warning(
-            namespace,
-            chain,
-            "PodGroupFailed",
-            format!("Cannot make or update the PodGroup: {error}"),
-        ) {
-            let cluster = chain.first().map(|cluster| &*cluster.name);
-            warn!(namespace, cluster, error = error.to_string(), "cannot make or update the PodGroup");
-        }
-    }
-
-    /// Volcano rewrites a group's status all the time, so the precondition is the uid, not the version.
+    /// A scheduler rewrites a group's status all the time, so the precondition is the uid, not the version.
     async fn patch(&self, group: &PodGroup, mut patch: Value) -> Found<PodGroup> {
         json_patch::merge(&mut patch, &json!({"metadata": {"uid": group.uid}}));
-        let write = self.api.patch::<Box<RawValue>>(&POD_GROUPS, &group.namespace, &group.name, Patch::Merge(patch));
+        let write =
+            self.api.patch::<Box<RawValue>>(self.format.resource, &group.namespace, &group.name, Patch::Merge(patch));
         self.throttle.paced(self.groups.remember(ObjectRef::named(&group.namespace, &group.name), write)).await
     }
 
@@ -152,7 +128,7 @@ impl GroupWriter {
     ) {
         let group = pod_group::name_for(&cluster.uid);
         let members = fields.size.members;
-        METRICS.pod_group_write(action);
+        METRICS.pod_group_writes.count(action);
         info!(namespace, cluster = &*cluster.name, group, members, "{action} a PodGroup");
         self.events.normal(
             namespace,
@@ -160,5 +136,20 @@ impl GroupWriter {
             reason,
             &format!("The PodGroup {group} was {action}, with minMember {members}"),
         );
+    }
+}
+
+pub fn report_failure(events: &Events, namespace: &str, chain: &[Arc<Parent>], error: &GroupError) {
+    METRICS.pod_group_failures.count(&error.code());
+    let fault = if let GroupError::Queue(fault) = error { Some(fault) } else { None };
+    if events.warning_with(
+        namespace,
+        chain,
+        "PodGroupFailed",
+        format!("Cannot make or update the PodGroup: {error}"),
+        fault,
+    ) {
+        let cluster = chain.first().map(|cluster| &*cluster.name);
+        warn!(namespace, cluster, error = error.to_string(), "cannot make or update the PodGroup");
     }
 }

@@ -1,6 +1,7 @@
 //! The binary with no cluster.
 
 mod bad_requests;
+mod files;
 mod preview;
 mod replies;
 mod start_up;

@@ -90,9 +90,10 @@ fn the_exit_code_tells_a_refusal_from_bad_input() {
 
     for (field, value, fix) in [("annotations", json!(true), "quotes"), ("labels", json!("a b"), "a label value is")] {
         let template = json!({"headGroupSpec": {"template": {"metadata": {field: {"k": value}}}}});
-        preview(&[cluster("c").spec(template)], &[]).assert_error(&["<stdin>:11:", fix]);
+        preview(&[cluster("c").spec(template)], &[])
+            .assert_error(&["<stdin>: RayCluster c: spec.headGroupSpec.template.metadata", fix]);
     }
-    assert!(preview(&[cluster("c"), gang("c")], &[]).stderr.contains("RayCluster c is also in <stdin>"));
+    assert!(preview(&[cluster("c"), gang("c")], &[]).stderr.contains("RayCluster c: it is also in <stdin>"));
 }
 
 #[test]
@@ -100,9 +101,12 @@ fn a_slip_that_would_hide_pods_or_their_size_is_an_error() {
     let with_memory = json!({"template": {"spec": {"containers": [{"resources": {"limits": {"memory": "2GB"}}}]}}});
     let wrapper = object("workload.codeflare.dev/v1beta2", "AppWrapper", "w");
     for (object, cause) in [
-        (cluster("c").spec(json!({"headGroupSpec": null, "headGroupspec": {}})), "spec has no headGroupSpec"),
-        (ray_job("j").spec(json!({"rayClusterSpec": {"headGroupSpec": null}})), "rayClusterSpec has no headGroupSpec"),
-        (cluster("c").spec(json!({"headGroupSpec": with_memory})), "limits.memory is not a quantity"),
+        (cluster("c").spec(json!({"headGroupSpec": null, "headGroupspec": {}})), "spec: there is no headGroupSpec"),
+        (
+            ray_job("j").spec(json!({"rayClusterSpec": {"headGroupSpec": null}})),
+            "rayClusterSpec: there is no headGroupSpec",
+        ),
+        (cluster("c").spec(json!({"headGroupSpec": with_memory})), "limits.memory: this is not a quantity"),
         (cluster("c").spec(json!({"workerGroupSpecs": [{"replicas": "2"}]})), "workerGroupSpecs[0].replicas"),
         (
             wrapper.spec(json!({"components": [{"template": cluster("c").merged(json!({"kind": "Raycluster"}))}]})),
@@ -211,7 +215,7 @@ fn preview_says_what_the_files_lack_and_reads_what_people_save() {
 
     let start = "apiVersion: ray.io/v1\nkind: RayCluster\nmetadata:\n";
     for name in ["{{ .Release.Name }}", "\"{{ .Release.Name }}\""] {
-        preview(format!("{start}  name: {name}\n")).assert_error(&["unrendered template"]);
+        preview(format!("{start}  name: {name}\n")).assert_error(&["objects.yaml: "]);
     }
     preview(format!("{start}{}  name: c\n", "  # a note\n".repeat(5000))).ok();
 
@@ -231,7 +235,8 @@ fn a_file_that_would_not_fit_in_512_mib_is_refused_within_them() {
     )
     .unwrap();
     let capped = ["-c", r#"ulimit -d 524288; exec "$0" preview -f "$1""#, crate::testbed::process::RAYSTAMP];
-    finish(std::process::Command::new("bash").args(capped).arg(file)).assert_error(&["limit of 256 MiB in memory"]);
+    finish(std::process::Command::new("bash").args(capped).arg(file))
+        .assert_error(&["limit of 1500000 keys and values"]);
 }
 
 #[test]

@@ -41,10 +41,10 @@ fn each_bad_input_stops_start_up_with_one_line() {
         ("--objects gone.yaml".to_owned(), &["gone.yaml", "check the path"]),
         ("--objects other".to_owned(), &["other", "no .yaml"]),
         ("--objects huge.yaml".to_owned(), &["huge.yaml", "64 MiB"]),
-        ("--objects typo.yaml".to_owned(), &["typo.yaml:7", "unknown field `matchLabel`"]),
-        ("--objects never.yaml".to_owned(), &["never.yaml:8", "no policy can write ray.io/group"]),
-        ("--objects outdented.yaml".to_owned(), &["outdented.yaml:5", "unknown field `roles`"]),
-        ("--objects bad.yaml".to_owned(), &["bad.yaml:6", "quotes"]),
+        ("--objects typo.yaml".to_owned(), &["typo.yaml: Ray", "unknown field `matchLabel`"]),
+        ("--objects never.yaml".to_owned(), &["never.yaml: Ray", "no policy can write ray.io/group"]),
+        ("--objects outdented.yaml".to_owned(), &["outdented.yaml: Ray", "unknown field `roles`"]),
+        ("--objects bad.yaml".to_owned(), &["bad.yaml: Ray", "quotes"]),
         (format!("--objects empty.yaml --listen {}", taken.local_addr().unwrap()), &["--listen", "in use"]),
     ] {
         let finished = finish(Command::new(RAYSTAMP).current_dir(&folder).arg("serve").args(flags.split_whitespace()));

@@ -6,6 +6,23 @@ use super::table::SIDECAR;
 const FILLERS: [&str; 4] = ["enable", "enabled", "webhook", "auto"];
 const INJECT: [&str; 3] = ["inject", "injection", "injector"];
 
+/// Injectors and network plugins. They read their settings once, as a pod is created.
+const DOMAINS: [&str; 8] = [
+    "istio.io",
+    "linkerd.io",
+    "vault.hashicorp.com",
+    "consul.hashicorp.com",
+    "dapr.io",
+    "kuma.io",
+    "instrumentation.opentelemetry.io",
+    "cni.cncf.io",
+];
+
+/// Whether a change to this key takes effect only in a new pod.
+pub fn is_read_at_creation(key: &str) -> bool {
+    is_switch(key) || super::domains(key).any(|domain| DOMAINS.contains(&domain))
+}
+
 pub fn is_switch(key: &str) -> bool {
     let (domain, name) = key.split_once('/').unwrap_or(("", key));
     let name = words(name);

@@ -6,7 +6,7 @@ pub mod table;
 use std::{collections::HashMap, sync::LazyLock};
 
 use self::table::{Class, PARENT_LABEL, RULES, Rule, SIDECAR};
-use crate::model::{metadata::Field, role::Role, settings::Settings};
+use crate::model::{Field, Role, Settings};
 
 #[derive(Default)]
 struct RuleIndex {

@@ -8,57 +8,56 @@ use serde_json::Value;
 use super::reconcile::Reconciler;
 use crate::{
     decide::{
-        gang::{group_spec::GroupSpec, volcano},
-        policy::selection::{PolicySet, Selectable},
+        gang::{self, GroupSpec, choice, placement},
+        policy::{PodFacts, PolicySet},
     },
     model::{
-        chain,
-        cluster_spec::ClusterSpec,
-        metadata::Field,
-        names,
-        parent::Parent,
-        pod_group::{self, GroupOwner, Manager, PodGroup},
-        policy::{Schedule, Scheduler},
-        role::Role,
-        string_map::StringMapExt,
+        ClusterSpec, Manager, Parent, ParentKind, PodGroup, RayOwner, Role, Schedule, Scheduler, StringMapExt,
+        pod_group,
     },
     sources::{
-        inventory::{Inventory, search::Search},
-        kube::{cache::ObjectRef, registration, resources::RAY_CLUSTERS},
-        pod_groups::error::GroupError,
+        inventory::{Inventory, Search},
+        kube::{ObjectRef, registration},
+        pod_groups::GroupError,
     },
 };
 
-/// Whether a label or a policy may send its pods to Volcano. This costs no read of the cluster's spec.
-pub fn may_be_sent_to_volcano(inventory: &Inventory, chain: &[Arc<Parent>], policies: &PolicySet) -> bool {
+/// Whether a label or a policy may send its pods to this scheduler. This costs no read of the cluster's spec.
+pub fn may_be_sent_to(
+    scheduler: Scheduler,
+    inventory: &Inventory,
+    chain: &[Arc<Parent>],
+    policies: &PolicySet,
+) -> bool {
     let Some(cluster) = chain.first() else { return false };
     let namespace = inventory.namespaces.cached(ObjectRef::named("", &cluster.namespace));
-    let subject = Selectable { role: Role::Head, group: None, parent: Some(cluster), namespace: namespace.as_deref() };
-    chain::find(chain, Field::Label, names::SCHEDULER_NAME).is_some_and(|(name, _)| name != names::KAI_SCHEDULER)
-        || policies.for_cluster(subject).any(|policy| policy.schedule(Scheduler::Volcano) == Some(Schedule::Always))
+    let subject = PodFacts { role: Role::Head, group: None, parent: Some(cluster), namespace: namespace.as_deref() };
+    choice::asked_for(chain, &inventory.settings).is_some_and(|(asked, _)| asked == scheduler)
+        || policies.for_cluster(subject).any(|policy| policy.schedule(scheduler) == Some(Schedule::Always))
 }
 
 impl Reconciler<'_> {
-    pub fn names_volcano(&self, spec: &ClusterSpec) -> bool {
-        let schedulers = &self.admitter.inventory.settings.volcano_schedulers;
-        spec.templates.iter().flatten().any(|template| schedulers.iter().any(|name| **name == *template.scheduler))
+    pub fn names_scheduler(&self, spec: &ClusterSpec) -> bool {
+        let names = (gang::backend(self.format.scheduler).scheduler_names)(&self.admitter.inventory.settings);
+        spec.templates.iter().flatten().any(|template| names.contains(&&*template.scheduler))
     }
 
     /// Whether new pods will join a group of KubeRay's, or the one that the cluster names.
     pub fn has_other_group(&self, chain: &[Arc<Parent>]) -> bool {
         let Some(cluster) = chain.first() else { return false };
-        let is_of_chain = |owner: &GroupOwner| matches!(owner, GroupOwner::Ray(owner) if chain.iter().any(|parent| parent.uid == owner.uid));
+        let is_of_chain = |owner: &Option<RayOwner>| matches!(owner, Some(owner) if chain.iter().any(|parent| parent.uid == owner.uid));
         let is_kuberays = |name: String| {
-            let group = self.admitter.inventory.groups.cached(ObjectRef::named(&cluster.namespace, &name));
+            let group = self.groups.cached(ObjectRef::named(&cluster.namespace, &name));
             group.is_some_and(|group| !group.is_deleting && group.owners.iter().all(is_of_chain))
         };
-        cluster.annotations.filled(names::GROUP_NAME).is_some()
-            || volcano::kuberay_groups(Some(cluster), Some(&cluster.name)).any(is_kuberays)
+        cluster.annotations.filled(self.format.group_key).is_some()
+            || placement::kuberay_groups(Some(cluster), Some(&cluster.name)).any(is_kuberays)
     }
 
     /// Whether KubeRay says that a pod was refused for want of our group, as Volcano 1.11 and earlier do.
     pub async fn misses_group(&self, cluster: &Parent) -> Result<bool, GroupError> {
-        let stored: Option<Value> = self.api.read(&RAY_CLUSTERS, &cluster.namespace, &cluster.name).await?;
+        let stored: Option<Value> =
+            self.api.read(ParentKind::CLUSTER.resource, &cluster.namespace, &cluster.name).await?;
         let status = stored.as_ref().and_then(|stored| stored.get("status"));
         Ok(status.is_some_and(|status| status.to_string().contains(&pod_group::name_for(&cluster.uid))))
     }
@@ -69,7 +68,7 @@ impl Reconciler<'_> {
         Ok(self.admitter.inventory.is_in_scope(scope.as_ref(), search).await != Some(false))
     }
 
-    /// Makes the group, or takes over the one that Volcano made unless that has started.
+    /// Makes the group, or takes over the one that the scheduler made unless that has started.
     pub async fn establish(
         &self,
         cluster: &Parent,
@@ -77,13 +76,15 @@ impl Reconciler<'_> {
         mut existing: Option<Arc<PodGroup>>,
         search: Search<'_>,
     ) -> Result<(), GroupError> {
-        let usable = self.admitter.inventory.check_queue(Scheduler::Volcano, spec.fields.queue_name(), search).await;
+        let usable = self.admitter.inventory.check_queue(self.format.scheduler, spec.fields.queue_name(), search).await;
         if existing.is_none() {
             usable.clone()?;
             existing = self.writer.create(cluster, spec).await?;
         }
-        let Some(group) = existing.filter(|group| matches!(group.manager, Manager::Nobody(_))) else { return Ok(()) };
-        if group.has_started || self.writer.has_placed_pod(&group).await? {
+        let Some(group) = existing.filter(|group| matches!(group.manager, Manager::Scheduler(_))) else {
+            return Ok(());
+        };
+        if group.status.has_started || self.writer.has_scheduled_pod(&group).await? {
             return Ok(());
         }
         match usable {

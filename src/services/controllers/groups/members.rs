@@ -6,30 +6,27 @@ use std::{
 };
 
 use crate::{
-    model::{
-        pod::Pod,
-        pod_group::{GroupOwner, PodGroup},
-    },
+    model::{Pod, PodGroup, Settings},
     sources::{
-        inventory::{Inventory, ray_pods::RayPods},
-        kube::changes::Journal,
+        inventory::RayPods,
+        kube::{Cache, Journal},
     },
 };
 
-/// A namespace, and a name in it.
-pub type Place = (String, String);
+/// A cluster's namespace and name.
+pub type ClusterKey = (String, String);
 
 pub enum Touched {
-    Some(Vec<Place>),
+    Some(Vec<ClusterKey>),
     All,
 }
 
-/// Records by place. A record is told by its address, so an event that is applied twice changes nothing.
-struct Shelf<T>(HashMap<Place, HashMap<usize, Arc<T>>>);
+/// Records by their cluster. A record is told by its address, so an event that is applied twice changes nothing.
+struct ByCluster<T>(HashMap<ClusterKey, HashMap<usize, Arc<T>>>);
 
-impl<T> Shelf<T> {
-    fn put(&mut self, place: Place, record: &Arc<T>, is_current: bool) {
-        let records = self.0.entry(place.clone()).or_default();
+impl<T> ByCluster<T> {
+    fn put(&mut self, key: ClusterKey, record: &Arc<T>, is_current: bool) {
+        let records = self.0.entry(key.clone()).or_default();
         let address = Arc::as_ptr(record).addr();
         if is_current {
             records.insert(address, Arc::clone(record));
@@ -37,39 +34,48 @@ impl<T> Shelf<T> {
             records.remove(&address);
         }
         if records.is_empty() {
-            self.0.remove(&place);
+            self.0.remove(&key);
         }
     }
 
-    fn get<'s>(&'s self, place: &Place) -> impl Iterator<Item = &'s Arc<T>> + use<'s, T> {
-        self.0.get(place).into_iter().flat_map(HashMap::values)
+    fn get<'s>(&'s self, key: &ClusterKey) -> impl Iterator<Item = &'s Arc<T>> + use<'s, T> {
+        self.0.get(key).into_iter().flat_map(HashMap::values)
     }
 }
 
+/// One cluster's pods and groups at one moment.
+pub struct ClusterObjects {
+    pub key: ClusterKey,
+    pub pods: Vec<Arc<Pod>>,
+    pub groups: Vec<Arc<PodGroup>>,
+}
+
 pub struct Members<'a> {
-    inventory: &'a Inventory,
-    source: &'a RayPods,
+    settings: &'a Settings,
+    pod_source: &'a RayPods,
+    group_source: &'a Cache<PodGroup>,
     pod_journals: Vec<Arc<Journal<Pod>>>,
     group_journal: Arc<Journal<PodGroup>>,
     is_whole: bool,
-    /// Both by the cluster's name.
-    pods: Shelf<Pod>,
-    groups: Shelf<PodGroup>,
+
+    pods: ByCluster<Pod>,
+    groups: ByCluster<PodGroup>,
     /// For each cluster with a gang, the uids of its chain; and the same the other way round.
-    chains: HashMap<Place, Vec<String>>,
-    below: BTreeSet<(String, Place)>,
+    chains: HashMap<ClusterKey, Vec<String>>,
+    below: BTreeSet<(String, ClusterKey)>,
 }
 
 impl<'a> Members<'a> {
-    pub fn new(inventory: &'a Inventory, source: &'a RayPods) -> Self {
+    pub fn new(settings: &'a Settings, pod_source: &'a RayPods, group_source: &'a Cache<PodGroup>) -> Self {
         Self {
-            inventory,
-            source,
-            pod_journals: source.journals(),
-            group_journal: inventory.groups.journal(),
+            settings,
+            pod_source,
+            group_source,
+            pod_journals: pod_source.journals(),
+            group_journal: group_source.journal(),
             is_whole: false,
-            pods: Shelf(HashMap::new()),
-            groups: Shelf(HashMap::new()),
+            pods: ByCluster(HashMap::new()),
+            groups: ByCluster(HashMap::new()),
             chains: HashMap::new(),
             below: BTreeSet::new(),
         }
@@ -79,13 +85,13 @@ impl<'a> Members<'a> {
     pub fn catch_up(&mut self) -> Option<Touched> {
         let pods: Vec<_> = self.pod_journals.iter().map(|journal| journal.take()).collect();
         let news = pods.into_iter().collect::<Option<Vec<_>>>().zip(self.group_journal.take());
-        let is_trusted = self.source.is_trusted() && self.inventory.groups.version().is_some();
+        let is_trusted = self.pod_source.is_trusted() && self.group_source.version().is_some();
         if let Some((pods, groups)) = news.filter(|_| self.is_whole && is_trusted) {
             let mut touched = Vec::new();
             for [old, new] in pods.into_iter().flatten() {
-                let places = [self.put_pod(old.as_ref(), false), self.put_pod(new.as_ref(), true)];
+                let keys = [self.put_pod(old.as_ref(), false), self.put_pod(new.as_ref(), true)];
                 if !old.zip(new).is_some_and(|(old, new)| is_alike(&old, &new)) {
-                    touched.extend(places.into_iter().flatten());
+                    touched.extend(keys.into_iter().flatten());
                 }
             }
             for [old, new] in groups {
@@ -102,65 +108,74 @@ impl<'a> Members<'a> {
         self.is_whole = false;
         self.pods.0.clear();
         self.groups.0.clear();
-        self.source.snapshot()?.iter().for_each(|pod| drop(self.put_pod(Some(pod), true)));
-        // Not the cache's own live reads, which no event would take off the shelf again.
-        self.inventory.groups.watched()?.iter().for_each(|group| drop(self.put_group(Some(group), true)));
+        self.pod_source.snapshot()?.iter().for_each(|pod| drop(self.put_pod(Some(pod), true)));
+        // Not the cache's own live reads, which no event would remove again.
+        self.group_source.watched()?.iter().for_each(|group| drop(self.put_group(Some(group), true)));
         self.is_whole = true;
         Some(Touched::All)
     }
 
-    pub fn clusters(&self) -> impl Iterator<Item = Place> {
+    pub fn clusters(&self) -> impl Iterator<Item = ClusterKey> {
         self.pods.0.keys().chain(self.groups.0.keys()).chain(self.chains.keys()).cloned()
     }
 
-    fn owners_of(&self, group: &PodGroup) -> Vec<Place> {
-        let below = |owner: &GroupOwner| match owner {
-            GroupOwner::Ray(owner) => self.below(&owner.uid),
-            GroupOwner::Other => Vec::new(),
-        };
-        group.owners.iter().flat_map(below).collect()
+    fn owners_of(&self, group: &PodGroup) -> Vec<ClusterKey> {
+        group.owners.iter().flatten().flat_map(|owner| self.below(&owner.uid)).collect()
     }
 
-    pub fn pods(&self, cluster: &Place) -> impl Iterator<Item = &Pod> {
-        self.pods.get(cluster).map(|pod| &**pod)
+    /// False from when a watch breaks until it is back.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
     }
 
-    pub fn groups(&self, cluster: &Place) -> impl Iterator<Item = &PodGroup> {
-        self.groups.get(cluster).map(|group| &**group)
+    pub fn has_several_pods(&self, cluster: &ClusterKey) -> bool {
+        self.pods.get(cluster).nth(1).is_some()
+    }
+
+    pub fn of(&self, key: ClusterKey) -> ClusterObjects {
+        ClusterObjects {
+            pods: self.pods.get(&key).cloned().collect(),
+            groups: self.groups.get(&key).cloned().collect(),
+            key,
+        }
     }
 
     /// The clusters with a gang whose chain has this object.
-    pub fn below(&self, uid: &str) -> Vec<Place> {
-        let from = self.below.range((uid.into(), Place::default())..);
-        from.take_while(|(other, _)| **other == *uid).map(|(_, place)| place.clone()).collect()
+    pub fn below(&self, uid: &str) -> Vec<ClusterKey> {
+        let from = self.below.range((uid.into(), ClusterKey::default())..);
+        from.take_while(|(other, _)| **other == *uid).map(|(_, key)| key.clone()).collect()
     }
 
-    pub fn set_chain(&mut self, cluster: &Place, uids: Vec<String>) {
-        for uid in self.chains.remove(cluster).into_iter().flatten() {
+    /// Returns whether the cluster has a new owner.
+    pub fn set_chain(&mut self, cluster: &ClusterKey, uids: Vec<String>) -> bool {
+        let earlier = self.chains.remove(cluster).unwrap_or_default();
+        let has_new_owner = uids.iter().skip(1).any(|uid| !earlier.contains(uid));
+        for uid in earlier {
             self.below.remove(&(uid, cluster.clone()));
         }
         if !uids.is_empty() {
             self.below.extend(uids.iter().map(|uid| (uid.clone(), cluster.clone())));
             self.chains.insert(cluster.clone(), uids);
         }
+        has_new_owner
     }
 
-    fn put_pod(&mut self, pod: Option<&Arc<Pod>>, is_current: bool) -> Option<Place> {
+    fn put_pod(&mut self, pod: Option<&Arc<Pod>>, is_current: bool) -> Option<ClusterKey> {
         let pod = pod.filter(|pod| !pod.metadata.is_deleting())?;
-        let place: Place = (pod.metadata.namespace.clone(), pod.link(&self.inventory.settings)?.cluster_name()?.into());
-        self.pods.put(place.clone(), pod, is_current);
-        Some(place)
+        let key: ClusterKey = (pod.metadata.namespace.clone(), pod.link(self.settings)?.cluster_name()?.into());
+        self.pods.put(key.clone(), pod, is_current);
+        Some(key)
     }
 
-    fn put_group(&mut self, group: Option<&Arc<PodGroup>>, is_current: bool) -> Option<Place> {
-        let place = (group?.namespace.clone(), group?.cluster()?.name.clone());
-        self.groups.put(place.clone(), group?, is_current);
-        Some(place)
+    fn put_group(&mut self, group: Option<&Arc<PodGroup>>, is_current: bool) -> Option<ClusterKey> {
+        let key = (group?.namespace.clone(), group?.cluster()?.name.clone());
+        self.groups.put(key.clone(), group?, is_current);
+        Some(key)
     }
 }
 
 /// Whether only what no gang depends on has changed, such as the status.
 fn is_alike(old: &Pod, new: &Pod) -> bool {
-    (old.is_placed, old.metadata.is_deleting(), &old.metadata.labels, &old.metadata.annotations)
-        == (new.is_placed, new.metadata.is_deleting(), &new.metadata.labels, &new.metadata.annotations)
+    (old.is_scheduled, old.metadata.is_deleting(), &old.metadata.labels, &old.metadata.annotations)
+        == (new.is_scheduled, new.metadata.is_deleting(), &new.metadata.labels, &new.metadata.annotations)
 }

@@ -1,42 +1,34 @@
-//! Puts one cluster's group right: makes, updates, moves or releases it.
+//! Reconciles one cluster's PodGroup: makes, updates, moves or releases it.
 //!
 //! Admission may name a group just as it is released here. That pod then shows up naming a group that is gone, and the
-//! next look makes it again.
+//! next reconcile makes it again.
 
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 use super::{
-    creation::may_be_sent_to_volcano,
-    members::{Members, Place},
+    creation::may_be_sent_to,
+    members::{ClusterKey, ClusterObjects},
 };
 use crate::{
-    admit::{admitter::Admitter, group::GangRequest},
+    admit::{Admitter, GangRequest},
     decide::gang::{
-        group_size::{OnlyPlaced, Peer},
-        upkeep::{Asked, PATIENCE, Progress, Upkeep, upkeep},
+        Asked, GroupFormat, OnlyScheduled, Peer, Progress, Upkeep,
+        upkeep::{PATIENCE, upkeep},
     },
-    model::{
-        cluster_spec::ClusterSpec,
-        names,
-        parent::{Parent, ParentKind},
-        pod::{Link, Pod},
-        pod_group::{self, Manager, PodGroup},
-        policy::Scheduler,
-        queue::QueueFault,
-        string_map::StringMapExt,
-    },
+    model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, QueueFault, pod_group},
+    services::controllers::work_queue::Requeue,
     sources::{
-        inventory::search::Search,
-        kube::{api_error::ApiError, api_server::ApiServer, cache::ObjectRef},
-        pod_groups::{error::GroupError, writer::GroupWriter},
+        inventory::Search,
+        kube::{ApiError, ApiServer, Cache, ObjectRef},
+        pod_groups::{GroupError, GroupWriter, writer::report_failure},
     },
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// What is carried from one look at a cluster's gang to the next.
+/// What is carried from one reconcile of a cluster's gang to the next.
 #[derive(Default)]
 pub struct GangState {
     cluster_uid: String,
@@ -47,89 +39,90 @@ pub struct GangState {
     has_had_member: bool,
     /// The cluster's generation when its group was released as idle. It is made again for a new spec or a pod.
     idle_generation: Option<i64>,
-    /// Only the API server's faults hold back the next try: a mended queue is followed at once.
-    retry_at: Option<Instant>,
 }
 
-pub struct Look {
-    pub place: Place,
-    /// `None` if the cluster has no gang of ours.
-    pub state: Option<GangState>,
+pub struct ReconcileResult {
+    pub key: ClusterKey,
+    pub state: GangState,
     /// The uids of the objects whose changes concern it.
     pub chain: Vec<String>,
-    pub again: Option<Instant>,
+    /// `Never` if the cluster has no gang of ours.
+    pub requeue: Requeue,
 }
 
 pub struct Reconciler<'a> {
     pub admitter: &'a Admitter,
     pub api: &'a ApiServer,
-    pub writer: &'a GroupWriter,
+    pub format: &'static GroupFormat,
+    pub groups: &'a Cache<PodGroup>,
+    pub writer: GroupWriter,
     /// The name of our webhook configuration, if the server was told it.
     pub configuration: Option<&'a str>,
-    pub members: &'a Members<'a>,
     pub idle_limit: Duration,
 }
 
 impl Reconciler<'_> {
-    /// The spec of a cluster with no `state` is read only if something else suggests a gang.
-    pub async fn look_at(&self, state: Option<GangState>, place: Place) -> Look {
-        let is_tracked = state.is_some();
-        let mut state = state.unwrap_or_default();
+    /// Without `reads_spec`, the cluster's spec is read only if something else suggests a gang.
+    pub async fn reconcile(&self, objects: ClusterObjects, mut state: GangState, reads_spec: bool) -> ReconcileResult {
         let mut chain = Vec::new();
-        let outcome = match state.retry_at.filter(|time| *time > Instant::now()) {
-            Some(time) => Ok(Some(time)),
-            None => self.reconcile(&place, is_tracked, &mut state, &mut chain).await,
+        let requeue = match self.try_reconcile(&objects, reads_spec, &mut state, &mut chain).await {
+            Ok(Some(time)) => Requeue::At(time),
+            Ok(None) if chain.is_empty() => Requeue::Never,
+            Ok(None) => Requeue::AtResync,
+            Err(error) => {
+                report_failure(&self.writer.events, &objects.key.0, &chain, &error);
+                // Only the API server's faults hold back the next try: a queue that is fixed is followed at once.
+                if matches!(error, GroupError::Api(_)) {
+                    Requeue::WithBackoff
+                } else {
+                    Requeue::At(Instant::now() + RETRY_AFTER * 6)
+                }
+            }
         };
-        let again = outcome.unwrap_or_else(|error| {
-            self.writer.report_failure(&place.0, &chain, &error);
-            let time = Instant::now() + RETRY_AFTER;
-            state.retry_at = matches!(error, GroupError::Api(_)).then_some(time);
-            // The watches tell of a change to a queue or a spec, unless one of them is broken.
-            Some(if state.retry_at.is_some() { time } else { Instant::now() + RETRY_AFTER * 6 })
-        });
-        let has_gang = !chain.is_empty() || again.is_some();
-        Look {
-            place,
-            state: has_gang.then_some(state),
+        ReconcileResult {
+            key: objects.key,
+            state,
             chain: chain.iter().map(|parent| parent.uid.clone()).collect(),
-            again,
+            requeue,
         }
     }
 
-    /// Fills `chain` if the cluster has a gang of ours. Returns when to look again, if nothing changes before.
-    async fn reconcile(
+    /// Fills `chain` if the cluster has a gang of ours. Returns when to come back, if nothing changes before.
+    async fn try_reconcile(
         &self,
-        place: &Place,
-        is_tracked: bool,
+        objects: &ClusterObjects,
+        reads_spec: bool,
         state: &mut GangState,
         chain: &mut Vec<Arc<Parent>>,
     ) -> Result<Option<Instant>, GroupError> {
+        let (namespace, cluster_name) = &objects.key;
         let inventory = &self.admitter.inventory;
-        let search = Search::patient(&place.0);
-        self.release_orphans(place).await?;
-        let names_ours = |pod: &Pod| {
-            pod.metadata.annotations.value(names::GROUP_NAME).is_some_and(|name| name.starts_with("podgroup-"))
-        };
-        let has_signs = self.members.groups(place).next().is_some() || self.members.pods(place).any(names_ours);
+        let search = Search::patient(namespace);
+        self.release_orphans(objects).await?;
+        let names_ours =
+            |pod: &Arc<Pod>| self.format.group_of(pod).is_some_and(|name| name.starts_with(&pod_group::name_for("")));
+        let has_signs = !objects.groups.is_empty() || objects.pods.iter().any(names_ours);
         // Most clusters have no gang, and must cost no read.
         let first_look = if has_signs { search } else { search.without_reads() };
-        let Some(cluster) = first_look.find(&inventory.clusters, ObjectRef::named(&place.0, &place.1)).await? else {
+        let Some(cluster) = first_look.find(inventory.clusters(), ObjectRef::named(namespace, cluster_name)).await?
+        else {
             return Ok(None);
         };
         if state.cluster_uid != cluster.uid {
             *state = GangState { cluster_uid: cluster.uid.clone(), ..GangState::default() };
         }
         let name = pod_group::name_for(&cluster.uid);
-        let peers = self.peers(place, &cluster, &name);
+        let peers = self.peers(&objects.pods, &cluster, &name);
         let has_member = peers.iter().any(|peer| peer.is_member);
         state.has_had_member |= has_member;
-        let group = inventory.groups.cached(ObjectRef::named(&place.0, &name));
+        let group = self.groups.cached(ObjectRef::named(namespace, &name));
         let is_ours_to_write = match group.as_ref().map(|group| &group.manager) {
             Some(Manager::Us(_)) => true,
-            None => inventory.groups.is_installed(),
-            // Volcano made it for a pod that missed the webhook. It is taken over for one that didn't.
-            Some(Manager::Nobody(_)) => {
-                peers.iter().any(|peer| peer.is_member && peer.task.is_some()) && progress_of(&peers, state).placed == 0
+            None => self.groups.is_installed(),
+            // The scheduler made it for a pod that missed the webhook. It is taken over for one that didn't.
+            Some(Manager::Scheduler(_)) => {
+                peers.iter().any(|peer| peer.is_member && peer.task.is_some())
+                    && progress_of(&peers, state).scheduled == 0
             }
             Some(Manager::Other) => false,
         };
@@ -147,9 +140,9 @@ impl Reconciler<'_> {
         let (whole, obstacle) = inventory.chain(Arc::clone(&cluster), first_look).await;
         let (policies, error) = inventory.policies.current(search.deadline).await;
         let is_ahead = group.is_none() && !has_member;
-        if is_ahead && !may_be_sent_to_volcano(inventory, &whole, &policies) {
-            let spec = if is_tracked { self.spec(&cluster, state, search).await? } else { None };
-            if !spec.is_some_and(|spec| self.names_volcano(&spec)) {
+        if is_ahead && !may_be_sent_to(self.format.scheduler, inventory, &whole, &policies) {
+            let spec = if reads_spec { self.spec(&cluster, state, search).await? } else { None };
+            if !spec.is_some_and(|spec| self.names_scheduler(&spec)) {
                 return Ok(None);
             }
         }
@@ -161,9 +154,16 @@ impl Reconciler<'_> {
             return Ok(Some(Instant::now() + RETRY_AFTER));
         }
         let Some(spec) = self.spec(&cluster, state, search).await? else { return Ok(None) };
-        let request = GangRequest { chain, spec: &spec, policies: &policies, peers: &peers, only_placed: None };
+        let request = GangRequest {
+            format: self.format,
+            chain,
+            spec: &spec,
+            policies: &policies,
+            peers: &peers,
+            only_scheduled: None,
+        };
         match group {
-            Some(group) if matches!(group.manager, Manager::Us(_)) => self.tend(&cluster, &group, request, state).await,
+            Some(group) if group.is_ours() => self.update_group(&cluster, &group, request, state).await,
             _ if spec.at_rest.is_some() => Ok(None),
             _ if is_ahead && self.has_other_group(chain) => Ok(None),
             _ if is_ahead
@@ -173,7 +173,7 @@ impl Reconciler<'_> {
                 Ok(Some(Instant::now() + self.idle_limit.clamp(RETRY_AFTER, RETRY_AFTER * 6)))
             }
             existing => {
-                let wanted = self.admitter.draw_up(request, search).await?;
+                let wanted = self.admitter.plan_group(request, search).await?;
                 if is_ahead && !(wanted.awaits_pods && self.is_in_scope(search).await?) {
                     return Ok(None);
                 }
@@ -199,7 +199,7 @@ impl Reconciler<'_> {
         Ok(state.spec.clone())
     }
 
-    async fn tend(
+    async fn update_group(
         &self,
         cluster: &Arc<Parent>,
         group: &PodGroup,
@@ -209,9 +209,9 @@ impl Reconciler<'_> {
         let Self { admitter: Admitter { inventory, .. }, writer, .. } = self;
         let search = Search::patient(&group.namespace);
         let progress = progress_of(request.peers, state);
-        // Only a change in what is placed is progress; a new waiting pod must not put off the others for ever.
+        // Only a change in what is scheduled is progress; a new waiting pod must not put off the others for ever.
         let is_same = |(earlier, _): &(Progress, Instant)| {
-            earlier.placed == progress.placed && (earlier.waiting == 0) == (progress.waiting == 0)
+            earlier.scheduled == progress.scheduled && (earlier.waiting == 0) == (progress.waiting == 0)
         };
         let since = state.progress.filter(is_same).map_or_else(Instant::now, |(_, since)| since);
         state.progress = Some((progress, since));
@@ -226,29 +226,30 @@ impl Reconciler<'_> {
         }
 
         let is_stalled = progress.is_partial() && since.elapsed() >= PATIENCE;
-        let only_placed = is_stalled.then_some(OnlyPlaced { has_sub_groups: !group.fields.size.sub_groups.is_empty() });
+        let only_scheduled =
+            is_stalled.then_some(OnlyScheduled { has_sub_groups: !group.fields.size.sub_groups.is_empty() });
         let chain = request.chain;
-        let wanted = self.admitter.draw_up(GangRequest { only_placed, ..request }, search).await?;
+        let wanted = self.admitter.plan_group(GangRequest { only_scheduled, ..request }, search).await?;
         if progress.is_new && (!wanted.awaits_pods || self.has_other_group(chain)) {
             return self.release_empty(cluster, group, "no pod will join it", state).await;
         }
         for warning in &wanted.warnings {
             writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
         }
-        let stored_queue = inventory.check_queue(Scheduler::Volcano, group.fields.queue_name(), search).await;
-        let stops_volcano =
-            progress.placed == 0 && matches!(stored_queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
-        // Volcano says nothing of a queue that was closed on a waiting gang.
+        let stored_queue = inventory.check_queue(self.format.scheduler, group.fields.queue_name(), search).await;
+        let stops_scheduler =
+            progress.scheduled == 0 && matches!(stored_queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
+        // The scheduler may say nothing of a queue that was closed on a waiting gang.
         if let Err(GroupError::Queue(fault @ (QueueFault::NotOpen(..) | QueueFault::Missing(_)))) = stored_queue
             && progress.waiting > 0
         {
             writer.events.warning(&group.namespace, chain, "QueueUnusable", format!("Its pods wait: {fault}"));
         }
         match upkeep(&group.fields, &wanted.fields, progress, is_stalled, &state.asked) {
-            step if stops_volcano || step == Upkeep::Requeue => {
-                if !writer.has_placed_pod(group).await? {
-                    let why = if stops_volcano { "its queue has children" } else { "its queue has changed" };
-                    // The next look makes it anew, once the new queue can take it.
+            step if stops_scheduler || step == Upkeep::Requeue => {
+                if !writer.has_scheduled_pod(group).await? {
+                    let why = if stops_scheduler { "its queue has children" } else { "its queue has changed" };
+                    // The next reconcile makes it anew, once the new queue can take it.
                     writer.release(Some(cluster), group, why).await?;
                 }
             }
@@ -282,11 +283,11 @@ impl Reconciler<'_> {
     }
 
     /// Groups whose cluster is gone. Only the API server's own word proves that.
-    async fn release_orphans(&self, place: &Place) -> Result<(), ApiError> {
-        let clusters = &self.admitter.inventory.clusters;
-        for group in self.members.groups(place).filter(|group| !group.is_deleting) {
+    async fn release_orphans(&self, objects: &ClusterObjects) -> Result<(), ApiError> {
+        let clusters = self.admitter.inventory.clusters();
+        for group in objects.groups.iter().filter(|group| !group.is_deleting) {
             let Manager::Us(owner) = &group.manager else { continue };
-            let owner = ObjectRef { namespace: &place.0, name: &owner.name, uid: &owner.uid };
+            let owner = ObjectRef { namespace: &group.namespace, name: &owner.name, uid: &owner.uid };
             if clusters.cached(owner).is_none()
                 && clusters.read_live(owner).await?.is_none()
                 && clusters.is_served(Instant::now() + RETRY_AFTER).await?
@@ -298,20 +299,22 @@ impl Reconciler<'_> {
     }
 
     /// The cluster's heads and workers.
-    fn peers(&self, place: &Place, cluster: &Parent, group: &str) -> Vec<Peer<'_>> {
-        let peer = |pod| {
-            let link = Pod::link(pod, &self.admitter.inventory.settings)?;
+    fn peers<'p>(&self, pods: &'p [Arc<Pod>], cluster: &Parent, group: &str) -> Vec<Peer<'p>> {
+        let peer = |pod: &'p Arc<Pod>| {
+            let link = pod.link(&self.admitter.inventory.settings)?;
             let of_another =
-                matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::Cluster || *uid != *cluster.uid);
-            let is_member = pod.metadata.annotations.value(names::GROUP_NAME) == Some(group);
-            let peer = Peer { pod, role: pod.role(link), is_member, task: pod.task() };
+                matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::CLUSTER || *uid != *cluster.uid);
+            let is_member = self.format.group_of(pod) == Some(group);
+            let peer = Peer { pod, role: pod.role(link), is_member, task: self.format.task_of(pod) };
             (peer.role.is_node() && !of_another).then_some(peer)
         };
-        self.members.pods(place).filter_map(peer).collect()
+        pods.iter().filter_map(peer).collect()
     }
 }
 
 fn progress_of(peers: &[Peer<'_>], state: &GangState) -> Progress {
-    let count = |is_placed: bool| peers.iter().filter(|peer| peer.is_member && peer.pod.is_placed == is_placed).count();
-    Progress { placed: count(true), waiting: count(false), is_new: !state.has_had_member }
+    let count = |is_scheduled: bool| {
+        peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled == is_scheduled).count()
+    };
+    Progress { scheduled: count(true), waiting: count(false), is_new: !state.has_had_member }
 }

@@ -1,49 +1,46 @@
-//! Reads from the caches' journals which clusters want a look.
+//! Reads from the caches' journals which clusters need reconciling.
 
 use std::{collections::HashSet, sync::Arc};
 
 use tokio::time::Instant;
 
 use super::{
-    creation::may_be_sent_to_volcano,
-    members::{Members, Place, Touched},
+    creation::may_be_sent_to,
+    members::{ClusterKey, Members, Touched},
 };
 use crate::{
-    model::{
-        key_source::KeySource,
-        names,
-        parent::{Parent, ParentKind},
-        string_map::StringMapExt,
-    },
-    sources::{inventory::Inventory, kube::changes::Journal},
+    model::{KeySource, Parent, ParentKind, Scheduler, StringMapExt, names},
+    sources::{inventory::Inventory, kube::Journal},
 };
 
 #[derive(Default)]
 pub struct Concerned {
-    pub changed: Vec<Place>,
+    pub changed: Vec<ClusterKey>,
     /// These can wait for those that have changed.
-    pub backlog: Vec<Place>,
-    /// Those whose spec must be read, since only that says whether a template names Volcano.
-    pub unread: Vec<Place>,
+    pub backlog: Vec<ClusterKey>,
+    /// Those whose spec must be read, since only that says whether a template names the scheduler.
+    pub unread: Vec<ClusterKey>,
     pub every_gang: bool,
 }
 
 pub struct Triggers<'a> {
     inventory: &'a Inventory,
     clusters: Arc<Journal<Parent>>,
-    above: [Arc<Journal<Parent>>; 3],
+    scheduler: Scheduler,
+    above: Vec<Arc<Journal<Parent>>>,
     namespaces: Arc<Journal<KeySource>>,
     /// Of the policies, the queues and the RuntimeClasses.
     versions: [Option<u64>; 3],
 }
 
 impl<'a> Triggers<'a> {
-    pub fn new(inventory: &'a Inventory) -> Self {
-        let above = [ParentKind::Job, ParentKind::Service, ParentKind::CronJob];
+    pub fn new(inventory: &'a Inventory, scheduler: Scheduler) -> Self {
+        let above = ParentKind::all().filter(|kind| !kind.is_cluster());
         Self {
             inventory,
-            clusters: inventory.clusters.journal(),
-            above: above.map(|kind| inventory.parents(kind).journal()),
+            scheduler,
+            clusters: inventory.clusters().journal(),
+            above: above.map(|kind| inventory.parents(kind).journal()).collect(),
             namespaces: inventory.namespaces.journal(),
             versions: [None; 3],
         }
@@ -56,15 +53,15 @@ impl<'a> Triggers<'a> {
         let clusters = self.clusters.take();
         let is_resync = clusters.is_none() || matches!(touched, Touched::All);
         match touched {
-            Touched::Some(places) => concerned.changed = places,
+            Touched::Some(keys) => concerned.changed = keys,
             Touched::All => concerned.backlog.extend(members.clusters()),
         }
         for [old, new] in clusters.into_iter().flatten() {
             let version = |cluster: &Arc<Parent>| (cluster.uid.clone(), cluster.generation);
             if old.as_ref().map(version) != new.as_ref().map(version) {
-                concerned.unread.extend(new.as_deref().map(place_of));
+                concerned.unread.extend(new.as_deref().map(cluster_key));
             }
-            concerned.changed.extend(old.or(new).as_deref().map(place_of));
+            concerned.changed.extend(old.or(new).as_deref().map(cluster_key));
         }
 
         // The namespaces where a cluster with no gang may now ask for one.
@@ -85,8 +82,11 @@ impl<'a> Triggers<'a> {
         concerned.every_gang |= namespaces.is_none();
         relabelled.extend(namespaces.into_iter().flatten().filter_map(|[old, new]| Some(old.and(new)?.name.clone())));
 
-        let versions =
-            [inventory.policies.stored.version(), inventory.queues.version(), inventory.runtime_classes.version()];
+        let versions = [
+            inventory.policies.stored.version(),
+            inventory.of(self.scheduler).queues.version(),
+            inventory.runtime_classes.version(),
+        ];
         let earlier = std::mem::replace(&mut self.versions, versions);
         let has_new_policies = earlier.first() != versions.first();
         concerned.every_gang |= is_resync || earlier != versions;
@@ -94,22 +94,22 @@ impl<'a> Triggers<'a> {
             return concerned;
         }
         let (policies, _) = inventory.policies.current(Instant::now()).await;
-        for cluster in inventory.clusters.snapshot().unwrap_or_default() {
-            let place = place_of(&cluster);
+        for cluster in inventory.clusters().snapshot().unwrap_or_default() {
+            let key = cluster_key(&cluster);
             // A cluster that has its pods shows by them whether it has a gang.
-            if is_resync && members.pods(&place).nth(1).is_none() {
-                concerned.unread.push(place.clone());
+            if is_resync && !members.has_several_pods(&key) {
+                concerned.unread.push(key.clone());
             }
-            let is_asked =
-                has_new_policies && may_be_sent_to_volcano(inventory, std::slice::from_ref(&cluster), &policies);
+            let is_asked = has_new_policies
+                && may_be_sent_to(self.scheduler, inventory, std::slice::from_ref(&cluster), &policies);
             if is_resync || is_asked || relabelled.contains(&cluster.namespace) {
-                concerned.backlog.push(place);
+                concerned.backlog.push(key);
             }
         }
         concerned
     }
 }
 
-fn place_of(cluster: &Parent) -> Place {
+fn cluster_key(cluster: &Parent) -> ClusterKey {
     (cluster.namespace.clone(), cluster.name.clone())
 }

@@ -17,7 +17,7 @@ fn set_bundle(plane: &Plane, bundle: Value) {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn replicas_share_one_ca_and_mend_the_secret_and_the_bundle() {
+fn replicas_share_one_ca_and_repair_the_secret_and_the_bundle() {
     let plane = Plane::start();
     plane.install(&["failurePolicy=Fail"]);
     set_bundle(&plane, Value::Null);
@@ -48,7 +48,7 @@ fn replicas_share_one_ca_and_mend_the_secret_and_the_bundle() {
 
     let before = signer();
     set_bundle(&plane, Value::Null);
-    until_eq("the bundle to be mended", cas, 1);
+    until_eq("the bundle to be fixed", cas, 1);
     plane.await_calls();
     assert_eq!(signer(), before);
 }

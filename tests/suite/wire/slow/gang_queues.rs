@@ -8,7 +8,7 @@ const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_pod_whose_group_cannot_be_made_waits_for_it_and_gets_it_once_that_is_mended() {
+fn a_pod_whose_group_cannot_be_made_waits_for_it_and_gets_it_once_that_is_fixed() {
     let plane = Plane::bare();
     plane.install_crds(&[("ray.io/v1", "RayCluster"), ("ray.io/v1", "RayJob")]);
     let (server, proxy) = plane.proxied_webhook(&[]);

@@ -72,7 +72,8 @@ fn neither_the_selector_of_aks_nor_the_published_ca_conflicts_with_an_upgrade() 
 
         let added = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
         for hook in configuration["webhooks"].as_array_mut().unwrap() {
-            hook["namespaceSelector"]["matchExpressions"].as_array_mut().unwrap().push(added.clone());
+            let own = hook["namespaceSelector"]["matchExpressions"].as_array().cloned().unwrap_or_default();
+            hook["namespaceSelector"]["matchExpressions"] = own.into_iter().chain([added.clone()]).collect();
         }
         plane.call("PUT", &format!("{}?fieldManager=admissionsenforcer", path(&configuration)), &configuration).ok();
         let first_hook = || plane.get(&mutating_configuration())["webhooks"][0].take();

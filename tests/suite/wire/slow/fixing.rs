@@ -18,7 +18,7 @@ fn state_of(explanation: &Value, key: &str) -> String {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn pods_made_while_the_webhook_was_down_are_found_explained_and_mended() {
+fn pods_made_while_the_webhook_was_down_are_found_explained_and_fixed() {
     let plane = Plane::start();
     plane.install(&["failurePolicy=Ignore"]);
     let mut server = plane.serve(&plane.url, &[]);

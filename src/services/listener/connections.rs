@@ -13,13 +13,13 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::sources::health::metrics::METRICS;
+use crate::sources::health::METRICS;
 
-pub struct Roster {
+pub struct Connections {
     limit: usize,
     /// Orders arrivals and requests.
     clock: AtomicU64,
-    seats: Mutex<HashMap<u64, Arc<Usage>>>,
+    slots: Mutex<HashMap<u64, Arc<Usage>>>,
 }
 
 struct Usage {
@@ -28,44 +28,44 @@ struct Usage {
     evicted: CancellationToken,
 }
 
-pub struct Seat {
-    roster: Arc<Roster>,
+pub struct Slot {
+    connections: Arc<Connections>,
     arrival: u64,
     usage: Arc<Usage>,
 }
 
-impl Roster {
+impl Connections {
     pub fn new(limit: usize) -> Self {
-        Self { limit, clock: AtomicU64::new(0), seats: Mutex::default() }
+        Self { limit, clock: AtomicU64::new(0), slots: Mutex::default() }
     }
 
-    pub fn admit(self: &Arc<Self>) -> Seat {
-        if self.seats.lock().len() >= self.limit {
+    pub fn admit(self: &Arc<Self>) -> Slot {
+        if self.slots.lock().len() >= self.limit {
             self.evict_one();
         }
         let arrival = self.clock.fetch_add(1, Relaxed);
         let usage = Arc::new(Usage { last: AtomicU64::new(arrival), evicted: CancellationToken::new() });
-        self.seats.lock().insert(arrival, Arc::clone(&usage));
-        Seat { roster: Arc::clone(self), arrival, usage }
+        self.slots.lock().insert(arrival, Arc::clone(&usage));
+        Slot { connections: Arc::clone(self), arrival, usage }
     }
 
     /// Closes the connection that has gone longest without a new request. While many have never
     /// sent one, it is one of those, which spares the API server's idle connections.
     pub fn evict_one(&self) {
-        let mut seats = self.seats.lock();
-        let last_uses = || seats.iter().map(|(arrival, usage)| (usage.last.load(Relaxed), *arrival));
+        let mut slots = self.slots.lock();
+        let last_uses = || slots.iter().map(|(arrival, usage)| (usage.last.load(Relaxed), *arrival));
         let unused = || last_uses().filter(|(last, arrival)| last == arrival);
-        let stalest = if unused().count() > seats.len() / 2 { unused().min() } else { last_uses().min() };
-        if let Some(usage) = stalest.and_then(|(_, arrival)| seats.remove(&arrival)) {
-            METRICS.rejected_request("too_many_connections");
+        let stalest = if unused().count() > slots.len() / 2 { unused().min() } else { last_uses().min() };
+        if let Some(usage) = stalest.and_then(|(_, arrival)| slots.remove(&arrival)) {
+            METRICS.rejected_requests.count("too_many_connections");
             usage.evicted.cancel();
         }
     }
 }
 
-impl Seat {
+impl Slot {
     pub fn touch(&self) {
-        self.usage.last.store(self.roster.clock.fetch_add(1, Relaxed), Relaxed);
+        self.usage.last.store(self.connections.clock.fetch_add(1, Relaxed), Relaxed);
     }
 
     pub async fn until_evicted(&self, work: impl Future<Output = ()>) {
@@ -81,9 +81,9 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Slot {
     fn drop(&mut self) {
-        self.roster.seats.lock().remove(&self.arrival);
+        self.connections.slots.lock().remove(&self.arrival);
     }
 }
 
@@ -92,12 +92,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_roster_closes_the_stalest_connection() {
-        let roster = Arc::new(Roster::new(2));
-        let busy = roster.admit();
-        let idle = roster.admit();
+    fn a_full_table_closes_the_stalest_connection() {
+        let connections = Arc::new(Connections::new(2));
+        let busy = connections.admit();
+        let idle = connections.admit();
         busy.touch();
-        let new = roster.admit();
-        assert_eq!([&busy, &idle, &new].map(|seat| seat.usage.evicted.is_cancelled()), [false, true, false]);
+        let new = connections.admit();
+        assert_eq!([&busy, &idle, &new].map(|slot| slot.usage.evicted.is_cancelled()), [false, true, false]);
     }
 }

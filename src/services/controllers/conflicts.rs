@@ -8,13 +8,14 @@ use std::{
 
 use tokio::time::Instant;
 
-use crate::decide::keys::drift::Drift;
+use crate::decide::keys::Drift;
+
 /// Of the same change to one pod.
 const WRITE_LIMIT: u32 = 3;
-pub const TRUCE: Duration = Duration::from_secs(300);
+pub const CONFLICT_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub struct Contests(HashMap<String, Written>);
+pub struct WriteConflicts(HashMap<String, Written>);
 
 struct Written {
     /// Each key with the value that it was given.
@@ -23,9 +24,9 @@ struct Written {
     last: Instant,
 }
 
-impl Contests {
+impl WriteConflicts {
     pub fn forget_old(&mut self) {
-        self.0.retain(|_, written| written.last.elapsed() < TRUCE);
+        self.0.retain(|_, written| written.last.elapsed() < CONFLICT_PAUSE);
     }
 
     pub fn is_paused(&self, uid: &str, drift: &Drift) -> bool {

@@ -1,0 +1,160 @@
+//! Puts a pod in its gang: which PodGroup it joins, and the keys that say so.
+
+use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, interface::default_task};
+use crate::{
+    decide::{
+        context::{Context, GroupLookup, Installed, Obstacle},
+        keys::{Edit, Source},
+        policy::EnforcedPolicies,
+    },
+    model::{
+        Field, Link, Manager, Parent, ParentKind, Pod, PodGroup, RayOwner, StringMapExt, chain,
+        expected_pods::UNKNOWN_UID, names, pod_group,
+    },
+};
+
+/// The name of the group that raystamp would make for this pod's cluster, or why it makes none.
+pub fn our_group(context: &Context<'_>) -> Result<String, NoGang> {
+    let owner_uid = match context.link {
+        Link::Owner { kind: ParentKind::CLUSTER, uid, .. } if !uid.is_empty() => Some(uid),
+        _ => None,
+    };
+    let is_unread = context.failed_look_ups().any(Obstacle::is_error);
+    let uid = match context.cluster() {
+        None => owner_uid.filter(|_| is_unread).ok_or(NoGang::ClusterNotFound),
+        Some(cluster) if cluster.kind == ParentKind::LEGACY_CLUSTER => Err(NoGang::LegacyCluster),
+        // A cluster from a file may have no uid.
+        Some(cluster) if cluster.uid.is_empty() => owner_uid.ok_or(NoGang::NoUid),
+        Some(cluster) => Ok(&*cluster.uid),
+    }?;
+    context.settings.pod_groups.then(|| pod_group::name_for(uid)).ok_or(NoGang::PodGroupsOff)
+}
+
+pub fn is_our_group(name: &str, context: &Context<'_>) -> bool {
+    our_group(context).is_ok_and(|ours| ours == name)
+}
+
+/// The PodGroups to look for, best first.
+pub fn candidates(format: &GroupFormat, pod: &Pod, context: &Context<'_>) -> Vec<String> {
+    if let Some(own) = pod.metadata.annotations.filled(format.group_key) {
+        return vec![own.to_owned()];
+    }
+    let cluster = context.cluster();
+    let named = cluster.and_then(|cluster| cluster.annotations.filled(format.group_key));
+    let kuberay_groups = kuberay_groups(cluster, context.link.cluster_name());
+    named.map(str::to_owned).into_iter().chain(kuberay_groups).chain(our_group(context)).collect()
+}
+
+/// The names that KubeRay would give to a group for this cluster. Its name is known even where it wasn't found.
+pub fn kuberay_groups<'a>(cluster: Option<&'a Parent>, name: Option<&'a str>) -> impl Iterator<Item = String> {
+    let ray_job = cluster.and_then(|cluster| cluster.owner.as_ref()).filter(|owner| owner.kind == ParentKind::JOB);
+    ray_job.map(|job| &*job.name).into_iter().chain(name).map(|name| format!("ray-{name}-pg"))
+}
+
+/// Whether a candidate that exists is one for this pod. KubeRay gives the same name to the groups of a RayJob and of a
+/// RayCluster that share a name, and to those of an object and of its successor.
+pub fn may_join(format: &GroupFormat, pod: &Pod, context: &Context<'_>, group: &PodGroup) -> bool {
+    let mut holders =
+        std::iter::once(&pod.metadata.annotations).chain(context.cluster().map(|cluster| &cluster.annotations));
+    let is_named = holders.any(|annotations| annotations.value(format.group_key) == Some(&group.name));
+    let is_of_chain = |owner: &Option<RayOwner>| {
+        let Some(owner) = owner else { return false };
+        // Objects from files may have no uid.
+        let is = |kind: ParentKind, name: &str, uid: &str| {
+            kind == owner.kind && *name == *owner.name && (*uid == *owner.uid || matches!(uid, "" | UNKNOWN_UID))
+        };
+        matches!(context.link, Link::Owner { kind, name, uid } if is(kind, name, uid))
+            || context
+                .chain
+                .iter()
+                .any(|parent| is(parent.kind, &parent.name, &parent.uid) || parent.owner.as_ref() == Some(owner))
+    };
+    !group.is_deleting && (is_named || is_our_group(&group.name, context) || group.owners.iter().all(is_of_chain))
+}
+
+/// The pod's gang, and the edits that put it there. They stand or fall together.
+pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedPolicies) -> (Gang<'a>, Vec<Edit<'a>>) {
+    let (scheduler, move_to) = match choice::for_pod(pod, context, policies) {
+        Choice::Gang(scheduler, move_to) => (scheduler, move_to),
+        Choice::Neither(reason) => {
+            return (Gang { scheduler: None, membership: Membership::NotRequested(reason), move_to: None }, Vec::new());
+        }
+    };
+    let backend = backend(scheduler);
+    let mut edits = Vec::new();
+    let queue = backend.queue_label.and_then(|key| {
+        let own = pod.metadata.labels.filled(key);
+        let from_chain = || Some(chain::find(&context.chain, Field::Label, key)?.0);
+        let queue = policies.queue(scheduler).map(|(queue, _)| queue).or(own).or_else(from_chain)?;
+        edits.extend((own != Some(queue)).then(|| Edit::new(Field::Label, key, queue, Source::Gang)));
+        Some(queue)
+    });
+    let membership = match (context.installed, &backend.groups) {
+        // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
+        (Installed::Unknown, _) if move_to.is_some() => Membership::NoGroup(NoGang::InstallationUnknown),
+        (Installed::No, _) => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
+        (_, Some(format)) => membership(format, pod, context, policies, move_to.is_some()),
+        (_, None) => Membership::LeftToScheduler((backend.owners_queue)(&context.chain).or(queue)),
+    };
+    let mut gang = Gang { scheduler: Some(scheduler), membership, move_to };
+    if matches!(gang.membership, Membership::NoGroup(_)) {
+        edits.clear();
+        if gang.move_to.take().is_some() {
+            return (gang, edits);
+        }
+    }
+    if let Some(format) = &backend.groups {
+        edits.extend(member_keys(format, pod, context, gang.group()));
+    }
+    (gang, edits)
+}
+
+fn membership<'a>(
+    format: &GroupFormat,
+    pod: &'a Pod,
+    context: &'a Context<'a>,
+    policies: &EnforcedPolicies,
+    is_moved: bool,
+) -> Membership<'a> {
+    // A pod that already names our group is our own output.
+    let own = format.group_of(pod).filter(|name| !is_our_group(name, context));
+    // No group is made, or put in a queue, on a guess.
+    let is_guess = context.failed_look_ups().any(Obstacle::is_error) || !policies.knows_queue(format.scheduler);
+    match (own, &context.group) {
+        (Some(_), GroupLookup::None) if is_moved => Membership::NoGroup(NoGang::NamedGroupMissing),
+        (Some(name), _) => Membership::Own(name),
+        (None, GroupLookup::Found(group)) => {
+            let is_free =
+                matches!(group.manager, Manager::Scheduler(_)) && !group.status.has_started && !pod.is_scheduled;
+            if is_free && is_our_group(&group.name, context) && !is_guess {
+                Membership::Adopt(&group.name)
+            } else {
+                Membership::Join(&group.name)
+            }
+        }
+        (None, GroupLookup::None) if !is_guess => {
+            our_group(context).map_or_else(Membership::NoGroup, Membership::Create)
+        }
+        (None, _) => our_group(context).map_or_else(Membership::NoGroup, Membership::Wait),
+    }
+}
+
+fn member_keys<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>, group: Option<&str>) -> Vec<Edit<'a>> {
+    let mut edits = Vec::new();
+    if let (None, Some(name)) = (format.group_of(pod), group) {
+        edits.push(Edit::new(Field::Annotation, format.group_key, name.to_owned(), Source::Gang));
+    }
+    if let (None, Some(task)) = (format.task_of(pod), derived_task(pod, context)) {
+        edits.push(Edit::new(format.task_fields.0, format.task_key, task, Source::Gang));
+    }
+    // The controller watches pods by label, and would release a group whose members it can't see.
+    let is_watched = context.settings.watched_labels().any(|key| pod.metadata.labels.contains_key(key));
+    if !is_watched && group.is_some_and(|name| is_our_group(name, context)) {
+        edits.push(Edit::new(Field::Label, names::GANG_MEMBER, "true", Source::Record));
+    }
+    edits
+}
+
+pub fn derived_task<'a>(pod: &'a Pod, context: &Context<'_>) -> Option<&'a str> {
+    pod.group(context.role).map(|group| default_task(context.role, group))
+}

@@ -1,0 +1,51 @@
+//! Volcano. A pod names its PodGroup and its task in annotations, and raystamp makes the group.
+
+mod keys;
+mod pod_group;
+mod queue;
+mod reasons;
+mod settings;
+
+use serde_json::json;
+
+use super::{
+    GroupFormat,
+    interface::{Backend, SizeFields},
+};
+use crate::model::{Field, Resource, Scheduler};
+
+const DEFAULT_QUEUE: &str = "default";
+
+pub static BACKEND: Backend = Backend {
+    scheduler_names: |settings| settings.volcano_schedulers.iter().map(String::as_str).collect(),
+    label_value: "volcano",
+    queues: &Resource::cluster_wide("Queue", "queues.scheduling.volcano.sh", &["v1beta1"]),
+    read_queue: queue::read,
+    queue_label: None,
+    owners_queue: |_| None,
+    groups: Some(GroupFormat {
+        scheduler: Scheduler::Volcano,
+        resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.volcano.sh", &["v1beta1"]),
+        default_queue: DEFAULT_QUEUE,
+        group_key: keys::GROUP_NAME,
+        task_key: keys::TASK_SPEC,
+        task_fields: (Field::Annotation, Field::Label),
+        min_member_key: keys::MIN_MEMBER,
+        reads_key: |key| key.contains("volcano.sh/"),
+        is_setting: |key| {
+            keys::GROUP_KEYS.contains(&key) || [keys::TOPOLOGY_MODE, keys::TOPOLOGY_TIER_ANNOTATION].contains(&key)
+        },
+        read_settings: settings::read,
+        write_fields: pod_group::write,
+        size_fields: SizeFields {
+            members: "minMember",
+            tasks: "minTaskMember",
+            resources: "minResources",
+            sub_groups: "subGroupPolicy",
+        },
+        initial_status: || json!({"phase": "Pending"}),
+        read_group: pod_group::read,
+        read_usage: queue::read_usage,
+        why_pending: reasons::find,
+    }),
+};

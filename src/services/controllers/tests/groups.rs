@@ -1,0 +1,74 @@
+use super::*;
+use crate::services::controllers::work_queue::Requeue;
+
+fn gang(name: &str, workers: u32) -> Value {
+    let metadata = json!({"name": name, "generation": workers, "labels": {"ray.io/scheduler-name": "volcano"}});
+    let spec = json!({"headGroupSpec": {}, "workerGroupSpecs": [{"groupName": "g", "replicas": workers}]});
+    json!({"apiVersion": "ray.io/v1", "metadata": metadata, "spec": spec})
+}
+
+async fn start(names: &[&str], fault: Option<Fault>) -> Scene {
+    let mut cluster = Cluster { fault, ..Cluster::default() };
+    names.iter().for_each(|name| drop(cluster.put(CLUSTERS, gang(name, 2))));
+    Scene::start(cluster).await
+}
+
+fn min_member(cluster: &Cluster, name: &str) -> Option<u64> {
+    cluster.get(GROUPS, &format!("podgroup-uid-{name}"))?["spec"]["minMember"].as_u64()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_is_made_ahead_of_its_pods_follows_the_spec_and_goes_once_it_has_been_idle() {
+    let scene = start(&["c"], None).await;
+    assert_eq!(min_member(&*scene.after(2).await, "c"), Some(3));
+    scene.cluster.lock().put(CLUSTERS, gang("c", 4));
+    assert_eq!(min_member(&*scene.after(590).await, "c"), Some(5));
+    assert_eq!(min_member(&*scene.after(20).await, "c"), None);
+    assert_eq!(min_member(&*scene.after(60).await, "c"), None);
+    assert_eq!(["POST", "PATCH", "DELETE"].map(|method| scene.times_of(method, "podgroups").len()), [1, 1, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_fails_is_tried_again_ever_more_slowly_until_it_works() {
+    let scene = start(
+        &["c"],
+        Some(|line, _| (line.starts_with("POST") && line.contains("podgroups")).then(|| Answer::status(500))),
+    )
+    .await;
+    scene.after(30).await.fault = None;
+    let tries = scene.times_of("POST", "podgroups");
+    let pauses: Vec<u64> = tries.windows(2).map(|pair| (pair[1] - pair[0]).as_secs()).collect();
+    assert_eq!(pauses, [0, 0, 1, 2, 4, 8, 8]);
+    assert_eq!(min_member(&*scene.after(9).await, "c"), Some(3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_call_delays_one_gang() {
+    let scene = start(
+        &["slow"],
+        Some(|_, body| (body["metadata"]["name"] == "podgroup-uid-slow").then(|| Answer::status(500).lasting(14))),
+    )
+    .await;
+    scene.after(2).await.put(CLUSTERS, gang("c", 2));
+    assert_eq!(min_member(&*scene.after(2).await, "c"), Some(3));
+    assert_eq!(scene.times_of("POST", "podgroups").len(), 2, "the slow call is still under way");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_gang_goes_before_the_backlog_of_a_new_leader() {
+    let names: Vec<String> = (0..600).map(|number| format!("a{number}")).collect();
+    let scene = start(&names.iter().map(String::as_str).collect::<Vec<_>>(), None).await;
+    scene.after(1).await.put(CLUSTERS, gang("c", 2));
+    assert_eq!(min_member(&*scene.after(2).await, "c"), Some(3));
+    assert!(scene.times_of("POST", "podgroups").len() < 500);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_comes_back_at_the_resync_with_no_wake_up() {
+    let mut queue = crate::services::controllers::work_queue::WorkQueue::new();
+    queue.add("a");
+    let key = queue.next().await;
+    let finished = Instant::now();
+    queue.finish(key, Requeue::AtResync);
+    assert_eq!((queue.next().await, finished.elapsed().as_secs()), ("a", 300));
+}

@@ -1,0 +1,106 @@
+//! Hands out keys to reconcile, on kube's scheduler: each key to one worker at a time, and a key that failed after a
+//! pause. kube's `Controller` would do this too, but only for the objects of its own watcher.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    hash::Hash,
+    pin::Pin,
+    time::Duration,
+};
+
+use futures::{
+    StreamExt,
+    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
+};
+use kube::runtime::scheduler::{ScheduleRequest, Scheduler, scheduler};
+use tokio::time::Instant;
+
+use crate::sources::kube::Backoff;
+
+const CONCURRENCY: usize = 8;
+/// A lost wake-up heals within this time.
+pub const RESYNC: Duration = Duration::from_secs(300);
+
+/// When a key is reconciled again, unless it is added before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Requeue {
+    Never,
+    AtResync,
+    At(Instant),
+    /// After a pause that doubles with each failure. Adding the key doesn't cut that short.
+    WithBackoff,
+}
+
+pub struct WorkQueue<K> {
+    requests: UnboundedSender<ScheduleRequest<K>>,
+    due: Pin<Box<Scheduler<K, UnboundedReceiver<ScheduleRequest<K>>>>>,
+    /// These get at most half of the workers, and only while no other key is due.
+    backlog: BTreeSet<K>,
+    running: HashSet<K>,
+    /// Each with the end of its pause.
+    failing: HashMap<K, (Backoff, Instant)>,
+}
+
+impl<K: Clone + Hash + Ord> WorkQueue<K> {
+    pub fn new() -> Self {
+        let (requests, receiver) = mpsc::unbounded();
+        Self {
+            requests,
+            due: Box::pin(scheduler(receiver)),
+            backlog: BTreeSet::new(),
+            running: HashSet::new(),
+            failing: HashMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, key: K) {
+        self.add_at(key, Instant::now());
+    }
+
+    /// For a key that can wait for those with news.
+    pub fn add_to_backlog(&mut self, key: K) {
+        if self.running.contains(&key) || self.failing.contains_key(&key) {
+            self.add(key);
+        } else {
+            self.backlog.insert(key);
+        }
+    }
+
+    /// The caller must give the key back to `finish`. No key is lost if this future is dropped.
+    pub async fn next(&mut self) -> K {
+        let Self { due, backlog, running, .. } = self;
+        let has_room = running.len() < CONCURRENCY;
+        let mut due = due.as_mut().hold_unless(|key| has_room && !running.contains(key));
+        let key = tokio::select! {
+            biased;
+            Some(key) = due.next() => key,
+            Some(key) = async { tokio::task::yield_now().await; backlog.first().cloned() }, if running.len() < CONCURRENCY / 2 => key,
+            else => std::future::pending().await,
+        };
+        self.backlog.remove(&key);
+        self.running.insert(key.clone());
+        key
+    }
+
+    pub fn finish(&mut self, key: K, requeue: Requeue) {
+        self.running.remove(&key);
+        let earlier = self.failing.remove(&key);
+        match requeue {
+            Requeue::Never => {}
+            Requeue::AtResync => self.add_at(key, Instant::now() + RESYNC),
+            Requeue::At(time) => self.add_at(key, time.min(Instant::now() + RESYNC)),
+            Requeue::WithBackoff => {
+                let mut backoff = earlier.map(|(backoff, _)| backoff).unwrap_or_default();
+                let time = Instant::now() + backoff.next_pause();
+                self.failing.insert(key.clone(), (backoff, time));
+                self.add(key);
+            }
+        }
+    }
+
+    fn add_at(&mut self, key: K, time: Instant) {
+        let run_at = self.failing.get(&key).map_or(time, |(_, end)| time.max(*end));
+        // The receiver lives as long as `self`.
+        let _ = self.requests.unbounded_send(ScheduleRequest { message: key, run_at });
+    }
+}

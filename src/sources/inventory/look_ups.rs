@@ -1,0 +1,225 @@
+//! Looks up a pod's context: its chain, its Namespace, its policies and its PodGroup.
+
+use std::sync::Arc;
+
+use super::{Inventory, Search, Store, search::first_of};
+use crate::{
+    decide::{
+        context::{Context, FailedRead, GroupLookup, Installed, Obstacle},
+        gang::{self, GroupFormat, placement},
+        policy::{MatchedPolicies, PodFacts, Policy, PolicySet},
+    },
+    model::{
+        Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, Scheduler, Selector, chain,
+        names,
+    },
+    sources::kube::{ApiError, Found, ObjectRef, Record},
+};
+
+impl Inventory {
+    /// Its chain and its policies. `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
+    pub async fn context<'a>(
+        &'a self,
+        pod: &'a Pod,
+        chain: Option<&[Arc<Parent>]>,
+        search: Search<'_>,
+    ) -> Option<(Context<'a>, MatchedPolicies)> {
+        for link in pod.links(&self.settings) {
+            let (chain, obstacle) = match chain {
+                Some(chain) => (chain.to_vec(), None),
+                None => match self.parent(pod, link, search).await {
+                    Some(Ok(parent)) => self.chain(parent, search).await,
+                    Some(Err(obstacle)) => (Vec::new(), Some(obstacle)),
+                    None => continue,
+                },
+            };
+            let mut context = Context::new(&self.settings, pod, link, chain);
+            context.obstacles.extend(obstacle);
+            let policies = self.select(pod, &mut context, None, search).await;
+            return Some((context, policies));
+        }
+        None
+    }
+
+    async fn find_appwrapper(&self, context: &mut Context<'_>, policies: &MatchedPolicies, search: Search<'_>) {
+        let Some(name) = chain::appwrapper(&context.chain) else { return };
+        let is_read_by =
+            |policies: &[Arc<Policy>]| policies.iter().any(|policy| policy.copies_from(Origin::AppWrapper));
+        let is_enforced = is_read_by(&policies.enforced.applied);
+        if !is_enforced && !is_read_by(&policies.audited) {
+            return;
+        }
+        let places: Vec<_> =
+            self.appwrappers.iter().map(|store| (store, ObjectRef::named(search.namespace, name))).collect();
+        match first_of(&places, if is_enforced { search } else { search.briefly() }, |_| true).await {
+            Ok(found) => context.appwrapper = found,
+            Err(error) => context.obstacles.extend(is_enforced.then(|| read_failed("AppWrapper", name, &error))),
+        }
+    }
+
+    pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<KeySource>, ApiError> {
+        // Files need not declare a namespace.
+        let bare = || Arc::new(KeySource::namespace(Metadata { name: search.namespace.into(), ..Metadata::default() }));
+        Ok(search.find(&self.namespaces, ObjectRef::named("", search.namespace)).await?.unwrap_or_else(bare))
+    }
+
+    /// Selects the pod's policies, and looks up what they read. `known` spares a second look for them.
+    pub async fn select(
+        &self,
+        pod: &Pod,
+        context: &mut Context<'_>,
+        known: Option<Arc<PolicySet>>,
+        search: Search<'_>,
+    ) -> MatchedPolicies {
+        let (policies, error) = match known {
+            Some(known) => (known, None),
+            None => self.policies.current(search.deadline).await,
+        };
+        context.obstacles.extend(error.map(|error| Obstacle::PoliciesUnread(FailedRead::from(&error))));
+        let mut namespace_error = None;
+        if let Some(mode) = policies.namespace_use() {
+            match self.namespace(if mode == PolicyMode::Audit { search.briefly() } else { search }).await {
+                Ok(found) => context.namespace = Some(found),
+                Err(error) => namespace_error = Some(error),
+            }
+        }
+        let selected = policies.select(PodFacts::of(pod, context));
+        let namespace_error = namespace_error.filter(|_| selected.enforced.needs_namespace());
+        context.obstacles.extend(namespace_error.map(|error| read_failed("Namespace", search.namespace, &error)));
+        self.find_appwrapper(context, &selected, search).await;
+        selected
+    }
+
+    /// Whether the webhook's namespaceSelector surely selects the namespace, or surely doesn't.
+    pub async fn is_in_scope(&self, scope: Option<&Selector>, search: Search<'_>) -> Option<bool> {
+        let Some(scope) = scope else { return Some(true) };
+        Some(scope.matches(self.namespace(search).await.ok()?.field(Field::Label)))
+    }
+
+    pub async fn job_is_readable(&self, name: &str, uid: &str, search: Search<'_>) -> Result<(), ApiError> {
+        search.find(&self.jobs, ObjectRef { namespace: search.namespace, name, uid }).await.map(drop)
+    }
+
+    /// Whether the cluster has the scheduler's kinds. If that can't be told now, it is the last definite answer.
+    pub async fn is_installed(&self, scheduler: Scheduler, search: Search<'_>) -> Result<bool, ApiError> {
+        match gang::backend(scheduler).groups {
+            Some(_) => self.of(scheduler).groups.is_served(search.deadline).await,
+            None => self.of(scheduler).queues.is_served(search.deadline).await,
+        }
+    }
+
+    pub async fn look_up_scheduler(&self, scheduler: Scheduler, context: &mut Context<'_>, search: Search<'_>) {
+        context.installed = match self.is_installed(scheduler, search).await {
+            Ok(true) => Installed::Yes,
+            Ok(false) => Installed::No,
+            Err(error) => {
+                context
+                    .obstacles
+                    .push(Obstacle::read_failed(format_args!("whether {} is installed", scheduler.name()), &error));
+                Installed::Unknown
+            }
+        };
+    }
+
+    pub async fn find_group(&self, format: &GroupFormat, pod: &Pod, context: &mut Context<'_>, search: Search<'_>) {
+        let candidates = placement::candidates(format, pod, context);
+        let groups: Vec<_> = candidates
+            .iter()
+            .map(|name| (&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)))
+            .collect();
+        match first_of(&groups, search, |group| placement::may_join(format, pod, context, group)).await {
+            Ok(Some(group)) => context.group = GroupLookup::Found(group),
+            Ok(None) => {}
+            Err(error) => {
+                context.group = GroupLookup::Unavailable;
+                context.obstacles.push(Obstacle::read_failed("its PodGroup", &error));
+            }
+        }
+    }
+
+    /// `nearest` and the Ray objects above it, as far as they could be read.
+    pub async fn chain(&self, nearest: Arc<Parent>, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
+        let mut chain = vec![nearest];
+        while let Some(owner) = chain.last().and_then(|parent| parent.owner.as_ref()) {
+            match self.owner(owner.kind, &owner.name, &owner.uid, search).await {
+                Ok(parent) => chain.push(parent),
+                Err(obstacle) => return (chain, obstacle.is_error().then_some(obstacle)),
+            }
+        }
+        (chain, None)
+    }
+
+    /// `None` for a pod of a Job that has nothing to do with Ray.
+    async fn parent(&self, pod: &Pod, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Obstacle>> {
+        let namespace = search.namespace;
+        Some(match link {
+            Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
+            Link::Label { key, name } => {
+                let wanted = ObjectRef::named(namespace, name);
+                let current = (self.clusters(), wanted);
+                let legacy = (self.parents(ParentKind::LEGACY_CLUSTER), wanted);
+                let places = match key {
+                    names::RAY_CLUSTER => &[current][..],
+                    names::LEGACY_CLUSTER => &[legacy, current],
+                    _ => &[current, legacy],
+                };
+                required(first_of(places, search, |_| true).await, ParentKind::CLUSTER.name(), name)
+            }
+            Link::Job { name, uid } => {
+                match required(self.find_owner(&self.jobs, name, uid, search).await, "Job", name) {
+                    Ok(job) => {
+                        let ray_job = job.ray_job.as_ref()?;
+                        self.owner(ray_job.kind, &ray_job.name, &ray_job.uid, search).await
+                    }
+                    Err(obstacle) if pod.claims_to_be_submitter() => Err(obstacle),
+                    Err(_) => return None,
+                }
+            }
+        })
+    }
+
+    async fn owner(
+        &self,
+        kind: ParentKind,
+        name: &str,
+        uid: &str,
+        search: Search<'_>,
+    ) -> Result<Arc<Parent>, Obstacle> {
+        required(self.find_owner(self.parents(kind), name, uid, search).await, kind.name(), name)
+    }
+
+    /// A uid shows that its sender can read the namespace, so in a cluster an empty one matches nothing.
+    async fn find_owner<T: Record>(&self, store: &Store<T>, name: &str, uid: &str, search: Search<'_>) -> Found<T> {
+        if uid.is_empty() && !self.is_from_files {
+            return Ok(None);
+        }
+        search.find(store, ObjectRef { namespace: search.namespace, name, uid }).await
+    }
+
+    /// Whether the object, or one that it names as an owner, is a stored Ray object or Job with that very uid.
+    pub async fn confirms_uid(&self, kind: Option<ParentKind>, object: &Metadata, search: Search<'_>) -> bool {
+        let owners = object.owner_references.iter();
+        let ray_owner = owners
+            .clone()
+            .find_map(|owner| Some((ParentKind::of(owner.group(), &owner.kind)?, &owner.name, &owner.uid)));
+        for (kind, name, uid) in kind.map(|kind| (kind, &object.name, &object.uid)).into_iter().chain(ray_owner) {
+            if matches!(self.find_owner(self.parents(kind), name, uid, search).await, Ok(Some(_))) {
+                return true;
+            }
+        }
+        match owners.clone().find(|owner| owner.group() == "batch" && &*owner.kind == "Job") {
+            Some(job) => matches!(self.find_owner(&self.jobs, &job.name, &job.uid, search).await, Ok(Some(_))),
+            None => false,
+        }
+    }
+}
+
+fn required<T>(found: Found<T>, kind: &'static str, name: &str) -> Result<Arc<T>, Obstacle> {
+    found
+        .map_err(|error| read_failed(kind, name, &error))?
+        .ok_or_else(|| Obstacle::ParentNotFound { kind, name: name.to_owned() })
+}
+
+fn read_failed(kind: &str, name: &str, error: &ApiError) -> Obstacle {
+    Obstacle::read_failed(format_args!("{kind}/{name}"), error)
+}
