@@ -6,16 +6,13 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use crate::{
-    admit::Admitter,
-    commands::preview::Previewer,
-    decide::admission::{Reply, patch, review},
-    model::{Globs, Incoming, ParentKind, Quantity, Settings},
-    sources::{
-        inventory::{Inventory, ObjectSource, Search},
-        manifests::{self, checks},
-    },
-};
+use crate::admit::Admitter;
+use crate::commands::preview::Previewer;
+use crate::decide::Reply;
+use crate::decide::admission::{patch, review};
+use crate::model::{Globs, Incoming, ParentKind, Quantity, Settings};
+use crate::sources::manifests::{self, checks};
+use crate::sources::{Inventory, ObjectSource, Search};
 
 const OBJECTS: &str = r#"
 {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "c", "uid": "u", "annotations": {"a/b": "1"}, "labels": {"l": "1", "ray.io/scheduler-name": "volcano"}}}

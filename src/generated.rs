@@ -1,7 +1,6 @@
 //! Keeps files that are generated from the code in step with it.
 
-use std::fs;
-use std::path::Path;
+use std::{fs, path::Path};
 
 pub fn assert_current(path: &str, expected: &str) {
     let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);

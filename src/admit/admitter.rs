@@ -1,6 +1,6 @@
 //! What admission works with. It only reads: every write is a controller's.
 
-use crate::sources::{inventory::Inventory, kube::ApiServer, pod_groups::ClusterSpecs};
+use crate::sources::{ApiServer, ClusterSpecs, Inventory};
 
 pub struct Admitter {
     /// `None` when the objects come from files.

@@ -1,27 +1,16 @@
-//! Draws up a cluster's group, and checks that policies can work as they are written.
+//! Plans a cluster's group, and checks that policies can work as they are written.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use futures::future::join_all;
 
 use super::Admitter;
-use crate::{
-    decide::{
-        gang::{GangFacts, GroupFormat, GroupSpec, OnlyScheduled, Peer},
-        policy::{Policy, PolicySet, rules::NO_CREATOR},
-    },
-    model::{ClusterSpec, Parent, Schedule, Scheduler, syntax},
-    sources::{
-        inventory::Search,
-        kube::ObjectRef,
-        pod_groups::{GroupError, queues::unless_forbidden},
-    },
-};
+use crate::decide::{GangFacts, GroupFormat, GroupSpec, NO_CREATOR, OnlyScheduled, Peer, Policy, PolicySet};
+use crate::model::{ClusterSpec, Parent, Schedule, Scheduler, syntax};
+use crate::sources::{GroupError, ObjectRef, Search, pod_groups::queues::unless_forbidden};
 
-/// A cluster whose group is to be drawn up.
+/// A cluster whose group is to be planned.
 pub struct GangRequest<'a> {
     pub format: &'a GroupFormat,
     /// The cluster first.

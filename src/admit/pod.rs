@@ -5,23 +5,19 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::{Admitter, GangRequest};
-use crate::{
-    decide::{
-        admission::PodReport,
-        context::{Context, GroupLookup, Installed, Obstacle},
-        gang::{self, Choice, GroupFormat, GroupSpec, Membership, Peer, Unapplied, choice, placement},
-        plan::{Plan, plan},
-        policy::MatchedPolicies,
-    },
-    model::{GroupFields, Parent, Pod, Role, Scheduler},
-    sources::{inventory::Search, pod_groups::GroupError},
+use crate::decide::gang::{self, choice, placement};
+use crate::decide::{
+    Choice, Context, GroupFormat, GroupLookup, GroupSpec, Installed, MatchedPolicies, Membership, Obstacle, Peer, Plan,
+    PodReport, Unapplied, plan::plan,
 };
+use crate::model::{GroupFields, Parent, Pod, Role, Scheduler};
+use crate::sources::{GroupError, Search};
 
 pub struct Admitted<'a> {
     pub pod: &'a Pod,
     pub context: Context<'a>,
     pub policies: MatchedPolicies,
-    /// What raystamp's group for it should be. Only `inspect` draws it up.
+    /// What raystamp's group for it should be. Only `inspect` plans it.
     pub group: Option<Arc<GroupSpec>>,
     /// On the gang's settings and queue.
     pub warnings: Vec<String>,
@@ -32,7 +28,7 @@ pub struct Admitted<'a> {
 #[derive(Clone, Copy)]
 pub struct ExpectedChain<'a> {
     pub chain: &'a [Arc<Parent>],
-    /// Shared by the pods of one cluster, whose group is drawn up once.
+    /// Shared by the pods of one cluster, whose group is planned once.
     pub group: &'a OnceCell<Result<Arc<GroupSpec>, GroupError>>,
 }
 

@@ -5,18 +5,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{Admitted, Admitter, ExpectedChain};
-use crate::{
-    decide::{
-        admission::{Assessment, Consequence, PodReport, audit_mode::NOT_AUDITED},
-        context::{Context, Installed, Obstacle},
-        policy::Shortfall,
-    },
-    model::{
-        ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches,
-        expected_pods::{UNKNOWN_UID, expected_pods},
-    },
-    sources::inventory::Search,
+use crate::decide::{Assessment, Consequence, Context, Installed, NOT_AUDITED, Obstacle, PodReport, Shortfall};
+use crate::model::{
+    ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
 };
+use crate::sources::Search;
 
 const TURN: Duration = Duration::from_millis(2);
 
@@ -143,18 +136,13 @@ impl Admitter {
         (assessment, chain.get(1).cloned())
     }
 
-    /// A report for each pod that a Ray object will have, and what any of them would be refused for.
-    pub async fn report_expected(
-        &self,
-        parent: Parent,
-        spec: &RaySpec,
-        search: Search<'_>,
-    ) -> Vec<(PodReport, Option<Obstacle>)> {
+    /// A report for each pod that a Ray object will have.
+    pub async fn report_expected(&self, parent: Parent, spec: &RaySpec, search: Search<'_>) -> Vec<PodReport> {
         let mut reports = Vec::new();
         let mut described = false;
         self.try_pods(parent, spec, search, |admitted| {
             let has_gang = admitted.group.is_some() || !admitted.warnings.is_empty();
-            reports.push((admitted.report(!described), admitted.refusal().cloned()));
+            reports.push(admitted.report(!described));
             described |= has_gang;
         })
         .await;

@@ -3,16 +3,10 @@
 use std::sync::Arc;
 
 use super::Admitter;
-use crate::{
-    decide::{
-        context::Obstacle,
-        gang,
-        keys::{Drift, Limits, drift::unstamped, record},
-        policy::{PodFacts, Policy},
-    },
-    model::{Parent, Pod, StringMapExt, names},
-    sources::inventory::Search,
-};
+use crate::decide::keys::{drift::unstamped, record};
+use crate::decide::{Drift, Limits, Obstacle, PodFacts, Policy, gang};
+use crate::model::{Parent, Pod, StringMapExt, names};
+use crate::sources::Search;
 
 pub struct Comparison {
     pub chain: Vec<Arc<Parent>>,

@@ -1,28 +1,16 @@
 //! `raystamp audit`
 
-use std::{
-    collections::BTreeSet,
-    io::{IsTerminal, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::io::{IsTerminal, Write};
+use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 
 use anyhow::ensure;
 use serde_json::Value;
 
-use super::{
-    flags::{LiveFlags, target},
-    output::{self, OutputFlags},
-};
-use crate::{
-    commands::{audit::Audit, live::Target},
-    model::{resources::PODS, syntax::object_name},
-    sources::{
-        inventory::{Search, policies::trial_policies},
-        kube::Query,
-        manifests,
-    },
-};
+use super::flags::{LiveFlags, target};
+use super::output::{self, OutputFlags};
+use crate::commands::{audit::Audit, live::Target};
+use crate::model::{PODS, syntax::object_name};
+use crate::sources::{Query, Search, inventory::policies::trial_policies, manifests};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 if any pod differs; with --fix, if any still does. No pod is restarted.

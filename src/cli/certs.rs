@@ -1,11 +1,8 @@
 //! `raystamp certs`
 
-use std::{
-    fs::{self, OpenOptions},
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::fs::{self, OpenOptions};
+use std::path::{Path, PathBuf};
+use std::{io::Write, process::ExitCode};
 
 use anyhow::{anyhow, bail};
 use k8s_openapi::jiff::Timestamp;

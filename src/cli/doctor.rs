@@ -4,14 +4,11 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::{
-    flags::ClusterFlags,
-    output::{
-        OutputFlags,
-        page::{BAD, GOOD, NOTICE},
-    },
-};
-use crate::{commands::doctor::examine, model::syntax::object_name};
+use super::flags::ClusterFlags;
+use super::output::OutputFlags;
+use super::output::page::{BAD, GOOD, NOTICE};
+use crate::commands::doctor::examine;
+use crate::model::syntax::object_name;
 
 #[derive(clap::Args)]
 #[command(after_help = "It creates nothing: the pod is a dry run. Exits 1 if it finds a problem.

@@ -2,15 +2,11 @@
 
 use std::process::ExitCode;
 
-use super::{
-    flags::{LiveFlags, target},
-    output::{OutputFlags, pods},
-};
-use crate::{
-    commands::{explain::explain, live::Target},
-    model::{resources::PODS, syntax::object_name},
-    sources::kube::Query,
-};
+use super::flags::{LiveFlags, target};
+use super::output::{OutputFlags, pods};
+use crate::commands::{explain::explain, live::Target};
+use crate::model::{PODS, syntax::object_name};
+use crate::sources::Query;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -4,14 +4,10 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use k8s_openapi::jiff::SignedDuration;
 
-use crate::{
-    commands::{
-        installation::Installation,
-        live::{Live, Target},
-    },
-    model::{Mode, ParentKind, Settings, syntax::object_name},
-    sources::kube::{ApiServer, Query, connect::connect},
-};
+use crate::commands::installation::Installation;
+use crate::commands::live::{Live, Target};
+use crate::model::{Mode, ParentKind, Settings, syntax::object_name};
+use crate::sources::{ApiServer, Query, kube::connect::connect};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -74,10 +70,10 @@ pub fn target(text: &str) -> Result<Target, String> {
     let is_meant = |kind: &ParentKind| {
         let (plural, group) = kind.resource.plural_and_group();
         let word = given.strip_suffix(&format!(".{group}")).unwrap_or(&given);
-        word == plural || word.eq_ignore_ascii_case(kind.name())
+        word == plural || word.eq_ignore_ascii_case(kind.as_str())
     };
     let Some(kind) = ParentKind::all().find(is_meant) else {
-        let forms: BTreeSet<String> = ParentKind::all().map(|kind| kind.name().to_lowercase() + "/NAME").collect();
+        let forms: BTreeSet<String> = ParentKind::all().map(|kind| kind.as_str().to_lowercase() + "/NAME").collect();
         return Err(format!("give one of POD, pod/POD, {}", Vec::from_iter(forms).join(", ")));
     };
     Ok(Target::Object(kind, object_name(name)?))

@@ -6,15 +6,13 @@ use futures::future::{OptionFuture, join_all};
 use tokio_util::sync::CancellationToken;
 
 use super::flags::duration;
-use crate::{
-    admit::Admitter,
-    decide::gang,
-    model::syntax::object_name,
-    services::controllers::{
-        groups::GroupController, lease::Election, pod_events, policy_status, sync::SyncController,
-    },
-    sources::{inventory::RayPods, kube::ApiServer},
+use crate::admit::Admitter;
+use crate::decide::gang;
+use crate::model::syntax::object_name;
+use crate::services::controllers::{
+    groups::GroupController, lease::Election, pod_events, policy_status, sync::SyncController,
 };
+use crate::sources::{ApiServer, RayPods};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Controllers")]

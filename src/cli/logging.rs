@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::{Level, Subscriber, callsite::Identifier, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::Targets, fmt, prelude::*};
 
-use crate::sources::health::METRICS;
+use crate::sources::METRICS;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum LogFormat {

@@ -5,15 +5,11 @@ use std::{path::PathBuf, process::ExitCode};
 use serde_json::json;
 
 use super::output::{self, OutputFlags, pods};
-use crate::{
-    admit::Admitter,
-    commands::preview::Previewer,
-    model::{OnError, Settings, syntax::object_name},
-    sources::{
-        inventory::{Inventory, ObjectSource},
-        manifests::{self, checks},
-    },
-};
+use crate::admit::Admitter;
+use crate::commands::preview::Previewer;
+use crate::model::{OnError, Settings, syntax::object_name};
+use crate::sources::manifests::{self, checks};
+use crate::sources::{Inventory, ObjectSource};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 1 if something would be refused, and 2 for bad input.
@@ -28,7 +24,7 @@ pub struct PreviewArgs {
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default", value_parser = object_name)]
     namespace: String,
-    /// The server's setting, which says what a failed look-up does to the pod
+    /// The server's setting for a failed look-up. No look-up in files can fail
     #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "deny")]
     on_error: OnError,
     #[command(flatten)]

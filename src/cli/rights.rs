@@ -1,13 +1,8 @@
 //! The rights that the server needs beyond those of its watches. `doctor` has it ask for each.
 
-use crate::{
-    decide::gang,
-    model::{
-        Mode, Settings,
-        resources::{ACCESS_REVIEWS, EVENTS, LEASES, PODS},
-    },
-    sources::kube::Right,
-};
+use crate::decide::gang;
+use crate::model::{ACCESS_REVIEWS, EVENTS, LEASES, Mode, PODS, Settings};
+use crate::sources::Right;
 
 /// `lease` is its namespace and its name.
 pub fn needed(settings: &Settings, mode: Mode, checks_callers: bool, lease: [&str; 2]) -> Vec<Right> {

@@ -1,48 +1,27 @@
 //! `raystamp serve`
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
-    path::PathBuf,
-    process::ExitCode,
-    sync::Arc,
-    time::Duration,
-};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{anyhow, bail};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+use tokio::{net::TcpListener, task::JoinSet};
 use tracing::{info, warn};
 
-use super::{
-    flags::{ClusterFlags, duration},
-    leader::{ControllerFlags, Leader},
-    logging::LogFlags,
-    output, rights, trial,
-};
-use crate::{
-    admit::Admitter,
-    model::{Mode, OnError, Settings, syntax::object_name},
-    services::{
-        admin,
-        listener::{self, Server, Shutdown},
-        tls::{
-            files::PairFiles,
-            keeper::{CaSecret, CertificateKeeper},
-            serving::{Serving, acceptor},
-        },
-        webhook::{self, Webhook, callers::Callers},
-    },
-    sources::{
-        addresses::Addresses,
-        health::Readiness,
-        inventory::{Inventory, ObjectSource},
-        manifests::{self, checks},
-    },
-};
+use super::flags::{ClusterFlags, duration};
+use super::leader::{ControllerFlags, Leader};
+use super::{logging::LogFlags, output, rights, trial};
+use crate::admit::Admitter;
+use crate::model::{Mode, OnError, Settings, syntax::object_name};
+use crate::services::admin;
+use crate::services::listener::{self, Server, Shutdown};
+use crate::services::tls::files::PairFiles;
+use crate::services::tls::keeper::{CaSecret, CertificateKeeper};
+use crate::services::tls::serving::{Serving, acceptor};
+use crate::services::webhook::{self, Webhook, callers::Callers};
+use crate::sources::manifests::{self, checks};
+use crate::sources::{Addresses, Inventory, ObjectSource, Readiness};
 
 const WEBHOOK_CONNECTIONS: usize = 1024;
 const ADMIN_CONNECTIONS: usize = 64;

@@ -7,13 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::output::{page::Page, pods};
-use crate::{
-    admit::Admitter,
-    decide::{certs::pki, keys::held_back},
-    model::{Field, Incoming, ParentKind, StringMapExt, names},
-    services::tls::serving::Serving,
-    sources::{inventory::Search, manifests::Manifest},
-};
+use crate::admit::Admitter;
+use crate::decide::{certs::pki, keys::held_back};
+use crate::model::{Field, Incoming, ParentKind, StringMapExt, names};
+use crate::services::tls::serving::Serving;
+use crate::sources::{Manifest, Search};
 
 pub fn serve_throwaway_pair(serving: &Serving) -> anyhow::Result<()> {
     let hosts = ["localhost", "127.0.0.1", "::1"].map(str::to_owned);

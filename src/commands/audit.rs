@@ -1,29 +1,19 @@
 //! Finds running pods that differ from what they would get now, and fixes them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use futures::StreamExt;
 use kube::api::Patch;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    installation::briefly,
-    live::{InspectError, Live, pod_of},
-};
-use crate::{
-    admit::{Comparison, Purpose},
-    decide::{
-        admission::Consequence,
-        context::Obstacle,
-        keys::{Drift, creator},
-    },
-    model::{Metadata, Mode, Object, Parent, ParentKind, Pod, RayObject, names, resources::PODS},
-    sources::{inventory::Search, kube::Query},
-};
+use super::installation::briefly;
+use super::live::{InspectError, Live, pod_of};
+use crate::admit::{Comparison, Purpose};
+use crate::decide::{Consequence, Drift, Obstacle, keys::creator};
+use crate::model::{Metadata, Mode, Object, PODS, Parent, ParentKind, Pod, RayObject, names};
+use crate::sources::{Query, Search};
 
 /// A kubelet's status update between our read and our write is a conflict.
 const ATTEMPTS: usize = 4;
@@ -87,7 +77,7 @@ impl Audit {
         let mut clusters = BTreeMap::<(String, String), Vec<PodDrift>>::new();
         for pod in pods {
             let namespace = &*pod.metadata.namespace;
-            let name = pod.metadata.name.to_string();
+            let name = pod.metadata.name.clone();
             if live.is_out_of_scope(namespace).await {
                 audit.unselected.insert(namespace.to_owned());
                 continue;
@@ -159,8 +149,8 @@ impl Audit {
                 });
                 let reasons: Vec<String> = findings.chain(review.refusal()).collect();
                 if !reasons.is_empty() && review.obstacle.is_none() {
-                    let object = format!("{}/{}", kind.name(), metadata.name);
-                    self.refusals.push(Refusal { namespace: metadata.namespace.to_string(), object, reasons });
+                    let object = format!("{}/{}", kind.as_str(), metadata.name);
+                    self.refusals.push(Refusal { namespace: metadata.namespace.clone(), object, reasons });
                 }
             }
         }

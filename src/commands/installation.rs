@@ -2,10 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::{
-    model::{Mode, Registration, Selector, Settings, names},
-    sources::kube::{ApiError, ApiServer, registration},
-};
+use crate::model::{Mode, Registration, Selector, Settings, names};
+use crate::sources::{ApiError, ApiServer, kube::registration};
 
 /// The chart's default, which is all that someone who may not list configurations can ask for.
 const DEFAULT_NAME: &str = "00-raystamp";

@@ -1,28 +1,17 @@
 //! A cluster, read once for one command. No read is made twice, so the number of calls doesn't grow with the pods.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::installation::{Installation, briefly};
-use crate::{
-    admit::Admitter,
-    decide::context::Context,
-    model::{
-        Incoming, Link, Mode, ParentKind, Pod, Resource, Settings,
-        resources::{JOBS, NAMESPACES, PODS},
-    },
-    sources::{
-        inventory::{Inventory, ObjectSource, Search, ray_pods::UNFINISHED},
-        kube::{ApiError, ApiServer, Query},
-        manifests::ManifestError,
-    },
-};
+use crate::admit::Admitter;
+use crate::decide::Context;
+use crate::model::{Incoming, JOBS, Link, Mode, NAMESPACES, PODS, ParentKind, Pod, Resource, Settings};
+use crate::sources::{ApiError, ApiServer, Inventory, ManifestError, ObjectSource, Query, Search, UNFINISHED};
 
 #[derive(Debug, thiserror::Error)]
 pub enum InspectError {
@@ -49,7 +38,7 @@ impl Target {
         match self {
             Self::Pod(name) => *pod.metadata.name == *name,
             Self::Object(kind, name) => {
-                context.chain.iter().any(|parent| parent.kind.name() == kind.name() && *parent.name == *name)
+                context.chain.iter().any(|parent| parent.kind.as_str() == kind.as_str() && *parent.name == *name)
             }
         }
     }
@@ -145,8 +134,8 @@ impl Live {
             return Ok((first, object));
         }
         // Another API group may have a kind of the same name, as Ray 1.x has RayCluster.
-        let noun = first.map_or("pod", ParentKind::name);
-        for kind in ParentKind::all().filter(|kind| kind.name() == noun) {
+        let noun = first.map_or("pod", ParentKind::as_str);
+        for kind in ParentKind::all().filter(|kind| kind.as_str() == noun) {
             if let Ok(object @ Value::Object(_)) = self.read(kind.resource, namespace, name).await {
                 return Ok((Some(kind), object));
             }

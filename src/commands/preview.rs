@@ -1,31 +1,18 @@
 //! What the webhook would do with the objects in some files.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{
-    admit::{Admitter, ExpectedChain},
-    decide::{
-        admission::{Consequence, PodReport},
-        context::{Context, Obstacle},
-        keys::{creator::assume_creator, owner_labels},
-    },
-    model::{
-        Incoming, Link, Metadata, OwnerReference, Parent, ParentKind, Pod, RayObject, RaySpec,
-        expected_pods::UNKNOWN_UID,
-        parent::is_appwrapper_kind,
-        resources::{APPWRAPPERS, PODS},
-    },
-    sources::{
-        inventory::Search,
-        kube::ObjectRef,
-        manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
-    },
+use crate::admit::{Admitter, ExpectedChain};
+use crate::decide::keys::{creator::assume_creator, owner_labels};
+use crate::decide::{Consequence, Context, PodReport};
+use crate::model::{
+    APPWRAPPERS, Incoming, Link, Metadata, OwnerReference, PODS, Parent, ParentKind, Pod, RayObject, RaySpec,
+    UNKNOWN_UID, parent::is_appwrapper_kind,
 };
+use crate::sources::{FLEET_KINDS, Manifest, ManifestError, ObjectRef, REVIEW_KIND, Search};
 
 const UNKNOWN_CREATOR: &str = "whoever-applies-it";
 
@@ -101,7 +88,7 @@ impl Previewer<'_> {
         let group = tokio::sync::OnceCell::new();
         let expected_chain = (!chain.is_empty()).then_some(ExpectedChain { chain: &chain, group: &group });
         if let Some(admitted) = self.admitter.inspect(&pod, expected_chain, search).await {
-            preview.add((admitted.report(true), admitted.refusal().cloned()));
+            preview.pods.push(admitted.report(true));
         }
         Ok(preview)
     }
@@ -119,7 +106,7 @@ impl Previewer<'_> {
             uid: UNKNOWN_UID.into(),
         }));
         let metadata = &object.metadata;
-        let mut preview = ObjectPreview::of(kind.name(), metadata);
+        let mut preview = ObjectPreview::of(kind.as_str(), metadata);
         preview.warnings.extend(no_cluster.map(|warning| warning.to_string()));
         let parent = Parent::new(kind, metadata.clone());
         let search = Search::patient(&metadata.namespace);
@@ -130,9 +117,7 @@ impl Previewer<'_> {
             preview.labels =
                 edits.into_iter().filter_map(|edit| Some((edit.key.to_owned(), edit.value?.into_owned()))).collect();
         }
-        for found in self.admitter.report_expected(parent, &object.spec, search).await {
-            preview.add(found);
-        }
+        preview.pods = self.admitter.report_expected(parent, &object.spec, search).await;
         let old = target.before.as_ref().map(|before| read_ray_object(kind, before)).transpose()?;
         let review = self.admitter.review(kind, &object, old.as_ref(), usize::MAX, search).await;
         for (consequence, shortfall) in review.findings() {
@@ -153,16 +138,10 @@ impl ObjectPreview {
     fn of(kind: &'static str, metadata: &Metadata) -> Self {
         Self {
             kind,
-            namespace: metadata.namespace.to_string(),
+            namespace: metadata.namespace.clone(),
             name: metadata.display_name().to_owned(),
             ..Self::default()
         }
-    }
-
-    fn add(&mut self, (report, refusal): (PodReport, Option<Obstacle>)) {
-        let refusal = refusal.map(|obstacle| format!("its pods: {obstacle}"));
-        self.refusals.extend(refusal.filter(|refusal| !self.refusals.contains(refusal)));
-        self.pods.push(report);
     }
 }
 

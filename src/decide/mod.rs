@@ -11,5 +11,24 @@ pub mod keys;
 pub mod plan;
 pub mod policy;
 
+pub use self::{
+    admission::{
+        Assessment, Consequence, Echo, GangReport, KeyRow, ParseError, PodReport, Reply, Request,
+        audit_mode::{AUDIT_LIMIT, NOT_AUDITED},
+    },
+    context::{Context, FailedRead, GroupLookup, Installed, Obstacle},
+    diagnose::{Diagnosis, Event, Member, Snapshot, WaitReason, WaitingPod},
+    gang::{
+        Asked, Choice, GangFacts, GroupFormat, GroupSpec, Membership, OnlyScheduled, Peer, Progress, SourcedField,
+        Unapplied, Upkeep, upkeep::PATIENCE,
+    },
+    keys::{Change, Drift, Edit, Holder, KeyState, Limits, Source},
+    plan::Plan,
+    policy::{
+        Faults, Invalid, MatchedPolicies, PodFacts, Policy, PolicySet, Shortfall, Shortfalls, Verdict,
+        rules::NO_CREATOR,
+    },
+};
+
 #[cfg(test)]
 mod tests;

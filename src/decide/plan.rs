@@ -1,11 +1,9 @@
 //! The one decision: what a pod gets, from where, and why not the rest.
 
-use super::{
-    context::Context,
-    gang::{self, Gang, GangKey, Membership, NoGang, placement},
-    keys::{AnnotationBudget, Claim, Edit, Edits, Reason, Record, Skip, held_back, owner_labels, record},
-    policy::{EnforcedPolicies, precedence},
-};
+use super::context::Context;
+use super::gang::{self, Gang, GangKey, Membership, NoGang, placement};
+use super::keys::{AnnotationBudget, Claim, Edit, Edits, Reason, Record, Skip, held_back, owner_labels, record};
+use super::policy::{EnforcedPolicies, precedence};
 use crate::model::{Field, Pod, StringMapExt};
 
 #[derive(Debug)]

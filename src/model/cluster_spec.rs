@@ -1,12 +1,9 @@
 //! What a gang needs to know of a RayCluster's spec: how many pods each template gives, and what they ask for.
 
+use super::ray_spec::{GROUP_LIMIT, Group};
+use super::requests::{AmountError, PodSpec, cpu_and_memory, effective_request, request};
 use super::{
-    Field, Object, RaySpec, Resources, Role, StringMap,
-    metadata::part,
-    names::DEFAULT_SCHEDULER,
-    ray_spec::{GROUP_LIMIT, Group},
-    requests::{AmountError, PodSpec, cpu_and_memory, effective_request, request},
-    role::HEAD_GROUP,
+    Field, Object, RaySpec, Resources, Role, StringMap, metadata::part, names::DEFAULT_SCHEDULER, role::HEAD_GROUP,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -134,7 +131,7 @@ fn worker_template(group: &Group, autoscaled: bool) -> Result<Template, SizeErro
     let max = if group.suspend == Some(true) { 0 } else { group.max_replicas.unwrap_or(i64::MAX) };
     let hosts = group.num_of_hosts.unwrap_or(1);
     if min < 0 || max < 0 || hosts < 0 {
-        return Err(SizeError::Negative(group.group_name.to_string()));
+        return Err(SizeError::Negative(group.group_name.clone()));
     }
     // No KubeRay goes past maxReplicas, even for a minReplicas above it.
     let pods = |replicas: i64| u32::try_from(replicas.max(min).min(max).saturating_mul(hosts)).unwrap_or(u32::MAX);

@@ -2,14 +2,10 @@
 
 use std::sync::Arc;
 
+use super::ray_spec::{Group, PodTemplate};
 use super::{
     ClusterSpec, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource, StringMap,
-    StringMapExt, names,
-    parent::CopiedKeys,
-    parent_kind::Child,
-    ray_spec::{Group, PodTemplate},
-    resources::JOBS,
-    role::HEAD_GROUP,
+    StringMapExt, names, parent::CopiedKeys, parent_kind::Child, resources::JOBS, role::HEAD_GROUP,
     string_map::string_map,
 };
 
@@ -55,7 +51,7 @@ fn expected_child(parent: &Parent, child: &Child) -> Parent {
     let copied = |pairs: &StringMap| if child.gets_keys { pairs.clone() } else { StringMap::new() };
     Parent {
         kind: child.kind,
-        name: format!("{}-xxxxx", parent.name).into(),
+        name: format!("{}-xxxxx", parent.name),
         uid: UNKNOWN_UID.into(),
         namespace: parent.namespace.clone(),
         generation: 0,

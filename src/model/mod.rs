@@ -32,7 +32,7 @@ pub mod workload;
 
 pub use self::{
     cluster_spec::{ClusterSpec, SizeError, Template},
-    expected_pods::ExpectedPod,
+    expected_pods::{ExpectedPod, UNKNOWN_UID},
     glob::Globs,
     key_source::KeySource,
     metadata::{Field, Metadata, Object, OwnerReference},
@@ -46,11 +46,15 @@ pub use self::{
     },
     quantity::{Quantity, QuantityError},
     queue::{Queue, QueueFault, RuntimeClass},
-    ray_spec::{RayObject, RaySpec},
+    ray_spec::{GROUP_LIMIT, RayObject, RaySpec},
     registration::{Hook, Registration},
     requests::{Amounts, Resources},
-    resources::Resource,
-    role::Role,
+    resources::{
+        ACCESS_REVIEWS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, APPWRAPPERS, ENDPOINT_SLICES, EVENTS, JOBS,
+        LEASES, MUTATING_WEBHOOKS, NAMESPACES, NODES, OWN_ACCESS_REVIEWS, PODS, POLICIES, RUNTIME_CLASSES, Resource,
+        SECRETS, VALIDATING_WEBHOOKS, WORKLOADS,
+    },
+    role::{HEAD_GROUP, Role},
     selector::Selector,
     settings::{Mode, OnError, Settings},
     string_map::{StringMap, StringMapExt},

@@ -99,7 +99,7 @@ impl Parent {
 
 impl fmt::Display for Parent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}/{}", self.kind.name(), self.name)
+        write!(formatter, "{}/{}", self.kind.as_str(), self.name)
     }
 }
 

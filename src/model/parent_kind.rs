@@ -76,10 +76,10 @@ impl ParentKind {
     }
 
     pub fn of(group: &str, kind: &str) -> Option<Self> {
-        Self::all().find(|known| known.name() == kind && known.resource.group_and_kind() == (group, kind))
+        Self::all().find(|known| known.as_str() == kind && known.resource.group_and_kind() == (group, kind))
     }
 
-    pub fn name(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         self.resource.kind
     }
 

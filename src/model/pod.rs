@@ -2,11 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{
-    Metadata, ParentKind, Role, Settings, StringMapExt,
-    names::{self, DEFAULT_SCHEDULER},
-    role::HEAD_GROUP,
-};
+use super::names::{self, DEFAULT_SCHEDULER};
+use super::{Metadata, ParentKind, Role, Settings, StringMapExt, role::HEAD_GROUP};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -86,7 +83,7 @@ impl Pod {
         let by_label = settings
             .cluster_labels()
             .find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }));
-        let job = owners().find(|owner| owner.group() == "batch" && &*owner.kind == "Job");
+        let job = owners().find(|owner| owner.group() == "batch" && owner.kind == "Job");
         let by_job = job.map(|job| Link::Job { name: &job.name, uid: &job.uid });
         let links =
             if self.claims_to_be_submitter() { [by_owner, by_job, by_label] } else { [by_owner, by_label, by_job] };

@@ -7,10 +7,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Role, Selector,
-    schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, ValuePattern, legal_keys},
-};
+use super::schema::{AnnotationValue, Key, LabelValue, ObjectName, Pattern, ValuePattern, legal_keys};
+use super::{Role, Selector};
 
 /// Which Ray pods the policy selects, and what they get. Every field is optional.
 #[derive(Clone, Debug, Default, CustomResource, Deserialize, Serialize, JsonSchema)]

@@ -1,22 +1,14 @@
 //! The pod templates in a Ray object of any kind.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fmt,
-};
+use std::collections::{HashMap, HashSet};
+use std::fmt;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{IgnoredAny, SeqAccess, Visitor},
-};
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{
-    Metadata, Object, ParentKind, StringMap,
-    metadata::null_as_default,
-    requests::{PodSpec, Requirements},
-    string_map::nulls_as_empty,
-};
+use super::requests::{PodSpec, Requirements};
+use super::{Metadata, Object, ParentKind, StringMap, metadata::null_as_default, string_map::nulls_as_empty};
 
 /// Of worker groups in one cluster.
 pub const GROUP_LIMIT: usize = 2048;

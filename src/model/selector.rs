@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Field, StringMap, StringMapExt,
-    schema::{Key, LabelValue, legal_keys},
-};
+use super::schema::{Key, LabelValue, legal_keys};
+use super::{Field, StringMap, StringMapExt};
 
 const VALUES_RULE: &str = "In and NotIn need values; Exists and DoesNotExist take none";
 

@@ -4,10 +4,8 @@ use clap::{ArgAction, ArgMatches, parser::ValueSource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    names,
-    syntax::{self, object_name},
-};
+use super::names;
+use super::syntax::{self, object_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OnError {

@@ -16,7 +16,7 @@ impl<'a> Workload<'a> {
     /// For an object that is taken to be the top.
     pub fn of(top: &'a Parent) -> Self {
         let creator = top.annotations.value(names::CREATOR).filter(|_| top.kind.has_records);
-        Self { kind: top.kind.name(), name: &top.name, creator: creator.unwrap_or_default() }
+        Self { kind: top.kind.as_str(), name: &top.name, creator: creator.unwrap_or_default() }
     }
 
     pub fn parse(record: &'a str) -> Option<Self> {
@@ -33,7 +33,7 @@ impl<'a> Workload<'a> {
         // An object made with generateName was recorded before it had a name. One that is younger only has the same name.
         let is_top = |object: &&Arc<Parent>| {
             let is_younger = object.created.zip(holder.created).is_some_and(|(top, holder)| top > holder);
-            object.kind.name() == kind && (name.is_empty() || (*object.name == *name && !is_younger))
+            object.kind.as_str() == kind && (name.is_empty() || (*object.name == *name && !is_younger))
         };
         let Some(top) = chain.iter().find(is_top) else { return Some(Self { kind, name, creator }) };
         // An administrator corrects the creator on the top object alone.

@@ -1,14 +1,9 @@
 //! Probes and metrics, on their own plain port.
 
-use axum::{
-    Router,
-    extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
-    routing::get,
-};
+use axum::http::{StatusCode, header::CONTENT_TYPE};
+use axum::{Router, extract::State, response::IntoResponse, routing::get};
 
-use crate::sources::health::{METRICS, Readiness, readiness::FORBIDDEN_HEADER};
+use crate::sources::{FORBIDDEN_HEADER, METRICS, Readiness};
 
 pub fn router(readiness: Readiness) -> Router {
     Router::new()

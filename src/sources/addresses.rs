@@ -5,14 +5,9 @@ use std::{collections::HashSet, net::IpAddr};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod, discovery::v1::EndpointSlice};
 use serde_json::json;
 
-use super::{
-    inventory::ray_pods::UNFINISHED,
-    kube::{ApiError, ApiServer, Query},
-};
-use crate::model::{
-    names,
-    resources::{ENDPOINT_SLICES, LEASES, PODS},
-};
+use super::inventory::ray_pods::UNFINISHED;
+use super::kube::{ApiError, ApiServer, Query};
+use crate::model::{ENDPOINT_SLICES, LEASES, PODS, names};
 
 /// Each reaches one API server at random. With five of them, one round in 7,000 misses a given one.
 const CALLBACK_LIMIT: usize = 40;

@@ -7,3 +7,15 @@ pub mod inventory;
 pub mod kube;
 pub mod manifests;
 pub mod pod_groups;
+
+pub use self::{
+    addresses::{Addresses, Holder},
+    health::{Gate, METRICS, Readiness, readiness::FORBIDDEN_HEADER},
+    inventory::{Inventory, ObjectSource, Policies, RayPods, Search, Store, StoredPolicy, ray_pods::UNFINISHED},
+    kube::{
+        ApiError, ApiServer, Backoff, Cache, Events, Journal, ObjectRef, Query, Right, SharedCalls, Throttle,
+        api_server::FIELD_MANAGER,
+    },
+    manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
+    pod_groups::{ClusterSpecs, GroupError, GroupWriter},
+};

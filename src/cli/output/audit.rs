@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
-use crate::{
-    commands::audit::{Audit, ClusterDrift, Unrecorded},
-    decide::keys::Change,
-    model::names,
-};
+use crate::commands::audit::{Audit, ClusterDrift, Unrecorded};
+use crate::decide::Change;
+use crate::model::names;
 
 pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
     audit.clusters.iter().for_each(|drift| cluster(page, drift));

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use clap::builder::styling::{AnsiColor, Style};
 
 use crate::model::text::{printable, shortened};
+
 const VALUE_WIDTH: usize = 48;
 
 pub const PLAIN: Style = Style::new();

@@ -3,19 +3,10 @@
 use serde_json::json;
 
 use super::page::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
-use crate::{
-    commands::{
-        explain::{Explained, Explanation},
-        preview::ObjectPreview,
-    },
-    decide::{
-        admission::{GangReport, KeyRow, PodReport},
-        diagnose::Diagnosis,
-        gang::SourcedField,
-        keys::KeyState,
-    },
-    model::{Role, text::shortened},
-};
+use crate::commands::explain::{Explained, Explanation};
+use crate::commands::preview::ObjectPreview;
+use crate::decide::{Diagnosis, GangReport, KeyRow, KeyState, PodReport, SourcedField};
+use crate::model::{Role, text::shortened};
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
     if objects.is_empty() {

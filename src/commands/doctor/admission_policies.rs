@@ -4,14 +4,9 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBindin
 use serde::de::IgnoredAny;
 
 use super::problem::Problem;
-use crate::{
-    commands::installation::{Published, briefly},
-    model::{
-        Mode,
-        resources::{ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS},
-    },
-    sources::kube::{ApiError, ApiServer},
-};
+use crate::commands::installation::{Published, briefly};
+use crate::model::{ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, Mode};
+use crate::sources::{ApiError, ApiServer};
 
 /// The problems, and a warning if they can't be told.
 pub async fn check(api: &ApiServer, settings: &Published) -> (Vec<Problem>, Option<String>) {

@@ -9,14 +9,9 @@ use serde_json::Value;
 
 use self::problem::Problem;
 use super::installation::Published;
-use crate::{
-    decide::admission::{Echo, probe},
-    model::{
-        Hook, Object, names,
-        resources::{NAMESPACES, PODS},
-    },
-    sources::kube::{ApiError, ApiServer, Query, registration},
-};
+use crate::decide::{Echo, admission::probe};
+use crate::model::{Hook, NAMESPACES, Object, PODS, names};
+use crate::sources::{ApiError, ApiServer, Query, kube::registration};
 
 /// `Err` means that the API server itself could not be asked.
 pub async fn examine(

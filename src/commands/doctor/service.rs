@@ -1,30 +1,18 @@
 //! Follows a webhook's Service to its pods, as the API server would.
 
-use std::{
-    io,
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::net::{IpAddr, SocketAddr};
+use std::{io, sync::Arc, time::Duration};
 
 use k8s_openapi::api::{core::v1::Service, discovery::v1::EndpointSlice};
 use rustls::{ClientConfig, pki_types::ServerName};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-    time::timeout,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::TlsConnector;
 
 use super::problem::Problem;
-use crate::{
-    decide::certs::pki,
-    model::Hook,
-    sources::{
-        health::readiness::FORBIDDEN_HEADER,
-        kube::{ApiServer, api_server::in_time},
-    },
-};
+use crate::decide::certs::pki;
+use crate::model::Hook;
+use crate::sources::{ApiServer, FORBIDDEN_HEADER, kube::api_server::in_time};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 const ADMIN_PORT_NAME: &str = "metrics";

@@ -3,14 +3,9 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
-    commands::live::Live,
-    decide::keys::{Edit, Holder, Source},
-    model::{
-        Resource,
-        resources::{APPWRAPPERS, NAMESPACES, POLICIES},
-    },
-};
+use crate::commands::live::Live;
+use crate::decide::{Edit, Holder, Source};
+use crate::model::{APPWRAPPERS, NAMESPACES, POLICIES, Resource};
 
 /// Whether the value, or the policy that asks for it, may be newer than `time`.
 pub async fn changed_after(live: &Live, namespace: &str, edit: &Edit<'_>, time: Option<Timestamp>) -> bool {

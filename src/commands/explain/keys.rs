@@ -1,24 +1,16 @@
 //! Where each key of a live pod came from, and why one is missing.
 
 use super::history::changed_after;
-use crate::{
-    admit::Admitted,
-    commands::live::{InspectError, Live},
-    decide::{
-        admission::{KeyRow, PodReport},
-        context::{Context, Obstacle},
-        gang::{self, membership::unusable_group},
-        keys::{
-            Edit, KeyState, Source,
-            drift::{unstamped, written},
-            held_back,
-        },
-        plan::{Plan, plan},
-        policy::{PodFacts, Verdict},
-    },
-    model::{Field, Mode, Pod, PolicyMode, StringMapExt, names},
-    sources::inventory::Search,
+use crate::admit::Admitted;
+use crate::commands::live::{InspectError, Live};
+use crate::decide::gang::{self, membership::unusable_group};
+use crate::decide::keys::drift::{unstamped, written};
+use crate::decide::keys::held_back;
+use crate::decide::{
+    Context, Edit, KeyRow, KeyState, Obstacle, Plan, PodFacts, PodReport, Source, Verdict, plan::plan,
 };
+use crate::model::{Field, Mode, Pod, PolicyMode, StringMapExt, names};
+use crate::sources::Search;
 
 pub struct KeyExplainer<'a> {
     pub live: &'a Live,
@@ -31,7 +23,7 @@ impl KeyExplainer<'_> {
         let bare = unstamped(pod, &inventory.settings);
         let Some(admitted) = self.live.admitter.inspect(&bare, None, Search::patient(self.namespace)).await else {
             self.live.confirm_not_ray(pod).await?;
-            return Err(InspectError::NotRay(pod.metadata.name.to_string()));
+            return Err(InspectError::NotRay(pod.metadata.name.clone()));
         };
         let context = &admitted.context;
         if context.failed_look_ups().any(Obstacle::is_error) {

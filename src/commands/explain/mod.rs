@@ -12,15 +12,9 @@ use serde_json::Value;
 
 use self::{keys::KeyExplainer, waiting::Waiting};
 use super::live::{InspectError, Live, Target, pod_of};
-use crate::{
-    decide::{
-        admission::PodReport,
-        diagnose::{Diagnosis, WaitReason},
-        keys::KeyState,
-    },
-    model::{Mode, Object, Parent, ParentKind, Pod, RayObject},
-    sources::{inventory::Search, kube::ApiError},
-};
+use crate::decide::{Diagnosis, KeyState, PodReport, WaitReason};
+use crate::model::{Mode, Object, Parent, ParentKind, Pod, RayObject};
+use crate::sources::{ApiError, Search};
 
 #[derive(Debug, Serialize)]
 pub struct Explained {
@@ -70,14 +64,12 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
     if let Some(kind) = kind {
         let ray_object = Object::deserialize(&object)
             .and_then(|object| RayObject::new(kind, object))
-            .map_err(|error| InspectError::Read(format!("the {}", kind.name()), ApiError::from(error)))?;
+            .map_err(|error| InspectError::Read(format!("the {}", kind.as_str()), ApiError::from(error)))?;
         let parent = Parent::new(kind, ray_object.metadata.clone());
         let has_pods = !explanations.is_empty();
         let mut reports = Vec::new();
         if !has_pods {
-            let expected =
-                live.admitter.report_expected(parent.clone(), &ray_object.spec, Search::patient(namespace)).await;
-            reports.extend(expected.into_iter().map(|(report, _)| report));
+            reports = live.admitter.report_expected(parent.clone(), &ray_object.spec, Search::patient(namespace)).await;
         }
         if pending.is_none() {
             pending = waiting.of_object(parent, has_pods, &reports).await;
@@ -118,7 +110,7 @@ async fn alike_pods(
         let mut likeness = report.clone();
         likeness.keys.retain(|row| row.state != KeyState::Own);
         let likeness = (likeness, waiting.unscheduled(pod).map(|pod| &pod.gates));
-        let name = pod.metadata.name.to_string();
+        let name = pod.metadata.name.clone();
         match sets.iter_mut().find(|(other, _)| *other == likeness) {
             Some((_, set)) => {
                 set.report.keys.retain(|row| report.keys.contains(row));

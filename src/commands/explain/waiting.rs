@@ -5,19 +5,12 @@ use std::{collections::HashMap, sync::Arc};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    commands::live::{InspectError, Live},
-    decide::{
-        admission::PodReport,
-        diagnose::{Diagnosis, Event, Member, Snapshot, WaitingPod, diagnose, objects},
-        gang::{self, GroupFormat, choice, placement},
-    },
-    model::{
-        Object, Parent, Pod, names,
-        resources::{EVENTS, NODES, PODS, WORKLOADS},
-    },
-    sources::{inventory::Search, kube::Query, pod_groups::GroupError},
-};
+use crate::commands::live::{InspectError, Live};
+use crate::decide::diagnose::{diagnose, objects};
+use crate::decide::gang::{self, choice, placement};
+use crate::decide::{Diagnosis, Event, GroupFormat, Member, PodReport, Snapshot, WaitingPod};
+use crate::model::{EVENTS, NODES, Object, PODS, Parent, Pod, WORKLOADS, names};
+use crate::sources::{GroupError, Query, Search};
 
 /// Queues nest less deeply than this.
 const QUEUE_DEPTH_LIMIT: usize = 8;

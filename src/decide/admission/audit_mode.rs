@@ -2,15 +2,11 @@
 
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
-use crate::{
-    decide::{
-        context::Context,
-        keys::{Source, held_back},
-        plan::{Plan, plan},
-        policy::{MatchedPolicies, Shortfalls},
-    },
-    model::{Parent, Pod, Scheduler, StringMapExt},
-};
+use crate::decide::context::Context;
+use crate::decide::keys::{Source, held_back};
+use crate::decide::plan::{Plan, plan};
+use crate::decide::policy::{MatchedPolicies, Shortfalls};
+use crate::model::{Parent, Pod, Scheduler, StringMapExt};
 
 /// On the `audit_cost` of one review. A policy on trial must make no one wait for an enforced verdict.
 pub const AUDIT_LIMIT: usize = 20_000;

@@ -3,10 +3,8 @@
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
 
-use crate::{
-    decide::{keys::Edit, plan::Plan},
-    model::{Field, Metadata},
-};
+use crate::decide::{keys::Edit, plan::Plan};
+use crate::model::{Field, Metadata};
 
 pub fn for_pod(pod: &Metadata, plan: &Plan<'_>) -> Patch {
     let mut patch = for_metadata(&["metadata"], Some(pod), &plan.edits.0);
@@ -51,10 +49,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        decide::{keys::Source, tests::seeded},
-        model::string_map::string_map,
-    };
+    use crate::decide::{keys::Source, tests::seeded};
+    use crate::model::string_map::string_map;
 
     proptest! {
         #![proptest_config(seeded(256))]

@@ -6,16 +6,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::audit_mode::try_audited;
-use crate::{
-    decide::{
-        context::Context,
-        gang::{self, GangKey, GroupSpec, Membership, SourcedField, membership::unusable_group},
-        keys::{KeyState, Reason, Source, held_back, record},
-        plan::Plan,
-        policy::{MatchedPolicies, Shortfalls},
-    },
-    model::{Field, GroupFields, Pod, Role, Scheduler, StringMapExt, names, requests},
-};
+use crate::decide::gang::{self, GangKey, GroupSpec, Membership, SourcedField, membership::unusable_group};
+use crate::decide::keys::{KeyState, Reason, Source, held_back, record};
+use crate::decide::policy::{MatchedPolicies, Shortfalls};
+use crate::decide::{context::Context, plan::Plan};
+use crate::model::{Field, GroupFields, Pod, Role, Scheduler, StringMapExt, names, requests};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PodReport {

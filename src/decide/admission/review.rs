@@ -9,11 +9,8 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::model::{
-    Incoming, ParentKind, RayObject, Resource,
-    resources::POLICIES,
-    text::{printable, shortened},
-};
+use crate::model::text::{printable, shortened};
+use crate::model::{Incoming, POLICIES, ParentKind, RayObject, Resource};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 /// The API server cuts warnings to this length once they total 4,096 characters.

@@ -3,21 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::audit_mode::{audit_cost, key_work, try_audited};
-use crate::{
-    decide::{
-        context::Context,
-        keys::{
-            Reason, Source,
-            held_back::{
-                self,
-                table::{Class, Rule},
-            },
-        },
-        plan::plan,
-        policy::{MatchedPolicies, PodFacts, Shortfall, Shortfalls},
-    },
-    model::{ExpectedPod, Field, Pod, RayObject, StringMap, StringMapExt, Switches, ray_spec::GROUP_LIMIT},
-};
+use crate::decide::keys::held_back;
+use crate::decide::keys::held_back::table::{Class, Rule};
+use crate::decide::keys::{Reason, Source};
+use crate::decide::policy::{MatchedPolicies, PodFacts, Shortfall, Shortfalls};
+use crate::decide::{context::Context, plan::plan};
+use crate::model::{ExpectedPod, Field, GROUP_LIMIT, Pod, RayObject, StringMap, StringMapExt, Switches};
 
 /// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
 const WORK_LIMIT: usize = 250_000;

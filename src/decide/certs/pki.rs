@@ -6,14 +6,9 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::{
-    RootCertStore,
-    client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
-    sign::CertifiedKey,
-};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
+use rustls::{RootCertStore, crypto::CryptoProvider, server::ParsedCertificate, sign::CertifiedKey};
 use time::{Duration, OffsetDateTime};
 
 const DAY: i64 = 24 * 60 * 60;

@@ -1,9 +1,7 @@
 //! What keeps pods from being made or from being considered: Kueue, suspension and scheduling gates.
 
-use super::{
-    Cause, Snapshot, WaitingPod,
-    snapshot::{KueueWorkload, RayState},
-};
+use super::snapshot::{KueueWorkload, RayState};
+use super::{Cause, Snapshot, WaitingPod};
 use crate::model::{RayObject, StringMapExt};
 
 pub fn held(snapshot: &Snapshot) -> Option<Cause> {
@@ -16,7 +14,7 @@ pub fn held(snapshot: &Snapshot) -> Option<Cause> {
         spec.suspend == Some(true) || spec.child.as_ref().is_some_and(|cluster| cluster.suspend == Some(true))
     };
     let RayState { kind, object: RayObject { metadata, .. }, .. } = snapshot.objects.iter().rfind(is_suspended)?;
-    let object = format!("{}/{}", kind.name(), metadata.name);
+    let object = format!("{}/{}", kind.as_str(), metadata.name);
     let queue = metadata.labels.filled("kueue.x-k8s.io/queue-name").map(str::to_owned);
     Some(match (unadmitted(snapshot), queue, snapshot.workloads.as_deref()) {
         (Some(cause), ..) => cause,

@@ -2,11 +2,9 @@
 
 use k8s_openapi::api::core::v1::{Taint, Toleration};
 
-use super::{
-    Cause, Snapshot, WaitingPod,
-    cause::{Misfit, NoRoom},
-    snapshot::{Node, amount_in},
-};
+use super::cause::{Misfit, NoRoom};
+use super::snapshot::{Node, amount_in};
+use super::{Cause, Snapshot, WaitingPod};
 use crate::model::{Quantity, Resources};
 
 /// From the nodes themselves, or else from what the scheduler says of this pod, if that is about nodes.

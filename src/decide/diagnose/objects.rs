@@ -4,10 +4,8 @@ use k8s_openapi::api::core::v1 as core;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    Event, WaitingPod,
-    snapshot::{KueueWorkload, Node, RayState},
-};
+use super::snapshot::{KueueWorkload, Node, RayState};
+use super::{Event, WaitingPod};
 use crate::model::{Object, ParentKind, RayObject, metadata::part, names, requests};
 
 pub fn ray_state(kind: ParentKind, json: &Value) -> Option<RayState> {

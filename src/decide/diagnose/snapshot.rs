@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::{
-    api::core::v1::{Taint, Toleration},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::core::v1::{Taint, Toleration};
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::model::{ParentKind, PodGroup, Quantity, QueueFault, RayObject, Resources, StringMap};

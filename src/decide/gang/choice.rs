@@ -3,13 +3,9 @@
 use std::sync::Arc;
 
 use super::{NoGang, backend};
-use crate::{
-    decide::{context::Context, policy::EnforcedPolicies},
-    model::{
-        Field, Parent, Pod, Role, Scheduler, Settings, chain,
-        names::{self, DEFAULT_SCHEDULER},
-    },
-};
+use crate::decide::{context::Context, policy::EnforcedPolicies};
+use crate::model::names::{self, DEFAULT_SCHEDULER};
+use crate::model::{Field, Parent, Pod, Role, Scheduler, Settings, chain};
 
 pub enum Choice<'a> {
     Neither(NoGang),

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{
-    decide::policy::EnforcedPolicies,
-    model::{Field, KeySource, Parent, StringMap, StringMapExt, chain, names},
-};
+use crate::decide::policy::EnforcedPolicies;
+use crate::model::{Field, KeySource, Parent, StringMap, StringMapExt, chain, names};
 
 /// A pod template, or a pod with keys of its own.
 pub struct SettingSource<'a> {

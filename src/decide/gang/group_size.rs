@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{GroupFormat, interface::default_task};
 use crate::model::{
-    GangSize, Pod, Quantity, Resources, Role, SizeError, StringMapExt, SubGroup, Template, names, requests::combine,
-    role::HEAD_GROUP, string_map::string_map,
+    GangSize, HEAD_GROUP, Pod, Quantity, Resources, Role, SizeError, StringMapExt, SubGroup, Template, names,
+    requests::combine, string_map::string_map,
 };
 
 /// `minMember` is an int32.

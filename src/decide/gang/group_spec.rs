@@ -1,39 +1,25 @@
 //! The PodGroup that a RayCluster should have.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{cmp::Reverse, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{
-    Choice, GroupFormat, OnlyScheduled, Peer, SourcedField, choice,
-    group_settings::{SettingSource, SettingsReader},
-    group_size::{self, Batch},
-    interface::SizeFields,
-};
-use crate::{
-    decide::{
-        keys::{held_back, markers::marked},
-        policy::{EnforcedPolicies, PodFacts, PolicySet},
-    },
-    model::{
-        ClusterSpec, Field, GangSize, GroupFields, KeySource, Parent, Role, RuntimeClass, Scheduler, Settings,
-        SizeError, StringMapExt, SubGroup, Switches, Template, chain,
-        names::{self, DEFAULT_SCHEDULER},
-        pod_group, requests,
-        role::HEAD_GROUP,
-        string_map::string_map,
-        syntax,
-    },
+use super::group_settings::{SettingSource, SettingsReader};
+use super::group_size::{self, Batch};
+use super::{Choice, GroupFormat, OnlyScheduled, Peer, SourcedField, choice, interface::SizeFields};
+use crate::decide::keys::{held_back, markers::marked};
+use crate::decide::policy::{EnforcedPolicies, PodFacts, PolicySet};
+use crate::model::names::{self, DEFAULT_SCHEDULER};
+use crate::model::{
+    ClusterSpec, Field, GangSize, GroupFields, HEAD_GROUP, KeySource, Parent, Role, RuntimeClass, Scheduler, Settings,
+    SizeError, StringMapExt, SubGroup, Switches, Template, chain, pod_group, requests, string_map::string_map, syntax,
 };
 
 /// Leaves room for the scheduler's keys, and for what other tools add.
 const COPIED_BYTES_LIMIT: usize = syntax::ANNOTATIONS_LIMIT / 4 * 3;
 
-/// All that a group is drawn up from.
+/// All that a group is planned from.
 pub struct GangFacts<'a> {
     pub format: &'a GroupFormat,
     pub settings: &'a Settings,

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::group_settings::SettingsReader;
-use crate::{
-    decide::diagnose::{GangRules, QueueUsage},
-    model::{
-        Field, GroupFields, GroupStatus, Object, Parent, Pod, PodGroup, Queue, Resource, Role, Scheduler, Settings,
-        StringMap, StringMapExt, role::HEAD_GROUP,
-    },
+use crate::decide::diagnose::{GangRules, QueueUsage};
+use crate::model::{
+    Field, GroupFields, GroupStatus, HEAD_GROUP, Object, Parent, Pod, PodGroup, Queue, Resource, Role, Scheduler,
+    Settings, StringMap, StringMapExt,
 };
 
 pub struct Backend {

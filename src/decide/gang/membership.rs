@@ -3,13 +3,9 @@
 use std::fmt;
 
 use super::{GroupFormat, backend};
-use crate::{
-    decide::{
-        context::{Context, GroupLookup, Installed},
-        policy::EnforcedPolicies,
-    },
-    model::{Manager, Pod, Scheduler, StringMapExt, names::DEFAULT_SCHEDULER},
-};
+use crate::decide::context::{Context, GroupLookup, Installed};
+use crate::decide::policy::EnforcedPolicies;
+use crate::model::{Manager, Pod, Scheduler, StringMapExt, names::DEFAULT_SCHEDULER};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gang<'a> {

@@ -1,16 +1,12 @@
 //! Puts a pod in its gang: which PodGroup it joins, and the keys that say so.
 
 use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, interface::default_task};
-use crate::{
-    decide::{
-        context::{Context, GroupLookup, Installed, Obstacle},
-        keys::{Edit, Source},
-        policy::EnforcedPolicies,
-    },
-    model::{
-        Field, Link, Manager, Parent, ParentKind, Pod, PodGroup, RayOwner, StringMapExt, chain,
-        expected_pods::UNKNOWN_UID, names, pod_group,
-    },
+use crate::decide::context::{Context, GroupLookup, Installed, Obstacle};
+use crate::decide::keys::{Edit, Source};
+use crate::decide::policy::EnforcedPolicies;
+use crate::model::{
+    Field, Link, Manager, Parent, ParentKind, Pod, PodGroup, RayOwner, StringMapExt, UNKNOWN_UID, chain, names,
+    pod_group,
 };
 
 /// The name of the group that raystamp would make for this pod's cluster, or why it makes none.
@@ -61,7 +57,7 @@ pub fn may_join(format: &GroupFormat, pod: &Pod, context: &Context<'_>, group: &
         let Some(owner) = owner else { return false };
         // Objects from files may have no uid.
         let is = |kind: ParentKind, name: &str, uid: &str| {
-            kind == owner.kind && *name == *owner.name && (*uid == *owner.uid || matches!(uid, "" | UNKNOWN_UID))
+            kind == owner.kind && name == owner.name && (uid == owner.uid || matches!(uid, "" | UNKNOWN_UID))
         };
         matches!(context.link, Link::Owner { kind, name, uid } if is(kind, name, uid))
             || context

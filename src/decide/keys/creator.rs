@@ -9,7 +9,7 @@ const RECORDS: [&str; 2] = [names::CREATOR, names::WORKLOAD];
 
 /// `owners` are the Ray objects above it, if `user` is their operator. `None` if that can't be told.
 pub fn for_new(kind: ParentKind, object: &Metadata, user: &str, owners: Option<&[Arc<Parent>]>) -> Vec<Edit<'static>> {
-    let own = Workload { kind: kind.name(), name: &object.name, creator: user };
+    let own = Workload { kind: kind.as_str(), name: &object.name, creator: user };
     let workload = owners.map(|owners| {
         Workload::recorded(owners).or_else(|| owners.last().map(|top| Workload::of(top))).unwrap_or(own).to_string()
     });
@@ -20,7 +20,7 @@ pub fn for_new(kind: ParentKind, object: &Metadata, user: &str, owners: Option<&
 /// tool brings objects back like that.
 pub fn has_own_records(kind: ParentKind, object: &Metadata) -> bool {
     let workload = object.annotations.value(names::WORKLOAD).and_then(Workload::parse);
-    let is_own = |top: Workload<'_>| top.kind != kind.name() || top.name.is_empty() || top.name == &*object.name;
+    let is_own = |top: Workload<'_>| top.kind != kind.as_str() || top.name.is_empty() || top.name == &*object.name;
     object.annotations.value(names::CREATOR).is_some() && workload.is_some_and(is_own)
 }
 

@@ -5,17 +5,11 @@ use std::{collections::BTreeSet, fmt::Display};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    Limits, Record,
-    held_back::{self, injectors, table::Class},
-    hold::{Hold, Holds},
-    markers::marked,
-    record,
-};
-use crate::{
-    decide::plan::Plan,
-    model::{Field, Metadata, Pod, Scheduler, Settings, StringMapExt, names, syntax::ANNOTATIONS_LIMIT},
-};
+use super::held_back::{self, injectors, table::Class};
+use super::hold::{Hold, Holds};
+use super::{Limits, Record, markers::marked, record};
+use crate::decide::plan::Plan;
+use crate::model::{Field, Metadata, Pod, Scheduler, Settings, StringMapExt, names, syntax::ANNOTATIONS_LIMIT};
 
 const NO_GROUP: &str = "the group: a pod joins its gang before it is scheduled, or never; delete the pod";
 

@@ -2,10 +2,8 @@
 
 use std::{borrow::Cow, fmt};
 
-use super::{
-    KeyState,
-    held_back::table::{Class, Rule},
-};
+use super::KeyState;
+use super::held_back::table::{Class, Rule};
 use crate::model::{Fact, Field, Metadata, Origin, Parent, StringMapExt, names};
 
 /// Sorted by field, then key.

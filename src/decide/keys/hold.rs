@@ -3,14 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Claim, Reason, Record, held_back};
-use crate::{
-    decide::{
-        gang::{self, GangKey},
-        plan::Plan,
-        policy::PolicySet,
-    },
-    model::Field,
-};
+use crate::decide::gang::{self, GangKey};
+use crate::decide::{plan::Plan, policy::PolicySet};
+use crate::model::Field;
 
 /// What the caller may not change.
 #[derive(Default)]

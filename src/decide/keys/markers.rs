@@ -16,7 +16,7 @@ pub struct AnnotationBudget<'a> {
 
 /// The keys that a pod's marker says raystamp wrote. Whoever creates the pod can write the marker,
 /// so it counts only for keys that are there and that raystamp could have written.
-pub fn marked<'a>(pod: &'a Metadata, field: Field) -> BTreeSet<&'a str> {
+pub fn marked(pod: &Metadata, field: Field) -> BTreeSet<&str> {
     let listed = pod.annotations.value(field.marker()).into_iter().flat_map(|list| list.split(','));
     listed.filter(|key| pod.field(field).value(key).is_some() && !held_back::is_never(field, key)).collect()
 }

@@ -4,10 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::label_value::legalised;
-use crate::{
-    decide::context::Context,
-    model::{Field, Metadata, Pod, StringMapExt, names},
-};
+use crate::decide::context::Context;
+use crate::model::{Field, Metadata, Pod, StringMapExt, names};
 
 /// The admission policy reads no more entries of a list, and no more bytes of patterns in it.
 const ENTRY_LIMIT: usize = 512;

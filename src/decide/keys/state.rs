@@ -1,8 +1,10 @@
 //! What has become of a key on a pod. The JSON of `preview` and `explain`, logs and metrics all use these words.
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use serde_json::json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum KeyState {
     Stamped,
     Own,
@@ -26,31 +28,7 @@ pub enum KeyState {
 }
 
 impl KeyState {
-    pub fn code(self) -> &'static str {
-        match self {
-            Self::Stamped => "stamped",
-            Self::Own => "own",
-            Self::Removed => "removed",
-            Self::Never => "never",
-            Self::ByName => "by_name",
-            Self::Excluded => "excluded",
-            Self::Exclusive => "exclusive",
-            Self::NotInherited => "not_inherited",
-            Self::OwnValue => "own_value",
-            Self::TooLarge => "too_large",
-            Self::Illegal => "illegal",
-            Self::NotSelected => "not_selected",
-            Self::ChangedSince => "changed_since",
-            Self::WebhookNotCalled => "webhook_not_called",
-            Self::AuditMode => "audit_mode",
-            Self::ParentNotFound => "parent_not_found",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
-impl Serialize for KeyState {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.code())
+    pub fn code(self) -> String {
+        json!(self).as_str().unwrap_or_default().to_owned()
     }
 }

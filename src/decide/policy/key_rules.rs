@@ -1,14 +1,9 @@
 //! What a policy says of labels, or of annotations, checked and ready to apply.
 
 use super::Faults;
-use crate::{
-    decide::keys::held_back::{self, table::Class},
-    model::{
-        AllowedValues, DeriveRule, Fact, Field, Globs, KeyRules, Origin,
-        schema::{Key, Pattern, ValuePattern},
-        syntax,
-    },
-};
+use crate::decide::keys::held_back::{self, table::Class};
+use crate::model::schema::{Key, Pattern, ValuePattern};
+use crate::model::{AllowedValues, DeriveRule, Fact, Field, Globs, KeyRules, Origin, syntax};
 
 #[derive(Debug, Default)]
 pub struct Rules {

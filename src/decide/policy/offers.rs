@@ -3,13 +3,9 @@
 use std::borrow::Cow;
 
 use super::{EnforcedPolicies, key_rules::KeyCopy};
-use crate::{
-    decide::{
-        context::{Context, Obstacle},
-        keys::{Holder, Source, label_value::legalised},
-    },
-    model::{Fact, Field, Origin, Parent, StringMap, StringMapExt, Workload, chain, names},
-};
+use crate::decide::context::{Context, Obstacle};
+use crate::decide::keys::{Holder, Source, label_value::legalised};
+use crate::model::{Fact, Field, Origin, Parent, StringMap, StringMapExt, Workload, chain, names};
 
 /// Strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,19 +1,11 @@
 //! Picks one value for each key that something offers to a pod.
 
-use super::{
-    EnforcedPolicies,
-    offers::{Offer, Rank, gather},
-};
-use crate::{
-    decide::{
-        context::Context,
-        keys::{
-            Claim, Edit, Reason, Skip, Source,
-            held_back::{self, table::Class},
-        },
-    },
-    model::{Fact, Field, Origin, Pod, StringMapExt, chain},
-};
+use super::EnforcedPolicies;
+use super::offers::{Offer, Rank, gather};
+use crate::decide::context::Context;
+use crate::decide::keys::held_back::{self, table::Class};
+use crate::decide::keys::{Claim, Edit, Reason, Skip, Source};
+use crate::model::{Fact, Field, Origin, Pod, StringMapExt, chain};
 
 pub fn choose<'a>(
     pod: &'a Pod,

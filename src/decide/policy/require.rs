@@ -1,15 +1,11 @@
 //! Finds where a pod would break a `require` or an `allow`, and says how to fix that.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use super::{EnforcedPolicies, precedence};
-use crate::{
-    decide::{context::Context, keys::Edits},
-    model::{Field, Pod, text::shortened},
-};
+use crate::decide::{context::Context, keys::Edits};
+use crate::model::{Field, Pod, text::shortened};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requirement {

@@ -3,10 +3,8 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use super::{Policy, key_rules::KeyCopy, label_index::LabelIndex};
-use crate::{
-    decide::{context::Context, keys::held_back},
-    model::{Field, KeySource, Origin, Parent, Pod, PolicyMode, Role, Schedule, Scheduler, Switches},
-};
+use crate::decide::{context::Context, keys::held_back};
+use crate::model::{Field, KeySource, Origin, Parent, Pod, PolicyMode, Role, Schedule, Scheduler, Switches};
 
 /// Every policy, strongest first.
 #[derive(Debug, Default)]

@@ -3,13 +3,9 @@
 use proptest::{collection::btree_map, prelude::*, sample::select};
 
 use super::*;
-use crate::{
-    decide::{
-        keys::{Edit, creator, label_value::legalised},
-        policy::Policy,
-    },
-    model::{Metadata, Parent, ParentKind, Settings, syntax},
-};
+use crate::decide::keys::{Edit, creator, label_value::legalised};
+use crate::decide::policy::Policy;
+use crate::model::{Metadata, Parent, ParentKind, Settings, syntax};
 
 const FORGEABLE: &[&str] = &[
     "example.com/team",

@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 
 use super::{policy_properties::governed_world, properties::*, *};
-use crate::{admit::Purpose, decide::keys::Drift};
+use crate::admit::Purpose;
+use crate::decide::keys::Drift;
 
 fn drift(objects: &[Value], pod: &Value) -> Option<Drift> {
     let comparison = finish(admitter(objects, settings()).compare(&view(pod), Purpose::Audit, search()));

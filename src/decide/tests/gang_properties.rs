@@ -1,7 +1,8 @@
 use proptest::{collection::vec, option, prelude::*, sample::select};
 
 use super::{gang_size::*, *};
-use crate::{decide::gang::OnlyScheduled, model::names::RAY_REPLICA};
+use crate::decide::gang::OnlyScheduled;
+use crate::model::names::RAY_REPLICA;
 
 prop_compose! {
     fn template_part()(

@@ -1,11 +1,9 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::{
-    admit::GangRequest,
-    decide::gang::{GroupFormat, OnlyScheduled, Peer},
-    model::{GangSize, GroupFields, Scheduler, StringMapExt, names::RAY_REPLICA, requests::spelled},
-};
+use crate::admit::GangRequest;
+use crate::decide::gang::{GroupFormat, OnlyScheduled, Peer};
+use crate::model::{GangSize, GroupFields, Scheduler, StringMapExt, names::RAY_REPLICA, requests::spelled};
 
 pub fn workers(name: &str, cpu: Value, counts: Value) -> Value {
     json!({"groupName": name, "template": template(cpu)}).merged(counts)

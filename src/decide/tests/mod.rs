@@ -18,15 +18,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{admission::patch, context::Obstacle, keys::record, plan::plan};
-use crate::{
-    admit::{Admitted, Admitter},
-    fuzzing::{finish, settings},
-    model::{Incoming, Pod, Settings},
-    sources::{
-        inventory::{Inventory, ObjectSource, Search},
-        manifests,
-    },
-};
+use crate::admit::{Admitted, Admitter};
+use crate::fuzzing::{finish, settings};
+use crate::model::{Incoming, Pod, Settings};
+use crate::sources::{Inventory, ObjectSource, Search, manifests};
 
 pub use properties::seeded;
 

@@ -1,12 +1,9 @@
-use proptest::{
-    collection::{btree_map, vec},
-    option,
-    prelude::*,
-    sample::{select, subsequence},
-};
+use proptest::collection::{btree_map, vec};
+use proptest::sample::{select, subsequence};
+use proptest::{option, prelude::*};
 
 use super::{properties::*, *};
-use crate::sources::inventory::ObjectSource;
+use crate::sources::ObjectSource;
 
 const PATTERNS: &[&str] = &["*", "a", "b", "example.com/*", "*.io/*", "k8s.v1.cni.cncf.io/networks"];
 

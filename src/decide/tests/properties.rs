@@ -1,10 +1,5 @@
-use proptest::{
-    collection::btree_map,
-    option,
-    prelude::*,
-    sample::select,
-    test_runner::{Config, RngSeed},
-};
+use proptest::test_runner::{Config, RngSeed};
+use proptest::{collection::btree_map, option, prelude::*, sample::select};
 
 use super::*;
 

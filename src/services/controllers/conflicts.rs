@@ -1,14 +1,11 @@
 //! Notices when something else keeps undoing what `sync` writes, so that the two don't fight at full speed.
 
-use std::{
-    collections::HashMap,
-    hash::{DefaultHasher, Hash, Hasher},
-    time::Duration,
-};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::decide::keys::Drift;
+use crate::decide::Drift;
 
 /// Of the same change to one pod.
 const WRITE_LIMIT: u32 = 3;

@@ -12,13 +12,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::sources::{
-    health::METRICS,
-    kube::{
-        ApiError, ApiServer,
-        api_server::{in_time, patch_params},
-    },
-};
+use crate::sources::kube::api_server::{in_time, patch_params};
+use crate::sources::{ApiError, ApiServer, METRICS};
 
 const TERM: Duration = Duration::from_secs(12);
 /// A leader that can't renew stops well before anyone may take over.
@@ -133,7 +128,7 @@ mod tests {
     use tokio_util::task::AbortOnDropHandle;
 
     use super::*;
-    use crate::sources::kube::{Answer, fake};
+    use crate::sources::kube::fake::{self, Answer};
 
     #[derive(Default)]
     struct Cluster {

@@ -5,16 +5,10 @@ use std::{sync::Arc, time::Duration};
 
 use tracing::warn;
 
-use crate::{
-    admit::Admitter,
-    decide::context::Installed,
-    model::Pod,
-    sources::{
-        inventory::{RayPods, Search},
-        kube::{ApiServer, Events},
-        pod_groups::{GroupError, writer::report_failure},
-    },
-};
+use crate::admit::Admitter;
+use crate::decide::Installed;
+use crate::model::Pod;
+use crate::sources::{ApiServer, Events, GroupError, RayPods, Search, pod_groups::writer::report_failure};
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 

@@ -2,21 +2,14 @@
 
 use std::time::Duration;
 
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tracing::warn;
 
-use crate::{
-    decide::policy::rules::NO_CREATOR,
-    model::{PolicyMode, resources::POLICIES},
-    sources::{
-        inventory::{Store, StoredPolicy},
-        kube::{ApiServer, Events, access},
-    },
-};
+use crate::decide::NO_CREATOR;
+use crate::model::{POLICIES, PolicyMode};
+use crate::sources::{ApiServer, Events, Store, StoredPolicy, kube::access};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 

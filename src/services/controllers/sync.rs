@@ -1,10 +1,7 @@
 //! Keeps running pods up to date, where a policy says `sync: true`.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
+use std::{sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -12,15 +9,10 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::conflicts::{CONFLICT_PAUSE, WriteConflicts};
-use crate::{
-    admit::{Admitter, Comparison, Purpose},
-    model::{Parent, Pod, PolicyMode, Selector},
-    sources::{
-        health::METRICS,
-        inventory::{RayPods, Search},
-        kube::{ApiServer, Events, Throttle, access, registration},
-    },
-};
+use crate::admit::{Admitter, Comparison, Purpose};
+use crate::model::{Parent, Pod, PolicyMode, Selector};
+use crate::sources::kube::{access, registration};
+use crate::sources::{ApiServer, Events, METRICS, RayPods, Search, Throttle};
 
 /// Evenly spread, since a burst of writes delays the pods that are being created meanwhile.
 const WRITES_PER_SECOND: u32 = 30;
@@ -52,7 +44,7 @@ impl<'a> SyncController<'a> {
         let mut changes = pods.changes().and(self.admitter.inventory.changes());
         // By uid and resourceVersion: our watch may still show a pod as it was before our write.
         let mut tried: HashMap<(String, String), Instant> = HashMap::new();
-        let version = |pod: &Pod| (pod.metadata.uid.to_string(), pod.metadata.resource_version.to_string());
+        let version = |pod: &Pod| (pod.metadata.uid.clone(), pod.metadata.resource_version.clone());
         let conflicts = Mutex::new(WriteConflicts::default());
         loop {
             conflicts.lock().forget_old();

@@ -1,21 +1,15 @@
 //! Hands out keys to reconcile, on kube's scheduler: each key to one worker at a time, and a key that failed after a
 //! pause. kube's `Controller` would do this too, but only for the objects of its own watcher.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    hash::Hash,
-    pin::Pin,
-    time::Duration,
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{hash::Hash, pin::Pin, time::Duration};
 
-use futures::{
-    StreamExt,
-    channel::mpsc::{self, UnboundedReceiver, UnboundedSender},
-};
+use futures::StreamExt;
+use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use kube::runtime::scheduler::{ScheduleRequest, Scheduler, scheduler};
 use tokio::time::Instant;
 
-use crate::sources::kube::Backoff;
+use crate::sources::Backoff;
 
 const CONCURRENCY: usize = 8;
 /// A lost wake-up heals within this time.

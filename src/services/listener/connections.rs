@@ -1,19 +1,14 @@
 //! Bounds open connections. When full it closes the least useful one instead of refusing the new
 //! one, so clients that only hold connections can't lock the API server out.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::sources::health::METRICS;
+use crate::sources::METRICS;
 
 pub struct Connections {
     limit: usize,

@@ -6,10 +6,8 @@ use rustls::sign::CertifiedKey;
 use tracing::{info, warn};
 
 use super::serving::{Serving, TlsError};
-use crate::{
-    decide::certs::pki::{self, PairError},
-    sources::health::METRICS,
-};
+use crate::decide::certs::pki::{self, PairError};
+use crate::sources::METRICS;
 
 /// Polling sees the symlink swap of a mounted Secret, which watching the file would miss.
 const POLL: Duration = Duration::from_secs(1);

@@ -7,34 +7,18 @@ use k8s_openapi::{ByteString, api::core::v1::Secret, jiff::Timestamp};
 use kube::api::Patch;
 use rustls::pki_types::CertificateDer;
 use serde_json::{Value, json};
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, timeout},
-};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::serving::Serving;
-use crate::{
-    decide::{
-        certs::{
-            pki::{self, PemPair},
-            rotation::{self, Authority, Circumstances, SecretData},
-        },
-        context::FailedRead,
-    },
-    model::{
-        Hook, Registration, Resource, names,
-        resources::{MUTATING_WEBHOOKS, SECRETS, VALIDATING_WEBHOOKS},
-    },
-    sources::{
-        health::{Gate, METRICS},
-        kube::{
-            ApiError, ApiServer, Backoff, Query,
-            api_server::{FIELD_MANAGER, in_time, patch_params},
-            watch,
-        },
-    },
-};
+use crate::decide::FailedRead;
+use crate::decide::certs::pki::{self, PemPair};
+use crate::decide::certs::rotation::{self, Authority, Circumstances, SecretData};
+use crate::model::{Hook, MUTATING_WEBHOOKS, Registration, Resource, SECRETS, VALIDATING_WEBHOOKS, names};
+use crate::sources::kube::api_server::{in_time, patch_params};
+use crate::sources::kube::watch;
+use crate::sources::{ApiError, ApiServer, Backoff, FIELD_MANAGER, Gate, METRICS, Query};
 
 /// An API server sees a change to a webhook configuration a moment after we do.
 const FIRST_TRUST_DELAY: Duration = Duration::from_secs(1);
@@ -298,10 +282,8 @@ impl TrustHistory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{
-        model::resources::MUTATING_WEBHOOKS,
-        sources::kube::{Answer, fake},
-    };
+    use crate::model::MUTATING_WEBHOOKS;
+    use crate::sources::kube::fake::{self, Answer};
 
     #[tokio::test]
     async fn the_serving_certificate_is_renewed_at_two_thirds_of_its_life_and_no_sooner() {

@@ -3,14 +3,12 @@
 use std::{path::Path, sync::Arc};
 
 use parking_lot::RwLock;
-use rustls::{
-    ServerConfig,
-    server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier},
-    sign::CertifiedKey,
-};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::{ServerConfig, sign::CertifiedKey};
 use tokio_rustls::TlsAcceptor;
 
-use crate::{decide::certs::pki, sources::health::METRICS};
+use crate::decide::certs::pki;
+use crate::sources::METRICS;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 

@@ -2,23 +2,18 @@
 
 use std::time::Duration;
 
-use axum::{
-    body::{Body, Bytes, HttpBody},
-    extract::Request,
-    http::{
-        HeaderValue, StatusCode,
-        header::{CONTENT_TYPE, RETRY_AFTER},
-    },
-    response::{IntoResponse, Response},
-};
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::Request;
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
-};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 use tracing::warn;
 
-use crate::{decide::admission::ParseError, sources::health::METRICS};
+use crate::decide::ParseError;
+use crate::sources::METRICS;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;

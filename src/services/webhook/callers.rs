@@ -1,23 +1,15 @@
 //! Tells a tenant's pod from the API server, which is anonymous to webhooks. Without this, a made-up review would read
 //! the keys of any namespace's Ray objects.
 
-use std::{
-    collections::{HashMap, HashSet},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::{
-    services::listener::Peer,
-    sources::{
-        addresses::{Addresses, Holder},
-        kube::{ApiError, SharedCalls, Throttle},
-    },
-};
+use crate::services::listener::Peer;
+use crate::sources::{Addresses, ApiError, Holder, SharedCalls, Throttle};
 
 /// A pod can connect a moment before its status shows its address.
 const SETTLE_TIME: Duration = Duration::from_secs(3);
@@ -157,7 +149,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::sources::kube::{Answer, fake};
+    use crate::sources::kube::fake::{self, Answer};
 
     /// Whether each of the addresses 10.0.0.1 to 10.0.0.4 is trusted, where no pod has any, and the callbacks made.
     async fn verdicts(api_servers: &'static [&str]) -> (Vec<bool>, usize) {

@@ -11,15 +11,12 @@ mod policies;
 mod record;
 mod validate;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::extract::{Request, State};
-use axum::http::header::CONTENT_TYPE;
-use axum::http::{StatusCode, Uri};
+use axum::http::{StatusCode, Uri, header::CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Extension, Router};
+use axum::{Extension, Router, routing::post};
 use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
 use tracing::Instrument;
@@ -28,13 +25,9 @@ use self::body::{Bodies, Rejection};
 use self::callers::Callers;
 use super::listener::Peer;
 use crate::admit::Admitter;
-use crate::decide::admission::{Reply, review};
-use crate::model::resources::{JOBS, PODS, POLICIES};
-use crate::model::{Incoming, Metadata, Mode};
-use crate::sources::addresses::Holder;
-use crate::sources::health::METRICS;
-use crate::sources::inventory::Search;
-use crate::sources::kube::Right;
+use crate::decide::{Reply, admission::review};
+use crate::model::{Incoming, JOBS, Metadata, Mode, PODS, POLICIES};
+use crate::sources::{Holder, METRICS, Right, Search};
 
 pub struct Webhook {
     pub admitter: Arc<Admitter>,
@@ -151,7 +144,7 @@ impl Webhook {
         match holder {
             Holder::Outside | Holder::TrustedPod => Ok(true),
             Holder::Tenant(namespace) => Err(Rejection::Tenant(namespace)),
-            Holder::Unknown(cause) if &*review.kind.kind == "Pod" => Err(Rejection::UnknownCaller(cause)),
+            Holder::Unknown(cause) if review.kind.kind == "Pod" => Err(Rejection::UnknownCaller(cause)),
             Holder::Unknown(_) => Ok(false),
         }
     }

@@ -7,16 +7,12 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::owners;
-use crate::{
-    admit::Admitter,
-    decide::{
-        admission::{Reply, Request, patch},
-        keys::{Edit, Source, creator, owner_labels},
-    },
-    model::{Field, Incoming, Metadata, Parent, ParentKind, StringMapExt, names},
-    services::listener::Peer,
-    sources::inventory::Search,
-};
+use crate::admit::Admitter;
+use crate::decide::keys::{creator, owner_labels};
+use crate::decide::{Edit, Reply, Request, Source, admission::patch};
+use crate::model::{Field, Incoming, Metadata, Parent, ParentKind, StringMapExt, names};
+use crate::services::listener::Peer;
+use crate::sources::Search;
 
 const WHO_CORRECTS: &str = "only someone who may update RayPodPolicies can give a stored object another value";
 

@@ -6,16 +6,10 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use tokio::time::timeout_at;
 use tracing::warn;
 
-use crate::{
-    admit::Admitter,
-    decide::{admission::Reply, context::Obstacle},
-    model::{Parent, Workload},
-    sources::{
-        health::METRICS,
-        inventory::Search,
-        kube::{ApiError, access},
-    },
-};
+use crate::admit::Admitter;
+use crate::decide::{Obstacle, Reply};
+use crate::model::{Parent, Workload};
+use crate::sources::{ApiError, METRICS, Search, kube::access};
 
 /// Gives back `owners`, or none of them if `user` is not their operator. `None` if the top is unknown, because of the
 /// failed read that `cut_short` names.

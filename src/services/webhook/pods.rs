@@ -5,16 +5,11 @@ use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
 use super::{Webhook, record};
-use crate::{
-    admit::Admitted,
-    decide::{
-        admission::{Echo, Reply, Request, patch, probe},
-        context::Obstacle,
-        keys::{Edit, Source},
-    },
-    model::{Field, Incoming, Mode, StringMapExt, names},
-    sources::{health::METRICS, inventory::Search, kube::Right},
-};
+use crate::admit::Admitted;
+use crate::decide::admission::{patch, probe};
+use crate::decide::{Echo, Edit, Obstacle, Reply, Request, Source};
+use crate::model::{Field, Incoming, Mode, StringMapExt, names};
+use crate::sources::{METRICS, Right, Search};
 
 pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
     let Webhook { ref admitter, mode, .. } = *webhook;

@@ -1,13 +1,8 @@
 //! Refuses a RayPodPolicy that would not be Ready.
 
-use crate::{
-    decide::{
-        admission::{Reply, Request},
-        policy::{Invalid, Policy},
-    },
-    model::{Object, metadata::part},
-    sources::inventory::Policies,
-};
+use crate::decide::{Invalid, Policy, Reply, Request};
+use crate::model::{Object, metadata::part};
+use crate::sources::Policies;
 
 /// Each pod is checked against every policy's selectors.
 const POLICY_LIMIT: usize = 1000;
@@ -22,7 +17,7 @@ pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
         !earlier.iter().any(|old| old.cause == fault.cause && old.path.first() == fault.path.first())
     };
     let new: Vec<String> = policy.faults.0.iter().filter(is_new).take(8).map(ToString::to_string).collect();
-    if &*review.operation == "CREATE" && policies.stored.snapshot().is_some_and(|stored| stored.len() >= POLICY_LIMIT) {
+    if review.operation == "CREATE" && policies.stored.snapshot().is_some_and(|stored| stored.len() >= POLICY_LIMIT) {
         reply.denial =
             Some(format!("the cluster has {POLICY_LIMIT} RayPodPolicies, which is the limit; merge or delete some"));
     } else if new.is_empty() {

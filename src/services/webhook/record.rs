@@ -4,24 +4,15 @@ use std::{borrow::Cow, collections::BTreeSet};
 
 use tracing::{debug, info, warn};
 
-use crate::{
-    admit::Admitted,
-    decide::{
-        admission::{
-            Reply, Request,
-            audit_mode::{AUDIT_LIMIT, NOT_AUDITED, audit_cost, try_audited},
-        },
-        gang::{Membership, membership::unusable_group},
-        keys::{Source, record},
-        plan::Plan,
-        policy::Shortfalls,
-    },
-    model::{
-        Field, Link, Mode, Scheduler,
-        names::{self, DEFAULT_SCHEDULER},
-    },
-    sources::health::METRICS,
+use crate::admit::Admitted;
+use crate::decide::admission::audit_mode::{audit_cost, try_audited};
+use crate::decide::{
+    AUDIT_LIMIT, Membership, NOT_AUDITED, Plan, Reply, Request, Shortfalls, Source, gang::membership::unusable_group,
+    keys::record,
 };
+use crate::model::names::{self, DEFAULT_SCHEDULER};
+use crate::model::{Field, Link, Mode, Scheduler};
+use crate::sources::METRICS;
 
 #[derive(Clone, Copy)]
 pub struct RequestInfo<'a> {
@@ -77,13 +68,13 @@ pub fn pod(request: RequestInfo<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, r
     }
 
     for skip in &plan.skips {
-        METRICS.skipped_keys.count(skip.reason.state().code());
+        METRICS.skipped_keys.count(&skip.reason.state().code());
         if skip.reason.is_loss() {
             warn!(uid, namespace, pod = name, key = skip.key, reason = skip.reason.state().code(), "key skipped");
             reply.warn(format_args!("skipped {} {}: {}", skip.field, skip.key, skip.reason));
         }
     }
-    reply.note("skipped", list(plan.skips.iter().map(|skip| [skip.key, "=", skip.reason.state().code()].concat())));
+    reply.note("skipped", list(plan.skips.iter().map(|skip| [skip.key, "=", &skip.reason.state().code()].concat())));
 
     if !reply.patch.is_empty() {
         // A pod's own value may be any text.

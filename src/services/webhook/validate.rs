@@ -5,15 +5,10 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
-use crate::{
-    admit::Admitter,
-    decide::{
-        admission::{Consequence, Reply, Request, audit_mode::AUDIT_LIMIT},
-        keys::creator::assume_creator,
-    },
-    model::Mode,
-    sources::{health::METRICS, inventory::Search, kube::access},
-};
+use crate::admit::Admitter;
+use crate::decide::{AUDIT_LIMIT, Consequence, Reply, Request, keys::creator::assume_creator};
+use crate::model::Mode;
+use crate::sources::{METRICS, Search, kube::access};
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
 
@@ -57,7 +52,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     let mut refusals = Vec::from_iter(checked.refusal());
     let mut audited = Vec::new();
     if !refusals.is_empty() {
-        warn!(uid, namespace, kind = kind.name(), name, "too large to check what policies require");
+        warn!(uid, namespace, kind = kind.as_str(), name, "too large to check what policies require");
     }
     for (consequence, shortfall) in checked.findings() {
         let finding = match consequence {
@@ -81,7 +76,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         info!(
             uid,
             namespace,
-            kind = kind.name(),
+            kind = kind.as_str(),
             name,
             policy,
             key,

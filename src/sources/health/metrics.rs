@@ -3,16 +3,10 @@
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use parking_lot::Mutex;
-use prometheus_client::{
-    encoding::text::encode,
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
-    registry::{Metric, Registry},
-};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::{Metric, Registry};
 use tokio::time::Instant;
 
 use crate::decide::gang;

@@ -4,7 +4,7 @@ use std::{fmt::Display, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::decide::context::FailedRead;
+use crate::decide::FailedRead;
 
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<Mutex<Vec<(&'static str, Gate)>>>);

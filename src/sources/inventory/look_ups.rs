@@ -3,18 +3,14 @@
 use std::sync::Arc;
 
 use super::{Inventory, Search, Store, search::first_of};
-use crate::{
-    decide::{
-        context::{Context, FailedRead, GroupLookup, Installed, Obstacle},
-        gang::{self, GroupFormat, placement},
-        policy::{MatchedPolicies, PodFacts, Policy, PolicySet},
-    },
-    model::{
-        Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, Scheduler, Selector, chain,
-        names,
-    },
-    sources::kube::{ApiError, Found, ObjectRef, Record},
+use crate::decide::gang::{self, placement};
+use crate::decide::{
+    Context, FailedRead, GroupFormat, GroupLookup, Installed, MatchedPolicies, Obstacle, PodFacts, Policy, PolicySet,
 };
+use crate::model::{
+    Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, Scheduler, Selector, chain, names,
+};
+use crate::sources::kube::{ApiError, Found, ObjectRef, Record};
 
 impl Inventory {
     /// Its chain and its policies. `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
@@ -163,7 +159,7 @@ impl Inventory {
                     names::LEGACY_CLUSTER => &[legacy, current],
                     _ => &[current, legacy],
                 };
-                required(first_of(places, search, |_| true).await, ParentKind::CLUSTER.name(), name)
+                required(first_of(places, search, |_| true).await, ParentKind::CLUSTER.as_str(), name)
             }
             Link::Job { name, uid } => {
                 match required(self.find_owner(&self.jobs, name, uid, search).await, "Job", name) {
@@ -185,7 +181,7 @@ impl Inventory {
         uid: &str,
         search: Search<'_>,
     ) -> Result<Arc<Parent>, Obstacle> {
-        required(self.find_owner(self.parents(kind), name, uid, search).await, kind.name(), name)
+        required(self.find_owner(self.parents(kind), name, uid, search).await, kind.as_str(), name)
     }
 
     /// A uid shows that its sender can read the namespace, so in a cluster an empty one matches nothing.
@@ -207,7 +203,7 @@ impl Inventory {
                 return true;
             }
         }
-        match owners.clone().find(|owner| owner.group() == "batch" && &*owner.kind == "Job") {
+        match owners.clone().find(|owner| owner.group() == "batch" && owner.kind == "Job") {
             Some(job) => matches!(self.find_owner(&self.jobs, &job.name, &job.uid, search).await, Ok(Some(_))),
             None => false,
         }

@@ -19,18 +19,12 @@ use std::{collections::HashSet, sync::Arc};
 use futures::future::try_join_all;
 use tokio::task::JoinSet;
 
-use super::{
-    health::Readiness,
-    kube::{ApiError, Changes, ObjectRef, Query, Record},
-    manifests::ManifestError,
-};
-use crate::{
-    decide::{gang, keys::held_back},
-    model::{
-        ClusterSpec, KeySource, Metadata, Object, Parent, ParentKind, PodGroup, Queue, RayOwner, RuntimeClass,
-        Scheduler, Settings, names,
-        resources::{APPWRAPPERS, JOBS, NAMESPACES, RUNTIME_CLASSES},
-    },
+use super::kube::{ApiError, Changes, ObjectRef, Query, Record};
+use super::{health::Readiness, manifests::ManifestError};
+use crate::decide::{gang, keys::held_back};
+use crate::model::{
+    APPWRAPPERS, ClusterSpec, JOBS, KeySource, Metadata, NAMESPACES, Object, Parent, ParentKind, PodGroup, Queue,
+    RUNTIME_CLASSES, RayOwner, RuntimeClass, Scheduler, Settings, names,
 };
 
 /// What we keep of a Kubernetes Job.

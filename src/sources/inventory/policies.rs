@@ -6,15 +6,11 @@ use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
 
 use super::{ObjectSource, Search, Store};
-use crate::{
-    decide::policy::{Faults, Policy, PolicySet},
-    model::{Object, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, metadata::part, resources::POLICIES},
-    sources::{
-        health::METRICS,
-        kube::{ApiError, ObjectRef, Query, Record, SharedCalls},
-        manifests::{Manifest, ManifestError},
-    },
-};
+use crate::decide::{Faults, Policy, PolicySet};
+use crate::model::{Object, POLICIES, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, metadata::part};
+use crate::sources::health::METRICS;
+use crate::sources::kube::{ApiError, ObjectRef, Query, Record, SharedCalls};
+use crate::sources::manifests::{Manifest, ManifestError};
 
 /// While the watch is broken, one live list serves every request for this long.
 const LIST_LIFE: Duration = Duration::from_millis(500);

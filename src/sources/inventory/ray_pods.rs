@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{
-    model::{Incoming, Metadata, Object, Pod, Settings, metadata::part, resources::PODS},
-    sources::{
-        health::Gate,
-        kube::{ApiServer, Cache, Changes, Journal, Query, Record},
-    },
-};
+use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, metadata::part};
+use crate::sources::health::Gate;
+use crate::sources::kube::{ApiServer, Cache, Changes, Journal, Query, Record};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 

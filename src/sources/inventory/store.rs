@@ -3,22 +3,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::{
-    task::JoinSet,
-    time::{Instant, timeout_at},
-};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
 
-use crate::{
-    model::Object,
-    sources::{
-        health::Readiness,
-        kube::{
-            ApiError, ApiServer, Cache, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records,
-            reader::key_of,
-        },
-        manifests::{Manifest, ManifestError},
-    },
+use crate::model::Object;
+use crate::sources::health::Readiness;
+use crate::sources::kube::{
+    ApiError, ApiServer, Cache, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records, reader::key_of,
 };
+use crate::sources::manifests::{Manifest, ManifestError};
 
 /// Where an inventory's objects come from.
 #[derive(Clone, Copy)]
@@ -36,7 +29,7 @@ pub enum Store<T> {
     NotInstalled,
     /// The list failed, so each object is read when it is first needed.
     Unlisted {
-        reader: Reader<T>,
+        reader: Box<Reader<T>>,
         error: ApiError,
         reads: Mutex<HashMap<String, Found<T>>>,
     },
@@ -52,7 +45,7 @@ impl ObjectSource<'_> {
         match self {
             Self::Watches(api) => Ok(Store::Watched(Cache::new(api, query, keep))),
             Self::Lists(api, namespace) => {
-                let reader = Reader { api: api.clone(), query, keep: Box::new(keep) };
+                let reader = Box::new(Reader { api: api.clone(), query, keep: Box::new(keep) });
                 let listed = reader.list(if resource.is_namespaced { namespace } else { "" }).await;
                 if !listed.as_ref().is_ok_and(|objects| !objects.is_empty())
                     && matches!(api.serves(resource).await, Ok(false))

@@ -4,10 +4,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::{Value, json};
 
 use super::{ApiError, ApiServer};
-use crate::model::{
-    Parent, Resource,
-    resources::{ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES},
-};
+use crate::model::{ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES, Parent, Resource};
 
 /// Something that the server does.
 #[derive(Clone, Debug)]

@@ -2,7 +2,8 @@
 
 use std::{error::Error, sync::Arc};
 
-use crate::{decide::context::FailedRead, model::text::shortened};
+use crate::decide::FailedRead;
+use crate::model::text::shortened;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {

@@ -4,22 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
 use http_body_util::BodyExt;
-use hyper::{
-    Request,
-    header::{CONNECTION, HeaderValue, RETRY_AFTER},
-};
-use kube::{
-    Client,
-    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams},
-    client::Body,
-    core::{NamespaceResourceScope, Request as Requests, Status},
-};
+use hyper::Request;
+use hyper::header::{CONNECTION, HeaderValue, RETRY_AFTER};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams};
+use kube::core::{NamespaceResourceScope, Request as Requests, Status};
+use kube::{Client, client::Body};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
 use super::{ApiError, presence::Presence};
-use crate::model::{Resource, resources::PODS, syntax};
+use crate::model::{PODS, Resource, syntax};
 
 pub const FIELD_MANAGER: &str = "raystamp";
 /// Longer than any webhook that a write of ours may have to wait for by default.

@@ -1,30 +1,23 @@
 //! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
 //! say when it is stale, and keeps whole objects.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
-use tokio::{
-    sync::watch::Sender,
-    time::{Instant, timeout_at},
-};
+use tokio::sync::watch::Sender;
+use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
+use super::index::{Health, Index};
+use super::watch::{self, Event};
 use super::{
     ApiError, ApiServer, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records, SharedCalls, Throttle,
-    changes::Replacement,
-    index::{Health, Index},
-    reader::key_of,
-    watch::{self, Event},
+    changes::Replacement, reader::key_of,
 };
-use crate::{
-    model::{Object, Resource},
-    sources::health::{Gate, METRICS},
-};
+use crate::model::{Object, Resource};
+use crate::sources::health::{Gate, METRICS};
 
 pub struct Cache<T>(Arc<Inner<T>>);
 
@@ -289,21 +282,15 @@ impl<T: Record> Cache<T> {
 
 #[cfg(test)]
 mod tests {
-    use std::{
-        sync::atomic::{AtomicUsize, Ordering::Relaxed},
-        time::Duration,
-    };
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::time::Duration;
 
     use serde_json::json;
 
-    use super::{
-        super::reader::{ObjectRef, Records},
-        *,
-    };
-    use crate::{
-        model::{Parent, ParentKind},
-        sources::kube::fake::{self, Answer},
-    };
+    use super::super::reader::{ObjectRef, Records};
+    use super::*;
+    use crate::model::{Parent, ParentKind};
+    use crate::sources::kube::fake::{self, Answer};
 
     #[tokio::test(start_paused = true)]
     async fn while_discovery_fails_a_kind_is_what_it_was_last_known_to_be() {

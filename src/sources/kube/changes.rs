@@ -4,10 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use tokio::{
-    sync::watch::Receiver,
-    time::{sleep, timeout},
-};
+use tokio::sync::watch::Receiver;
+use tokio::time::{sleep, timeout};
 
 /// Lets a burst of changes become one pass.
 const GATHER: Duration = Duration::from_millis(200);

@@ -1,10 +1,9 @@
 //! Finds the cluster the way kubectl does, with the pod's own account before `~/.kube/config`.
 
-use kube::Client;
-use kube::Config;
-use kube::config::KubeConfigOptions;
-use kube::config::Kubeconfig;
 use std::path::Path;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
 
 #[derive(Debug, thiserror::Error)]
 #[error(

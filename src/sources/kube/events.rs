@@ -10,11 +10,8 @@ use tokio::time::Instant;
 use tracing::warn;
 
 use super::ApiServer;
-use crate::model::{
-    Parent, QueueFault, names,
-    resources::EVENTS,
-    text::{printable, shortened},
-};
+use crate::model::text::{printable, shortened};
+use crate::model::{EVENTS, Parent, QueueFault, names};
 
 /// Every pod of a cluster, and every look at it, finds the same fault.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
@@ -90,5 +87,5 @@ impl Events {
 
 fn reference(namespace: &str, object: &Parent) -> Value {
     let api_version = object.kind.resource.api_version();
-    json!({"apiVersion": api_version, "kind": object.kind.name(), "namespace": namespace, "name": object.name, "uid": object.uid})
+    json!({"apiVersion": api_version, "kind": object.kind.as_str(), "namespace": namespace, "name": object.name, "uid": object.uid})
 }

@@ -3,10 +3,8 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use http_body_util::{BodyExt, StreamBody};
-use hyper::{
-    Request, Response,
-    body::{Bytes, Frame},
-};
+use hyper::body::{Bytes, Frame};
+use hyper::{Request, Response};
 use kube::client::Body;
 use serde_json::{Value, json};
 

@@ -24,7 +24,6 @@ pub use self::{
     cache::Cache,
     changes::{Changes, Journal},
     events::Events,
-    fake::Answer,
     reader::{Found, ObjectRef, Reader, Record, Records},
     shared_calls::SharedCalls,
     throttle::{Backoff, Throttle},

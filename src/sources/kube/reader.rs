@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{ApiError, ApiServer, Query};
-use crate::{model::Object, sources::health::METRICS};
+use crate::model::Object;
+use crate::sources::health::METRICS;
 
 /// What a cache keeps of an object.
 pub trait Record: PartialEq + Send + Sync + 'static {

@@ -1,7 +1,7 @@
 //! Finds raystamp's own webhook configuration.
 
 use super::{ApiError, ApiServer, Query};
-use crate::model::{Registration, Selector, resources::MUTATING_WEBHOOKS};
+use crate::model::{MUTATING_WEBHOOKS, Registration, Selector};
 
 /// By `name`, or else whichever has our webhook for pods.
 pub async fn find(api: &ApiServer, name: Option<&str>) -> Result<Option<Registration>, ApiError> {

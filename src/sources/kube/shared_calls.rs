@@ -1,12 +1,10 @@
 //! Lets concurrent callers share one piece of work for each key.
 
+use std::{collections::HashMap, sync::Arc};
+
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use futures::future::Shared;
-use futures::future::WeakShared;
+use futures::future::{BoxFuture, Shared, WeakShared};
 use parking_lot::Mutex;
-use std::collections::HashMap;
-use std::sync::Arc;
 
 type Running<V> = Arc<Mutex<HashMap<String, WeakShared<BoxFuture<'static, V>>>>>;
 

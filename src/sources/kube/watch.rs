@@ -9,10 +9,8 @@ use std::{sync::Arc, time::Duration};
 use futures::{AsyncBufReadExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::{
-    sync::Notify,
-    time::{Instant, timeout, timeout_at},
-};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{ApiError, ApiServer, Backoff, Query, api_server::Position};
 use crate::model::Object;
@@ -139,7 +137,7 @@ async fn watch_once(
             return Err(ApiError::Refused { code, message });
         }
         let object: Object = serde_json::from_str(object.get())?;
-        position.resource_version = object.metadata.resource_version.to_string();
+        position.resource_version = object.metadata.resource_version.clone();
         report(match r#type {
             "ADDED" | "MODIFIED" => Event::Applied(object),
             "DELETED" => Event::Deleted(object),
@@ -154,10 +152,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{
-        model::resources::PODS,
-        sources::kube::fake::{self, Answer},
-    };
+    use crate::model::PODS;
+    use crate::sources::kube::fake::{self, Answer};
 
     /// What is reported in `seconds`, a word for each event.
     async fn events(seconds: u64, watch: impl Fn(&str) -> Answer + Send + Sync + 'static) -> String {

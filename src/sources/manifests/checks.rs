@@ -31,8 +31,8 @@ pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
             );
         }
         let metadata = manifest.object().ok()?.metadata;
-        let name = Some(metadata.name.to_string()).filter(|name| !name.is_empty())?;
-        let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.to_string(), name), manifest)?;
+        let name = Some(metadata.name.clone()).filter(|name| !name.is_empty())?;
+        let earlier: &Manifest = seen.insert((group, kind, metadata.namespace.clone(), name), manifest)?;
         (earlier.value() != manifest.value())
             .then(|| manifest.error(format!("it is also in {}; look-ups use this one", earlier.file())))
     };
@@ -48,7 +48,7 @@ fn has_cluster_spec(value: &Value) -> bool {
 }
 
 fn is_ray_kind(kind: &str) -> bool {
-    ParentKind::all().any(|known| known.name() == kind)
+    ParentKind::all().any(|known| known.as_str() == kind)
 }
 
 impl Manifest {

@@ -9,7 +9,7 @@ use super::{Manifest, ManifestError};
 use crate::model::{ParentKind, metadata::group_of};
 
 pub const FLEET_KINDS: [&str; 2] = ["RayClusterFleet", "RayClusterReplicaSet"];
-const SIZE_LIMIT_MIB: usize = 64;
+pub const SIZE_LIMIT_MIB: usize = 64;
 const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
 /// Of keys and values, in all files together.

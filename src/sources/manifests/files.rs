@@ -1,14 +1,12 @@
 //! Finds and reads the files behind a path.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::ManifestError;
+use super::{ManifestError, documents::SIZE_LIMIT_MIB};
 
 /// A folder stands for the YAML and JSON files under it, in name order.
 pub fn expand(path: &Path) -> Result<Vec<PathBuf>, ManifestError> {
@@ -43,6 +41,12 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, ManifestError> {
 pub fn open(path: &Path) -> Result<(String, Box<dyn Read>), ManifestError> {
     if path == Path::new("-") {
         return Ok(("<stdin>".to_owned(), Box::new(io::stdin())));
+    }
+    if path.metadata().is_ok_and(|file| file.len() > (SIZE_LIMIT_MIB << 20) as u64) {
+        return Err(ManifestError::new(
+            path.display(),
+            format!("it passes the limit of {SIZE_LIMIT_MIB} MiB; split it"),
+        ));
     }
     match File::open(path) {
         Ok(file) => Ok((path.display().to_string(), Box::new(file))),

@@ -6,14 +6,10 @@ use parking_lot::Mutex;
 use tokio::time::timeout_at;
 
 use super::{GroupError, error::CLUSTER_GONE};
-use crate::{
-    decide::gang,
-    model::{ClusterSpec, Object, Parent, ParentKind},
-    sources::{
-        inventory::Search,
-        kube::{ApiError, ApiServer, Query, SharedCalls, Throttle},
-    },
-};
+use crate::decide::gang;
+use crate::model::{ClusterSpec, Object, Parent, ParentKind};
+use crate::sources::inventory::Search;
+use crate::sources::kube::{ApiError, ApiServer, Query, SharedCalls, Throttle};
 
 /// Of all the specs that are remembered.
 const TEMPLATE_LIMIT: usize = 4096;

@@ -1,9 +1,7 @@
 //! Why a group can't be made.
 
-use crate::{
-    model::{QueueFault, Scheduler, SizeError},
-    sources::kube::ApiError,
-};
+use crate::model::{QueueFault, Scheduler, SizeError};
+use crate::sources::kube::ApiError;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum GroupError {

@@ -1,4 +1,4 @@
-//! PodGroups in the API server. A group is drawn up from the spec that `cluster_specs` reads, `queues` says whether its
+//! PodGroups in the API server. A group is planned from the spec that `cluster_specs` reads, `queues` says whether its
 //! queue can take it, and `writer` makes each write, with its event and metric. Each fails with an `error` of one type.
 
 pub mod cluster_specs;

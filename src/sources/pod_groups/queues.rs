@@ -1,14 +1,10 @@
 //! Whether a queue can take a group. The scheduler's own webhook checks less, and may be off.
 
 use super::GroupError;
-use crate::{
-    decide::gang,
-    model::{QueueFault, Scheduler, syntax},
-    sources::{
-        inventory::{Inventory, Search},
-        kube::{ApiError, ObjectRef},
-    },
-};
+use crate::decide::gang;
+use crate::model::{QueueFault, Scheduler, syntax};
+use crate::sources::inventory::{Inventory, Search};
+use crate::sources::kube::{ApiError, ObjectRef};
 
 impl Inventory {
     /// What this account may not read is taken to be sound, and so is a queue that files don't hold.

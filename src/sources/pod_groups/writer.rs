@@ -7,15 +7,10 @@ use serde_json::{Value, json, value::RawValue};
 use tracing::{info, warn};
 
 use super::GroupError;
-use crate::{
-    decide::gang::{GroupFormat, GroupSpec},
-    model::{GroupFields, Object, Parent, PodGroup, StringMapExt, pod_group, resources::PODS},
-    sources::{
-        health::METRICS,
-        inventory::ray_pods::UNFINISHED,
-        kube::{ApiError, ApiServer, Cache, Events, Found, ObjectRef, Query, Throttle},
-    },
-};
+use crate::decide::{GroupFormat, GroupSpec};
+use crate::model::{GroupFields, Object, PODS, Parent, PodGroup, StringMapExt, pod_group};
+use crate::sources::kube::{ApiError, ApiServer, Cache, Events, Found, ObjectRef, Query, Throttle};
+use crate::sources::{health::METRICS, inventory::ray_pods::UNFINISHED};
 
 pub struct GroupWriter {
     api: ApiServer,

@@ -1,6 +1,6 @@
 //! How files are read.
 
-use crate::prelude::*;
+use crate::{prelude::*, testbed::process::Finished};
 
 const CLUSTER: &str = "apiVersion: ray.io/v1\nkind: RayCluster\nspec: {headGroupSpec: {}}\nmetadata:\n  name: a\n  annotations:\n    k: |\n      é\n      two\n";
 const JSON: &str = r#"{"apiVersion":"ray.io/v1","kind":"RayCluster","spec":{"headGroupSpec":{}},"metadata":{"name":"a","annotations":{"k":"\u00e9\ntwo\n"}}}"#;

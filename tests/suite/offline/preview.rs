@@ -256,9 +256,10 @@ fn a_spec_that_gives_no_cluster_or_a_broken_one_is_named() {
     let spec = cluster_spec(&[("a", 1)]);
     let of_kind = |kind: &str, spec: Value| object("ray.io/v1", kind, "x").spec(spec);
     for (object, expected) in [
-        (of_kind("RayService", json!({"rayClusterSpec": spec})), "spec has no rayClusterConfig"),
-        (of_kind("RayJob", json!({"rayClusterConfig": spec})), "spec has no rayClusterSpec"),
-        (of_kind("RayCronJob", json!({"rayClusterSpec": spec})), "spec.jobTemplate has no rayClusterSpec"),
+        (of_kind("RayService", json!({"rayClusterSpec": spec})), "spec: there is no rayClusterConfig"),
+        (of_kind("RayJob", json!({"rayClusterConfig": spec})), "spec: there is no rayClusterSpec"),
+        (of_kind("RayCronJob", json!({"rayClusterSpec": spec})), "spec: there is no jobTemplate"),
+        (of_kind("RayCronJob", json!({"jobTemplate": {}})), "spec.jobTemplate: there is no rayClusterSpec"),
         (of_kind("RayCluster", cluster_spec(&[("w", 1), ("a", 1), ("w", 2)])), "two worker groups are called w"),
         (
             of_kind("RayJob", json!({"rayClusterSpec": cluster_spec(&[("w", 1), ("w", 2)])})),

@@ -8,10 +8,8 @@ mod settings;
 
 use serde_json::json;
 
-use super::{
-    GroupFormat,
-    interface::{Backend, SizeFields},
-};
+use super::GroupFormat;
+use super::interface::{Backend, SizeFields};
 use crate::model::{Field, Resource, Scheduler};
 
 const DEFAULT_QUEUE: &str = "default";

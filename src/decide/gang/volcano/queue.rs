@@ -2,10 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::{
-    decide::diagnose::QueueUsage,
-    model::{Amounts, Object, Queue, metadata::part, requests},
-};
+use crate::decide::diagnose::QueueUsage;
+use crate::model::{Amounts, Object, Queue, metadata::part, requests};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -3,13 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    decide::diagnose::{
-        Asker, Cause, Event, Lack, QueueUsage, Shortage, Snapshot, Stage, WaitReason, WaitingPod, kuberay, kueue,
-        nodes, snapshot::amount_in, unknown,
-    },
-    model::{GangSize, Quantity, QueueFault, Resources, Scheduler},
+use crate::decide::diagnose::{
+    Asker, Cause, Event, Lack, QueueUsage, Shortage, Snapshot, Stage, WaitReason, WaitingPod, kuberay, kueue, nodes,
+    snapshot::amount_in, unknown,
 };
+use crate::model::{GangSize, Quantity, QueueFault, Resources, Scheduler};
 
 const VOLCANO: Scheduler = Scheduler::Volcano;
 const QUOTA_SIGN: &str = "queue resource quota insufficient";

@@ -2,14 +2,10 @@
 
 use k8s_openapi::jiff::SignedDuration;
 
-use super::{
-    keys,
-    pod_group::{self, Topology},
-};
-use crate::{
-    decide::gang::group_settings::{Located, SettingsReader},
-    model::{Field, GroupFields, Metadata, Scheduler, StringMapExt, Switches},
-};
+use super::keys;
+use super::pod_group::{self, Topology};
+use crate::decide::gang::group_settings::{Located, SettingsReader};
+use crate::model::{Field, GroupFields, Metadata, Scheduler, StringMapExt, Switches};
 
 pub fn read(reader: &mut SettingsReader<'_>) -> GroupFields {
     let queue = queue(reader);

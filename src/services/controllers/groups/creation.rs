@@ -6,21 +6,12 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::reconcile::Reconciler;
-use crate::{
-    decide::{
-        gang::{self, GroupSpec, choice, placement},
-        policy::{PodFacts, PolicySet},
-    },
-    model::{
-        ClusterSpec, Manager, Parent, ParentKind, PodGroup, RayOwner, Role, Schedule, Scheduler, StringMapExt,
-        pod_group,
-    },
-    sources::{
-        inventory::{Inventory, Search},
-        kube::{ObjectRef, registration},
-        pod_groups::GroupError,
-    },
+use crate::decide::gang::{self, choice, placement};
+use crate::decide::{GroupSpec, PodFacts, PolicySet};
+use crate::model::{
+    ClusterSpec, Manager, Parent, ParentKind, PodGroup, RayOwner, Role, Schedule, Scheduler, StringMapExt, pod_group,
 };
+use crate::sources::{GroupError, Inventory, ObjectRef, Search, kube::registration};
 
 /// Whether a label or a policy may send its pods to this scheduler. This costs no read of the cluster's spec.
 pub fn may_be_sent_to(

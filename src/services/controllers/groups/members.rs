@@ -1,17 +1,10 @@
 //! The pods and the groups of each cluster, kept up from the caches' journals so that no change costs a look at all.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use crate::{
-    model::{Pod, PodGroup, Settings},
-    sources::{
-        inventory::RayPods,
-        kube::{Cache, Journal},
-    },
-};
+use crate::model::{Pod, PodGroup, Settings};
+use crate::sources::{Cache, Journal, RayPods};
 
 /// A cluster's namespace and name.
 pub type ClusterKey = (String, String);

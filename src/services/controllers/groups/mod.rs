@@ -7,27 +7,19 @@ mod reconcile;
 
 mod triggers;
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
-use futures::{
-    StreamExt,
-    stream::{self, FuturesUnordered},
-};
+use futures::StreamExt;
+use futures::stream::{self, FuturesUnordered};
 
-use self::{
-    members::{ClusterKey, Members},
-    reconcile::{GangState, ReconcileResult, Reconciler},
-    triggers::Triggers,
-};
+use self::members::{ClusterKey, Members};
+use self::reconcile::{GangState, ReconcileResult, Reconciler};
+use self::triggers::Triggers;
 use super::work_queue::{Requeue, WorkQueue};
-use crate::{
-    admit::Admitter,
-    decide::gang::GroupFormat,
-    sources::{inventory::RayPods, kube::ApiServer, pod_groups::GroupWriter},
-};
+use crate::admit::Admitter;
+use crate::decide::GroupFormat;
+use crate::sources::{ApiServer, GroupWriter, RayPods};
 
 /// The caches wake the controller. This only bounds how long it takes to notice that one has gone silent.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);

@@ -7,23 +7,14 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{
-    creation::may_be_sent_to,
-    members::{ClusterKey, ClusterObjects},
-};
-use crate::{
-    admit::{Admitter, GangRequest},
-    decide::gang::{
-        Asked, GroupFormat, OnlyScheduled, Peer, Progress, Upkeep,
-        upkeep::{PATIENCE, upkeep},
-    },
-    model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, QueueFault, pod_group},
-    services::controllers::work_queue::Requeue,
-    sources::{
-        inventory::Search,
-        kube::{ApiError, ApiServer, Cache, ObjectRef},
-        pod_groups::{GroupError, GroupWriter, writer::report_failure},
-    },
+use super::creation::may_be_sent_to;
+use super::members::{ClusterKey, ClusterObjects};
+use crate::admit::{Admitter, GangRequest};
+use crate::decide::{Asked, GroupFormat, OnlyScheduled, PATIENCE, Peer, Progress, Upkeep, gang::upkeep::upkeep};
+use crate::model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, QueueFault, pod_group};
+use crate::services::controllers::work_queue::Requeue;
+use crate::sources::{
+    ApiError, ApiServer, Cache, GroupError, GroupWriter, ObjectRef, Search, pod_groups::writer::report_failure,
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -303,7 +294,7 @@ impl Reconciler<'_> {
         let peer = |pod: &'p Arc<Pod>| {
             let link = pod.link(&self.admitter.inventory.settings)?;
             let of_another =
-                matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::CLUSTER || *uid != *cluster.uid);
+                matches!(link, Link::Owner { kind, uid, .. } if kind != ParentKind::CLUSTER || uid != cluster.uid);
             let is_member = self.format.group_of(pod) == Some(group);
             let peer = Peer { pod, role: pod.role(link), is_member, task: self.format.task_of(pod) };
             (peer.role.is_node() && !of_another).then_some(peer)

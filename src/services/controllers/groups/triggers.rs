@@ -4,14 +4,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use tokio::time::Instant;
 
-use super::{
-    creation::may_be_sent_to,
-    members::{ClusterKey, Members, Touched},
-};
-use crate::{
-    model::{KeySource, Parent, ParentKind, Scheduler, StringMapExt, names},
-    sources::{inventory::Inventory, kube::Journal},
-};
+use super::creation::may_be_sent_to;
+use super::members::{ClusterKey, Members, Touched};
+use crate::model::{KeySource, Parent, ParentKind, Scheduler, StringMapExt, names};
+use crate::sources::{Inventory, Journal};
 
 #[derive(Default)]
 pub struct Concerned {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::services::controllers::work_queue::Requeue;
+use crate::sources::kube::fake::Answer;
 
 fn gang(name: &str, workers: u32) -> Value {
     let metadata = json!({"name": name, "generation": workers, "labels": {"ray.io/scheduler-name": "volcano"}});

@@ -7,21 +7,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep},
-};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
 
 use super::{groups::GroupController, sync::SyncController};
-use crate::{
-    admit::Admitter,
-    fuzzing::settings,
-    sources::{
-        health::Readiness,
-        inventory::{Inventory, ObjectSource, RayPods},
-        kube::{Answer, fake},
-    },
-};
+use crate::admit::Admitter;
+use crate::fuzzing::settings;
+use crate::sources::kube::fake::{self, Answer};
+use crate::sources::{Inventory, ObjectSource, RayPods, Readiness};
 
 const CLUSTERS: &str = "ray.io/rayclusters";
 const GROUPS: &str = "scheduling.volcano.sh/podgroups";

@@ -100,6 +100,10 @@ fn a_watchs_version_has_expired() {
     scene.proxy.inject(|request| is_watch(request) && request.contains("/rayclusters"), Fault::AncientVersion);
     until("the API server's 410", || scene.server.daemon.log().contains("answered 410"));
     scene.assert_no_storm();
+    // Between a list and its watch's refusal the cache lags, as it does behind any watch. The next pause is a long one.
+    let refusals = || scene.server.daemon.log().matches("answered 410").count();
+    let earlier = refusals();
+    until("another 410", || refusals() > earlier);
     for value in ["new", "newer"] {
         scene.plane.patch(&known, json!({}).annotation("v", value)).ok();
         assert!(scene.is_stamped(&known, value) && scene.stamps_a_new_cluster());
