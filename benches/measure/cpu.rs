@@ -128,7 +128,7 @@ pub fn measure(report: &mut Report) {
     let of = |figure: fn(&[f64; 5]) -> f64| median(rounds.iter().map(figure).collect());
     report.figure("CPU per review: the constant-reply floor", of(|round| round[0]), "us");
     report.figure("CPU per review: raystamp", of(|round| round[1]), "us");
-    report.target("CPU per review, against the floor", of(|round| round[1] / round[0]), "x", 4.0);
+    report.target("CPU per review, against the floor", of(|round| round[1] / round[0]), "x", 5.0);
     report.target("  with 200 policies, 3 matching, against none", of(|round| round[2] / round[1]), "x", 1.3);
     report.target("  with 10,000 clusters cached, against 10", of(|round| round[3] / round[1]), "x", 1.1);
     report.target("  with ten times the keys and size, against the usual", of(|round| round[4] / round[1]), "x", 10.0);

@@ -111,6 +111,21 @@ pub fn many_gangs(report: &mut Report) {
         "x",
         2.0,
     );
+    let time_to_group = |n: usize| {
+        let start = Instant::now();
+        let group = group_of(&plane.create(&gang(&format!("new{n}"))));
+        while plane.call("GET", &path(&group), &Value::Null).code != 200 {
+            assert!(start.elapsed() < Duration::from_secs(60), "no group was made");
+            thread::sleep(Duration::from_millis(5));
+        }
+        start.elapsed().as_secs_f64()
+    };
+    report.target(
+        "From a new cluster to its group, among 5,000 gangs, at the median",
+        median((0..51).map(time_to_group).collect()),
+        "s",
+        1.0,
+    );
     report.target(
         "Peak memory of the leader with 50,000 Ray pods in 5,000 gangs",
         server.daemon.memory_mib("VmHWM"),
