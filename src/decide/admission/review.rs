@@ -17,7 +17,6 @@ const API_VERSION: &str = "admission.k8s.io/v1";
 const WARNING_LIMIT: usize = 256;
 
 const WARNING_COUNT_LIMIT: usize = 16;
-const LARGE_OBJECT: usize = 512 * 1024;
 const NOTE_LIMIT: usize = 2048;
 
 #[derive(Debug, thiserror::Error)]
@@ -82,8 +81,8 @@ impl<'a> Unread<'a> {
         RayObject::new(kind, self.read()?).ok()
     }
 
-    pub fn is_large(self) -> bool {
-        self.0.is_some_and(|json| json.get().len() > LARGE_OBJECT)
+    pub fn size(self) -> usize {
+        self.0.map_or(0, |json| json.get().len())
     }
 }
 

@@ -21,7 +21,8 @@ use super::{admission::patch, context::Obstacle, keys::record, plan::plan};
 use crate::admit::{Admitted, Admitter};
 use crate::fuzzing::{finish, settings};
 use crate::model::{Incoming, Pod, Settings};
-use crate::sources::{Inventory, ObjectSource, Search, manifests};
+use crate::sources::manifests::{self, documents::Loader};
+use crate::sources::{Inventory, ObjectSource, Search};
 
 pub use properties::seeded;
 
@@ -56,9 +57,9 @@ impl Stamped {
 }
 
 fn admitter(objects: &[Value], settings: Settings) -> Admitter {
-    let escaped = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    let json: String = json!(objects).to_string().chars().map(escaped).collect();
-    let manifests = manifests::parse("test", json.as_bytes(), "ns").unwrap();
+    let mut loader = Loader::new("ns");
+    loader.add(json!(objects), "test", 1).unwrap();
+    let manifests = loader.manifests;
     Admitter::new(None, finish(Inventory::load(ObjectSource::Files(&manifests), settings)).unwrap(), false)
 }
 

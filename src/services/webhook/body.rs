@@ -145,3 +145,8 @@ impl Bodies {
         }
     }
 }
+
+/// Parsing a large body takes long enough to hold up the other requests of its thread, so those move to another.
+pub fn parse_aside<T>(size: usize, parse: impl FnOnce() -> T) -> T {
+    if size > MEDIUM { tokio::task::block_in_place(parse) } else { parse() }
+}

@@ -70,7 +70,7 @@ async fn on_review(
     let deadline = Instant::now() + lookup_time(request.uri());
     let body = bodies.read(request).await?;
     let started = Instant::now();
-    let (review, object) = review::parse(&body.bytes)?;
+    let (review, object) = body::parse_aside(body.bytes.len(), || review::parse(&body.bytes))?;
     let span = tracing::warn_span!("review", uid = review.uid, namespace = review.namespace, object_name = review.name);
     let answer = async {
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());

@@ -5,18 +5,23 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
+use super::body::parse_aside;
 use crate::admit::Admitter;
-use crate::decide::{AUDIT_LIMIT, Consequence, Reply, Request, keys::creator::assume_creator};
+use crate::decide::{
+    AUDIT_LIMIT, Consequence, Reply, Request, admission::review::Unread, keys::creator::assume_creator,
+};
 use crate::model::Mode;
 use crate::sources::{METRICS, Search, kube::access};
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
+const ADVICE_SIZE_LIMIT: usize = 512 * 1024;
 
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
     let Some(kind) = review.kind.parent_kind().filter(|_| is_write) else { return reply };
-    let Some(mut object) = review.object.ray_object(kind) else { return reply };
+    let read = |json: Unread<'_>| parse_aside(json.size(), || json.ray_object(kind));
+    let Some(mut object) = read(review.object) else { return reply };
     if object.metadata.is_deleting() {
         return reply;
     }
@@ -27,7 +32,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     let uid = &*review.uid;
     let namespace = &*review.namespace;
     let name = object.metadata.display_name();
-    let old = review.old_object.ray_object(kind);
+    let old = read(review.old_object);
     let mut checked =
         admitter.review(kind, object, old.as_ref(), AUDIT_LIMIT, Search::until(namespace, deadline)).await;
     if let Some(obstacle) = &checked.obstacle {
@@ -89,7 +94,7 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; ")).or(reply.denial.take());
 
     checked.advice().for_each(|advice| reply.warn(advice));
-    if reply.denial.is_none() && checked.obstacle.is_none() && !review.object.is_large() {
+    if reply.denial.is_none() && checked.obstacle.is_none() && review.object.size() <= ADVICE_SIZE_LIMIT {
         // Advice is never worth a late answer, or the memory that a large object holds meanwhile.
         let deadline = deadline.min(Instant::now() + ADVICE_TIME);
         let advice = timeout_at(deadline, admitter.gang_advice(kind, object, Search::until(namespace, deadline))).await;

@@ -53,7 +53,7 @@ impl Loader {
     }
 
     /// Adds an object, or the objects of a list. `line` is where their document starts.
-    fn add(&mut self, mut value: Value, file: &str, line: u64) -> Result<(), ManifestError> {
+    pub fn add(&mut self, mut value: Value, file: &str, line: u64) -> Result<(), ManifestError> {
         let text = |pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         let [api_version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"].map(text);
         if let (Some(item_kind), Some(Value::Array(items))) = (kind.strip_suffix("List"), value.get_mut("items")) {
