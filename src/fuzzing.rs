@@ -39,13 +39,8 @@ pub fn review(bytes: &[u8]) {
     let search = Search::in_memory("default");
     let Ok((request, incoming)) = review::parse(bytes) else { return };
     if let Some(object) = request.object.ray_object(ParentKind::JOB) {
-        let checked = finish(ADMITTER.review(
-            ParentKind::JOB,
-            &object,
-            request.old_object.ray_object(ParentKind::JOB).as_ref(),
-            usize::MAX,
-            search,
-        ));
+        let old = request.old_object.ray_object(ParentKind::JOB);
+        let checked = finish(ADMITTER.review(ParentKind::JOB, &object, old.as_ref(), usize::MAX, search));
         checked.findings().for_each(|(_, shortfall)| Reply::default().warn(shortfall));
     }
     let mut reply = Reply::default();

@@ -47,18 +47,8 @@ impl Admitter {
                 }
             }
         }
-        let settings = &self.inventory.settings;
-        let facts = GangFacts {
-            format,
-            settings,
-            chain,
-            spec,
-            namespace: namespace.as_deref(),
-            policies,
-            overheads: &overheads,
-            peers,
-            only_scheduled,
-        };
+        let (settings, namespace, overheads) = (&self.inventory.settings, namespace.as_deref(), &overheads);
+        let facts = GangFacts { format, settings, chain, spec, namespace, policies, overheads, peers, only_scheduled };
         let mut group = facts.plan_group()?;
         group.warnings.extend(warnings);
         Ok(Arc::new(group))
@@ -86,11 +76,8 @@ impl Admitter {
                     }
                     None => None,
                 };
-                warnings.extend(
-                    cause.map(|cause| {
-                        format!("RayPodPolicy {} asks for {}, but {cause}", policy.name, scheduler.name())
-                    }),
-                );
+                let Some(cause) = cause else { continue };
+                warnings.push(format!("RayPodPolicy {} asks for {}, but {cause}", policy.name, scheduler.name()));
             }
         }
         warnings

@@ -116,23 +116,12 @@ impl Admitter {
             (Membership::Join(_), GroupLookup::Found(group)) if group.is_ours() => true,
             _ => return Ok(()),
         };
-        let peers = [Peer {
-            pod,
-            role: context.role,
-            is_member: true,
-            task: plan.edits.value(&pod.metadata, format.task_fields.0, format.task_key).or(format.task_of(pod)),
-        }];
+        let task = plan.edits.value(&pod.metadata, format.task_fields.0, format.task_key).or(format.task_of(pod));
+        let peers = &[Peer { pod, role: context.role, is_member: true, task }];
+        let (chain, policies) = (&*context.chain, &policies.all);
         let plan_group = async || {
-            let spec = self.specs.get(cluster, None, search).await?;
-            let request = GangRequest {
-                format,
-                chain: &context.chain,
-                spec: &spec,
-                policies: &policies.all,
-                peers: &peers,
-                only_scheduled: None,
-            };
-            self.plan_group(request, search).await
+            let spec = &self.specs.get(cluster, None, search).await?;
+            self.plan_group(GangRequest { format, chain, spec, policies, peers, only_scheduled: None }, search).await
         };
         let planned = match expected_chain {
             Some(ExpectedChain { group, .. }) => group.get_or_init(plan_group).await.clone(),

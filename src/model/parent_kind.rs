@@ -22,7 +22,7 @@ pub struct Child {
     pub spec_path: &'static [&'static str],
     /// Whether the operator copies the owner's labels and annotations to it.
     pub gets_keys: bool,
-    /// Whether children come and go on a schedule, so that the owner is well without one.
+    /// Whether children come and go on a schedule, so that an owner with no child is healthy.
     pub is_periodic: bool,
 }
 

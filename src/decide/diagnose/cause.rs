@@ -140,13 +140,13 @@ pub enum Misfit {
 /// How far a pod is known to have got.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Stage {
-    #[error("its scheduler has not placed it")]
+    #[error("its scheduler has not scheduled it")]
     Unscheduled,
     #[error("its PodGroup could not be read")]
     GroupUnread,
     #[error("{} has not let the group into its queue", .0.name())]
     NotEnqueued(Scheduler),
-    #[error("the group is in its queue, but its pods are not placed")]
+    #[error("the group is in its queue, but its pods are not scheduled")]
     Enqueued,
     #[error("the gang runs without this pod")]
     GangRuns,

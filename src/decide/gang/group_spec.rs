@@ -147,13 +147,8 @@ impl GangFacts<'_> {
         });
         // The newest pod of each group is enough to show what another webhook or operator adds.
         let mut members: Vec<&Peer<'_>> = self.peers.iter().filter(|peer| peer.is_member).collect();
-        members.sort_by_key(|peer| {
-            (
-                peer.role,
-                peer.pod.group(peer.role),
-                Reverse(peer.pod.metadata.creation_timestamp),
-                &*peer.pod.metadata.name,
-            )
+        members.sort_by_key(|Peer { pod, role, .. }| {
+            (*role, pod.group(*role), Reverse(pod.metadata.creation_timestamp), &*pod.metadata.name)
         });
         members.dedup_by_key(|peer| (peer.role, peer.pod.group(peer.role)));
         let pods = members.into_iter().map(|Peer { pod, .. }| {

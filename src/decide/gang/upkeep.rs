@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
-
 use crate::model::GroupFields;
 
 /// How long a started gang's other pods wait as a whole, before each that fits may start.
@@ -32,7 +30,8 @@ impl Progress {
 /// queue; asking again would never end.
 #[derive(Default)]
 pub struct Asked {
-    pub fields: Option<GroupFields>,
+    /// What was written and what was stored, if they differ.
+    pub write: Option<(GroupFields, GroupFields)>,
     pub queue: Option<String>,
 }
 
@@ -66,13 +65,7 @@ pub fn upkeep(
     let size = if holds_size { &stored.size } else { &wanted.size };
     let target = GroupFields { size: size.clone(), queue: stored.queue.clone(), ..settings.clone() };
 
-    let mut kept = target.clone();
-    kept.size.sub_groups.retain(|_| !stored.size.sub_groups.is_empty());
-    kept.size.tasks.retain(|_, _| !stored.size.tasks.is_empty());
-    if let Some(Value::Object(spec)) = kept.settings.get_mut("spec") {
-        spec.retain(|field, _| stored.settings.get("spec").is_some_and(|stored| stored.get(field).is_some()));
-    }
-    if target == *stored || (kept == *stored && asked.fields.as_ref() == Some(&target)) {
+    if target == *stored || asked.write.as_ref().is_some_and(|(written, kept)| *written == target && kept == stored) {
         Upkeep::Keep
     } else {
         Upkeep::Update(Box::new(target))
@@ -122,7 +115,7 @@ mod tests {
     fn what_the_api_server_does_not_keep_is_asked_for_once() {
         let mut wanted = group(3, "a", "low");
         wanted.size.sub_groups.push(SubGroup::default());
-        let asked = Asked { fields: Some(wanted.clone()), queue: Some("b".into()) };
+        let asked = Asked { write: Some((wanted.clone(), group(3, "a", "low"))), queue: Some("b".into()) };
         assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, false, &Asked::default()), update(wanted.clone()));
         assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, false, &asked), Upkeep::Keep);
         assert_eq!(upkeep(&group(9, "a", "low"), &wanted, WAITING, false, &asked), update(wanted));

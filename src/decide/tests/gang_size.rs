@@ -242,7 +242,7 @@ fn a_smaller_minimum_always_has_the_head_in_it() {
 }
 
 #[test]
-fn a_stalled_gang_asks_for_its_head_and_what_is_placed() {
+fn a_stalled_gang_asks_for_its_head_and_what_is_scheduled() {
     let slices = workers("slice", json!(1), json!({"replicas": 1, "numOfHosts": 2}));
     let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 9})), slices]))];
     let pods = [member(head()), scheduled(worker()), scheduled(worker()), member(worker())];

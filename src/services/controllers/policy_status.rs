@@ -44,7 +44,7 @@ pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool,
                 (Err(error), _) => warn!(policy = &*policy.name, %error, "cannot write the policy's status"),
                 (Ok(()), Some(cause)) => {
                     warn!(policy = &*policy.name, cause, "the policy is invalid");
-                    let object = json!({"apiVersion": "raystamp.io/v1alpha1", "kind": "RayPodPolicy", "name": policy.name, "uid": policy.uid});
+                    let object = json!({"apiVersion": POLICIES.api_version(), "kind": POLICIES.kind, "name": policy.name, "uid": policy.uid});
                     events.send(object, "Warning", "InvalidPolicy", &cause, None);
                 }
                 (Ok(()), None) => {}

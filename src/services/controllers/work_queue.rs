@@ -7,13 +7,13 @@ use std::{hash::Hash, pin::Pin, time::Duration};
 use futures::StreamExt;
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use kube::runtime::scheduler::{ScheduleRequest, Scheduler, scheduler};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use crate::sources::Backoff;
 
 const CONCURRENCY: usize = 8;
 /// A lost wake-up heals within this time.
-pub const RESYNC: Duration = Duration::from_secs(300);
+const RESYNC: Duration = Duration::from_secs(300);
 
 /// When a key is reconciled again, unless it is added before.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +28,12 @@ pub enum Requeue {
 pub struct WorkQueue<K> {
     requests: UnboundedSender<ScheduleRequest<K>>,
     due: Pin<Box<Scheduler<K, UnboundedReceiver<ScheduleRequest<K>>>>>,
-    /// These get at most half of the workers, and only while no other key is due.
+    /// These get every eighth turn, and half of the workers while no other key is due.
     backlog: BTreeSet<K>,
+    turns: usize,
+    /// These join the backlog at `next_resync`.
+    resting: HashSet<K>,
+    next_resync: Instant,
     running: HashSet<K>,
     /// Each with the end of its pause.
     failing: HashMap<K, (Backoff, Instant)>,
@@ -42,6 +46,9 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
             requests,
             due: Box::pin(scheduler(receiver)),
             backlog: BTreeSet::new(),
+            turns: 0,
+            resting: HashSet::new(),
+            next_resync: Instant::now() + RESYNC,
             running: HashSet::new(),
             failing: HashMap::new(),
         }
@@ -62,18 +69,34 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
 
     /// The caller must give the key back to `finish`. No key is lost if this future is dropped.
     pub async fn next(&mut self) -> K {
-        let Self { due, backlog, running, .. } = self;
-        let has_room = running.len() < CONCURRENCY;
-        let mut due = due.as_mut().hold_unless(|key| has_room && !running.contains(key));
-        let key = tokio::select! {
-            biased;
-            Some(key) = due.next() => key,
-            Some(key) = async { tokio::task::yield_now().await; backlog.first().cloned() }, if running.len() < CONCURRENCY / 2 => key,
-            else => std::future::pending().await,
-        };
-        self.backlog.remove(&key);
-        self.running.insert(key.clone());
-        key
+        loop {
+            let Self { due, backlog, running, .. } = self;
+            let has_room = running.len() < CONCURRENCY;
+            let is_backlogs_turn = has_room && self.turns.is_multiple_of(CONCURRENCY);
+            let is_idle = running.len() < CONCURRENCY / 2;
+            let mut due = due.as_mut().hold_unless(|key| has_room && !running.contains(key));
+            let key = tokio::select! {
+                biased;
+                Some(key) = async { backlog.first().cloned() }, if is_backlogs_turn => key,
+                Some(key) = due.next() => key,
+                Some(key) = async { tokio::task::yield_now().await; backlog.first().cloned() }, if is_idle => key,
+                () = sleep_until(self.next_resync) => {
+                    self.next_resync = Instant::now() + RESYNC;
+                    backlog.extend(self.resting.drain());
+                    continue;
+                }
+            };
+            // It was added while it ran, before it failed.
+            if self.failing.get(&key).is_some_and(|(_, end)| *end > Instant::now()) {
+                self.add(key);
+                continue;
+            }
+            self.turns = self.turns.wrapping_add(1);
+            self.backlog.remove(&key);
+            self.resting.remove(&key);
+            self.running.insert(key.clone());
+            return key;
+        }
     }
 
     pub fn finish(&mut self, key: K, requeue: Requeue) {
@@ -81,7 +104,7 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
         let earlier = self.failing.remove(&key);
         match requeue {
             Requeue::Never => {}
-            Requeue::AtResync => self.add_at(key, Instant::now() + RESYNC),
+            Requeue::AtResync => drop(self.resting.insert(key)),
             Requeue::At(time) => self.add_at(key, time.min(Instant::now() + RESYNC)),
             Requeue::WithBackoff => {
                 let mut backoff = earlier.map(|(backoff, _)| backoff).unwrap_or_default();

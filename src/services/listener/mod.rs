@@ -1,5 +1,5 @@
-//! Serves HTTP/1.1 within fixed bounds. Each connection takes a slot in the `connections`, shakes hands, and goes to the
-//! router. axum's own server has no timeouts for handshakes or headers, and can't shed a stale connection.
+//! Serves HTTP/1.1 within fixed bounds. Each connection takes a slot from `connections` before its TLS handshake.
+//! axum's own server has no timeouts for handshakes or headers, and can't shed a stale connection.
 
 mod connections;
 

@@ -100,16 +100,18 @@ impl Bodies {
         if !media_type.trim().eq_ignore_ascii_case("application/json") {
             return Err(Rejection::ContentType);
         }
-        timeout(READ_TIMEOUT, self.collect(request.into_body())).await.map_err(|_| Rejection::Timeout)?
+        let collected = timeout(READ_TIMEOUT, self.collect(request.into_body())).await;
+        let (bytes, share) = collected.map_err(|_| Rejection::Timeout)??;
+        let parsed = self.reserve_parsed(&bytes).await;
+        Ok(Held { bytes, _shares: [share, parsed] })
     }
 
-    async fn collect(&self, mut body: Body) -> Result<Held<'_>, Rejection> {
+    async fn collect(&self, mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Rejection> {
         let mut room = body.size_hint().exact().map_or(SMALL, |size| size.try_into().unwrap_or(usize::MAX));
         let mut share = self.reserve(room).await?;
         let mut bytes = Vec::new();
         while let Some(frame) = body.frame().await {
             let data = frame.map_err(|_| Rejection::Incomplete)?.into_data().unwrap_or_default();
-
             let size = bytes.len() + data.len();
             // Only a chunked body can outgrow its room.
             if size > room {
@@ -119,8 +121,7 @@ impl Bodies {
             bytes.reserve_exact(room - bytes.len());
             bytes.extend_from_slice(&data);
         }
-        let parsed = self.reserve_parsed(&bytes).await;
-        Ok(Held { bytes: bytes.into(), _shares: [share, parsed] })
+        Ok((bytes.into(), share))
     }
 
     /// This waits its turn, since a refusal under load would let `failurePolicy` decide.

@@ -78,17 +78,8 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
         let policy = &shortfall.requirement.policy;
         let key = &shortfall.requirement.key;
         METRICS.policy_finding(policy, finding);
-        info!(
-            uid,
-            namespace,
-            kind = kind.as_str(),
-            name,
-            policy,
-            key,
-            finding,
-            "{}",
-            shortfall.requirement.log_message()
-        );
+        let message = shortfall.requirement.log_message();
+        info!(uid, namespace, kind = kind.as_str(), name, policy, key, finding, "{message}");
     }
     reply.note("policy-audit", audited.join("; "));
     reply.denial = (!refusals.is_empty()).then(|| refusals.join("; ")).or(reply.denial.take());

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, stream, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::sync::watch::Receiver;
 use tokio::time::{sleep, timeout};
@@ -22,7 +22,8 @@ impl Changes {
     /// Returns soon after a change, or after `at_most`.
     pub async fn next(&mut self, at_most: Duration) {
         let mut waits: FuturesUnordered<_> = self.0.iter_mut().map(Receiver::changed).collect();
-        let _ = timeout(at_most, waits.next()).await;
+        // With nothing to wait for, the stream would end at once.
+        let _ = timeout(at_most, waits.by_ref().chain(stream::pending()).next()).await;
         drop(waits);
         sleep(GATHER).await;
         self.0.iter_mut().for_each(Receiver::mark_unchanged);

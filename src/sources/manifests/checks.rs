@@ -58,6 +58,8 @@ impl Manifest {
         let api_version = self.text("apiVersion");
         let field = if kind.is_empty() || api_version.is_empty() {
             return Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"));
+        } else if kind == "List" && !self.child("items").value().is_null() {
+            return Err(self.child("items").error("this must be a list; start each object with a dash"));
         } else if !api_version.split('/').all(syntax::is_object_name)
             || (kind == "RayPodPolicy" && group != "raystamp.io")
             || (is_ray_kind(kind) && group.is_empty())

@@ -42,11 +42,7 @@ impl Loader {
             },
         };
         for document in serde_saphyr::read_with_options::<_, Spanned<Value>>(&mut reader, options) {
-            let mut document = document.map_err(|error| ManifestError::new(file, describe(&error)))?;
-            self.values += normalise(&mut document.value, Nulls::Dropped);
-            if self.values > VALUE_LIMIT {
-                return Err(ManifestError::new(file, too_many_values()));
-            }
+            let document = document.map_err(|error| ManifestError::new(file, describe(&error)))?;
             self.add(document.value, file, document.referenced.line())?;
         }
         Ok(())
@@ -58,7 +54,8 @@ impl Loader {
         let [api_version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"].map(text);
         if let (Some(item_kind), Some(Value::Array(items))) = (kind.strip_suffix("List"), value.get_mut("items")) {
             // The API server leaves the type off the items of a list such as a PodList.
-            for item in items.iter_mut().filter(|item| item.is_object() && item.get("kind").is_none()) {
+            for item in items.iter_mut().filter(|item| item.is_object() && item.get("kind").is_none_or(Value::is_null))
+            {
                 json_patch::merge(item, &json!({"apiVersion": api_version, "kind": item_kind}));
             }
             value = std::mem::take(items).into();
@@ -67,6 +64,10 @@ impl Loader {
             return items.into_iter().filter(|item| !item.is_null()).try_for_each(|item| self.add(item, file, line));
         }
         type_fleet_template(&mut value);
+        self.values += normalise(&mut value, Nulls::Dropped);
+        if self.values > VALUE_LIMIT {
+            return Err(ManifestError::new(file, too_many_values()));
+        }
         let title = if name.is_empty() { format!("the document at line {line}") } else { format!("{kind} {name}") };
         let manifest = Manifest::new(file, title, value, Arc::clone(&self.default_namespace));
         manifest.check_type()?;

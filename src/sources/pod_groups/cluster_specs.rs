@@ -42,13 +42,7 @@ impl ClusterSpecs {
             return Ok(spec);
         }
         let api = self.api.clone().ok_or(CLUSTER_GONE)?;
-        let read = read(
-            api,
-            Arc::clone(&self.throttle),
-            search.namespace.to_owned(),
-            cluster.name.clone(),
-            cluster.uid.clone(),
-        );
+        let read = read(api, Arc::clone(&self.throttle), cluster.clone());
         let spec =
             timeout_at(search.deadline, self.reads.join(&cluster.uid, read)).await.map_err(|_| ApiError::Timeout)??;
 
@@ -64,7 +58,8 @@ impl ClusterSpecs {
     }
 }
 
-async fn read(api: ApiServer, throttle: Arc<Throttle>, namespace: String, name: String, uid: String) -> SpecRead {
+async fn read(api: ApiServer, throttle: Arc<Throttle>, cluster: Parent) -> SpecRead {
+    let Parent { namespace, name, uid, .. } = cluster;
     throttle.turn().await;
     let json = api.get(&Query::whole(ParentKind::CLUSTER.resource), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
     let cluster: Object = serde_json::from_str(&json).map_err(ApiError::from)?;

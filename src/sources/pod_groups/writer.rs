@@ -33,7 +33,7 @@ impl GroupWriter {
         let post = self.api.create::<Box<RawValue>>(self.format.resource, namespace, &spec.manifest, false);
         match self.throttle.paced(self.groups.remember(group, post)).await {
             Ok(_) => {
-                self.report(namespace, cluster, "created", "PodGroupCreated", &spec.fields);
+                self.report(cluster, "created", "PodGroupCreated", &spec.fields);
                 Ok(None)
             }
             Err(error) if error.has_code(409) => {
@@ -77,18 +77,16 @@ impl GroupWriter {
             }
         }
         self.patch(group, patch).await?;
-        self.report(&group.namespace, cluster, "adopted", "PodGroupAdopted", &spec.fields);
+        self.report(cluster, "adopted", "PodGroupAdopted", &spec.fields);
         Ok(())
     }
 
     pub async fn update(&self, cluster: &Parent, group: &PodGroup, fields: &GroupFields) -> Result<(), ApiError> {
         match self.patch(group, self.format.patch(&group.fields, fields)).await? {
             Some(stored) if stored.fields.size != group.fields.size => {
-                self.report(&group.namespace, cluster, "resized", "PodGroupResized", fields)
+                self.report(cluster, "resized", "PodGroupResized", fields)
             }
-            Some(stored) if stored.fields != group.fields => {
-                self.report(&group.namespace, cluster, "updated", "PodGroupUpdated", fields)
-            }
+            Some(stored) if stored.fields != group.fields => self.report(cluster, "updated", "PodGroupUpdated", fields),
             _ => {}
         }
         Ok(())
@@ -113,37 +111,22 @@ impl GroupWriter {
         self.throttle.paced(self.groups.remember(ObjectRef::named(&group.namespace, &group.name), write)).await
     }
 
-    fn report(
-        &self,
-        namespace: &str,
-        cluster: &Parent,
-        action: &'static str,
-        reason: &'static str,
-        fields: &GroupFields,
-    ) {
+    fn report(&self, cluster: &Parent, action: &'static str, reason: &'static str, fields: &GroupFields) {
+        let namespace = &*cluster.namespace;
         let group = pod_group::name_for(&cluster.uid);
         let members = fields.size.members;
         METRICS.pod_group_writes.count(action);
         info!(namespace, cluster = &*cluster.name, group, members, "{action} a PodGroup");
-        self.events.normal(
-            namespace,
-            cluster,
-            reason,
-            &format!("The PodGroup {group} was {action}, with minMember {members}"),
-        );
+        let message = format!("The PodGroup {group} was {action}, with minMember {members}");
+        self.events.normal(namespace, cluster, reason, &message);
     }
 }
 
 pub fn report_failure(events: &Events, namespace: &str, chain: &[Arc<Parent>], error: &GroupError) {
     METRICS.pod_group_failures.count(&error.code());
     let fault = if let GroupError::Queue(fault) = error { Some(fault) } else { None };
-    if events.warning_with(
-        namespace,
-        chain,
-        "PodGroupFailed",
-        format!("Cannot make or update the PodGroup: {error}"),
-        fault,
-    ) {
+    let message = format!("Cannot make or update the PodGroup: {error}");
+    if events.warning_with(namespace, chain, "PodGroupFailed", message, fault) {
         let cluster = chain.first().map(|cluster| &*cluster.name);
         warn!(namespace, cluster, error = error.to_string(), "cannot make or update the PodGroup");
     }

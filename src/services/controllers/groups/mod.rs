@@ -1,10 +1,9 @@
-//! Makes our PodGroups and reconciles them. `triggers` says which clusters a change concerns, and `members` finds
-//! their pods and groups. Each of those clusters goes through the work queue to `reconcile`.
+//! Makes our PodGroups and reconciles them. `triggers` says which clusters a change concerns, and each of those goes
+//! through the work queue to `reconcile`, with the pods and groups that `members` has for it.
 
 mod creation;
 mod members;
 mod reconcile;
-
 mod triggers;
 
 use std::collections::{HashMap, HashSet};

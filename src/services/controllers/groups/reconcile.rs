@@ -11,7 +11,7 @@ use super::creation::may_be_sent_to;
 use super::members::{ClusterKey, ClusterObjects};
 use crate::admit::{Admitter, GangRequest};
 use crate::decide::{Asked, GroupFormat, OnlyScheduled, PATIENCE, Peer, Progress, Upkeep, gang::upkeep::upkeep};
-use crate::model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, QueueFault, pod_group};
+use crate::model::{ClusterSpec, GroupFields, Link, Manager, Parent, ParentKind, Pod, PodGroup, QueueFault, pod_group};
 use crate::services::controllers::work_queue::Requeue;
 use crate::sources::{
     ApiError, ApiServer, Cache, GroupError, GroupWriter, ObjectRef, Search, pod_groups::writer::report_failure,
@@ -28,6 +28,8 @@ pub struct GangState {
     progress: Option<(Progress, Instant)>,
     asked: Asked,
     has_had_member: bool,
+    /// Those that have been sent as events.
+    warnings: Vec<String>,
     /// The cluster's generation when its group was released as idle. It is made again for a new spec or a pod.
     idle_generation: Option<i64>,
 }
@@ -70,12 +72,8 @@ impl Reconciler<'_> {
                 }
             }
         };
-        ReconcileResult {
-            key: objects.key,
-            state,
-            chain: chain.iter().map(|parent| parent.uid.clone()).collect(),
-            requeue,
-        }
+        let chain = chain.iter().map(|parent| parent.uid.clone()).collect();
+        ReconcileResult { key: objects.key, state, chain, requeue }
     }
 
     /// Fills `chain` if the cluster has a gang of ours. Returns when to come back, if nothing changes before.
@@ -145,14 +143,8 @@ impl Reconciler<'_> {
             return Ok(Some(Instant::now() + RETRY_AFTER));
         }
         let Some(spec) = self.spec(&cluster, state, search).await? else { return Ok(None) };
-        let request = GangRequest {
-            format: self.format,
-            chain,
-            spec: &spec,
-            policies: &policies,
-            peers: &peers,
-            only_scheduled: None,
-        };
+        let (format, spec, policies, peers) = (self.format, &*spec, &policies, &*peers);
+        let request = GangRequest { format, chain, spec, policies, peers, only_scheduled: None };
         match group {
             Some(group) if group.is_ours() => self.update_group(&cluster, &group, request, state).await,
             _ if spec.at_rest.is_some() => Ok(None),
@@ -169,8 +161,8 @@ impl Reconciler<'_> {
                     return Ok(None);
                 }
                 self.establish(&cluster, &wanted, existing, search).await?;
-                state.asked =
-                    Asked { fields: Some(wanted.fields.clone()), queue: Some(wanted.fields.queue_name().to_owned()) };
+                state.asked.queue = Some(wanted.fields.queue_name().to_owned());
+                state.asked.write = self.outcome(&cluster, wanted.fields.clone());
                 Ok(None)
             }
         }
@@ -224,9 +216,10 @@ impl Reconciler<'_> {
         if progress.is_new && (!wanted.awaits_pods || self.has_other_group(chain)) {
             return self.release_empty(cluster, group, "no pod will join it", state).await;
         }
-        for warning in &wanted.warnings {
+        for warning in wanted.warnings.iter().filter(|warning| !state.warnings.contains(warning)) {
             writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
         }
+        state.warnings.clone_from(&wanted.warnings);
         let stored_queue = inventory.check_queue(self.format.scheduler, group.fields.queue_name(), search).await;
         let stops_scheduler =
             progress.scheduled == 0 && matches!(stored_queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
@@ -246,7 +239,7 @@ impl Reconciler<'_> {
             }
             Upkeep::Update(fields) => {
                 writer.update(cluster, group, &fields).await?;
-                state.asked.fields = Some(*fields);
+                state.asked.write = self.outcome(cluster, *fields);
             }
             Upkeep::Keep | Upkeep::Requeue => {}
         }
@@ -255,6 +248,12 @@ impl Reconciler<'_> {
         } else {
             (progress.is_partial() && !is_stalled).then(|| since + PATIENCE)
         })
+    }
+
+    /// The fields that were just written, and those that the API server kept.
+    fn outcome(&self, cluster: &Parent, written: GroupFields) -> Option<(GroupFields, GroupFields)> {
+        let group = self.groups.cached(ObjectRef::named(&cluster.namespace, &pod_group::name_for(&cluster.uid)))?;
+        (group.fields != written).then(|| (written, group.fields.clone()))
     }
 
     /// Our watch may not show a member yet, so the API server is asked.

@@ -1,6 +1,5 @@
 use super::*;
-use crate::services::controllers::work_queue::Requeue;
-use crate::sources::kube::fake::Answer;
+use crate::services::controllers::work_queue::{Requeue, WorkQueue};
 
 fn gang(name: &str, workers: u32) -> Value {
     let metadata = json!({"name": name, "generation": workers, "labels": {"ray.io/scheduler-name": "volcano"}});
@@ -66,10 +65,32 @@ async fn a_new_gang_goes_before_the_backlog_of_a_new_leader() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_comes_back_at_the_resync_with_no_wake_up() {
-    let mut queue = crate::services::controllers::work_queue::WorkQueue::new();
+    let mut queue = WorkQueue::new();
     queue.add("a");
     let key = queue.next().await;
     let finished = Instant::now();
     queue.finish(key, Requeue::AtResync);
     assert_eq!((queue.next().await, finished.elapsed().as_secs()), ("a", 300));
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_a_failing_key_nor_the_backlog_is_overrun_by_news() {
+    let mut queue = WorkQueue::new();
+    queue.add("busy");
+    let (key, started) = (queue.next().await, Instant::now());
+    queue.add(key);
+    queue.finish(key, Requeue::WithBackoff);
+    queue.add_to_backlog("old");
+    assert_eq!([queue.next().await, queue.next().await], ["old", "busy"]);
+    assert!(started.elapsed() > Duration::from_millis(100));
+
+    let mut queue = WorkQueue::new();
+    (1..20).for_each(|key| queue.add(key));
+    let mut order = Vec::new();
+    while !order.contains(&0) {
+        order.push(queue.next().await);
+        queue.finish(order[order.len() - 1], Requeue::Never);
+        queue.add_to_backlog(0);
+    }
+    assert_eq!(order.len(), 9);
 }

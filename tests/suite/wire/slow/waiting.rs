@@ -81,7 +81,7 @@ fn an_object_with_no_pods_is_explained() {
     plane.create(&placed(head(&child)));
     assert_eq!(scene.pending("rayjob/limited"), Value::Null);
     plane.create(&worker(&child).spec(json!({"schedulerName": "misspelt"})));
-    scene.assert_waits("rayjob/limited", "unknown", "its scheduler has not placed it");
+    scene.assert_waits("rayjob/limited", "unknown", "its scheduler has not scheduled it");
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn each_cause_in_volcano_is_named() {
     scene.assert_waits("raycluster/small", "no_node_fits", "affinity/selector");
 
     scene.complain(&group, &pods[1], "0/2 nodes are unavailable: 2 pod has unbound immediate PersistentVolumeClaims.");
-    scene.assert_waits("raycluster/small", "unknown", "not placed");
+    scene.assert_waits("raycluster/small", "unknown", "not scheduled");
 
     let (group, _) = scene.gang("busy", json!({}));
     // As in a group that Volcano makes.
