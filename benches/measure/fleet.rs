@@ -12,7 +12,7 @@ use crate::{
     cpu::cpu_seconds,
     median,
     testbed::{
-        api::Schemas,
+        api::{Schemas, path},
         chart::WEBHOOK_NAME,
         in_parallel,
         install::mutating_configuration,
