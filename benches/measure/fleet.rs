@@ -21,6 +21,7 @@ use crate::{
             worker,
         },
         plane::Plane,
+        schedulers::Scheduler,
         server::Server,
         until, until_eq,
     },
@@ -134,22 +135,47 @@ pub fn many_gangs(report: &mut Report) {
     );
 }
 
+/// Returns the cluster, whose pods are then the only ones.
+fn create_at_once(report: &mut Report, plane: &Plane, server: &Server, scheduler: Scheduler) -> Value {
+    let mut spec = cluster_spec(&[("a", LARGE_GANG as u32 - 1)]);
+    spec["workerGroupSpecs"][0]["maxReplicas"] = LARGE_GANG.into();
+    let cluster = plane.create(&scheduler.gang("large").spec(spec));
+    let pods = in_parallel(LARGE_GANG, 32, |n| plane.create(&if n == 0 { head(&cluster) } else { worker(&cluster) }));
+    let missed =
+        pods.iter().filter(|pod| pod.annotation_at(scheduler.group_key()) != Some(group_of(&cluster).name())).count();
+    until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), LARGE_GANG as f64);
+    in_parallel(LARGE_GANG, 32, |n| plane.bind(&pods[n]));
+    // Longer than a started gang waits for its last pods.
+    let writes_after_a_rest = || {
+        thread::sleep(Duration::from_secs(12));
+        server.metric("pod_group_writes_total", "")
+    };
+    let writes = writes_after_a_rest();
+    report.target(
+        &format!("A 2,000-pod gang on {} created at once: pods missed", scheduler.name()),
+        missed as f64,
+        "",
+        0.0,
+    );
+    report.target("  PodGroup writes, until all its pods have nodes", writes, "", 3.0);
+    // A change of any queue makes the leader look at every gang.
+    plane.create(&scheduler.queue("another"));
+    report.target("  PodGroup writes at rest", writes_after_a_rest() - writes, "", 0.0);
+    cluster
+}
+
 pub fn large_gang(report: &mut Report) {
+    {
+        let plane = Plane::unshared(Schemas::Real, &[]);
+        plane.add_kai_and_queues();
+        create_at_once(report, &plane, &plane.webhook(&[]), Scheduler::Kai);
+    }
     let plane = Plane::unshared(Schemas::Real, &[]);
+    plane.create(&Scheduler::Volcano.queue("q"));
     plane.install(&["sync.enabled=true"]);
     let server = plane.serve(&plane.url, &[]);
     plane.enact(&policy("synced", json!({"sync": true})));
-    let mut spec = cluster_spec(&[("a", LARGE_GANG as u32 - 1)]);
-    spec["workerGroupSpecs"][0]["maxReplicas"] = LARGE_GANG.into();
-    let cluster = plane.create(&gang("large").spec(spec));
-    let is_missed = |n: usize| {
-        let pod: Value = plane.create(&if n == 0 { head(&cluster) } else { worker(&cluster) });
-        pod.annotation_at(GROUP_NAME) != Some(group_of(&cluster).name())
-    };
-    let missed = in_parallel(LARGE_GANG, 32, is_missed).into_iter().filter(|missed| *missed).count();
-    until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), LARGE_GANG as f64);
-    report.target("A 2,000-pod gang created at once: pods missed", missed as f64, "", 0.0);
-    report.target("  PodGroup writes", server.metric("pod_group_writes_total", ""), "", 3.0);
+    let cluster = create_at_once(report, &plane, &server, Scheduler::Volcano);
 
     let probe = worker(&plane.create(&workload::parent(0, KEYS)));
     let p99 = |goes_on: &dyn Fn(usize) -> bool| {

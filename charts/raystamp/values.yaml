@@ -26,7 +26,7 @@ volcanoSchedulers: [volcano]
 recordCreator: true
 
 podGroups:
-  # Make a PodGroup for a cluster whose Volcano pods have none, and keep it true.
+  # Make a PodGroup for each cluster that asks for Volcano or KAI, and keep it up to date.
   enabled: true
   # How long such a group may have no member before it is deleted.
   idleSeconds: 300

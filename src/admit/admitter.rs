@@ -1,18 +1,19 @@
 //! What admission works with. It only reads: every write is a controller's.
 
-use crate::sources::{ApiServer, ClusterSpecs, Inventory};
+use crate::sources::{ApiServer, ClusterSpecs, Groupers, Inventory};
 
 pub struct Admitter {
     /// `None` when the objects come from files.
     pub api: Option<ApiServer>,
     pub inventory: Inventory,
     pub specs: ClusterSpecs,
+    pub groupers: Groupers,
     /// `--on-error deny`
     pub denies: bool,
 }
 
 impl Admitter {
     pub fn new(api: Option<&ApiServer>, inventory: Inventory, denies: bool) -> Self {
-        Self { api: api.cloned(), inventory, specs: ClusterSpecs::new(api), denies }
+        Self { api: api.cloned(), inventory, specs: ClusterSpecs::new(api), groupers: Groupers::new(api), denies }
     }
 }

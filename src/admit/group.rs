@@ -6,24 +6,21 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::Admitter;
-use crate::decide::{GangFacts, GroupFormat, GroupSpec, NO_CREATOR, OnlyScheduled, Peer, Policy, PolicySet};
-use crate::model::{ClusterSpec, Parent, Schedule, Scheduler, syntax};
+use crate::decide::{GangFacts, GangRequest, GroupFormat, GroupSpec, NO_CREATOR, Policy, PolicySet, gang};
+use crate::model::{Schedule, Scheduler, syntax};
 use crate::sources::{GroupError, ObjectRef, Search, pod_groups::queues::unless_forbidden};
 
-/// A cluster whose group is to be planned.
-pub struct GangRequest<'a> {
-    pub format: &'a GroupFormat,
-    /// The cluster first.
-    pub chain: &'a [Arc<Parent>],
-    pub spec: &'a ClusterSpec,
-    pub policies: &'a Arc<PolicySet>,
-    pub peers: &'a [Peer<'a>],
-    pub only_scheduled: Option<OnlyScheduled>,
+/// What to tell of a scheduler whose grouper can't be kept away.
+pub fn too_old(format: &GroupFormat) -> Option<String> {
+    let (name, release) = (format.scheduler.name(), format.grouper.as_ref()?.first_release.0);
+    Some(format!(
+        "{name} is older than {release}, so it makes each PodGroup itself and may overrule a policy's queue: upgrade {name}"
+    ))
 }
 
 impl Admitter {
     pub async fn plan_group(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<Arc<GroupSpec>, GroupError> {
-        let GangRequest { format, chain, spec, policies, peers, only_scheduled } = request;
+        let spec = request.spec;
         if let Some(reason) = spec.at_rest {
             return Err(GroupError::AtRest(reason));
         }
@@ -48,7 +45,7 @@ impl Admitter {
             }
         }
         let (settings, namespace, overheads) = (&self.inventory.settings, namespace.as_deref(), &overheads);
-        let facts = GangFacts { format, settings, chain, spec, namespace, policies, overheads, peers, only_scheduled };
+        let facts = GangFacts { request, settings, namespace, overheads };
         let mut group = facts.plan_group()?;
         group.warnings.extend(warnings);
         Ok(Arc::new(group))
@@ -65,6 +62,13 @@ impl Admitter {
         }
         let installed =
             join_all(Scheduler::all().map(|scheduler| self.inventory.is_installed(scheduler, search))).await;
+        for (format, is_installed) in gang::formats().zip(&installed) {
+            if matches!(is_installed, Ok(true))
+                && matches!(self.groupers.is_too_old(format, &self.inventory, search).await, Ok(true))
+            {
+                warnings.extend(too_old(format));
+            }
+        }
         for policy in policies.enforced() {
             for (scheduler, is_installed) in Scheduler::all().zip(&installed) {
                 let queue = policy.queue(scheduler);

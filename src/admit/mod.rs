@@ -10,7 +10,6 @@ pub mod running;
 
 pub use self::{
     admitter::Admitter,
-    group::GangRequest,
     pod::{Admitted, ExpectedChain},
     running::{Comparison, Purpose},
 };

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::{Admitter, GangRequest};
-use crate::decide::gang::{self, choice, placement};
+use super::{Admitter, group::too_old};
+use crate::decide::gang::{self, choice, escape, placement};
 use crate::decide::{
-    Choice, Context, GroupFormat, GroupLookup, GroupSpec, Installed, MatchedPolicies, Membership, Obstacle, Peer, Plan,
-    PodReport, Unapplied, plan::plan,
+    Choice, Context, GangRequest, GroupFormat, GroupLookup, GroupSpec, Installed, MatchedPolicies, Membership,
+    Obstacle, Peer, Plan, PodReport, Unapplied, plan::plan,
 };
 use crate::model::{GroupFields, Parent, Pod, Role, Scheduler};
 use crate::sources::{GroupError, Search};
@@ -43,9 +43,10 @@ impl Admitter {
         let (context, policies) = self.inventory.context(pod, chain, search).await?;
         let mut admitted = Admitted { pod, context, policies, group: None, warnings: Vec::new(), denies: self.denies };
         if let Choice::Gang(scheduler, move_to) = choice::for_pod(pod, &admitted.context, &admitted.policies.enforced) {
-            match &gang::backend(scheduler).groups {
-                Some(format) => self.look_up_group(format, &mut admitted, move_to.is_some(), search).await,
-                None => self.look_up_queue(scheduler, &mut admitted, search).await,
+            let format = &gang::backend(scheduler).groups;
+            self.look_up_group(format, &mut admitted, move_to.is_some(), search).await;
+            if format.grouper.is_some() {
+                self.check_groupers_queue(scheduler, &mut admitted, search).await;
             }
         }
         Some(admitted)
@@ -66,10 +67,10 @@ impl Admitter {
         Some(admitted)
     }
 
-    /// For a scheduler that makes the group itself. It holds a pod whose queue is unusable, so that is only a warning.
-    async fn look_up_queue(&self, scheduler: Scheduler, admitted: &mut Admitted<'_>, search: Search<'_>) {
-        self.inventory.look_up_scheduler(scheduler, &mut admitted.context, search).await;
-        if let Membership::LeftToScheduler(Some(queue)) = admitted.plan().gang.membership
+    /// A scheduler holds a pod whose queue is unusable, so that is only a warning.
+    async fn check_groupers_queue(&self, scheduler: Scheduler, admitted: &mut Admitted<'_>, search: Search<'_>) {
+        let (gang, _) = placement::place(admitted.pod, &admitted.context, &admitted.policies.enforced);
+        if let Membership::LeftToScheduler(Some(queue)) = gang.membership
             && let Err(GroupError::Queue(fault)) = self.inventory.check_queue(scheduler, queue, search).await
         {
             admitted.warnings.push(format!("{} will not start it: {fault}", scheduler.name()));
@@ -83,19 +84,49 @@ impl Admitter {
         is_moved: bool,
         search: Search<'_>,
     ) {
-        let Admitted { pod, context, policies, .. } = admitted;
+        let Admitted { pod, context, policies, warnings, .. } = admitted;
+        let policies = &policies.enforced;
+        if !pod.is_stored() && context.cluster().is_some() {
+            context.names_stale_group = placement::own_group(format, pod, context)
+                .is_some_and(|name| self.inventory.is_stale_group(format, search.namespace, name));
+        }
         // A pod that is on the scheduler and in a group of its own choice stays there, whatever a read would say.
-        let is_settled = !is_moved && format.group_of(pod).is_some_and(|name| !placement::is_our_group(name, context));
-        self.inventory.find_group(format, pod, context, if is_settled { search.without_reads() } else { search }).await;
-        if is_settled
-            || matches!(context.group, GroupLookup::Found(_))
-            || placement::place(pod, context, &policies.enforced).0.group().is_none()
-        {
+        let is_settled = !is_moved && placement::own_group(format, pod, context).is_some();
+        let is_wanted = choice::wants_our_group(format, &context.chain, context.settings, policies);
+        let needs_reads = if is_settled { policies.queue(format.scheduler).is_some() } else { is_wanted };
+        self.inventory
+            .find_group(format, pod, context, if needs_reads { search } else { search.without_reads() })
+            .await;
+        if is_settled || !is_wanted || matches!(context.group, GroupLookup::Found(_)) {
             return;
         }
+        let (gang, _) = placement::place(pod, context, policies);
+        if matches!(gang.membership, Membership::NoGroup(_)) {
+            return;
+        }
+        let would_join = gang.group().is_some();
         self.inventory.look_up_scheduler(format.scheduler, context, search).await;
         if context.installed == Installed::No {
             context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NotInstalled(format.scheduler).to_string() });
+        }
+        if context.installed != Installed::Yes || format.grouper.is_none() {
+            return;
+        }
+        let name = choice::usual_name(format.scheduler, context.settings).unwrap_or_default();
+        let needs_grouper = match self.groupers.is_too_old(format, &self.inventory, search).await {
+            Ok(true) => {
+                warnings.extend(too_old(format));
+                Ok(true)
+            }
+            Ok(false) if would_join => self.groupers.has_pods_of(format, name, &context.chain, search).await,
+            other => other,
+        };
+        match needs_grouper {
+            Ok(needs_grouper) => context.needs_grouper = needs_grouper,
+            Err(error) => context.obstacles.push(Obstacle::read_failed(
+                format_args!("whether {} groups its pods itself", format.scheduler.name()),
+                &error,
+            )),
         }
     }
 
@@ -109,7 +140,7 @@ impl Admitter {
         let Admitted { pod, context, policies, .. } = &*admitted;
         let Some(cluster) = context.chain.first() else { return Ok(()) };
         let Choice::Gang(scheduler, _) = choice::for_pod(pod, context, &policies.enforced) else { return Ok(()) };
-        let Some(format) = &gang::backend(scheduler).groups else { return Ok(()) };
+        let format = &gang::backend(scheduler).groups;
         let plan = admitted.plan();
         let exists = match (&plan.gang.membership, &context.group) {
             (Membership::Create(_) | Membership::Adopt(_), _) => false,
@@ -121,7 +152,8 @@ impl Admitter {
         let (chain, policies) = (&*context.chain, &policies.all);
         let plan_group = async || {
             let spec = &self.specs.get(cluster, None, search).await?;
-            self.plan_group(GangRequest { format, chain, spec, policies, peers, only_scheduled: None }, search).await
+            let request = GangRequest { format, chain, spec, policies, peers, started: None, restored_name: None };
+            self.plan_group(request, search).await
         };
         let planned = match expected_chain {
             Some(ExpectedChain { group, .. }) => group.get_or_init(plan_group).await.clone(),
@@ -151,6 +183,10 @@ impl Admitted<'_> {
             .obstacles
             .iter()
             .find(|obstacle| self.denies && obstacle.is_error() && self.context.role != Role::Cleanup)
+    }
+
+    pub fn queue_refusal(&self, plan: &Plan<'_>) -> Option<String> {
+        escape::pod_refusal(&plan.gang, &self.context, &self.policies.enforced)
     }
 
     pub fn unapplied(&self, plan: &Plan<'_>) -> Option<Unapplied> {

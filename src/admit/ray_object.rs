@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{Admitted, Admitter, ExpectedChain};
+use crate::decide::gang::escape::KnownGroups;
 use crate::decide::{Assessment, Consequence, Context, Installed, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
     ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
@@ -117,6 +118,7 @@ impl Admitter {
         }
         let mut rested = Instant::now();
         let mut policies = None;
+        let mut groups = KnownGroups::default();
         for expected in &expected_pods {
             // A large object must share its thread.
             if rested.elapsed() > TURN {
@@ -126,7 +128,10 @@ impl Admitter {
             let Some(link) = expected.pod.link(&self.inventory.settings) else { continue };
             let mut context = Context::new(&self.inventory.settings, &expected.pod, link, expected.chain.to_vec());
             let selected = self.inventory.select(&expected.pod, &mut context, policies.take(), search).await;
-            assessment.add(&expected.pod, &context, &selected);
+            if selected.names_queue() {
+                self.inventory.note_groups(&expected.pod, &context, &mut groups, search).await;
+            }
+            assessment.add(&expected.pod, &context, &selected, &groups);
             policies = Some(selected.all);
             *obstacle = context.obstacles.into_iter().chain(obstacle.take()).min_by_key(is_of_policies);
             if !obstacle.as_ref().is_none_or(is_of_policies) {
@@ -160,13 +165,8 @@ impl Admitter {
             advice.extend(no_group.map(|obstacle| format!("its pods {outcome}: {obstacle}")));
             advice.extend(admitted.warnings.iter().cloned().chain(admitted.queue_difference()));
             // A plan for each of many groups is too dear where nothing speaks of gangs.
-            if admitted.policies.enforced.speaks_of_gangs() || is_missing {
-                let plan = admitted.plan();
-                advice.extend(admitted.unapplied(&plan).map(|unapplied| unapplied.to_string()));
-                advice.extend(
-                    (is_missing && plan.gang.format().is_none())
-                        .then(|| format!("its pods will get no gang: {}", plan.gang)),
-                );
+            if admitted.policies.enforced.speaks_of_gangs() {
+                advice.extend(admitted.unapplied(&admitted.plan()).map(|unapplied| unapplied.to_string()));
             }
         })
         .await;

@@ -125,7 +125,7 @@ impl Audit {
     /// Judges the stored Ray objects of `namespace`, or of all if that is empty, that `is_wanted` picks.
     pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata) -> bool) {
         let stored = live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
-        for kind in ParentKind::all().filter(|_| stored.iter().any(|policy| policy.compiled.checks_keys())) {
+        for kind in ParentKind::all().filter(|_| stored.iter().any(|policy| policy.compiled.checks_objects())) {
             let resource = kind.resource;
             let objects: Vec<Object> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
                 Err(error) if !error.is_not_served() => {

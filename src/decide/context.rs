@@ -16,8 +16,11 @@ pub struct Context<'a> {
     /// Looked up only if a policy needs it.
     pub appwrapper: Option<Arc<KeySource>>,
     pub switches: Switches,
-
     pub group: GroupLookup,
+    /// Whether the pod, which is new, names our group for a cluster that is gone.
+    pub names_stale_group: bool,
+    /// Whether the scheduler's own grouper must have the pod: it is too old to be kept away, or has the cluster's other pods.
+    pub needs_grouper: bool,
     /// Of the gang scheduler that the pod asks for. It is looked up only where the answer matters.
     pub installed: Installed,
     pub obstacles: Vec<Obstacle>,
@@ -35,6 +38,8 @@ impl<'a> Context<'a> {
             namespace: None,
             appwrapper: None,
             group: GroupLookup::None,
+            names_stale_group: false,
+            needs_grouper: false,
             installed: Installed::Yes,
             obstacles: Vec::new(),
         }

@@ -19,8 +19,8 @@ pub use self::{
     context::{Context, FailedRead, GroupLookup, Installed, Obstacle},
     diagnose::{Diagnosis, Event, Member, Snapshot, WaitReason, WaitingPod},
     gang::{
-        Asked, Choice, GangFacts, GroupFormat, GroupSpec, Membership, OnlyScheduled, Peer, Progress, SourcedField,
-        Unapplied, Upkeep, upkeep::PATIENCE,
+        Asked, Choice, GangFacts, GangRequest, GroupFormat, GroupSpec, Membership, Peer, Progress, SourcedField,
+        Started, Unapplied, Upkeep, upkeep::PATIENCE,
     },
     keys::{Change, Drift, Edit, Holder, KeyState, Limits, Source},
     plan::Plan,

@@ -87,7 +87,10 @@ fn protected_gang_keys(
         || gang::named_group(&pod.metadata.annotations).is_some_and(|name| placement::is_our_group(name, context));
     let is_derived = |meaning: GangKey, value: &str| match meaning {
         GangKey::Queue(scheduler) => policies.queue(scheduler).is_some_and(|(queue, _)| queue == value),
-        GangKey::Task => is_member() && placement::derived_task(pod, context) == Some(value),
+        GangKey::Task => {
+            is_member()
+                && gang::formats().any(|format| placement::derived_task(format, pod, context).as_deref() == Some(value))
+        }
         GangKey::Group | GangKey::Member => is_member(),
     };
     let is_protected = |&(field, key, meaning): &(Field, &str, GangKey)| match budget.taken(field, key) {

@@ -45,10 +45,10 @@ pub struct Template {
     pub hosts: u32,
     pub requests: Resources,
     pub scheduler: String,
+    pub has_scheduling_group: bool,
     pub priority_class: String,
     /// Empty if the template has the overhead itself.
     pub runtime_class: String,
-
     pub labels: StringMap,
     pub annotations: StringMap,
 }
@@ -119,6 +119,7 @@ fn head_template(group: &Group, added: &[Resources]) -> Result<Template, SizeErr
         hosts: 1,
         requests: effective_request(pod, added)?,
         scheduler: if pod.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &pod.scheduler_name }.into(),
+        has_scheduling_group: pod.scheduling_group.is_some(),
         priority_class: pod.priority_class_name.clone(),
         runtime_class: if pod.overhead.is_empty() { &pod.runtime_class_name } else { "" }.into(),
         labels: keys(Field::Label).into_iter().chain(group.labels.clone()).collect(),

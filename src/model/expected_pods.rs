@@ -121,5 +121,6 @@ fn pod(
         scheduler: Some(spec.map(|spec| spec.scheduler_name.clone()).unwrap_or_default()),
         priority_class,
         is_scheduled: false,
+        has_scheduling_group: spec.is_some_and(|spec| spec.scheduling_group.is_some()),
     }
 }

@@ -10,6 +10,7 @@ pub const RAY_ORIGIN_KIND: &str = "ray.io/originated-from-crd";
 
 /// Shared by the hosts of one multi-host replica, from KubeRay 1.6.
 pub const RAY_REPLICA: &str = "ray.io/worker-group-replica-name";
+pub const RAY_REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
 
 pub const LEGACY_CLUSTER: &str = "ray-cluster-name";
 pub const LEGACY_GROUP: &str = "ray-user-node-type";

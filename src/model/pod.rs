@@ -1,6 +1,6 @@
 //! A pod, and what its own fields say of its place in a Ray cluster.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::names::{self, DEFAULT_SCHEDULER};
 use super::{Metadata, ParentKind, Role, Settings, StringMapExt, role::HEAD_GROUP};
@@ -13,6 +13,8 @@ pub struct Pod {
     pub priority_class: String,
     /// Whether it has a node.
     pub is_scheduled: bool,
+    /// Whether it is in a gang of Kubernetes' own.
+    pub has_scheduling_group: bool,
 }
 
 /// What `/mutate` reads of a Pod, a Job or a RayCluster.
@@ -28,6 +30,7 @@ pub struct IncomingSpec {
     pub scheduler_name: String,
     pub priority_class_name: String,
     pub node_name: String,
+    pub scheduling_group: Option<IgnoredAny>,
     pub template: Option<Box<Incoming>>,
 }
 
@@ -38,6 +41,7 @@ impl Incoming {
         Pod {
             metadata,
             is_scheduled: !spec.node_name.is_empty(),
+            has_scheduling_group: spec.scheduling_group.is_some(),
             scheduler: Some(spec.scheduler_name),
             priority_class: spec.priority_class_name,
         }
@@ -124,6 +128,11 @@ impl Pod {
     pub fn claims_to_be_submitter(&self) -> bool {
         let labels = &self.metadata.labels;
         labels.value(names::SUBMITTER).is_some() || labels.value(names::RAY_ORIGIN_KIND) == Some("RayJob")
+    }
+
+    /// The API server gives a pod its uid after admission.
+    pub fn is_stored(&self) -> bool {
+        !self.metadata.uid.is_empty()
     }
 
     pub fn scheduler(&self) -> Option<&str> {

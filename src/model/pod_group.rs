@@ -16,6 +16,8 @@ pub struct GangSize {
     /// The minimum for each task: the head, or a worker group.
     pub tasks: BTreeMap<String, u32>,
     pub sub_groups: Vec<SubGroup>,
+    /// Where a task's pods must be, in the scheduler's words. These come and go with the tasks.
+    pub placements: BTreeMap<String, Value>,
 }
 
 /// Pods with these `labels` are split by the values of the `split_by` labels, and each part is scheduled as a whole.
@@ -74,6 +76,8 @@ pub struct PodGroup {
 pub enum Manager {
     /// For this cluster.
     Us(RayOwner),
+    /// Ours, but named for a cluster that is gone. Pods from a backup name it, and they are of the cluster with this name.
+    Restored(String),
     /// The scheduler made it for a pod of this cluster that named no group, and will never resize it.
     Scheduler(RayOwner),
     /// KubeRay, or whoever else made it.
@@ -85,13 +89,23 @@ pub fn name_for(cluster_uid: &str) -> String {
     format!("podgroup-{cluster_uid}")
 }
 
+/// The uid in a name that `name_for` gave.
+pub fn uid_in(name: &str) -> Option<&str> {
+    let is_uid = |uid: &&str| uid.len() == 36 && uid.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    name.strip_prefix("podgroup-").filter(is_uid)
+}
+
 impl PodGroup {
     pub fn new(metadata: &Metadata, fields: GroupFields, status: GroupStatus) -> Self {
-        let cluster = RayOwner::find(metadata, |kind| kind == ParentKind::CLUSTER);
-        let cluster = cluster.filter(|cluster| metadata.name == name_for(&cluster.uid));
+        let owner = RayOwner::find(metadata, |kind| kind == ParentKind::CLUSTER);
+        let cluster = owner.clone().filter(|cluster| metadata.name == name_for(&cluster.uid));
         let manager = match (cluster, metadata.labels.value(names::MANAGED_BY)) {
             (Some(cluster), Some(MANAGER)) => Manager::Us(cluster),
             (Some(cluster), None) => Manager::Scheduler(cluster),
+            (None, Some(MANAGER)) if uid_in(&metadata.name).is_some() => {
+                let labelled = metadata.labels.get(names::RAY_CLUSTER).cloned();
+                Manager::Restored(owner.map(|owner| owner.name).or(labelled).unwrap_or_default())
+            }
             _ => Manager::Other,
         };
         Self {
@@ -107,13 +121,14 @@ impl PodGroup {
     }
 
     pub fn is_ours(&self) -> bool {
-        matches!(self.manager, Manager::Us(_))
+        matches!(self.manager, Manager::Us(_) | Manager::Restored(_))
     }
 
-    /// The cluster that it is named for, unless someone else manages it.
-    pub fn cluster(&self) -> Option<&RayOwner> {
+    /// The name of its cluster, unless someone else manages it.
+    pub fn cluster_name(&self) -> Option<&str> {
         match &self.manager {
-            Manager::Us(cluster) | Manager::Scheduler(cluster) => Some(cluster),
+            Manager::Us(cluster) | Manager::Scheduler(cluster) => Some(&cluster.name),
+            Manager::Restored(cluster) => Some(cluster),
             Manager::Other => None,
         }
     }

@@ -35,6 +35,8 @@ pub enum QueueFault {
     Missing(String),
     #[error("the queue {0} is {1}")]
     NotOpen(String, String),
+    #[error("the queue {0} is below the queue {1}, which does not exist")]
+    Orphan(String, String),
     /// Under Volcano's capacity plugin, one such group stops all scheduling.
     #[error("the queue {0} is not a leaf, and only a queue with no children takes groups")]
     NotLeaf(String),
@@ -43,9 +45,22 @@ pub enum QueueFault {
 impl QueueFault {
     /// `queue` is the one called `name`, if it is known, and `others` are all that are known.
     pub fn of(name: &str, queue: Option<&Queue>, others: &[Arc<Queue>]) -> Option<Self> {
-        if name == "root" || others.iter().any(|other| other.parent.as_deref() == Some(name)) {
+        if others.iter().any(|other| other.parent.as_deref() == Some(name)) {
             return Some(Self::NotLeaf(name.to_owned()));
         }
         Some(Self::NotOpen(name.to_owned(), queue?.closed_state.clone()?))
+    }
+
+    /// `all` must be every queue.
+    pub fn of_ancestors(queue: &Queue, all: &[Arc<Queue>]) -> Option<Self> {
+        let mut parent = queue.parent.as_deref()?;
+        // The bound ends a walk round a circle of parents.
+        for _ in all {
+            let Some(found) = all.iter().find(|other| other.name == parent) else {
+                return Some(Self::Orphan(queue.name.clone(), parent.to_owned()));
+            };
+            parent = found.parent.as_deref()?;
+        }
+        None
     }
 }

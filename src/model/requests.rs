@@ -23,6 +23,7 @@ pub struct PodSpec {
     pub scheduler_name: String,
     pub priority_class_name: String,
     pub runtime_class_name: String,
+    pub scheduling_group: Option<serde::de::IgnoredAny>,
     #[serde(deserialize_with = "null_as_default")]
     pub containers: Vec<Container>,
     #[serde(deserialize_with = "null_as_default")]

@@ -17,5 +17,5 @@ pub use self::{
         api_server::FIELD_MANAGER,
     },
     manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
-    pod_groups::{ClusterSpecs, GroupError, GroupWriter},
+    pod_groups::{ClusterSpecs, GroupError, GroupWriter, Groupers},
 };

@@ -10,6 +10,7 @@ pub mod objects;
 pub mod plane;
 pub mod process;
 pub mod proxy;
+pub mod schedulers;
 pub mod server;
 
 use std::{

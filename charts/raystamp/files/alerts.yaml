@@ -48,6 +48,13 @@ groups:
         annotations:
           summary: PodGroups can't be made or updated ({{ $labels.reason }})
           description: Run kubectl get events -A --field-selector reason=PodGroupFailed.
+      - alert: RaystampPodsOutsideGang
+        expr: max(raystamp_split_clusters) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A RayCluster asks for a gang, and has live pods outside it
+          description: Run raystamp audit -A.
       - alert: RaystampInvalidPolicy
         expr: max(raystamp_invalid_policies) > 0
         for: 5m

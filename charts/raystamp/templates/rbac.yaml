@@ -20,12 +20,12 @@ rules:
     resources: [jobs]
     verbs: [get, list, watch]
   # A pod joins only a group that exists.
-  - apiGroups: [scheduling.volcano.sh]
+  - apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]
     verbs: [get, list, watch]
   {{- if .Values.podGroups.enabled }}
   # The groups that raystamp makes. It writes no others.
-  - apiGroups: [scheduling.volcano.sh]
+  - apiGroups: [scheduling.volcano.sh, scheduling.run.ai]
     resources: [podgroups]
     verbs: [create, patch, delete]
   # No group is made in a queue that is closed, missing or has children.

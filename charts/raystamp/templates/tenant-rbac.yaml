@@ -13,7 +13,7 @@ metadata:
 rules:
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices, raycronjobs], verbs: [get, list]}
   - {apiGroups: [cluster.ray.io], resources: [rayclusters], verbs: [get, list]}
-  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [get, list]}
+  - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
   - {apiGroups: [workload.codeflare.dev, mcad.ibm.com], resources: [appwrappers], verbs: [get, list]}
 ---

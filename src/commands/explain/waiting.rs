@@ -45,7 +45,7 @@ impl<'a> Waiting<'a> {
         let waiting = self.unscheduled(pod)?;
         let (context, _) = inventory.context(pod, None, Search::patient(namespace)).await?;
         let on = pod.scheduler().and_then(|name| choice::named(name, &inventory.settings));
-        let format = on.and_then(|(scheduler, _)| gang::backend(scheduler).groups.as_ref());
+        let format = on.map(|(scheduler, _)| &gang::backend(scheduler).groups);
         let group_name = format.and_then(|format| format.group_of(pod));
 
         let mut snapshot = self.of_chain(&context.chain).await;
@@ -102,9 +102,8 @@ impl<'a> Waiting<'a> {
         }
         let (chain, _) = inventory.chain(lowest, Search::patient(self.namespace)).await;
         let mut snapshot = Snapshot { has_pods, ..self.of_chain(&chain).await };
-        if let Some(size) = reports.iter().find_map(|report| report.gang.size.as_ref())
-            && let Some(format) = &gang::backend(size.scheduler).groups
-        {
+        if let Some(size) = reports.iter().find_map(|report| report.gang.size.as_ref()) {
+            let format = &gang::backend(size.scheduler).groups;
             self.add_queue(&mut snapshot, format, size.queue_name.clone()).await;
         }
         diagnose(&snapshot, None)

@@ -9,7 +9,7 @@ use super::audit_mode::try_audited;
 use crate::decide::gang::{self, GangKey, GroupSpec, Membership, SourcedField, membership::unusable_group};
 use crate::decide::keys::{KeyState, Reason, Source, held_back, record};
 use crate::decide::policy::{MatchedPolicies, Shortfalls};
-use crate::decide::{context::Context, plan::Plan};
+use crate::decide::{Context, GroupLookup, Plan};
 use crate::model::{Field, GroupFields, Pod, Role, Scheduler, StringMapExt, names, requests};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -43,7 +43,7 @@ pub struct GangReport {
     pub detail: String,
     #[serde(flatten)]
     pub size: Option<SizeReport>,
-    /// For a scheduler that makes the group itself: its name, and the queue that a policy or a label gives.
+    /// The scheduler, if it makes the group itself.
     #[serde(skip)]
     pub left_to: Option<Scheduler>,
     #[serde(rename = "kaiQueue", skip_serializing_if = "Option::is_none")]
@@ -79,6 +79,9 @@ impl GangReport {
             scheduler: group.scheduler,
             queue_name: group.fields.queue_name().to_owned(),
         });
+        if group.scheduler.has_queue_label() {
+            self.schedulers_queue.get_or_insert_with(|| group.fields.queue_name().to_owned());
+        }
         if whole {
             self.fields = group.sources.clone();
             self.manifest = group.manifest.clone();
@@ -108,6 +111,10 @@ impl PodReport {
         if let Membership::LeftToScheduler(queue) = plan.gang.membership {
             report.gang.left_to = plan.gang.scheduler;
             report.gang.schedulers_queue = queue.map(str::to_owned);
+        } else if let GroupLookup::Found(group) = &context.group
+            && plan.gang.scheduler.is_some_and(Scheduler::has_queue_label)
+        {
+            report.gang.schedulers_queue = Some(group.fields.queue_name().to_owned());
         }
         for edit in plan.edits.iter().filter(|edit| edit.source != Source::Record) {
             let state = if edit.value.is_some() { KeyState::Stamped } else { KeyState::Removed };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::audit_mode::{audit_cost, key_work, try_audited};
+use crate::decide::gang::escape::{self, KnownGroups};
 use crate::decide::keys::held_back;
 use crate::decide::keys::held_back::table::{Class, Rule};
 use crate::decide::keys::{Reason, Source};
@@ -69,12 +70,13 @@ impl Assessment {
         self.audit_budget.is_some()
     }
 
-    pub fn add(&mut self, pod: &Pod, context: &Context<'_>, selected: &MatchedPolicies) {
+    pub fn add(&mut self, pod: &Pod, context: &Context<'_>, selected: &MatchedPolicies, groups: &KnownGroups) {
         let policies = &selected.enforced;
         if self.is_oversize() {
             self.audit_budget.take_if(|_| !selected.audited.is_empty());
             // Any group may be among those that are not looked at.
-            let requiring = || selected.all.for_cluster(PodFacts::of(pod, context)).find(|policy| policy.checks_keys());
+            let requiring =
+                || selected.all.for_cluster(PodFacts::of(pod, context)).find(|policy| policy.checks_objects());
             self.unchecked = self.unchecked.take().or_else(|| Some(requiring()?.name.clone()));
             return;
         }
@@ -84,9 +86,20 @@ impl Assessment {
             self.escaped.take().or(policies.forced().filter(|_| is_crowded).map(|(_, policy)| policy.to_owned()));
         self.pods.insert(pod.place(context.role));
         self.enforced.add(pod, context, policies, &plan.edits, None);
+        if let Some(escape) = escape::of_expected(pod, context, policies, groups) {
+            self.enforced.add_escape(pod, context, escape);
+        }
         self.audit_budget = self.audit_budget.and_then(|left| left.checked_sub(audit_cost(pod, context, selected)));
         if self.was_audited() {
             try_audited(pod, context, selected, &plan, &mut self.audited);
+            for policy in selected.audited.iter().filter(|policy| policy.has_queue()) {
+                let trial = policies.with(policy);
+                if let Some(escape) =
+                    escape::of_expected(pod, context, &trial, groups).filter(|escape| escape.policy == policy.name)
+                {
+                    self.audited.add_escape(pod, context, escape);
+                }
+            }
         }
         self.undelivered.retain(|(key, _)| plan.edits.value(&pod.metadata, Field::Annotation, key).is_none());
     }

@@ -202,7 +202,7 @@ impl Cause {
                 (GroupMissing, "create the group there, or remove the name from the pod template")
             }
             Self::GroupOrQueueMissing { .. } => (Unknown, "ask someone who may read policies and queues to run this"),
-            Self::Queue(QueueFault::Misnamed | QueueFault::Missing(_)) => {
+            Self::Queue(QueueFault::Misnamed | QueueFault::Missing(_) | QueueFault::Orphan(..)) => {
                 (QueueMissing, "create the Queue, or name one that exists")
             }
             Self::Queue(QueueFault::NotOpen(..)) => (QueueClosed, "open the Queue, or name another"),

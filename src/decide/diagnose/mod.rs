@@ -1,8 +1,9 @@
 //! Why a workload waits. The rules are pure functions from a `snapshot`, whose parts are read from `objects`, to a
-//! `cause`. There is a file of rules for each source of evidence: `kuberay`, `kueue` and `nodes`. A gang scheduler's
-//! rules are in its own folder. Each answers only from what the snapshot shows, and says `Unknown` otherwise.
+//! `cause`. There is a file of rules for each source of evidence: `kuberay`, `kueue`, `group` and `nodes`. A scheduler's
+//! own rules are in its folder. Each answers only from what the snapshot shows, and says `Unknown` otherwise.
 
 pub mod cause;
+pub mod group;
 pub mod kuberay;
 pub mod kueue;
 pub mod nodes;

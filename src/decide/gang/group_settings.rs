@@ -10,7 +10,8 @@ use crate::model::{Field, KeySource, Parent, StringMap, StringMapExt, chain, nam
 /// A pod template, or a pod with keys of its own.
 pub struct SettingSource<'a> {
     pub name: String,
-    pub is_template: bool,
+    /// `None` for a pod.
+    pub template_task: Option<String>,
     pub labels: StringMap,
     pub annotations: StringMap,
     pub priority_class: &'a str,
@@ -84,7 +85,7 @@ impl<'a> SettingsReader<'a> {
     fn on_pods(&mut self, what: &str, read: impl Fn(&'a SettingSource<'a>) -> Option<&'a str>) -> Option<Located<'a>> {
         let mut said = self.holders.iter().filter_map(|holder| Some((read(holder)?, holder)));
         let (value, winner) = said.next()?;
-        if let Some((_, other)) = said.find(|(other, holder)| holder.is_template && *other != value) {
+        if let Some((_, other)) = said.find(|(other, holder)| holder.template_task.is_some() && *other != value) {
             self.warnings.push(format!("{} and {} disagree on the {what}; the first is used", winner.name, other.name));
         }
         Some((value, format!("the {what} of {}", winner.name)))

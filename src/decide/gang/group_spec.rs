@@ -6,9 +6,9 @@ use std::{cmp::Reverse, sync::Arc};
 use serde_json::{Value, json};
 
 use super::group_settings::{SettingSource, SettingsReader};
-use super::group_size::{self, Batch};
-use super::{Choice, GroupFormat, OnlyScheduled, Peer, SourcedField, choice, interface::SizeFields};
-use crate::decide::keys::{held_back, markers::marked};
+use super::group_size::{self, Batch, Sizing};
+use super::{Choice, GroupFormat, Peer, SourcedField, Started, choice, interface::SizeFields, meaning_of};
+use crate::decide::keys::{Record, held_back, markers::marked};
 use crate::decide::policy::{EnforcedPolicies, PodFacts, PolicySet};
 use crate::model::names::{self, DEFAULT_SCHEDULER};
 use crate::model::{
@@ -19,24 +19,33 @@ use crate::model::{
 /// Leaves room for the scheduler's keys, and for what other tools add.
 const COPIED_BYTES_LIMIT: usize = syntax::ANNOTATIONS_LIMIT / 4 * 3;
 
-/// All that a group is planned from.
-pub struct GangFacts<'a> {
+/// A cluster whose group is to be planned.
+#[derive(Clone, Copy)]
+pub struct GangRequest<'a> {
     pub format: &'a GroupFormat,
-    pub settings: &'a Settings,
     /// The cluster first.
     pub chain: &'a [Arc<Parent>],
     pub spec: &'a ClusterSpec,
-    pub namespace: Option<&'a KeySource>,
     pub policies: &'a Arc<PolicySet>,
+    pub peers: &'a [Peer<'a>],
+    pub started: Option<Started<'a>>,
+    /// For a group that only pods from a backup name.
+    pub restored_name: Option<&'a str>,
+}
+
+/// All that a group is planned from.
+pub struct GangFacts<'a> {
+    pub request: GangRequest<'a>,
+    pub settings: &'a Settings,
+    pub namespace: Option<&'a KeySource>,
     /// By the name of the RuntimeClass.
     pub overheads: &'a HashMap<&'a str, Arc<RuntimeClass>>,
-    pub peers: &'a [Peer<'a>],
-    pub only_scheduled: Option<OnlyScheduled>,
 }
 
 #[derive(Debug)]
 pub struct GroupSpec {
     pub scheduler: Scheduler,
+    pub name: String,
     pub fields: GroupFields,
     pub sources: Vec<SourcedField>,
     /// On settings that are left out.
@@ -49,7 +58,8 @@ pub struct GroupSpec {
 
 impl GangFacts<'_> {
     pub fn plan_group(&self) -> Result<GroupSpec, SizeError> {
-        let templates = self.spec.templates.as_ref().map_err(SizeError::clone)?;
+        let GangRequest { format, chain, spec, peers, started, restored_name, .. } = self.request;
+        let templates = spec.templates.as_ref().map_err(SizeError::clone)?;
         let joining = self.joining(templates);
         // A group is the whole cluster's, so it follows the policies of the first pod in it.
         let policies = joining
@@ -57,60 +67,57 @@ impl GangFacts<'_> {
             .map_or_else(|| self.select(Role::Head, HEAD_GROUP), |first| self.select(first.role, &first.group));
         let holders = self.holders(&joining);
         let mut reader = SettingsReader {
-            chain: self.chain,
+            chain,
             namespace: self.namespace,
             policies: &policies,
             holders: &holders,
             sources: Vec::new(),
             warnings: Vec::new(),
         };
-        let mut fields = (self.format.read_settings)(&mut reader);
+        let mut fields = (format.read_settings)(&mut reader);
 
-        let asked = reader
-            .min_member(self.format.min_member_key, group_size::total(joining.iter().map(|template| template.pods))?);
+        let everyone = group_size::total(joining.iter().map(|template| template.pods))?;
+        let (min_member, asked_by) = reader.min_member(format.min_member_key, everyone).unzip();
         let overhead =
             |template: &&'_ Template| self.overheads.get(&*template.runtime_class).map(|class| &class.overhead);
         let batches = joining
             .iter()
-            .map(|template| Batch::new(self.format, template, overhead(template)))
+            .map(|template| Batch::new(format, template, overhead(template)))
             .collect::<Result<_, _>>()?;
-        fields.size = group_size::size(
-            batches,
-            templates,
-            self.peers,
-            asked.as_ref().map(|(count, _)| *count),
-            self.only_scheduled,
-        )?;
-        record_size(&mut reader, &self.format.size_fields, &fields.size, asked.map(|(_, source)| source));
+        let sizing = Sizing { format, templates, peers, min_member, started, is_closed: restored_name.is_some() };
+        fields.size = GangSize { placements: fields.size.placements, ..sizing.size(batches)? };
+        record_size(&mut reader, &format.size_fields, &fields.size, asked_by);
 
-        let mut manifest = self.outline(&mut reader);
+        let name = restored_name.map(str::to_owned).or(self.our_group()).unwrap_or_default();
+        let mut manifest = self.outline(&name, &mut reader);
         // A merge drops the nulls.
-        json_patch::merge(&mut manifest, &(self.format.write_fields)(&fields));
-        let is_asked_for = templates.iter().any(|template| self.joins(template, &template.scheduler));
-        let awaits_pods = is_asked_for && !self.spec.is_delegated && !fields.size.tasks.is_empty();
-        Ok(GroupSpec {
-            scheduler: self.format.scheduler,
-            fields,
-            sources: reader.sources,
-            warnings: reader.warnings,
-            awaits_pods,
-            manifest,
-        })
+        json_patch::merge(&mut manifest, &(format.write_fields)(&fields));
+        let is_asked_for = templates.iter().any(|template| self.joins(template, &template.scheduler))
+            && choice::wants_our_group(format, chain, self.settings, &policies);
+        let awaits_pods = is_asked_for && !spec.is_delegated && fields.size.tasks.values().any(|count| *count > 0);
+        let SettingsReader { sources, warnings, .. } = reader;
+        Ok(GroupSpec { scheduler: format.scheduler, name, fields, sources, warnings, awaits_pods, manifest })
+    }
+
+    fn our_group(&self) -> Option<String> {
+        self.request.chain.first().map(|cluster| pod_group::name_for(&cluster.uid))
     }
 
     fn select(&self, role: Role, group: &str) -> EnforcedPolicies {
-        let parent = self.chain.first().map(|cluster| &**cluster);
-        self.policies.select(PodFacts { role, group: Some(group), parent, namespace: self.namespace }).enforced
+        let parent = self.request.chain.first().map(|cluster| &**cluster);
+        self.request.policies.select(PodFacts { role, group: Some(group), parent, namespace: self.namespace }).enforced
     }
 
     /// Whether this template's pods will be in the group, if they come with that scheduler.
     fn joins(&self, template: &Template, scheduler: &str) -> bool {
-        let ours = self.chain.first().map(|cluster| pod_group::name_for(&cluster.uid));
+        let GangRequest { format, chain, .. } = self.request;
         let policies = self.select(template.role, &template.group);
-        let choice = choice::choose(template.role, Some(scheduler), self.chain, self.settings, &policies);
-        let own_group = template.annotations.filled(self.format.group_key);
-        matches!(choice, Choice::Gang(chosen, _) if chosen == self.format.scheduler)
-            && (own_group.is_none() || own_group == ours.as_deref())
+        let choice = choice::choose(template.role, Some(scheduler), chain, self.settings, &policies);
+        let names_another =
+            template.annotations.filled(format.group_key).is_some_and(|name| Some(name) != self.our_group().as_deref());
+        matches!(choice, Choice::Gang(chosen, _) if chosen == format.scheduler)
+            && !template.has_scheduling_group
+            && (!names_another || format.is_left_to_grouper(&template.annotations, chain))
     }
 
     /// The templates whose pods will be in this group.
@@ -118,13 +125,13 @@ impl GangFacts<'_> {
         let (plain, rest): (Vec<_>, Vec<_>) =
             templates.iter().partition(|template| self.joins(template, &template.scheduler));
         // Another webhook or operator may move pods to the scheduler, which no template shows. A member shows it.
-        let members = self.peers.iter().filter(|peer| peer.is_member);
+        let members = self.request.peers.iter().filter(|peer| peer.is_member);
         let present: HashSet<(Role, &str)> =
             members.filter_map(|peer| Some((peer.role, peer.pod.group(peer.role)?))).collect();
         let is_moved = |template: &&Template| {
             &*template.scheduler == DEFAULT_SCHEDULER && present.contains(&(template.role, &template.group))
         };
-        let name = choice::usual_name(self.format.scheduler, self.settings);
+        let name = choice::usual_name(self.request.format.scheduler, self.settings);
         let Some(name) = name.filter(|_| plain.is_empty() || rest.iter().any(is_moved)) else { return plain };
         let joins_if_moved = |template: &&Template| {
             self.joins(template, if template.scheduler == DEFAULT_SCHEDULER { name } else { &template.scheduler })
@@ -140,25 +147,28 @@ impl GangFacts<'_> {
             } else {
                 format!("the template of the group {}", template.group)
             },
-            is_template: true,
+            template_task: Some(self.request.format.task_for(template).into_owned()),
             labels: template.labels.clone(),
             annotations: template.annotations.clone(),
             priority_class: &template.priority_class,
         });
         // The newest pod of each group is enough to show what another webhook or operator adds.
-        let mut members: Vec<&Peer<'_>> = self.peers.iter().filter(|peer| peer.is_member).collect();
+        let mut members: Vec<&Peer<'_>> = self.request.peers.iter().filter(|peer| peer.is_member).collect();
         members.sort_by_key(|Peer { pod, role, .. }| {
             (*role, pod.group(*role), Reverse(pod.metadata.creation_timestamp), &*pod.metadata.name)
         });
         members.dedup_by_key(|peer| (peer.role, peer.pod.group(peer.role)));
         let pods = members.into_iter().map(|Peer { pod, .. }| {
+            let record = Record::read(&pod.metadata);
             let own = |field: Field| {
                 let stamped = marked(&pod.metadata, field);
-                string_map(pod.metadata.field(field).pairs().filter(|(key, _)| !stamped.contains(key)))
+                let is_ours =
+                    |key: &str| stamped.contains(key) || (meaning_of(key).is_some() && record.protects(field, key));
+                string_map(pod.metadata.field(field).pairs().filter(|(key, _)| !is_ours(key)))
             };
             SettingSource {
                 name: "the pod".to_owned(),
-                is_template: false,
+                template_task: None,
                 labels: own(Field::Label),
                 annotations: own(Field::Annotation),
                 priority_class: &pod.priority_class,
@@ -168,13 +178,14 @@ impl GangFacts<'_> {
     }
 
     /// What is set once: the name, the owner, and the chain's ordinary annotations.
-    fn outline(&self, reader: &mut SettingsReader<'_>) -> Value {
-        let Some(cluster) = self.chain.first() else { return Value::Null };
+    fn outline(&self, name: &str, reader: &mut SettingsReader<'_>) -> Value {
+        let Some(cluster) = self.request.chain.first() else { return Value::Null };
         let mut annotations = BTreeMap::new();
-        let switches = Switches::of(self.chain);
+        let switches = Switches::of(self.request.chain);
         let mut bytes = 0;
-        for (parent, key, value) in chain::entries(self.chain, Field::Annotation) {
-            let is_ordinary = held_back::rule(Field::Annotation, key).is_none() && !(self.format.is_setting)(key);
+        for (parent, key, value) in chain::entries(self.request.chain, Field::Annotation) {
+            let is_ordinary =
+                held_back::rule(Field::Annotation, key).is_none() && !(self.request.format.is_setting)(key);
             let fits = bytes + key.len() + value.len() <= COPIED_BYTES_LIMIT;
             if is_ordinary && fits && reader.policies.lets_through(key, &switches) && !annotations.contains_key(key) {
                 bytes += key.len() + value.len();
@@ -183,14 +194,24 @@ impl GangFacts<'_> {
             }
         }
         let mut labels = BTreeMap::from([(names::MANAGED_BY, pod_group::MANAGER)]);
+        // A grouper copies the labels too, and the scheduler may be set to choose nodes by any of them.
+        if self.request.format.grouper.is_some() {
+            for (_, key, value) in chain::entries(self.request.chain, Field::Label) {
+                let is_ordinary =
+                    held_back::rule(Field::Label, key).is_none() && !(self.request.format.is_setting)(key);
+                if is_ordinary && reader.policies.excluded_by(Field::Label, key).is_none() {
+                    labels.entry(key).or_insert(value);
+                }
+            }
+        }
         labels.extend(syntax::is_label_value(&cluster.name).then_some((names::RAY_CLUSTER, &*cluster.name)));
         // blockOwnerDeletion would need the right to update clusters' finalizers.
-        let owner = json!({"apiVersion": self.spec.api_version, "kind": "RayCluster", "name": cluster.name, "uid": cluster.uid, "controller": true});
+        let owner = json!({"apiVersion": self.request.spec.api_version, "kind": "RayCluster", "name": cluster.name, "uid": cluster.uid, "controller": true});
         json!({
-            "apiVersion": self.format.resource.api_version(),
-            "kind": self.format.resource.kind,
-            "metadata": {"name": pod_group::name_for(&cluster.uid), "labels": labels, "annotations": annotations, "ownerReferences": [owner]},
-            "status": (self.format.initial_status)(),
+            "apiVersion": self.request.format.resource.api_version(),
+            "kind": self.request.format.resource.kind,
+            "metadata": {"name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner]},
+            "status": (self.request.format.initial_status)(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! What a scheduler's folder has to say: its names, its keys, its objects and its reasons.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use super::group_settings::SettingsReader;
 use crate::decide::diagnose::{GangRules, QueueUsage};
 use crate::model::{
     Field, GroupFields, GroupStatus, HEAD_GROUP, Object, Parent, Pod, PodGroup, Queue, Resource, Role, Scheduler,
-    Settings, StringMap, StringMapExt,
+    Settings, StringMap, StringMapExt, Template,
 };
 
 pub struct Backend {
@@ -20,30 +20,49 @@ pub struct Backend {
     pub read_queue: fn(Object) -> Queue,
     /// The label from which it takes a pod's queue.
     pub queue_label: Option<&'static str>,
-    /// The queue that it takes from a pod's chain, over that label.
+    pub groups: GroupFormat,
+}
+
+/// A part of a scheduler that puts each pod in a group of its own making, whichever group the pod names.
+pub struct Grouper {
+    /// The annotation of a pod, or of an owner, that keeps it away.
+    pub skip_key: &'static str,
+    /// The first release that obeys `skip_key`, and a field of a PodGroup's spec that came with that release.
+    pub first_release: (&'static str, &'static str),
+    /// The queue that it takes from a pod's chain, over the pod's label.
     pub owners_queue: fn(&[Arc<Parent>]) -> Option<&str>,
-    /// `None` if it makes its groups itself.
-    pub groups: Option<GroupFormat>,
 }
 
 /// How a scheduler's PodGroup is written, and how a pod joins it.
 pub struct GroupFormat {
     pub scheduler: Scheduler,
     pub resource: &'static Resource,
-    /// The scheduler makes this queue itself.
     pub default_queue: &'static str,
+    /// The queue above all others, if the scheduler has one. It then makes that and the default queue itself.
+    pub root_queue: Option<&'static str>,
+    pub grouper: Option<Grouper>,
+    /// The label from which KubeRay takes the queue, if it can make these groups.
+    pub kuberay_queue_label: Option<&'static str>,
     /// The annotation by which a pod names its group.
     pub group_key: &'static str,
     /// The key by which a pod names its task. It is written in the first field, and read from both in turn.
     pub task_key: &'static str,
     pub task_fields: (Field, Field),
+    /// Makes a worker group's name legal for a task.
+    pub legal_task: fn(&str) -> Cow<'_, str>,
+    /// The task of a member that names none, where the scheduler counts only tasks and needs every one listed.
+    pub default_task: Option<&'static str>,
+    /// The label by which the pods of a task are taken in turn, highest first, where there are no sub-groups for replicas.
+    pub order_label: Option<&'static str>,
+    /// Whether the scheduler evicts a started gang that stays below its minimum.
+    pub evicts_short_gangs: bool,
     /// The annotation by which a cluster asks for a smaller gang.
     pub min_member_key: &'static str,
     /// Whether a key of a pod template can bear on the group.
     pub reads_key: fn(&str) -> bool,
-    /// Whether an annotation of the chain is one of the group's settings, and so is not simply copied to the group.
+    /// Whether a key of the chain is one of the group's settings, and so is not simply copied to the group.
     pub is_setting: fn(&str) -> bool,
-    /// Gives every field but the size.
+    /// Gives every field but the counts.
     pub read_settings: fn(&mut SettingsReader<'_>) -> GroupFields,
     /// The fields where they stand in the object, with null for each that is left out.
     pub write_fields: fn(&GroupFields) -> Value,
@@ -68,7 +87,7 @@ pub enum GangKey {
     Group,
     Task,
     Queue(Scheduler),
-    /// The label by which the controller finds a member that has no other.
+    /// Any other key that only members get.
     Member,
 }
 
@@ -80,6 +99,26 @@ impl GroupFormat {
 
     pub fn group_of<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
         pod.metadata.annotations.filled(self.group_key)
+    }
+
+    /// Whether the scheduler's grouper would take a pod, or a template's pods, with these annotations.
+    pub fn is_left_to_grouper(&self, annotations: &StringMap, chain: &[Arc<Parent>]) -> bool {
+        let Some(Grouper { skip_key, .. }) = self.grouper else { return false };
+        let mut holders = std::iter::once(annotations).chain(chain.iter().map(|parent| &parent.annotations));
+        !holders.any(|annotations| annotations.value(skip_key) == Some("true"))
+    }
+
+    /// The task of a pod that names none. One pod's failure to fit counts for its whole task, so no two groups share one.
+    pub fn derived_task<'a>(&self, role: Role, group: &'a str) -> Cow<'a, str> {
+        (self.legal_task)(if role == Role::Worker && group == HEAD_GROUP { "headgroup-worker" } else { group })
+    }
+
+    /// The task of a template's pods. A grouper would replace one that the template names, and so does raystamp.
+    pub fn task_for<'a>(&self, template: &'a Template) -> Cow<'a, str> {
+        match self.task_in(&template.annotations, &template.labels) {
+            Some(own) if self.grouper.is_none() => own.into(),
+            _ => self.derived_task(template.role, &template.group),
+        }
     }
 
     /// The task that a pod or a pod template names itself.
@@ -105,9 +144,4 @@ fn remove_the_rest(patch: &mut Value, old: &Value) {
     if let (Value::Object(patch), Value::Object(old)) = (patch, old) {
         old.iter().for_each(|(key, old)| remove_the_rest(patch.entry(key).or_insert(Value::Null), old));
     }
-}
-
-/// The task of a pod that names none. One pod's failure to fit counts for its whole task, so no two groups share one.
-pub fn default_task(role: Role, group: &str) -> &str {
-    if role == Role::Worker && group == HEAD_GROUP { "headgroup-worker" } else { group }
 }

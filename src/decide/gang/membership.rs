@@ -43,6 +43,8 @@ pub enum NoGang {
     NothingAsks,
     #[error("it has another scheduler")]
     OtherScheduler,
+    #[error("it has a schedulingGroup, which is a gang of Kubernetes' own")]
+    SchedulingGroup,
     #[error("a policy says Never")]
     Forbidden,
     #[error("{} is not installed", .0.name())]
@@ -92,15 +94,14 @@ impl Gang<'_> {
         Self { scheduler: Some(scheduler), membership: Membership::NoGroup(reason), move_to: None }
     }
 
-    /// `None` unless the pod is for a scheduler whose groups raystamp makes.
     pub fn format(&self) -> Option<&'static GroupFormat> {
-        backend(self.scheduler?).groups.as_ref()
+        Some(&backend(self.scheduler?).groups)
     }
 
     /// The group that the cluster names, if the pod was given another.
     pub fn skipped_group<'c>(&self, context: &'c Context<'_>) -> Option<&'c str> {
         let was_looked_for = context.installed != Installed::No && !matches!(context.group, GroupLookup::Unavailable);
-        if !was_looked_for || matches!(self.membership, Membership::Own(_)) {
+        if !was_looked_for || matches!(self.membership, Membership::Own(_) | Membership::LeftToScheduler(_)) {
             return None;
         }
         context.cluster()?.annotations.filled(self.format()?.group_key).filter(|named| self.group() != Some(named))

@@ -1,8 +1,11 @@
 //! Gang scheduling. The files here know no scheduler by name. `choice` says which one a pod is for, and `placement`
-//! gives the pod its `membership` and its keys. `group_spec` plans a cluster's PodGroup from `group_size` and
-//! `group_settings`, and `upkeep` says when that group changes. Each scheduler's folder fills in the `interface`.
+//! gives the pod its `membership` and its keys. `group_spec` plans a cluster's PodGroup from `group_size`, its `floor`
+//! and `group_settings`, and `upkeep` says when that group changes. `escape` finds the pods that would get round a
+//! policy's queue. Each scheduler's folder fills in the `interface`.
 
 pub mod choice;
+pub mod escape;
+pub mod floor;
 pub mod group_settings;
 pub mod group_size;
 pub mod group_spec;
@@ -10,15 +13,15 @@ pub mod interface;
 mod kai;
 pub mod membership;
 pub mod placement;
-
 pub mod upkeep;
 mod volcano;
 
 pub use self::{
     choice::Choice,
+    floor::Started,
     group_settings::SourcedField,
-    group_size::{OnlyScheduled, Peer},
-    group_spec::{GangFacts, GroupSpec},
+    group_size::Peer,
+    group_spec::{GangFacts, GangRequest, GroupSpec},
     interface::{GangKey, GroupFormat},
     membership::{Gang, Membership, NoGang, Unapplied},
     upkeep::{Asked, Progress, Upkeep},
@@ -34,9 +37,8 @@ pub fn backend(scheduler: Scheduler) -> &'static Backend {
     }
 }
 
-/// Of the schedulers for which raystamp makes PodGroups.
 pub fn formats() -> impl Iterator<Item = &'static GroupFormat> {
-    Scheduler::all().filter_map(|scheduler| backend(scheduler).groups.as_ref())
+    Scheduler::all().map(|scheduler| &backend(scheduler).groups)
 }
 
 /// The PodGroup that these annotations of a pod or a cluster name.
@@ -52,7 +54,10 @@ pub fn reads_key(key: &str) -> bool {
 /// The keys that raystamp writes on a pod for any gang.
 pub fn keys() -> impl Iterator<Item = (Field, &'static str, GangKey)> {
     let of_groups = formats().flat_map(|format| {
-        [(Field::Annotation, format.group_key, GangKey::Group), (format.task_fields.0, format.task_key, GangKey::Task)]
+        let skip = format.grouper.as_ref().map(|grouper| (Field::Annotation, grouper.skip_key, GangKey::Member));
+        let order = format.order_label.map(|key| (Field::Label, key, GangKey::Member));
+        let task = (format.task_fields.0, format.task_key, GangKey::Task);
+        [(Field::Annotation, format.group_key, GangKey::Group), task].into_iter().chain(skip).chain(order)
     });
     let queue_labels = Scheduler::all()
         .filter_map(|scheduler| Some((Field::Label, backend(scheduler).queue_label?, GangKey::Queue(scheduler))));

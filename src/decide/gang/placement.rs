@@ -1,6 +1,8 @@
 //! Puts a pod in its gang: which PodGroup it joins, and the keys that say so.
 
-use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, interface::default_task};
+use std::{borrow::Cow, sync::Arc};
+
+use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice};
 use crate::decide::context::{Context, GroupLookup, Installed, Obstacle};
 use crate::decide::keys::{Edit, Source};
 use crate::decide::policy::EnforcedPolicies;
@@ -30,21 +32,43 @@ pub fn is_our_group(name: &str, context: &Context<'_>) -> bool {
     our_group(context).is_ok_and(|ours| ours == name)
 }
 
+/// Whether the scheduler's grouper takes this pod as it is. It leaves a pod that has a group and no owner.
+pub fn is_left_to_grouper(format: &GroupFormat, pod: &Pod, chain: &[Arc<Parent>]) -> bool {
+    let is_settled = pod.metadata.owner_references.is_empty() && format.group_of(pod).is_some();
+    !is_settled && format.is_left_to_grouper(&pod.metadata.annotations, chain)
+}
+
+/// The group of the pod's own choice. One that names our group is our own output.
+pub fn own_group<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>) -> Option<&'a str> {
+    if context.names_stale_group || is_left_to_grouper(format, pod, &context.chain) {
+        return None;
+    }
+    format.group_of(pod).filter(|name| !is_our_group(name, context))
+}
+
 /// The PodGroups to look for, best first.
 pub fn candidates(format: &GroupFormat, pod: &Pod, context: &Context<'_>) -> Vec<String> {
-    if let Some(own) = pod.metadata.annotations.filled(format.group_key) {
-        return vec![own.to_owned()];
+    let ours = || format.group_of(pod).filter(|name| is_our_group(name, context));
+    if let Some(named) = own_group(format, pod, context).or_else(ours) {
+        return vec![named.to_owned()];
     }
     let cluster = context.cluster();
     let named = cluster.and_then(|cluster| cluster.annotations.filled(format.group_key));
-    let kuberay_groups = kuberay_groups(cluster, context.link.cluster_name());
+    let kuberay_groups = kuberay_groups(format, cluster, context.link.cluster_name());
     named.map(str::to_owned).into_iter().chain(kuberay_groups).chain(our_group(context)).collect()
 }
 
 /// The names that KubeRay would give to a group for this cluster. Its name is known even where it wasn't found.
-pub fn kuberay_groups<'a>(cluster: Option<&'a Parent>, name: Option<&'a str>) -> impl Iterator<Item = String> {
+pub fn kuberay_groups(format: &GroupFormat, cluster: Option<&Parent>, name: Option<&str>) -> Vec<String> {
+    if format.kuberay_queue_label.is_none() {
+        return Vec::new();
+    }
     let ray_job = cluster.and_then(|cluster| cluster.owner.as_ref()).filter(|owner| owner.kind == ParentKind::JOB);
-    ray_job.map(|job| &*job.name).into_iter().chain(name).map(|name| format!("ray-{name}-pg"))
+    ray_job.map(|job| &*job.name).into_iter().chain(name).map(kuberay_group).collect()
+}
+
+pub fn kuberay_group(owner: &str) -> String {
+    format!("ray-{owner}-pg")
 }
 
 /// Whether a candidate that exists is one for this pod. KubeRay gives the same name to the groups of a RayJob and of a
@@ -85,12 +109,15 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
         edits.extend((own != Some(queue)).then(|| Edit::new(Field::Label, key, queue, Source::Gang)));
         Some(queue)
     });
-    let membership = match (context.installed, &backend.groups) {
+    let format = &backend.groups;
+    let membership = match (context.installed, &format.grouper) {
         // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
         (Installed::Unknown, _) if move_to.is_some() => Membership::NoGroup(NoGang::InstallationUnknown),
         (Installed::No, _) => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
-        (_, Some(format)) => membership(format, pod, context, policies, move_to.is_some()),
-        (_, None) => Membership::LeftToScheduler((backend.owners_queue)(&context.chain).or(queue)),
+        (_, Some(grouper)) if goes_to_grouper(format, pod, context, policies, move_to.is_some()) => {
+            Membership::LeftToScheduler((grouper.owners_queue)(&context.chain).or(queue))
+        }
+        _ => membership(format, pod, context, policies, move_to.is_some()),
     };
     let mut gang = Gang { scheduler: Some(scheduler), membership, move_to };
     if matches!(gang.membership, Membership::NoGroup(_)) {
@@ -99,10 +126,26 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
             return (gang, edits);
         }
     }
-    if let Some(format) = &backend.groups {
-        edits.extend(member_keys(format, pod, context, gang.group()));
-    }
+    edits.extend(member_keys(format, pod, context, gang.group()));
     (gang, edits)
+}
+
+fn goes_to_grouper(
+    format: &GroupFormat,
+    pod: &Pod,
+    context: &Context<'_>,
+    policies: &EnforcedPolicies,
+    is_moved: bool,
+) -> bool {
+    if pod.is_stored() && !is_moved {
+        return is_left_to_grouper(format, pod, &context.chain);
+    }
+    if own_group(format, pod, context).is_some() || matches!(context.group, GroupLookup::Found(_)) {
+        return false;
+    }
+    context.needs_grouper
+        || our_group(context).is_err()
+        || !choice::wants_our_group(format, &context.chain, context.settings, policies)
 }
 
 fn membership<'a>(
@@ -112,8 +155,7 @@ fn membership<'a>(
     policies: &EnforcedPolicies,
     is_moved: bool,
 ) -> Membership<'a> {
-    // A pod that already names our group is our own output.
-    let own = format.group_of(pod).filter(|name| !is_our_group(name, context));
+    let own = own_group(format, pod, context);
     // No group is made, or put in a queue, on a guess.
     let is_guess = context.failed_look_ups().any(Obstacle::is_error) || !policies.knows_queue(format.scheduler);
     match (own, &context.group) {
@@ -136,21 +178,43 @@ fn membership<'a>(
 }
 
 fn member_keys<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>, group: Option<&str>) -> Vec<Edit<'a>> {
-    let mut edits = Vec::new();
-    if let (None, Some(name)) = (format.group_of(pod), group) {
-        edits.push(Edit::new(Field::Annotation, format.group_key, name.to_owned(), Source::Gang));
+    let is_ours = group.is_some_and(|name| is_our_group(name, context));
+    let has_grouper = format.grouper.is_some();
+    let mut keys: Vec<(Field, &'static str, Cow<'a, str>)> = Vec::new();
+    if let (Some(name), None) = (group, own_group(format, pod, context)) {
+        keys.push((Field::Annotation, format.group_key, name.to_owned().into()));
+        keys.extend(format.grouper.as_ref().map(|grouper| (Field::Annotation, grouper.skip_key, "true".into())));
     }
-    if let (None, Some(task)) = (format.task_of(pod), derived_task(pod, context)) {
-        edits.push(Edit::new(format.task_fields.0, format.task_key, task, Source::Gang));
+    // A scheduler with a grouper holds a pod whose task its group doesn't list.
+    let gets_task = if has_grouper { is_ours } else { format.task_of(pod).is_none() };
+    if gets_task {
+        keys.extend(derived_task(format, pod, context).map(|task| (format.task_fields.0, format.task_key, task)));
     }
-    // The controller watches pods by label, and would release a group whose members it can't see.
-    let is_watched = context.settings.watched_labels().any(|key| pod.metadata.labels.contains_key(key));
-    if !is_watched && group.is_some_and(|name| is_our_group(name, context)) {
+    if is_ours
+        && let Some(key) = format.order_label
+        && !pod.metadata.labels.contains_key(key)
+    {
+        keys.extend(replica_order(pod).map(|order| (Field::Label, key, order.to_string().into())));
+    }
+    let changes = keys.into_iter().filter(|(field, key, value)| pod.metadata.field(*field).value(key) != Some(value));
+    let mut edits: Vec<Edit<'a>> =
+        changes.map(|(field, key, value)| Edit::new(field, key, value, Source::Gang)).collect();
+
+    // The controller watches pods by label, and admission tells members from a grouper's pods by this one.
+    let has = |key: &str| pod.metadata.labels.contains_key(key);
+    let is_labelled = if has_grouper { has(names::GANG_MEMBER) } else { context.settings.watched_labels().any(has) };
+    if is_ours && !is_labelled {
         edits.push(Edit::new(Field::Label, names::GANG_MEMBER, "true", Source::Record));
     }
     edits
 }
 
-pub fn derived_task<'a>(pod: &'a Pod, context: &Context<'_>) -> Option<&'a str> {
-    pod.group(context.role).map(|group| default_task(context.role, group))
+pub fn derived_task<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>) -> Option<Cow<'a, str>> {
+    pod.group(context.role).map(|group| format.derived_task(context.role, group))
+}
+
+/// Highest for the first multi-host replica, so that each is filled before the next is begun.
+fn replica_order(pod: &Pod) -> Option<u16> {
+    pod.metadata.labels.filled(names::RAY_REPLICA)?;
+    Some(u16::MAX - pod.metadata.labels.value(names::RAY_REPLICA_INDEX)?.parse::<u16>().ok()?)
 }

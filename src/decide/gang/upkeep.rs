@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::GroupFields;
+use super::Peer;
+use crate::model::{GangSize, GroupFields};
 
 /// How long a started gang's other pods wait as a whole, before each that fits may start.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -19,10 +20,6 @@ pub struct Progress {
 impl Progress {
     pub fn is_empty(self) -> bool {
         self.scheduled + self.waiting == 0
-    }
-
-    pub fn is_partial(self) -> bool {
-        self.scheduled > 0 && self.waiting > 0
     }
 }
 
@@ -43,14 +40,17 @@ pub enum Upkeep {
     Requeue,
 }
 
-/// `is_stalled` is whether `wanted` asks only for the pods that are scheduled.
-pub fn upkeep(
-    stored: &GroupFields,
-    wanted: &GroupFields,
-    progress: Progress,
-    is_stalled: bool,
-    asked: &Asked,
-) -> Upkeep {
+/// Whether the group asks for pods that have no node.
+pub fn is_short(size: &GangSize, peers: &[Peer<'_>]) -> bool {
+    let (mut members, mut tasks) = (size.members, size.tasks.clone());
+    for peer in peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled) {
+        let task = peer.task.and_then(|task| tasks.get_mut(task));
+        task.into_iter().chain([&mut members]).for_each(|count| *count = count.saturating_sub(1));
+    }
+    members > 0 || tasks.values().any(|count| *count > 0)
+}
+
+pub fn upkeep(stored: &GroupFields, wanted: &GroupFields, progress: Progress, asked: &Asked) -> Upkeep {
     let has_started = progress.scheduled > 0;
     // Once its members have gone there is no telling what they said of themselves.
     let follows_settings = !has_started && (progress.waiting > 0 || progress.is_new);
@@ -61,9 +61,7 @@ pub fn upkeep(
         return Upkeep::Requeue;
     }
     let settings = if follows_settings { wanted } else { stored };
-    let holds_size = progress.is_partial() && !is_stalled && wanted.size.members > stored.size.members;
-    let size = if holds_size { &stored.size } else { &wanted.size };
-    let target = GroupFields { size: size.clone(), queue: stored.queue.clone(), ..settings.clone() };
+    let target = GroupFields { size: wanted.size.clone(), queue: stored.queue.clone(), ..settings.clone() };
 
     if target == *stored || asked.write.as_ref().is_some_and(|(written, kept)| *written == target && kept == stored) {
         Upkeep::Keep
@@ -75,7 +73,7 @@ pub fn upkeep(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{GangSize, SubGroup};
+    use crate::model::SubGroup;
 
     const WAITING: Progress = Progress { scheduled: 0, waiting: 3, is_new: false };
     const RUNNING: Progress = Progress { scheduled: 3, waiting: 0, is_new: false };
@@ -100,14 +98,9 @@ mod tests {
             (group(5, "b", "high"), RUNNING, update(group(5, "a", "low"))),
             (group(5, "b", "high"), Progress::default(), update(group(5, "a", "low"))),
             (group(3, "b", "low"), Progress { is_new: true, ..Progress::default() }, Upkeep::Requeue),
-            (group(5, "a", "low"), PARTIAL, Upkeep::Keep),
             (group(2, "a", "low"), PARTIAL, update(group(2, "a", "low"))),
         ] {
-            assert_eq!(
-                upkeep(&group(3, "a", "low"), &wanted, progress, false, &Asked::default()),
-                expected,
-                "{progress:?}"
-            );
+            assert_eq!(upkeep(&group(3, "a", "low"), &wanted, progress, &Asked::default()), expected, "{progress:?}");
         }
     }
 
@@ -116,9 +109,9 @@ mod tests {
         let mut wanted = group(3, "a", "low");
         wanted.size.sub_groups.push(SubGroup::default());
         let asked = Asked { write: Some((wanted.clone(), group(3, "a", "low"))), queue: Some("b".into()) };
-        assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, false, &Asked::default()), update(wanted.clone()));
-        assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, false, &asked), Upkeep::Keep);
-        assert_eq!(upkeep(&group(9, "a", "low"), &wanted, WAITING, false, &asked), update(wanted));
-        assert_eq!(upkeep(&group(3, "a", "low"), &group(3, "b", "low"), WAITING, false, &asked), Upkeep::Keep);
+        assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, &Asked::default()), update(wanted.clone()));
+        assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, &asked), Upkeep::Keep);
+        assert_eq!(upkeep(&group(9, "a", "low"), &wanted, WAITING, &asked), update(wanted));
+        assert_eq!(upkeep(&group(3, "a", "low"), &group(3, "b", "low"), WAITING, &asked), Upkeep::Keep);
     }
 }

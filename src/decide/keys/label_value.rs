@@ -16,8 +16,11 @@ pub fn legalised(text: &str) -> Cow<'_, str> {
     if (1..=syntax::LABEL_VALUE_LIMIT).contains(&trimmed.len()) {
         return trimmed.to_owned().into();
     }
-    let hash: String =
-        digest(&SHA256, text.as_bytes()).as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+    let hash = short_hash(text);
     let start: String = trimmed.chars().take(syntax::LABEL_VALUE_LIMIT - hash.len() - 1).collect();
     format!("{start}-{hash}").trim_start_matches('-').to_owned().into()
+}
+
+pub fn short_hash(text: &str) -> String {
+    digest(&SHA256, text.as_bytes()).as_ref().iter().take(5).map(|byte| format!("{byte:02x}")).collect()
 }

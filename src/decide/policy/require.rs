@@ -1,16 +1,17 @@
-//! Finds where a pod would break a `require` or an `allow`, and says how to fix that.
+//! Finds where a pod would break a `require`, an `allow` or a `queue`, and says how to fix that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::{EnforcedPolicies, precedence};
-use crate::decide::{context::Context, keys::Edits};
+use crate::decide::{context::Context, gang::escape::Escape, keys::Edits};
 use crate::model::{Field, Pod, text::shortened};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requirement {
     pub policy: String,
-    pub field: Field,
+    /// `None` where `key` is the name of a queue.
+    pub field: Option<Field>,
     pub key: String,
     /// For an `allow`, its first values. `None` is a `require`.
     pub allowed: Option<String>,
@@ -18,7 +19,11 @@ pub struct Requirement {
 
 impl Requirement {
     pub fn log_message(&self) -> &'static str {
-        if self.allowed.is_some() { "a key has a value that is not allowed" } else { "a required key is missing" }
+        match (self.field, &self.allowed) {
+            (None, _) => "pods would run outside the queue",
+            (_, None) => "a required key is missing",
+            (_, Some(_)) => "a key has a value that is not allowed",
+        }
     }
 }
 
@@ -52,7 +57,8 @@ impl Shortfalls {
                 let rules = policy.rules(field);
                 let value = |key: &str| edits.value(&pod.metadata, field, key);
                 let mut note = |key: &str, allowed: Option<String>, fix: &dyn Fn() -> String| {
-                    let requirement = Requirement { policy: policy.name.clone(), field, key: key.to_owned(), allowed };
+                    let requirement =
+                        Requirement { policy: policy.name.clone(), field: Some(field), key: key.to_owned(), allowed };
                     let lack = self.0.entry(requirement).or_insert_with(|| Lack { pods: BTreeSet::new(), fix: fix() });
                     lack.pods.insert(pod.place(context.role));
                 };
@@ -69,6 +75,11 @@ impl Shortfalls {
                 }
             }
         }
+    }
+
+    pub fn add_escape(&mut self, pod: &Pod, context: &Context<'_>, Escape { policy, queue, fix }: Escape<'_>) {
+        let requirement = Requirement { policy: policy.to_owned(), field: None, key: queue.to_owned(), allowed: None };
+        self.0.entry(requirement).or_insert(Lack { pods: BTreeSet::new(), fix }).pods.insert(pod.place(context.role));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Shortfall<'_>> {
@@ -90,6 +101,12 @@ impl fmt::Display for Shortfall<'_> {
         let shown = self.lack.pods.iter().take(3).map(String::as_str).collect::<Vec<_>>().join(", ");
         let fix = &self.lack.fix;
         let more = if self.lack.pods.len() > 3 { " and more" } else { "" };
+        let Some(field) = field else {
+            return write!(
+                formatter,
+                "RayPodPolicy {policy} requires the queue {key} ({shown}{more} would run outside it): {fix}"
+            );
+        };
         match allowed {
             None => {
                 write!(formatter, "RayPodPolicy {policy} requires the {field} {key} (missing on {shown}{more}): {fix}")

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Faults, key_rules::Rules};
@@ -16,6 +17,8 @@ pub const NO_CREATOR: &str =
 #[derive(Debug)]
 pub struct Policy {
     pub name: String,
+    /// `None` if it is not stored.
+    pub created: Option<Timestamp>,
     pub mode: PolicyMode,
     pub sync: bool,
     pub(super) priority: i32,
@@ -51,6 +54,7 @@ impl Policy {
         }
         Self {
             name: name.to_owned(),
+            created: None,
             mode: spec.mode,
             sync: spec.sync,
             priority: spec.priority,
@@ -93,8 +97,12 @@ impl Policy {
         self.schedulers.get(&scheduler)?.queue.as_ref().map(AsRef::as_ref)
     }
 
-    pub fn checks_keys(&self) -> bool {
-        [&self.annotations, &self.labels].iter().any(|rules| !rules.require.is_empty() || !rules.allow.is_empty())
+    /// Whether it can refuse a Ray object.
+    pub fn checks_objects(&self) -> bool {
+        self.has_queue()
+            || [&self.annotations, &self.labels]
+                .iter()
+                .any(|rules| !rules.require.is_empty() || !rules.allow.is_empty())
     }
 
     pub fn derives_creator(&self) -> bool {

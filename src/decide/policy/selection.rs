@@ -63,6 +63,13 @@ pub struct MatchedPolicies {
     pub all: Arc<PolicySet>,
 }
 
+impl MatchedPolicies {
+    /// In either mode.
+    pub fn names_queue(&self) -> bool {
+        !self.enforced.queues.is_empty() || self.audited.iter().any(|policy| policy.has_queue())
+    }
+}
+
 fn strength(policy: &Policy) -> (Reverse<i32>, &str) {
     (Reverse(policy.priority), &policy.name)
 }
@@ -137,7 +144,7 @@ impl PolicySet {
 }
 
 impl Policy {
-    fn has_queue(&self) -> bool {
+    pub fn has_queue(&self) -> bool {
         Scheduler::all().any(|scheduler| self.queue(scheduler).is_some())
     }
 
@@ -248,8 +255,13 @@ impl EnforcedPolicies {
 
     /// The queue, and the name of the policy that gives it.
     pub fn queue(&self, scheduler: Scheduler) -> Option<(&str, &str)> {
-        let mut sure = self.queues.iter().filter(|(_, verdict)| *verdict == Verdict::Selected);
-        sure.find_map(|(policy, _)| Some((policy.queue(scheduler)?, policy.name.as_str())))
+        let policy = self.with_queue(scheduler)?;
+        Some((policy.queue(scheduler)?, &policy.name))
+    }
+
+    pub fn with_queue(&self, scheduler: Scheduler) -> Option<&Policy> {
+        let sure = self.queues.iter().filter(|(_, verdict)| *verdict == Verdict::Selected);
+        sure.map(|(policy, _)| &**policy).find(|policy| policy.queue(scheduler).is_some())
     }
 
     pub fn knows_queue(&self, scheduler: Scheduler) -> bool {

@@ -1,7 +1,6 @@
 use proptest::{collection::vec, option, prelude::*, sample::select};
 
 use super::{gang_size::*, *};
-use crate::decide::gang::OnlyScheduled;
 use crate::model::names::RAY_REPLICA;
 
 prop_compose! {
@@ -74,7 +73,7 @@ proptest! {
         // With no pod missed, the group must be right from its first pod on, before the others exist.
         let first_alone = (labels_replicas && !missed[..made.len()].contains(&true)).then(|| vec![members[0].clone()]);
         for seen in first_alone.into_iter().chain([pods.clone()]) {
-            let size = size_with(&objects, &seen, stalled.then_some(OnlyScheduled { has_sub_groups: true })).unwrap();
+            let size = if stalled { size_after_start(&objects, &seen, true) } else { size_with(&objects, &seen, None).unwrap() };
             prop_assert!(size.members as usize <= members.len(), "{size:?}");
             prop_assert!(size.tasks.values().sum::<u32>() <= size.members, "Volcano would ignore the tasks: {size:?}");
             for (task, minimum) in &size.tasks {

@@ -1,9 +1,8 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::admit::GangRequest;
-use crate::decide::gang::{GroupFormat, OnlyScheduled, Peer};
-use crate::model::{GangSize, GroupFields, Scheduler, StringMapExt, names::RAY_REPLICA, requests::spelled};
+use crate::decide::gang::{GangRequest, GroupFormat, Peer, Started, backend, choice};
+use crate::model::{GangSize, GroupFields, Scheduler, names::RAY_REPLICA, requests::spelled};
 
 pub fn workers(name: &str, cpu: Value, counts: Value) -> Value {
     json!({"groupName": name, "template": template(cpu)}).merged(counts)
@@ -19,31 +18,29 @@ pub fn scheduled(pod: Value) -> Value {
 }
 
 /// As the controller sees it, with these pods alive.
-pub fn size_with(objects: &[Value], pods: &[Value], only_scheduled: Option<OnlyScheduled>) -> Result<GangSize, String> {
+pub fn size_with(objects: &[Value], pods: &[Value], started: Option<Started>) -> Result<GangSize, String> {
     let admitter = admitter(objects, settings());
     let head = head();
     let head = view(&head);
     let (context, policies) = finish(admitter.inventory.context(&head, None, search())).unwrap();
     let pods: Vec<_> = pods.iter().map(view).collect();
+    let asked = choice::asked_for(&context.chain, context.settings).map(|(scheduler, _)| scheduler);
+    let format = &backend(asked.unwrap_or(Scheduler::Volcano)).groups;
     let peer = |pod| {
         let pod: &Pod = pod;
-        let is_member = pod.metadata.annotations.value(GROUP_NAME) == Some("podgroup-uid-c");
-        Peer {
-            pod,
-            role: pod.role(pod.link(&settings()).unwrap()),
-            is_member,
-            task: pod.metadata.annotations.value(TASK_SPEC),
-        }
+        let is_member = format.group_of(pod) == Some("podgroup-uid-c");
+        Peer { pod, role: pod.role(pod.link(&settings()).unwrap()), is_member, task: format.task_of(pod) }
     };
     let peers: Vec<_> = pods.iter().map(peer).collect();
     let spec = Arc::clone(context.chain[0].spec.as_ref().unwrap());
     let request = GangRequest {
-        format: volcano_format(),
+        format,
         chain: &context.chain,
         spec: &spec,
         policies: &policies.all,
         peers: &peers,
-        only_scheduled,
+        started,
+        restored_name: None,
     };
     finish(admitter.plan_group(request, search()))
         .map(|group| group.fields.size.clone())
@@ -241,31 +238,47 @@ fn a_smaller_minimum_always_has_the_head_in_it() {
     }
 }
 
+/// With all that the spec asks for in its stored group.
+pub fn size_after_start(objects: &[Value], pods: &[Value], is_stalled: bool) -> GangSize {
+    let stored = &size_with(objects, pods, None).unwrap();
+    size_with(objects, pods, Some(Started { stored, is_stalled })).unwrap()
+}
+
 #[test]
-fn a_stalled_gang_asks_for_its_head_and_what_is_scheduled() {
-    let slices = workers("slice", json!(1), json!({"replicas": 1, "numOfHosts": 2}));
-    let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 9})), slices]))];
+fn a_stalled_gang_asks_for_its_head_and_what_is_scheduled_but_no_less_than_its_floor() {
     let pods = [member(head()), scheduled(worker()), scheduled(worker()), member(worker())];
-    let tasks =
-        |has_sub_groups| json!(size_with(&objects, &pods, Some(OnlyScheduled { has_sub_groups })).unwrap().tasks);
-    assert_eq!(tasks(true), json!({"headgroup": 1, "g": 2}));
-    assert_eq!(tasks(false), json!({"headgroup": 1, "g": 2, "slice": 2}));
+    for (minimum, is_stalled, expected) in [(0, false, 9), (0, true, 2), (3, true, 3)] {
+        let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 9, "minReplicas": minimum}))]))];
+        assert_eq!(json!(size_after_start(&objects, &pods, is_stalled).tasks), json!({"headgroup": 1, "g": expected}));
+    }
+}
+
+#[test]
+fn a_gang_of_the_size_that_its_user_asked_for_keeps_that_as_its_floor() {
+    let cluster = gang(json!([workers("g", json!(1), json!({"replicas": 9, "minReplicas": 9}))]));
+    let objects = [cluster.with("annotations", json!({"scheduling.volcano.sh/group-min-member": "4"}))];
+    assert_eq!(size_after_start(&objects, &[scheduled(head()), member(worker())], true).members, 4);
+}
+
+#[test]
+fn a_started_gang_splits_a_multi_host_group_only_where_sub_groups_keep_replicas_whole() {
+    let objects = [gang(json!([workers("slice", json!(1), json!({"replicas": 2, "numOfHosts": 2}))]))];
+    let pods = [scheduled(head())];
+    assert_eq!(size_after_start(&objects, &pods, true).members, 1);
+    let stored = &GangSize { sub_groups: Vec::new(), ..size_with(&objects, &pods, None).unwrap() };
+    assert_eq!(size_with(&objects, &pods, Some(Started { stored, is_stalled: true })).unwrap().members, 5);
 }
 
 #[test]
 fn a_lost_head_goes_before_the_workers_that_have_waited_longer() {
     let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 3}))]))];
     let sub_groups = |head: Value| {
-        let size = size_with(
-            &objects,
-            &[head, scheduled(worker()), member(worker())],
-            Some(OnlyScheduled { has_sub_groups: false }),
-        );
-        size.unwrap().sub_groups.into_iter().map(|group| group.name).collect::<Vec<_>>()
+        let size = size_after_start(&objects, &[head, scheduled(worker()), member(worker())], true);
+        size.sub_groups.into_iter().map(|group| group.name).collect::<Vec<_>>()
     };
     assert_eq!([sub_groups(member(head())), sub_groups(scheduled(head()))], [vec!["headgroup"], vec![]]);
 }
 
 fn volcano_format() -> &'static GroupFormat {
-    crate::decide::gang::backend(Scheduler::Volcano).groups.as_ref().unwrap()
+    &backend(Scheduler::Volcano).groups
 }

@@ -33,9 +33,10 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
         return echo(webhook, &admitted, Search::until(namespace, deadline)).await;
     }
     let plan = admitted.plan();
-    match admitted.refusal() {
-        Some(obstacle) => reply.denial = Some(format!("raystamp {obstacle}")),
-        None => reply.patch = patch::for_pod(&pod.metadata, &plan),
+    reply.denial =
+        admitted.refusal().map(|obstacle| format!("raystamp {obstacle}")).or_else(|| admitted.queue_refusal(&plan));
+    if reply.denial.is_none() {
+        reply.patch = patch::for_pod(&pod.metadata, &plan);
     }
     let request = record::RequestInfo { uid: &review.uid, namespace, dry_run, mode };
     record::pod(request, &admitted, &plan, &mut reply);

@@ -33,6 +33,7 @@ pub struct Metrics {
     policy_findings: Family<[(&'static str, String); 2], Counter>,
     pub synced_pods: CounterBy,
     pub invalid_policies: Gauge,
+    pub split_clusters: Gauge,
     pub unconfirmed_owners: Counter,
     pub dropped_log_lines: Counter,
     pub leader: Gauge,
@@ -110,6 +111,7 @@ impl Metrics {
             policy_findings: add(r, "policy_findings", "What a policy refused, found unmet, or would have done"),
             synced_pods: CounterBy::new(r, "result", "synced_pods", "Attempts to bring a running pod up to date"),
             invalid_policies: add(r, "invalid_policies", "RayPodPolicies that have a faulty entry"),
+            split_clusters: add(r, "split_clusters", "RayClusters that ask for a gang and have live pods outside it"),
             unconfirmed_owners: add(
                 r,
                 "unconfirmed_owners",

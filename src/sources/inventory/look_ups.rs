@@ -1,14 +1,11 @@
-//! Looks up a pod's context: its chain, its Namespace, its policies and its PodGroup.
+//! Looks up a pod's context: its chain, its Namespace and its policies.
 
 use std::sync::Arc;
 
 use super::{Inventory, Search, Store, search::first_of};
-use crate::decide::gang::{self, placement};
-use crate::decide::{
-    Context, FailedRead, GroupFormat, GroupLookup, Installed, MatchedPolicies, Obstacle, PodFacts, Policy, PolicySet,
-};
+use crate::decide::{Context, FailedRead, MatchedPolicies, Obstacle, PodFacts, Policy, PolicySet};
 use crate::model::{
-    Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, Scheduler, Selector, chain, names,
+    Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, Selector, chain, names,
 };
 use crate::sources::kube::{ApiError, Found, ObjectRef, Record};
 
@@ -94,43 +91,6 @@ impl Inventory {
 
     pub async fn job_is_readable(&self, name: &str, uid: &str, search: Search<'_>) -> Result<(), ApiError> {
         search.find(&self.jobs, ObjectRef { namespace: search.namespace, name, uid }).await.map(drop)
-    }
-
-    /// Whether the cluster has the scheduler's kinds. If that can't be told now, it is the last definite answer.
-    pub async fn is_installed(&self, scheduler: Scheduler, search: Search<'_>) -> Result<bool, ApiError> {
-        match gang::backend(scheduler).groups {
-            Some(_) => self.of(scheduler).groups.is_served(search.deadline).await,
-            None => self.of(scheduler).queues.is_served(search.deadline).await,
-        }
-    }
-
-    pub async fn look_up_scheduler(&self, scheduler: Scheduler, context: &mut Context<'_>, search: Search<'_>) {
-        context.installed = match self.is_installed(scheduler, search).await {
-            Ok(true) => Installed::Yes,
-            Ok(false) => Installed::No,
-            Err(error) => {
-                context
-                    .obstacles
-                    .push(Obstacle::read_failed(format_args!("whether {} is installed", scheduler.name()), &error));
-                Installed::Unknown
-            }
-        };
-    }
-
-    pub async fn find_group(&self, format: &GroupFormat, pod: &Pod, context: &mut Context<'_>, search: Search<'_>) {
-        let candidates = placement::candidates(format, pod, context);
-        let groups: Vec<_> = candidates
-            .iter()
-            .map(|name| (&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)))
-            .collect();
-        match first_of(&groups, search, |group| placement::may_join(format, pod, context, group)).await {
-            Ok(Some(group)) => context.group = GroupLookup::Found(group),
-            Ok(None) => {}
-            Err(error) => {
-                context.group = GroupLookup::Unavailable;
-                context.obstacles.push(Obstacle::read_failed("its PodGroup", &error));
-            }
-        }
     }
 
     /// `nearest` and the Ray objects above it, as far as they could be read.

@@ -1,6 +1,7 @@
 //! The objects that decisions read: a `store` for each kind, filled by a watch, by one list or from files. `look_ups`
 //! follows a pod's owners or labels to its parent and up the chain; the chain and the Namespace select its `policies`.
 
+mod gang_look_ups;
 mod look_ups;
 pub mod policies;
 pub mod ray_pods;
@@ -54,7 +55,6 @@ impl Record for RuntimeClass {}
 /// One scheduler's objects.
 pub struct SchedulerStores {
     pub queues: Store<Queue>,
-    /// Empty for a scheduler that makes its own groups.
     pub groups: Store<PodGroup>,
 }
 
@@ -88,12 +88,9 @@ impl Inventory {
         }
         let of_scheduler = async |scheduler: Scheduler| {
             let backend = gang::backend(scheduler);
-            let groups = match &backend.groups {
-                Some(format) => source.store(Query::whole(format.resource), |object| format.read(&object)).await?,
-                None => Store::NotInstalled,
-            };
+            let format = &backend.groups;
             Ok(SchedulerStores {
-                groups,
+                groups: source.store(Query::whole(format.resource), |object| format.read(&object)).await?,
                 queues: source.store(Query::whole(backend.queues), backend.read_queue).await?,
             })
         };
@@ -154,9 +151,11 @@ impl Inventory {
         if pod_groups {
             self.runtime_classes.follow(None, tasks);
         }
-        for SchedulerStores { queues, groups } in &self.schedulers {
-            groups.follow(Some(readiness), tasks);
-            if pod_groups || groups.cache().is_none() {
+        for format in gang::formats() {
+            let SchedulerStores { queues, groups } = self.of(format.scheduler);
+            let has_grouper = format.grouper.is_some();
+            groups.follow((!has_grouper).then_some(readiness), tasks);
+            if pod_groups || has_grouper {
                 queues.follow(None, tasks);
             }
         }

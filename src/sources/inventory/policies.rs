@@ -34,13 +34,14 @@ impl PartialEq for StoredPolicy {
 impl StoredPolicy {
     fn new(object: Object) -> Self {
         let Object { metadata, spec, status, .. } = object;
-
+        let mut compiled = Policy::stored(&metadata.name, part(&spec).unwrap_or_default());
+        compiled.created = metadata.creation_timestamp;
         Self {
             name: metadata.name.clone(),
             uid: metadata.uid.clone(),
             generation: metadata.generation,
             status: part(&status).unwrap_or_default(),
-            compiled: Arc::new(Policy::stored(&metadata.name, part(&spec).unwrap_or_default())),
+            compiled: Arc::new(compiled),
         }
     }
 }

@@ -14,7 +14,7 @@ pub struct Search<'a> {
     pub deadline: Instant,
     started: Instant,
     /// Whether a miss may cost a read from the API server.
-    live: bool,
+    pub live: bool,
 }
 
 impl<'a> Search<'a> {

@@ -212,6 +212,22 @@ impl ApiServer {
         self.presence.note_missing(resource).then_some(false).ok_or(ApiError::Unconfirmed)
     }
 
+    /// The fields in the schema of this kind's spec, from the OpenAPI document that every account may read. `None` while
+    /// that is not published, as for a moment after a CRD is installed.
+    pub async fn spec_fields(&self, resource: &Resource) -> Result<Option<Vec<String>>, ApiError> {
+        let request = Request::get(format!("/openapi/v3/apis/{}", resource.api_version())).body(Vec::new());
+        let document: Value = match in_time(self.client.request(request.map_err(kube::Error::HttpError)?)).await {
+            Err(error) if error.is_not_served() || error.has_code(404) || error.has_code(403) => return Ok(None),
+            read => read?,
+        };
+        let mut schemas = document.pointer("/components/schemas").and_then(Value::as_object).into_iter().flatten();
+        let schema = schemas.find(|(name, _)| name.rsplit('.').next() == Some(resource.kind));
+        Ok(schema.map(|(_, schema)| {
+            let fields = schema.pointer("/properties/spec/properties").and_then(Value::as_object);
+            fields.into_iter().flat_map(|fields| fields.keys().cloned()).collect()
+        }))
+    }
+
     /// What a 404 that names no object means.
     async fn judge_absence(&self, resource: &Resource) -> ApiError {
         self.serves(resource)

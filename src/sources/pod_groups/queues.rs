@@ -12,15 +12,25 @@ impl Inventory {
         if !syntax::is_object_name(name) {
             return Err(QueueFault::Misnamed.into());
         }
+        let format = &gang::backend(scheduler).groups;
+        if format.root_queue == Some(name) {
+            return Err(QueueFault::NotLeaf(name.to_owned()).into());
+        }
         let queues = &self.of(scheduler).queues;
         let Some(found) = unless_forbidden(search.find(queues, ObjectRef::named("", name)).await)? else {
-            return QueueFault::of(name, None, &[]).map_or(Ok(()), |fault| Err(fault.into()));
+            return Ok(());
         };
-        let others = unless_forbidden(queues.all(search.deadline).await)?.unwrap_or_default();
-        if let Some(fault) = QueueFault::of(name, found.as_deref(), &others) {
+        let all = unless_forbidden(queues.all(search.deadline).await)?;
+        if let Some(fault) = QueueFault::of(name, found.as_deref(), all.as_deref().unwrap_or_default()) {
             return Err(fault.into());
         }
-        let is_built_in = gang::backend(scheduler).groups.as_ref().is_some_and(|format| format.default_queue == name);
+        // A scheduler with a root queue lets no queue lose its parent.
+        if let (Some(queue), Some(all), None, false) = (&found, &all, format.root_queue, self.is_from_files)
+            && let Some(fault) = QueueFault::of_ancestors(queue, all)
+        {
+            return Err(fault.into());
+        }
+        let is_built_in = format.root_queue.is_some() && format.default_queue == name;
         let must_exist = !self.is_from_files && !is_built_in;
         if found.is_none() && must_exist && queues.is_served(search.deadline).await? {
             return Err(QueueFault::Missing(name.to_owned()).into());

@@ -8,7 +8,7 @@ use tracing::{info, warn};
 
 use super::GroupError;
 use crate::decide::{GroupFormat, GroupSpec};
-use crate::model::{GroupFields, Object, PODS, Parent, PodGroup, StringMapExt, pod_group};
+use crate::model::{GroupFields, Object, PODS, Parent, PodGroup, StringMapExt};
 use crate::sources::kube::{ApiError, ApiServer, Cache, Events, Found, ObjectRef, Query, Throttle};
 use crate::sources::{health::METRICS, inventory::ray_pods::UNFINISHED};
 
@@ -28,12 +28,11 @@ impl GroupWriter {
     /// Returns the group, if the scheduler or an earlier leader was quicker.
     pub async fn create(&self, cluster: &Parent, spec: &GroupSpec) -> Result<Option<Arc<PodGroup>>, GroupError> {
         let namespace = &*cluster.namespace;
-        let name = pod_group::name_for(&cluster.uid);
-        let group = ObjectRef::named(namespace, &name);
+        let group = ObjectRef::named(namespace, &spec.name);
         let post = self.api.create::<Box<RawValue>>(self.format.resource, namespace, &spec.manifest, false);
         match self.throttle.paced(self.groups.remember(group, post)).await {
             Ok(_) => {
-                self.report(cluster, "created", "PodGroupCreated", &spec.fields);
+                self.report(cluster, &spec.name, "created", "PodGroupCreated", &spec.fields);
                 Ok(None)
             }
             Err(error) if error.has_code(409) => {
@@ -77,16 +76,18 @@ impl GroupWriter {
             }
         }
         self.patch(group, patch).await?;
-        self.report(cluster, "adopted", "PodGroupAdopted", &spec.fields);
+        self.report(cluster, &group.name, "adopted", "PodGroupAdopted", &spec.fields);
         Ok(())
     }
 
     pub async fn update(&self, cluster: &Parent, group: &PodGroup, fields: &GroupFields) -> Result<(), ApiError> {
         match self.patch(group, self.format.patch(&group.fields, fields)).await? {
             Some(stored) if stored.fields.size != group.fields.size => {
-                self.report(cluster, "resized", "PodGroupResized", fields)
+                self.report(cluster, &group.name, "resized", "PodGroupResized", fields)
             }
-            Some(stored) if stored.fields != group.fields => self.report(cluster, "updated", "PodGroupUpdated", fields),
+            Some(stored) if stored.fields != group.fields => {
+                self.report(cluster, &group.name, "updated", "PodGroupUpdated", fields)
+            }
             _ => {}
         }
         Ok(())
@@ -111,9 +112,8 @@ impl GroupWriter {
         self.throttle.paced(self.groups.remember(ObjectRef::named(&group.namespace, &group.name), write)).await
     }
 
-    fn report(&self, cluster: &Parent, action: &'static str, reason: &'static str, fields: &GroupFields) {
+    fn report(&self, cluster: &Parent, group: &str, action: &'static str, reason: &'static str, fields: &GroupFields) {
         let namespace = &*cluster.namespace;
-        let group = pod_group::name_for(&cluster.uid);
         let members = fields.size.members;
         METRICS.pod_group_writes.count(action);
         info!(namespace, cluster = &*cluster.name, group, members, "{action} a PodGroup");

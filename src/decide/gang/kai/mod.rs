@@ -1,30 +1,56 @@
-//! KAI. It makes and sizes a pod's group itself, from the top Ray object, so raystamp gives the pod only its queue.
+//! KAI. A pod names its PodGroup in an annotation and its sub-group in a label. Each task is one sub-group.
+//!
+//! KAI's own grouper groups by the top owner, and lets that owner's label choose the queue. So raystamp keeps it away
+//! from the clusters that ask for a gang, and makes their groups in its place.
 
-use serde::Deserialize;
+mod keys;
+mod pod_group;
+mod queue;
+mod reasons;
+mod settings;
 
-use super::interface::Backend;
-use crate::model::{Object, Queue, Resource, StringMapExt, metadata::part};
+use serde_json::json;
+
+use super::GroupFormat;
+use super::interface::{Backend, Grouper, SizeFields};
+use crate::model::{Field, Resource, Scheduler, StringMapExt};
 
 const NAME: &str = "kai-scheduler";
-const QUEUE_LABEL: &str = "kai.scheduler/queue";
+const DEFAULT_QUEUE: &str = "default-queue";
 
 pub static BACKEND: Backend = Backend {
     scheduler_names: |_| vec![NAME],
     label_value: NAME,
     queues: &Resource::cluster_wide("Queue", "queues.scheduling.run.ai", &["v2"]),
-    read_queue,
-    queue_label: Some(QUEUE_LABEL),
-    owners_queue: |chain| chain.last()?.labels.filled(QUEUE_LABEL),
-    groups: None,
+    read_queue: queue::read,
+    queue_label: Some(keys::QUEUE),
+    groups: GroupFormat {
+        scheduler: Scheduler::Kai,
+        resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.run.ai", &["v2alpha2"]),
+        default_queue: DEFAULT_QUEUE,
+        root_queue: None,
+        grouper: Some(Grouper {
+            skip_key: keys::SKIP_GROUPER,
+            first_release: ("0.15", "minSubGroup"),
+            owners_queue: |chain| chain.last()?.labels.filled(keys::QUEUE),
+        }),
+        kuberay_queue_label: None,
+        group_key: keys::GROUP_NAME,
+        task_key: keys::SUB_GROUP,
+        task_fields: (Field::Label, Field::Label),
+        legal_task: pod_group::sub_group_name,
+        default_task: Some("default"),
+        order_label: Some(keys::TASK_PRIORITY),
+        evicts_short_gangs: true,
+        min_member_key: keys::MIN_MEMBER,
+        reads_key: |key| key.starts_with(keys::PREFIX) || [keys::PRIORITY_CLASS, keys::PROJECT].contains(&key),
+        is_setting: |key| key.starts_with(keys::PREFIX),
+        read_settings: settings::read,
+        write_fields: pod_group::write,
+        size_fields: SizeFields { members: "minMember", tasks: "subGroups", resources: "", sub_groups: "" },
+        initial_status: || json!({}),
+        read_group: pod_group::read,
+        read_usage: queue::read_usage,
+        why_pending: reasons::find,
+    },
 };
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct QueueSpec {
-    parent_queue: Option<String>,
-}
-
-fn read_queue(object: Object) -> Queue {
-    let spec: QueueSpec = part(&object.spec).unwrap_or_default();
-    Queue { name: object.metadata.name, parent: spec.parent_queue, closed_state: None }
-}

@@ -20,15 +20,22 @@ pub static BACKEND: Backend = Backend {
     queues: &Resource::cluster_wide("Queue", "queues.scheduling.volcano.sh", &["v1beta1"]),
     read_queue: queue::read,
     queue_label: None,
-    owners_queue: |_| None,
-    groups: Some(GroupFormat {
+    groups: GroupFormat {
         scheduler: Scheduler::Volcano,
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.volcano.sh", &["v1beta1"]),
         default_queue: DEFAULT_QUEUE,
+        root_queue: Some("root"),
+        grouper: None,
+        kuberay_queue_label: Some(keys::QUEUE_LABEL),
         group_key: keys::GROUP_NAME,
         task_key: keys::TASK_SPEC,
         task_fields: (Field::Annotation, Field::Label),
+        legal_task: |group| group.into(),
+        default_task: None,
+        order_label: None,
+        evicts_short_gangs: false,
         min_member_key: keys::MIN_MEMBER,
+
         reads_key: |key| key.contains("volcano.sh/"),
         is_setting: |key| {
             keys::GROUP_KEYS.contains(&key) || [keys::TOPOLOGY_MODE, keys::TOPOLOGY_TIER_ANNOTATION].contains(&key)
@@ -45,5 +52,5 @@ pub static BACKEND: Backend = Backend {
         read_group: pod_group::read,
         read_usage: queue::read_usage,
         why_pending: reasons::find,
-    }),
+    },
 };

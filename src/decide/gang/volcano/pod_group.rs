@@ -80,6 +80,7 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
         resources: requests::lenient(&spec.min_resources.unwrap_or_default()),
         tasks: spec.min_task_member.unwrap_or_default(),
         sub_groups: spec.sub_group_policy.into_iter().flatten().map(sub_group).collect(),
+        placements: BTreeMap::new(),
     };
     let [queue, priority_class] =
         [spec.queue, spec.priority_class_name].map(|name| name.filter(|name| !name.is_empty()));
@@ -92,7 +93,7 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
 }
 
 pub fn write(fields: &GroupFields) -> Value {
-    let GangSize { members, resources, tasks, sub_groups } = &fields.size;
+    let GangSize { members, resources, tasks, sub_groups, .. } = &fields.size;
     let policy = |group: &SubGroup| SubGroupPolicy {
         name: group.name.clone(),
         label_selector: LabelSelector { match_labels: Some(group.labels.clone()), match_expressions: None },

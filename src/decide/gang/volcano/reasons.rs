@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::decide::diagnose::{
-    Asker, Cause, Event, Lack, QueueUsage, Shortage, Snapshot, Stage, WaitReason, WaitingPod, kuberay, kueue, nodes,
+    Asker, Cause, Lack, QueueUsage, Shortage, Snapshot, Stage, WaitReason, WaitingPod, group, kueue, nodes,
     snapshot::amount_in, unknown,
 };
 use crate::model::{GangSize, Quantity, QueueFault, Resources, Scheduler};
@@ -25,9 +25,9 @@ pub fn find(pod: &WaitingPod, snapshot: &Snapshot) -> Cause {
     if let Some(fault) = queue_fault(snapshot) {
         return Cause::Queue(fault.clone());
     }
-    let Some(group) = group else { return missing_group(name.clone(), snapshot) };
+    let Some(group) = group else { return group::missing_group(name.clone(), snapshot) };
     let size = &group.fields.size;
-    if let Some(cause) = missing_members(size, snapshot) {
+    if let Some(cause) = group::missing_members(size, snapshot) {
         return cause;
     }
     let minimum = size.members as usize;
@@ -65,50 +65,15 @@ fn worst_fit<'a>(pods: impl Iterator<Item = &'a WaitingPod>, snapshot: &Snapshot
 
 fn queue_fault(snapshot: &Snapshot) -> Option<&QueueFault> {
     let group = snapshot.stored_group();
-    let mut fault = snapshot.queue_fault.as_ref();
-    // Someone who may not read queues still has raystamp's own event on the cluster.
-    if snapshot.is_queue_unchecked && group.is_none() {
-        fault = fault.or_else(|| last_failure(snapshot)?.queue_fault.as_ref());
-    }
     // Without the capacity plugin, Volcano does take a group in a queue that has children.
     let was_considered = group.is_some_and(|group| group.status.is_enqueued || last_refusal(snapshot).is_some());
-    fault.filter(|fault| !(was_considered && matches!(fault, QueueFault::NotLeaf(_))))
-}
-
-fn last_failure(snapshot: &Snapshot) -> Option<&Event> {
-    snapshot.latest_event(|event| event.reason == "PodGroupFailed")
+    group::queue_fault(snapshot).filter(|fault| !(was_considered && matches!(fault, QueueFault::NotLeaf(_))))
 }
 
 /// Why Volcano last declined to let the group into its queue.
 fn last_refusal(snapshot: &Snapshot) -> Option<&str> {
     let signs = [QUOTA_SIGN, OVERUSED_SIGN, NAMESPACE_QUOTA_SIGN];
     Some(&snapshot.latest_event(|event| signs.iter().any(|sign| event.message.starts_with(sign)))?.message)
-}
-
-fn missing_group(name: String, snapshot: &Snapshot) -> Cause {
-    if snapshot.is_queue_unchecked && last_failure(snapshot).is_none() {
-        return Cause::GroupOrQueueMissing { name };
-    }
-    Cause::GroupMissing { name, is_ours: snapshot.queue_name.is_some() }
-}
-
-fn missing_members(size: &GangSize, snapshot: &Snapshot) -> Option<Cause> {
-    let count = |task: Option<&String>| {
-        snapshot.members.iter().filter(|member| task.is_none() || member.task.as_ref() == task).count()
-    };
-    let mut minimums = vec![(None, size.members)];
-    // Volcano ignores the tasks' minimums if their sum is above minMember.
-    if size.tasks.values().copied().fold(0, u32::saturating_add) <= size.members {
-        minimums.extend(size.tasks.iter().map(|(task, least)| (Some(task), *least)));
-    }
-    let (task, needs) = minimums.into_iter().find(|(task, least)| count(*task) < *least as usize)?;
-    Some(Cause::MembersMissing {
-        has: count(task),
-        needs,
-        task: task.cloned(),
-        said: kuberay::creation_failure(snapshot),
-        some_lack_tasks: task.is_some() && snapshot.members.iter().any(|member| member.task.is_none()),
-    })
 }
 
 /// Numbers come before events, which Volcano repeats only every few minutes and so may be stale.

@@ -85,12 +85,15 @@ pub static RULES: &[Rule] = &[
         "Volcano membership is derived for each pod; a copy can leave the gang Pending",
     ),
     never(
+        &["pod-group-name", "kai.scheduler/skip-podgrouper", "kai.scheduler/subgroup-name"],
+        "KAI membership is derived for each pod; a copy can leave the gang Pending",
+    ),
+    never(
         &[
             "scheduling.x-k8s.io/pod-group",
             "pod-group.scheduling.sigs.k8s.io",
             "pod-group.scheduling.sigs.k8s.io/*",
             "gang.scheduling.koordinator.sh/*",
-            "pod-group-name",
             "yunikorn.apache.org/app-id",
             "yunikorn.apache.org/task-group-name",
             "yunikorn.apache.org/task-groups",

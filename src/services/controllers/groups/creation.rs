@@ -4,49 +4,64 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
-use super::reconcile::Reconciler;
-use crate::decide::gang::{self, choice, placement};
-use crate::decide::{GroupSpec, PodFacts, PolicySet};
+use super::reconcile::{RETRY_AFTER, Reconciler};
+use super::update::GroupState;
+use crate::admit::Admitter;
+use crate::decide::gang::{choice, placement};
+use crate::decide::{GangRequest, GroupSpec, Peer, PodFacts, PolicySet};
 use crate::model::{
     ClusterSpec, Manager, Parent, ParentKind, PodGroup, RayOwner, Role, Schedule, Scheduler, StringMapExt, pod_group,
 };
 use crate::sources::{GroupError, Inventory, ObjectRef, Search, kube::registration};
 
-/// Whether a label or a policy may send its pods to this scheduler. This costs no read of the cluster's spec.
+/// Whether a label or a policy may send its pods to this scheduler, or, for a cluster that `may_be_there` by itself,
+/// choose their queue. This costs no read of the cluster's spec.
 pub fn may_be_sent_to(
     scheduler: Scheduler,
     inventory: &Inventory,
     chain: &[Arc<Parent>],
     policies: &PolicySet,
+    may_be_there: bool,
 ) -> bool {
     let Some(cluster) = chain.first() else { return false };
     let namespace = inventory.namespaces.cached(ObjectRef::named("", &cluster.namespace));
     let subject = PodFacts { role: Role::Head, group: None, parent: Some(cluster), namespace: namespace.as_deref() };
     choice::asked_for(chain, &inventory.settings).is_some_and(|(asked, _)| asked == scheduler)
-        || policies.for_cluster(subject).any(|policy| policy.schedule(scheduler) == Some(Schedule::Always))
+        || policies.for_cluster(subject).any(|policy| {
+            policy.schedule(scheduler) == Some(Schedule::Always) || (may_be_there && policy.queue(scheduler).is_some())
+        })
 }
 
 impl Reconciler<'_> {
-    pub fn names_scheduler(&self, spec: &ClusterSpec) -> bool {
-        let names = (gang::backend(self.format.scheduler).scheduler_names)(&self.admitter.inventory.settings);
-        spec.templates.iter().flatten().any(|template| names.contains(&&*template.scheduler))
+    pub fn is_our_scheduler(&self, name: &str) -> bool {
+        choice::named(name, &self.admitter.inventory.settings).is_some_and(|(named, _)| named == self.format.scheduler)
     }
 
-    /// Whether new pods will join a group of KubeRay's, or the one that the cluster names.
-    pub fn has_other_group(&self, chain: &[Arc<Parent>]) -> bool {
+    pub fn names_scheduler(&self, spec: &ClusterSpec) -> bool {
+        spec.templates.iter().flatten().any(|template| self.is_our_scheduler(&template.scheduler))
+    }
+
+    /// Whether new pods will join a group of KubeRay's or of the scheduler's grouper, or the one that the cluster names.
+    pub fn has_other_group(&self, chain: &[Arc<Parent>], peers: &[Peer<'_>]) -> bool {
         let Some(cluster) = chain.first() else { return false };
         let is_of_chain = |owner: &Option<RayOwner>| matches!(owner, Some(owner) if chain.iter().any(|parent| parent.uid == owner.uid));
         let is_kuberays = |name: String| {
             let group = self.groups.cached(ObjectRef::named(&cluster.namespace, &name));
             group.is_some_and(|group| !group.is_deleting && group.owners.iter().all(is_of_chain))
         };
+        let is_groupers = |Peer { pod, .. }: &Peer<'_>| {
+            self.is_our_scheduler(pod.scheduler().unwrap_or_default())
+                && placement::is_left_to_grouper(self.format, pod, chain)
+        };
         cluster.annotations.filled(self.format.group_key).is_some()
-            || placement::kuberay_groups(Some(cluster), Some(&cluster.name)).any(is_kuberays)
+            || peers.iter().any(is_groupers)
+            || placement::kuberay_groups(self.format, Some(cluster), Some(&cluster.name)).into_iter().any(is_kuberays)
     }
 
     /// Whether KubeRay says that a pod was refused for want of our group, as Volcano 1.11 and earlier do.
-    pub async fn misses_group(&self, cluster: &Parent) -> Result<bool, GroupError> {
+    async fn misses_group(&self, cluster: &Parent) -> Result<bool, GroupError> {
         let stored: Option<Value> =
             self.api.read(ParentKind::CLUSTER.resource, &cluster.namespace, &cluster.name).await?;
         let status = stored.as_ref().and_then(|stored| stored.get("status"));
@@ -54,13 +69,43 @@ impl Reconciler<'_> {
     }
 
     /// Whether the API server sends us this namespace's pods. No others will ever name the group.
-    pub async fn is_in_scope(&self, search: Search<'_>) -> Result<bool, GroupError> {
+    async fn is_in_scope(&self, search: Search<'_>) -> Result<bool, GroupError> {
         let scope = registration::own_scope(self.api, self.configuration).await?;
         Ok(self.admitter.inventory.is_in_scope(scope.as_ref(), search).await != Some(false))
     }
 
+    /// `existing` is a group that the scheduler made. Returns when to come back, if nothing changes before.
+    pub async fn make_group(
+        &self,
+        cluster: &Parent,
+        existing: Option<Arc<PodGroup>>,
+        request: GangRequest<'_>,
+        state: &mut GroupState,
+    ) -> Result<Option<Instant>, GroupError> {
+        let Admitter { inventory, groupers, .. } = self.admitter;
+        let search = Search::patient(&cluster.namespace);
+        let is_ahead = existing.is_none() && !request.peers.iter().any(|peer| peer.is_member);
+        if request.spec.at_rest.is_some() || (is_ahead && self.has_other_group(request.chain, request.peers)) {
+            return Ok(None);
+        }
+        if is_ahead && state.idle_generation == Some(cluster.generation) && !self.misses_group(cluster).await? {
+            return Ok(Some(Instant::now() + self.idle_limit.clamp(RETRY_AFTER, RETRY_AFTER * 6)));
+        }
+        let wanted = self.admitter.plan_group(request, search).await?;
+        if is_ahead {
+            let is_awaited = wanted.awaits_pods && self.is_in_scope(search).await?;
+            if !is_awaited || groupers.is_too_old(self.format, inventory, search).await? {
+                return Ok(None);
+            }
+        }
+        self.establish(cluster, &wanted, existing, search).await?;
+        state.asked.queue = Some(wanted.fields.queue_name().to_owned());
+        state.asked.write = self.outcome(&cluster.namespace, &wanted.name, wanted.fields.clone());
+        Ok(None)
+    }
+
     /// Makes the group, or takes over the one that the scheduler made unless that has started.
-    pub async fn establish(
+    async fn establish(
         &self,
         cluster: &Parent,
         spec: &GroupSpec,

@@ -78,7 +78,8 @@ impl<'a> Members<'a> {
     pub fn catch_up(&mut self) -> Option<Touched> {
         let pods: Vec<_> = self.pod_journals.iter().map(|journal| journal.take()).collect();
         let news = pods.into_iter().collect::<Option<Vec<_>>>().zip(self.group_journal.take());
-        let is_trusted = self.pod_source.is_trusted() && self.group_source.version().is_some();
+        let is_trusted =
+            self.pod_source.is_trusted() && self.group_source.is_installed() && self.group_source.version().is_some();
         if let Some((pods, groups)) = news.filter(|_| self.is_whole && is_trusted) {
             let mut touched = Vec::new();
             for [old, new] in pods.into_iter().flatten() {
@@ -101,6 +102,10 @@ impl<'a> Members<'a> {
         self.is_whole = false;
         self.pods.0.clear();
         self.groups.0.clear();
+        // A scheduler that is not installed must cost no memory.
+        if !self.group_source.is_installed() {
+            return None;
+        }
         self.pod_source.snapshot()?.iter().for_each(|pod| drop(self.put_pod(Some(pod), true)));
         // Not the cache's own live reads, which no event would remove again.
         self.group_source.watched()?.iter().for_each(|group| drop(self.put_group(Some(group), true)));
@@ -161,7 +166,7 @@ impl<'a> Members<'a> {
     }
 
     fn put_group(&mut self, group: Option<&Arc<PodGroup>>, is_current: bool) -> Option<ClusterKey> {
-        let key = (group?.namespace.clone(), group?.cluster()?.name.clone());
+        let key = (group?.namespace.clone(), group?.cluster_name()?.to_owned());
         self.groups.put(key.clone(), group?, is_current);
         Some(key)
     }

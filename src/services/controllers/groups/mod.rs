@@ -1,10 +1,14 @@
 //! Makes our PodGroups and reconciles them. `triggers` says which clusters a change concerns, and each of those goes
-//! through the work queue to `reconcile`, with the pods and groups that `members` has for it.
+//! through the work queue to `reconcile`, with the pods and groups that `members` has for it. That leads to the
+//! group's `creation` or `update`, looks after the groups of `restored` pods, and reports `outsiders`.
 
 mod creation;
 mod members;
+mod outsiders;
 mod reconcile;
+mod restored;
 mod triggers;
+mod update;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;

@@ -97,7 +97,7 @@ impl<'a> Triggers<'a> {
                 concerned.unread.push(key.clone());
             }
             let is_asked = has_new_policies
-                && may_be_sent_to(self.scheduler, inventory, std::slice::from_ref(&cluster), &policies);
+                && may_be_sent_to(self.scheduler, inventory, std::slice::from_ref(&cluster), &policies, true);
             if is_resync || is_asked || relabelled.contains(&cluster.namespace) {
                 concerned.backlog.push(key);
             }

@@ -27,6 +27,7 @@ fn each_tasks_minimum_follows_scaling_suspension_removal_and_what_fits() {
     let waiting = plane.create(&worker(&cluster));
     await_tasks(&plane, &cluster, json!({"headgroup": 1, "a": 1}));
     plane.bind(&waiting);
+    (0..2).for_each(|_| drop(plane.create(&placed(worker(&cluster)))));
     await_tasks(&plane, &cluster, json!({"headgroup": 1, "a": 4}));
 }
 

@@ -1,4 +1,9 @@
+use super::gang_life::{await_minimums, remove, with_both_schedulers};
 use crate::prelude::*;
+use crate::testbed::{api::crd, schedulers::Scheduler::Kai};
+use crate::wire::gangs::await_event;
+
+const SKIP: &str = "kai.scheduler/skip-podgrouper";
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
@@ -24,7 +29,7 @@ fn kai_gets_pods_only_where_it_is_installed_and_doctor_says_what_is_missing() {
         (&json!("kai-scheduler"), Some("team"))
     );
     plane.create(&object("scheduling.run.ai/v2", "Queue", "team"));
-    until("the queue to be seen", || !plane.raystamp(&["doctor"]).ok().contains("warning"));
+    until("the queue to be seen", || !plane.raystamp(&["doctor"]).ok().contains("does not exist"));
     assert!(
         plane.raystamp(&["explain", pod.name()]).ok().contains("on kai-scheduler: KAI makes its group; queue team")
     );
@@ -60,4 +65,119 @@ fn no_pod_is_moved_to_a_scheduler_that_is_not_known_to_be_there() {
     clusters.iter().for_each(|cluster| until("the answer", || is_absent(cluster)));
     proxy.inject(asks_for_a_scheduler, Fault::Status(429));
     assert!(is_absent(&clusters[0]));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn each_cluster_gets_a_whole_group_whatever_is_above_it() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    let asking = |kind: &str, spec: Value| {
+        plane.create(
+            &object("ray.io/v1", kind, "top")
+                .spec(spec)
+                .merged(json!({"metadata": {"labels": Kai.gang("")["metadata"]["labels"]}})),
+        )
+    };
+    let cron = asking("RayCronJob", json!({"schedule": "* * * * *", "jobTemplate": ray_job("")["spec"]}));
+    let job = plane.create(&ray_job("run").owned_by(&cron));
+    let service = asking("RayService", json!({"rayClusterConfig": cluster_spec(&[("a", 2)])}));
+    let wrapper = object("workload.codeflare.dev/v1beta2", "AppWrapper", "w").merged(json!({"metadata": {"uid": "u"}}));
+    for cluster in [
+        cluster("nightly").owned_by(&job),
+        cluster("active").owned_by(&service),
+        cluster("pending").owned_by(&service),
+        Kai.gang("wrapped").owned_by(&wrapper),
+    ] {
+        let cluster = plane.create(&cluster);
+        let pod = plane.create(&worker(&cluster));
+        assert_eq!(
+            [Kai.group_key(), SKIP].map(|key| pod.annotation_at(key)),
+            [Some(group_of(&cluster).name()), Some("true")]
+        );
+        assert_eq!(
+            ["subgroup-name", "queue"].map(|key| pod.label_at(&format!("kai.scheduler/{key}"))),
+            [Some("a"), Some("q")]
+        );
+        await_minimums(&plane, Kai, &cluster, json!({"headgroup": 1, "a": 2}));
+    }
+    assert_eq!(plane.list(&pod_group("")).len(), 0);
+    assert!(plane.raystamp(&["audit"]).ok().contains("0 of 4"));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_waiting_gang_follows_a_corrected_queue_and_a_policys_queue_beats_the_label() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    let applied = plane.try_create(&Kai.gang("c").label(Kai.queue_label(), "typo"));
+    assert!(applied.warns("the queue typo does not exist"), "{applied:?}");
+    let cluster = applied.ok();
+    let pod = plane.create(&head(&cluster));
+    await_event(&plane, &cluster, "PodGroupFailed", "the queue typo does not exist");
+    assert!(plane.raystamp(&["explain", pod.name()]).stdout.contains("[queue_missing]"));
+
+    plane.create(&Kai.queue("lost").spec(json!({"parentQueue": "gone"})));
+    plane.patch(&cluster, json!({}).label(Kai.queue_label(), "lost")).ok();
+    await_event(&plane, &cluster, "PodGroupFailed", "the queue lost is below the queue gone");
+
+    let await_queue =
+        |queue: &str| until_eq("the queue", || plane.get(&Kai.group_of(&cluster))["spec"]["queue"].take(), queue);
+    plane.patch(&cluster, json!({}).label(Kai.queue_label(), "q")).ok();
+    await_queue("q");
+    plane.create(&Kai.queue("team"));
+    plane.enact(&policy("p", json!({"kai": {"queue": "team"}})));
+    await_queue("team");
+
+    plane.patch(&cluster, json!({"spec": {"suspend": true}})).ok();
+    await_minimums(&plane, Kai, &cluster, Value::Null);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_cluster_that_runs_in_a_group_of_kais_stays_there_until_its_pods_have_gone() {
+    let plane = with_both_schedulers();
+    let cluster = plane.create(&Kai.gang("c"));
+    let as_kai_has_it =
+        |pod: Value| placed(pod).spec(json!({"schedulerName": Kai.name()})).annotation(Kai.group_key(), "pg-c");
+    let running = plane.create(&as_kai_has_it(head(&cluster)));
+    let kais = plane.create(&Kai.group_of(&cluster).merged(json!({"metadata": {"name": "pg-c"}})).owned_by(&cluster));
+    let _server = plane.webhook(&[]);
+    // By then the leader has looked at the first.
+    await_minimums(&plane, Kai, &plane.create(&Kai.gang("later")), json!({"headgroup": 1, "a": 2}));
+
+    let replacement = plane.create(&worker(&cluster));
+    assert_eq!((&replacement["spec"]["schedulerName"], replacement.annotation_at(SKIP)), (&json!(Kai.name()), None));
+    let grouper = plane.editor("grouper", "default");
+    grouper
+        .patch(&replacement, json!({}).annotation(Kai.group_key(), "pg-c").label("kai.scheduler/subgroup-name", "a"))
+        .ok();
+    assert_eq!([plane.get(&Kai.group_of(&cluster)), plane.get(&kais)], [Value::Null, kais]);
+    assert!(plane.raystamp(&["audit"]).stdout.contains("1 of 2"));
+
+    [running, replacement].iter().for_each(|pod| remove(&plane, pod));
+    assert_eq!(plane.create(&head(&cluster)).annotation_at(SKIP), Some("true"));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_kai_that_is_too_old_is_named_and_keeps_its_pods() {
+    let plane = Plane::start();
+    let mut old = crd("scheduling.run.ai/v2alpha2", "PodGroup", Schemas::Small);
+    let spec = json!({"type": "object", "properties": {"minMember": {"type": "integer"}, "queue": {"type": "string"}}});
+    old["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": {"spec": spec}});
+    plane.create(&old);
+    plane.install_crds(&[("scheduling.run.ai/v2", "Queue")]);
+    plane.create(&Kai.queue("q"));
+    until("its schema", || plane.call("GET", "/openapi/v3/apis/scheduling.run.ai/v2alpha2", &Value::Null).code == 200);
+    let _server = plane.webhook(&[]);
+    assert!(plane.raystamp(&["doctor"]).ok().contains("warning: KAI is older than 0.15"));
+    let applied = plane.try_create(&Kai.gang("c"));
+    assert!(applied.warns("KAI is older than 0.15"), "{applied:?}");
+    let cluster = applied.ok();
+    let pod = plane.create(&head(&cluster));
+    assert_eq!((&pod["spec"]["schedulerName"], pod.label_at(Kai.queue_label())), (&json!(Kai.name()), Some("q")));
+    assert_eq!([Kai.group_key(), SKIP].map(|key| pod.annotation_at(key)), [None, None]);
+    await_event(&plane, &cluster, "GangSettingIgnored", "older than 0.15");
+    assert_eq!(plane.get(&Kai.group_of(&cluster)), Value::Null);
 }

@@ -6,6 +6,7 @@ mod certificates;
 mod fault_run;
 mod faults;
 mod fixing;
+mod gang_life;
 mod gang_queues;
 mod gang_upkeep;
 mod heavy_objects;

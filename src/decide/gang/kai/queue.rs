@@ -1,0 +1,30 @@
+//! KAI's Queue.
+
+use serde::Deserialize;
+
+use crate::decide::diagnose::QueueUsage;
+use crate::model::{Object, Queue, Resources, metadata::part};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    parent_queue: Option<String>,
+}
+
+pub fn read(object: Object) -> Queue {
+    let QueueUsage { name, parent, .. } = read_usage(&object);
+    Queue { name, parent, closed_state: None }
+}
+
+pub fn read_usage(object: &Object) -> QueueUsage {
+    let spec: Spec = part(&object.spec).unwrap_or_default();
+    QueueUsage {
+        name: object.metadata.name.clone(),
+        parent: spec.parent_queue.filter(|name| !name.is_empty()),
+        // KAI has no way to close a queue.
+        state: Some("Open".to_owned()),
+        capability: Resources::new(),
+        allocated: Resources::new(),
+        has_waiting_groups: false,
+    }
+}

@@ -1,0 +1,66 @@
+//! Reports a cluster that asks for a gang and has live pods outside it, as one does that is older than its policy.
+
+use std::collections::BTreeSet;
+
+use super::reconcile::Reconciler;
+use crate::decide::{GangRequest, Peer};
+use crate::sources::{METRICS, Search};
+
+/// Counts its cluster in the gauge for as long as it lives, which is no longer than this replica leads.
+pub struct SplitCluster(());
+
+impl SplitCluster {
+    fn new() -> Self {
+        METRICS.split_clusters.inc();
+        Self(())
+    }
+}
+
+impl Drop for SplitCluster {
+    fn drop(&mut self) {
+        METRICS.split_clusters.dec();
+    }
+}
+
+impl Reconciler<'_> {
+    /// `restored` are groups that are as good as the cluster's own.
+    pub async fn report_outsiders(
+        &self,
+        request: GangRequest<'_>,
+        restored: &[&str],
+        split: &mut Option<SplitCluster>,
+    ) {
+        let mut tried = BTreeSet::new();
+        for Peer { pod, role, .. } in request.peers.iter().filter(|peer| !peer.is_member) {
+            let group = self.format.group_of(pod);
+            // One pod stands for those that are like it.
+            if group.is_some_and(|name| restored.contains(&name))
+                || !tried.insert((pod.place(*role), pod.scheduler(), group))
+            {
+                continue;
+            }
+            let namespace = &*pod.metadata.namespace;
+            let Some(admitted) = self.admitter.admit(pod, Some(request.chain), Search::in_memory(namespace)).await
+            else {
+                continue;
+            };
+            let plan = admitted.plan();
+            let wanted = admitted.policies.enforced.forced().map(|(forced, _)| forced).or(plan.gang.scheduler);
+            let cause = match admitted.unapplied(&plan) {
+                _ if wanted != Some(self.format.scheduler) => continue,
+                Some(unapplied) => unapplied.to_string(),
+                None if plan.gang.move_to.is_some() => {
+                    "it is on the default scheduler, and only a new pod can join".to_owned()
+                }
+                None => continue,
+            };
+            if split.is_none() {
+                let message = format!("The pod {} runs outside the cluster's gang: {cause}", pod.metadata.name);
+                self.writer.events.warning(namespace, request.chain, "PodsOutsideGang", message);
+                *split = Some(SplitCluster::new());
+            }
+            return;
+        }
+        *split = None;
+    }
+}

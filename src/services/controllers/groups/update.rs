@@ -1,0 +1,127 @@
+//! Keeps one of our groups in step with its cluster and its pods.
+
+use tokio::time::Instant;
+
+use super::reconcile::{RETRY_AFTER, Reconciler};
+use crate::admit::Admitter;
+use crate::decide::gang::upkeep::{is_short, upkeep};
+use crate::decide::{Asked, GangRequest, PATIENCE, Peer, Progress, Started, Upkeep};
+use crate::model::{GroupFields, Parent, PodGroup, QueueFault};
+use crate::sources::{GroupError, ObjectRef, Search};
+
+/// What is carried from one update of a group to the next.
+#[derive(Default)]
+pub struct GroupState {
+    /// Since when it has been so.
+    progress: Option<(Progress, Instant)>,
+    pub asked: Asked,
+    pub has_had_member: bool,
+    /// Those that have been sent as events.
+    warnings: Vec<String>,
+    /// The cluster's generation when its group was released as idle. It is made again for a new spec or a pod.
+    pub idle_generation: Option<i64>,
+}
+
+impl GroupState {
+    pub fn progress_of(&self, peers: &[Peer<'_>]) -> Progress {
+        let count = |is_scheduled: bool| {
+            peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled == is_scheduled).count()
+        };
+        Progress { scheduled: count(true), waiting: count(false), is_new: !self.has_had_member }
+    }
+}
+
+impl Reconciler<'_> {
+    /// Returns when to come back, if nothing changes before.
+    pub async fn update_group(
+        &self,
+        cluster: &Parent,
+        group: &PodGroup,
+        request: GangRequest<'_>,
+        state: &mut GroupState,
+    ) -> Result<Option<Instant>, GroupError> {
+        let Self { admitter: Admitter { inventory, .. }, writer, .. } = self;
+        let search = Search::patient(&group.namespace);
+        let progress = state.progress_of(request.peers);
+        // Only a change in what is scheduled is progress; a new waiting pod must not put off the others for ever.
+        let is_same = |(earlier, _): &(Progress, Instant)| {
+            earlier.scheduled == progress.scheduled && (earlier.waiting == 0) == (progress.waiting == 0)
+        };
+        let since = state.progress.filter(is_same).map_or_else(Instant::now, |(_, since)| since);
+        state.progress = Some((progress, since));
+        if let Some(why) = request.spec.at_rest {
+            state.progress = None;
+            return Ok(writer.release(Some(cluster), group, why).await.map(|()| None)?);
+        }
+        let is_empty = progress.is_empty();
+        if is_empty && since.elapsed() >= self.idle_limit {
+            state.idle_generation = Some(cluster.generation);
+            return self.release_empty(cluster, group, "it has no member", state).await;
+        }
+
+        let is_stalled = since.elapsed() >= PATIENCE;
+        let started = (progress.scheduled > 0).then_some(Started { stored: &group.fields.size, is_stalled });
+        let chain = request.chain;
+        let wanted = self.admitter.plan_group(GangRequest { started, ..request }, search).await?;
+        if progress.is_new && (!wanted.awaits_pods || self.has_other_group(chain, request.peers)) {
+            return self.release_empty(cluster, group, "no pod will join it", state).await;
+        }
+        for warning in wanted.warnings.iter().filter(|warning| !state.warnings.contains(warning)) {
+            writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
+        }
+        state.warnings.clone_from(&wanted.warnings);
+        let stored_queue = inventory.check_queue(self.format.scheduler, group.fields.queue_name(), search).await;
+        let stops_scheduler =
+            progress.scheduled == 0 && matches!(stored_queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
+        // The scheduler may say nothing of a queue that was closed on a waiting gang.
+        if let Err(GroupError::Queue(
+            fault @ (QueueFault::NotOpen(..) | QueueFault::Missing(_) | QueueFault::Orphan(..)),
+        )) = stored_queue
+            && progress.waiting > 0
+        {
+            writer.events.warning(&group.namespace, chain, "QueueUnusable", format!("Its pods wait: {fault}"));
+        }
+        match upkeep(&group.fields, &wanted.fields, progress, &state.asked) {
+            step if stops_scheduler || step == Upkeep::Requeue => {
+                if !writer.has_scheduled_pod(group).await? {
+                    let why = if stops_scheduler { "its queue has children" } else { "its queue has changed" };
+                    // The next reconcile makes it anew, once the new queue can take it.
+                    writer.release(Some(cluster), group, why).await?;
+                }
+            }
+            Upkeep::Update(fields) => {
+                writer.update(cluster, group, &fields).await?;
+                state.asked.write = self.outcome(&group.namespace, &group.name, *fields);
+            }
+            Upkeep::Keep | Upkeep::Requeue => {}
+        }
+        if is_empty {
+            return Ok(Some(since + self.idle_limit));
+        }
+        let may_stall =
+            started.is_some() && !is_stalled && (progress.waiting > 0 || is_short(&wanted.fields.size, request.peers));
+        Ok(may_stall.then(|| since + PATIENCE))
+    }
+
+    /// The fields that were just written, and those that the API server kept.
+    pub fn outcome(&self, namespace: &str, name: &str, written: GroupFields) -> Option<(GroupFields, GroupFields)> {
+        let group = self.groups.cached(ObjectRef::named(namespace, name))?;
+        (group.fields != written).then(|| (written, group.fields.clone()))
+    }
+
+    /// Our watch may not show a member yet, so the API server is asked.
+    async fn release_empty(
+        &self,
+        cluster: &Parent,
+        group: &PodGroup,
+        why: &str,
+        state: &mut GroupState,
+    ) -> Result<Option<Instant>, GroupError> {
+        state.progress = None;
+        if self.writer.has_member(group).await? {
+            return Ok(Some(Instant::now() + RETRY_AFTER));
+        }
+        self.writer.release(Some(cluster), group, why).await?;
+        Ok(None)
+    }
+}
