@@ -177,7 +177,9 @@ fn spare_workers_stand_in_for_no_other_task_and_take_no_ones_room() {
     assert_eq!((size.members, json!(size.tasks)), (4, json!({"headgroup": 1, "cpu": 1, "gpu": 2})));
     let required: Vec<_> = size.sub_groups.iter().map(|group| (&*group.name, group.size * group.required)).collect();
     assert_eq!(required, [("headgroup", 1), ("cpu", 1), ("gpu", 2)]);
-    assert_eq!(size_with(&objects, &[scheduled(head())], None).unwrap().sub_groups, []);
+    let running = [head(), pod("worker", "cpu"), pod("worker", "gpu"), pod("worker", "gpu")].map(scheduled);
+    assert_eq!(size_with(&objects, &running, None).unwrap().sub_groups, []);
+    assert_eq!(size_with(&objects, &running[..3], None).unwrap().sub_groups[0].name, "gpu");
 }
 
 #[test]

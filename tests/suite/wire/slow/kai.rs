@@ -153,7 +153,7 @@ fn a_cluster_that_runs_in_a_group_of_kais_stays_there_until_its_pods_have_gone()
         .patch(&replacement, json!({}).annotation(Kai.group_key(), "pg-c").label("kai.scheduler/subgroup-name", "a"))
         .ok();
     assert_eq!([plane.get(&Kai.group_of(&cluster)), plane.get(&kais)], [Value::Null, kais]);
-    assert!(plane.raystamp(&["audit"]).stdout.contains("1 of 2"));
+    assert!(plane.raystamp(&["audit"]).ok().contains("0 of 2"));
 
     [running, replacement].iter().for_each(|pod| remove(&plane, pod));
     assert_eq!(plane.create(&head(&cluster)).annotation_at(SKIP), Some("true"));

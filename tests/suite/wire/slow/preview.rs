@@ -48,7 +48,7 @@ fn pods_of(plane: &Plane, stored: &Value) -> Vec<Value> {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn preview_agrees_with_what_the_api_server_stores_under_policies() {
-    let spec = json!({"annotations": {"default": {"key1": "d", "example.com/d": "d"}}, "labels": {"copy": [{"keys": ["*"]}]}, "volcano": {"schedule": "Always", "queue": "default"}});
+    let spec = json!({"annotations": {"default": {"key1": "d", "example.com/d": "d"}}, "labels": {"copy": [{"keys": ["*"]}]}, "volcano": {"schedule": "Always"}});
     let policies = [policy("all", spec), read_yaml(&root().join("examples/policies/protect-heads.yaml")).remove(0)];
     assert_files_agree(&sample_files(), &policies);
 }
