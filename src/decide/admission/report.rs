@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::audit_mode::try_audited;
-use crate::decide::gang::{self, GangKey, GroupSpec, Membership, SourcedField, membership::unusable_group};
+use crate::decide::gang::{self, GroupSpec, Membership, SourcedField, membership::unusable_group};
 use crate::decide::keys::{KeyState, Reason, Source, held_back, record};
 use crate::decide::policy::{MatchedPolicies, Shortfalls};
 use crate::decide::{Context, GroupLookup, Plan};
@@ -162,9 +162,8 @@ impl PodReport {
     }
 
     pub fn add_own(&mut self, pod: &Pod, context: &Context<'_>) {
-        let is_derived = |key: &str| {
-            key == names::APPWRAPPER || matches!(gang::meaning_of(key), Some(GangKey::Group | GangKey::Task))
-        };
+        let is_derived =
+            |key: &str| key == names::APPWRAPPER || (key != names::GANG_MEMBER && gang::meaning_of(key).is_some());
         for field in Field::BOTH {
             // An operator's identity labels are on every pod, and are no one's question.
             let is_news = |key: &str| {
