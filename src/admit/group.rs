@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::Admitter;
 use crate::decide::{GangFacts, GangRequest, GroupFormat, GroupSpec, NO_CREATOR, Policy, PolicySet, gang};
-use crate::model::{Schedule, Scheduler, syntax};
+use crate::model::{Schedule, Scheduler, chain, syntax};
 use crate::sources::{GroupError, ObjectRef, Search, pod_groups::queues::unless_forbidden};
 
 /// What to tell of a scheduler whose grouper can't be kept away.
@@ -44,8 +44,15 @@ impl Admitter {
                 }
             }
         }
+        let mut appwrapper = None;
+        if let (Some(_), Some(name)) = (&request.format.grouper, chain::appwrapper(request.chain)) {
+            match unless_forbidden(self.inventory.appwrapper(name, search).await)? {
+                Some(found) => appwrapper = found,
+                None => warnings.push("the AppWrapper may not be read, so its settings are not used".to_owned()),
+            }
+        }
         let (settings, namespace, overheads) = (&self.inventory.settings, namespace.as_deref(), &overheads);
-        let facts = GangFacts { request, settings, namespace, overheads };
+        let facts = GangFacts { request, settings, namespace, appwrapper: appwrapper.as_deref(), overheads };
         let mut group = facts.plan_group()?;
         group.warnings.extend(warnings);
         Ok(Arc::new(group))

@@ -128,8 +128,11 @@ impl Admitter {
             let Some(link) = expected.pod.link(&self.inventory.settings) else { continue };
             let mut context = Context::new(&self.inventory.settings, &expected.pod, link, expected.chain.to_vec());
             let selected = self.inventory.select(&expected.pod, &mut context, policies.take(), search).await;
-            if selected.names_queue() {
-                self.inventory.note_groups(&expected.pod, &context, &mut groups, search).await;
+            if selected.names_queue()
+                && let Err(error) = self.inventory.note_groups(&expected.pod, &context, &mut groups, search).await
+                && selected.enforced.speaks_of_gangs()
+            {
+                context.obstacles.push(Obstacle::read_failed("the PodGroup that it names", &error));
             }
             assessment.add(&expected.pod, &context, &selected, &groups);
             policies = Some(selected.all);

@@ -57,6 +57,8 @@ pub struct GroupStatus {
     pub is_enqueued: bool,
     /// Whether the scheduler says that some of its pods have a node. It may say so late.
     pub has_started: bool,
+    /// Whether it has ever started, where the scheduler keeps a record of that.
+    pub has_run: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -62,6 +62,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # A policy may copy from the AppWrapper that owns a workload, and that may name its KAI queue.
+  - apiGroups: [workload.codeflare.dev, mcad.ibm.com]
+    resources: [appwrappers]
+    verbs: [get, list, watch]
   # Policies select and copy from Namespaces, and one may name a queue.
   - apiGroups: [""]
     resources: [namespaces]
@@ -71,10 +75,6 @@ rules:
   # Policies.
   - apiGroups: [raystamp.io]
     resources: [raypodpolicies]
-    verbs: [get, list, watch]
-  # A policy may copy from the AppWrapper that owns a workload.
-  - apiGroups: [workload.codeflare.dev, mcad.ibm.com]
-    resources: [appwrappers]
     verbs: [get, list, watch]
   # Says on each policy whether it is valid.
   - apiGroups: [raystamp.io]

@@ -82,8 +82,10 @@ impl Assessment {
         }
         let plan = plan(pod, context, policies);
         let is_crowded = plan.skips.iter().any(|skip| skip.source == Source::Gang && skip.reason == Reason::TooLarge);
-        self.escaped =
-            self.escaped.take().or(policies.forced().filter(|_| is_crowded).map(|(_, policy)| policy.to_owned()));
+        if is_crowded && self.escaped.is_none() {
+            let with_queue = || Some(policies.queue(plan.gang.scheduler?)?.1);
+            self.escaped = policies.forced().map(|(_, policy)| policy).or_else(with_queue).map(str::to_owned);
+        }
         self.pods.insert(pod.place(context.role));
         self.enforced.add(pod, context, policies, &plan.edits, None);
         if let Some(escape) = escape::of_expected(pod, context, policies, groups) {

@@ -32,6 +32,7 @@ pub(super) fn lower(
     let mut unassigned = stored.members.saturating_sub(asked.iter().sum());
     let mut nameless = strays.nameless_scheduled;
     let mut spare = 0;
+    let has_lost_all = nameless == 0 && batches.iter().all(|batch| batch.seen.scheduled == 0);
     for (batch, mut asked) in batches.iter_mut().zip(asked) {
         // A task's minimum leaves out the members that lack the task, and an old CRD drops it.
         if batch.seen.off_task > 0 || strays.nameless > 0 || stored.tasks.is_empty() {
@@ -46,7 +47,10 @@ pub(super) fn lower(
         let scheduled = batch.seen.scheduled + take(&mut nameless, batch.required.saturating_sub(batch.seen.scheduled));
         let whole = scheduled - scheduled % batch.template.hosts.max(1);
         let minimum = batch.required.min(batch.template.fewest);
-        batch.required = if whole < batch.required && !is_stalled {
+        batch.required = if has_lost_all {
+            // It starts again whole, at the size that it had.
+            if asked == 0 { batch.required } else { asked.max(minimum) }
+        } else if whole < batch.required && !is_stalled {
             asked
         } else if whole < minimum {
             minimum.min(asked)
@@ -57,6 +61,9 @@ pub(super) fn lower(
             whole.min(batch.required)
         };
         spare += scheduled.saturating_sub(batch.required);
+    }
+    if has_lost_all {
+        return others;
     }
     let spare = spare + nameless;
     others.min(if is_stalled && minimums_fit { spare } else { spare.max(unassigned) })

@@ -29,6 +29,7 @@ pub struct SourcedField {
 pub struct SettingsReader<'a> {
     pub chain: &'a [Arc<Parent>],
     pub namespace: Option<&'a KeySource>,
+    pub appwrapper: Option<&'a KeySource>,
     pub policies: &'a EnforcedPolicies,
     /// Strongest first.
     pub holders: &'a [SettingSource<'a>],
@@ -75,7 +76,11 @@ impl<'a> SettingsReader<'a> {
     }
 
     pub fn on_chain(&self, field: Field, key: &str) -> Option<Located<'a>> {
-        chain::find(self.chain, field, key).map(|(value, parent)| (value, format!("the {field} {key} of {parent}")))
+        if let Some((value, parent)) = chain::find(self.chain, field, key) {
+            return Some((value, format!("the {field} {key} of {parent}")));
+        }
+        let wrapper = self.appwrapper?;
+        Some((wrapper.field(field).filled(key)?, format!("the {field} {key} of AppWrapper/{}", wrapper.name)))
     }
 
     pub fn key_on_pods(&mut self, field: Field, key: &str) -> Option<Located<'a>> {

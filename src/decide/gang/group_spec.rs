@@ -38,6 +38,8 @@ pub struct GangFacts<'a> {
     pub request: GangRequest<'a>,
     pub settings: &'a Settings,
     pub namespace: Option<&'a KeySource>,
+    /// Looked up only for a scheduler whose grouper would read it.
+    pub appwrapper: Option<&'a KeySource>,
     /// By the name of the RuntimeClass.
     pub overheads: &'a HashMap<&'a str, Arc<RuntimeClass>>,
 }
@@ -69,6 +71,7 @@ impl GangFacts<'_> {
         let mut reader = SettingsReader {
             chain,
             namespace: self.namespace,
+            appwrapper: self.appwrapper,
             policies: &policies,
             holders: &holders,
             sources: Vec::new(),

@@ -135,7 +135,7 @@ impl Gang<'_> {
         let (queue, policy) = policies.queue(scheduler)?;
         let cause = match (&self.membership, &context.group) {
             (Membership::LeftToScheduler(Some(winner)), _) if *winner != queue => {
-                format!("{} takes the queue {winner} from the top Ray object's label", scheduler.name())
+                format!("{} makes its group, in the queue {winner}", scheduler.name())
             }
             (Membership::NoGroup(reason), _) => reason.to_string(),
             (_, GroupLookup::Found(group)) if group.fields.queue_name() == queue => return None,

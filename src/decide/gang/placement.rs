@@ -48,8 +48,9 @@ pub fn own_group<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>) 
 
 /// The PodGroups to look for, best first.
 pub fn candidates(format: &GroupFormat, pod: &Pod, context: &Context<'_>) -> Vec<String> {
-    let ours = || format.group_of(pod).filter(|name| is_our_group(name, context));
-    if let Some(named) = own_group(format, pod, context).or_else(ours) {
+    let is_assigned = pod.is_stored() && pod.scheduler() != Some(names::DEFAULT_SCHEDULER);
+    let given = || format.group_of(pod).filter(|name| is_assigned || is_our_group(name, context));
+    if let Some(named) = own_group(format, pod, context).or_else(given) {
         return vec![named.to_owned()];
     }
     let cluster = context.cluster();
@@ -115,7 +116,13 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
         (Installed::Unknown, _) if move_to.is_some() => Membership::NoGroup(NoGang::InstallationUnknown),
         (Installed::No, _) => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
         (_, Some(grouper)) if goes_to_grouper(format, pod, context, policies, move_to.is_some()) => {
-            Membership::LeftToScheduler((grouper.owners_queue)(&context.chain).or(queue))
+            Membership::LeftToScheduler(match &context.group {
+                // It never moves a group that it has made.
+                GroupLookup::Found(group) if format.group_of(pod) == Some(&group.name) => {
+                    Some(group.fields.queue_name())
+                }
+                _ => (grouper.owners_queue)(&context.chain).or(queue),
+            })
         }
         _ => membership(format, pod, context, policies, move_to.is_some()),
     };
@@ -159,7 +166,10 @@ fn membership<'a>(
     // No group is made, or put in a queue, on a guess.
     let is_guess = context.failed_look_ups().any(Obstacle::is_error) || !policies.knows_queue(format.scheduler);
     match (own, &context.group) {
-        (Some(_), GroupLookup::None) if is_moved => Membership::NoGroup(NoGang::NamedGroupMissing),
+        // Under a policy's queue it waits for that group instead, or it would run in no queue at all.
+        (Some(_), GroupLookup::None) if is_moved && policies.queue(format.scheduler).is_none() => {
+            Membership::NoGroup(NoGang::NamedGroupMissing)
+        }
         (Some(name), _) => Membership::Own(name),
         (None, GroupLookup::Found(group)) => {
             let is_free =

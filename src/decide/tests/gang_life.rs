@@ -51,6 +51,7 @@ struct World {
     autoscales: bool,
     groups: [Group; 2],
     has_head: bool,
+    has_run: bool,
     is_stalled: bool,
     stored: GangSize,
 }
@@ -82,7 +83,8 @@ impl World {
                 (0..group.replicas * group.hosts).map(|pod| placed(&worker, pod / group.hosts < group.scheduled)),
             );
         }
-        let started = (self.scheduled() > 0).then_some(Started { stored: &self.stored, is_stalled: self.is_stalled });
+        self.has_run |= self.scheduled() > 0;
+        let started = self.has_run.then_some(Started { stored: &self.stored, is_stalled: self.is_stalled });
         self.stored = size_with(&objects, &pods, started).unwrap();
     }
 
@@ -133,7 +135,7 @@ proptest! {
     ) {
         let group = |hosts| Group { replicas: 3, minimum: 2, hosts, ..Group::default() };
         let groups = [group(1), group(hosts)];
-        let mut world = World { scheduler, autoscales, groups, has_head: false, is_stalled: false, stored: GangSize::default() };
+        let mut world = World { scheduler, autoscales, groups, has_head: false, has_run: false, is_stalled: false, stored: GangSize::default() };
         world.reconcile();
         for event in events {
             world.apply(event);

@@ -256,6 +256,13 @@ fn a_stalled_gang_asks_for_its_head_and_what_is_scheduled_but_no_less_than_its_f
 }
 
 #[test]
+fn a_gang_that_has_lost_every_pod_starts_again_at_the_size_that_it_had() {
+    let of = |replicas: u32| [gang(json!([workers("g", json!(1), json!({"replicas": replicas}))]))];
+    let stored = &size_with(&of(2), &[], None).unwrap();
+    assert_eq!(size_with(&of(8), &[member(head())], Some(Started { stored, is_stalled: true })).unwrap().members, 3);
+}
+
+#[test]
 fn a_gang_of_the_size_that_its_user_asked_for_keeps_that_as_its_floor() {
     let cluster = gang(json!([workers("g", json!(1), json!({"replicas": 9, "minReplicas": 9}))]));
     let objects = [cluster.with("annotations", json!({"scheduling.volcano.sh/group-min-member": "4"}))];

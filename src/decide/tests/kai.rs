@@ -142,3 +142,32 @@ fn every_member_is_in_a_listed_sub_group_and_a_smaller_size_is_shared_out_in_who
     };
     assert!(order("2") > order("10"));
 }
+
+#[test]
+fn a_wrappers_labels_count_and_the_longest_duration_stays_one_that_go_reads() {
+    let wrapper =
+        object("workload.codeflare.dev/v1beta2", "AppWrapper", "w").with("labels", json!({KAI_QUEUE: "team"}));
+    let never = json!({"kai.scheduler/staleness-grace-period": "2562047h47m16.854775807s"});
+    let spec =
+        group_for(&[on_kai(json!([])).with("annotations", never).owned_by(&wrapper), wrapper], &head()).0["spec"]
+            .take();
+    assert_eq!([&spec["queue"], &spec["stalenessGracePeriod"]], ["team", "9000000000s"]);
+}
+
+#[test]
+fn no_pod_leaves_a_policys_queue_by_naming_a_missing_group_or_in_silence() {
+    let objects = [cluster(json!({})), policy("p", json!({"kai": {"schedule": "Always", "queue": "q"}}))];
+    let own = worker().with("annotations", json!({"pod-group-name": "gone", "kai.scheduler/skip-podgrouper": "true"}));
+    assert_eq!(outcome(&objects, &own)[0], "kai-scheduler");
+
+    let kais = object("scheduling.run.ai/v2alpha2", "PodGroup", "pg-c").merged(json!({"spec": {"queue": "earlier"}}));
+    let running = worker()
+        .scheduled_by("kai-scheduler")
+        .with("uid", json!("u"))
+        .with("annotations", json!({"pod-group-name": "pg-c"}));
+    let warnings = group_for(&[&objects[..], &[kais]].concat(), &running).1;
+    assert!(
+        warnings.concat().contains("it says the queue q, but KAI makes its group, in the queue earlier"),
+        "{warnings:?}"
+    );
+}

@@ -59,7 +59,13 @@ impl Inventory {
     }
 
     /// Adds what shows whether this pod of a Ray object would be in a policy's queue.
-    pub async fn note_groups(&self, pod: &Pod, context: &Context<'_>, known: &mut KnownGroups, search: Search<'_>) {
+    pub async fn note_groups(
+        &self,
+        pod: &Pod,
+        context: &Context<'_>,
+        known: &mut KnownGroups,
+        search: Search<'_>,
+    ) -> Result<(), ApiError> {
         known.has_kuberays.get_or_insert_with(|| {
             let formats = gang::formats().filter(|format| format.kuberay_queue_label.is_some());
             let mut groups = formats.flat_map(|format| self.of(format.scheduler).groups.snapshot().unwrap_or_default());
@@ -73,8 +79,10 @@ impl Inventory {
             }
             // One group that is missing settles the verdict, so an object can't cause a read for each of its templates.
             let search = if known.queues.values().any(Option::is_none) { search.without_reads() } else { search };
-            let found = search.find(&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)).await;
-            known.queues.insert(key, found.ok().flatten().map(|group| group.fields.queue_name().to_owned()));
+            let found =
+                search.find(&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)).await?;
+            known.queues.insert(key, found.map(|group| group.fields.queue_name().to_owned()));
         }
+        Ok(())
     }
 }

@@ -34,6 +34,12 @@ impl Inventory {
         None
     }
 
+    pub async fn appwrapper(&self, name: &str, search: Search<'_>) -> Found<KeySource> {
+        let places: Vec<_> =
+            self.appwrappers.iter().map(|store| (store, ObjectRef::named(search.namespace, name))).collect();
+        first_of(&places, search, |_| true).await
+    }
+
     async fn find_appwrapper(&self, context: &mut Context<'_>, policies: &MatchedPolicies, search: Search<'_>) {
         let Some(name) = chain::appwrapper(&context.chain) else { return };
         let is_read_by =
@@ -42,9 +48,7 @@ impl Inventory {
         if !is_enforced && !is_read_by(&policies.audited) {
             return;
         }
-        let places: Vec<_> =
-            self.appwrappers.iter().map(|store| (store, ObjectRef::named(search.namespace, name))).collect();
-        match first_of(&places, if is_enforced { search } else { search.briefly() }, |_| true).await {
+        match self.appwrapper(name, if is_enforced { search } else { search.briefly() }).await {
             Ok(found) => context.appwrapper = found,
             Err(error) => context.obstacles.extend(is_enforced.then(|| read_failed("AppWrapper", name, &error))),
         }

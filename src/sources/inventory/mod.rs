@@ -145,7 +145,7 @@ impl Inventory {
         if policies || pod_groups {
             self.namespaces.follow(policies.then_some(readiness), tasks);
         }
-        if policies {
+        if policies || pod_groups {
             self.appwrappers.iter().for_each(|store| store.follow(None, tasks));
         }
         if pod_groups {

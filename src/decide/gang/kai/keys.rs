@@ -22,3 +22,6 @@ pub const STALENESS_GRACE_PERIOD: &str = "kai.scheduler/staleness-grace-period";
 pub const TOPOLOGY: &str = "kai.scheduler/topology";
 pub const REQUIRED_LEVEL: &str = "kai.scheduler/topology-required-placement";
 pub const PREFERRED_LEVEL: &str = "kai.scheduler/topology-preferred-placement";
+
+// What KAI writes on a group.
+pub const LAST_START: &str = "kai.scheduler/last-start-timestamp";

@@ -10,6 +10,9 @@ use super::{DEFAULT_QUEUE, keys};
 use crate::decide::keys::label_value::short_hash;
 use crate::model::{Amounts, GangSize, GroupFields, GroupStatus, Object, StringMapExt, metadata::part, syntax};
 
+/// A little less than Go can hold.
+const LONGEST_SECONDS: f64 = 9e9;
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
@@ -65,7 +68,7 @@ pub fn sub_group_name(group: &str) -> Cow<'_, str> {
 /// In one spelling, and one that Go reads: a single group that KAI can't decode would stop its watch of them all.
 pub fn duration(text: &str) -> Option<String> {
     let time = if text == "0" { SignedDuration::ZERO } else { text.parse().ok()? };
-    i64::try_from(time.as_nanos()).is_ok().then(|| format!("{}s", time.as_secs_f64()))
+    Some(format!("{}s", time.as_secs_f64().clamp(-LONGEST_SECONDS, LONGEST_SECONDS)))
 }
 
 /// Every field but the size.
@@ -92,7 +95,8 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     let status: Status = part(&group.status).unwrap_or_default();
     let has_started = !status.resources_status.allocated.is_empty();
     let phase = if has_started { "Running" } else { "Pending" }.to_owned();
-    (fields, GroupStatus { phase, is_enqueued: true, has_started })
+    let has_run = group.metadata.annotations.contains_key(keys::LAST_START);
+    (fields, GroupStatus { phase, is_enqueued: true, has_started, has_run })
 }
 
 pub fn write(fields: &GroupFields) -> Value {

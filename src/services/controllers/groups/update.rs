@@ -16,6 +16,8 @@ pub struct GroupState {
     progress: Option<(Progress, Instant)>,
     pub asked: Asked,
     pub has_had_member: bool,
+    /// Of the last group that was seen to start.
+    started_uid: String,
     /// Those that have been sent as events.
     warnings: Vec<String>,
     /// The cluster's generation when its group was released as idle. It is made again for a new spec or a pod.
@@ -43,9 +45,11 @@ impl Reconciler<'_> {
         let Self { admitter: Admitter { inventory, .. }, writer, .. } = self;
         let search = Search::patient(&group.namespace);
         let progress = state.progress_of(request.peers);
-        // Only a change in what is scheduled is progress; a new waiting pod must not put off the others for ever.
-        let is_same = |(earlier, _): &(Progress, Instant)| {
-            earlier.scheduled == progress.scheduled && (earlier.waiting == 0) == (progress.waiting == 0)
+        // Neither a new waiting pod nor one loss after another may put off the floor for ever.
+        let is_same = |(earlier, since): &(Progress, Instant)| {
+            let is_further_loss = progress.scheduled < earlier.scheduled && since.elapsed() < PATIENCE;
+            (earlier.scheduled == progress.scheduled || is_further_loss)
+                && (earlier.waiting == 0) == (progress.waiting == 0)
         };
         let since = state.progress.filter(is_same).map_or_else(Instant::now, |(_, since)| since);
         state.progress = Some((progress, since));
@@ -60,7 +64,11 @@ impl Reconciler<'_> {
         }
 
         let is_stalled = since.elapsed() >= PATIENCE;
-        let started = (progress.scheduled > 0).then_some(Started { stored: &group.fields.size, is_stalled });
+        if progress.scheduled > 0 {
+            state.started_uid.clone_from(&group.uid);
+        }
+        let started = (group.status.has_run || state.started_uid == group.uid)
+            .then_some(Started { stored: &group.fields.size, is_stalled });
         let chain = request.chain;
         let wanted = self.admitter.plan_group(GangRequest { started, ..request }, search).await?;
         if progress.is_new && (!wanted.awaits_pods || self.has_other_group(chain, request.peers)) {
@@ -98,8 +106,9 @@ impl Reconciler<'_> {
         if is_empty {
             return Ok(Some(since + self.idle_limit));
         }
-        let may_stall =
-            started.is_some() && !is_stalled && (progress.waiting > 0 || is_short(&wanted.fields.size, request.peers));
+        let may_stall = progress.scheduled > 0
+            && !is_stalled
+            && (progress.waiting > 0 || is_short(&wanted.fields.size, request.peers));
         Ok(may_stall.then(|| since + PATIENCE))
     }
 

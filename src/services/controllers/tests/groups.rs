@@ -29,6 +29,24 @@ async fn a_group_is_made_ahead_of_its_pods_follows_the_spec_and_goes_once_it_has
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_loss_after_another_does_not_put_off_the_floor() {
+    let mut cluster = Cluster::default();
+    cluster.put(CLUSTERS, gang("c", 8));
+    let worker = |number: u32, node: Option<&str>| {
+        let labels = json!({"ray.io/cluster": "c", "ray.io/group": "g"});
+        let annotations = json!({"scheduling.k8s.io/group-name": "podgroup-uid-c", "volcano.sh/task-spec": "g"});
+        json!({"metadata": {"name": format!("w{number}"), "labels": labels, "annotations": annotations}, "spec": {"nodeName": node.unwrap_or_default()}})
+    };
+    (0..8).for_each(|number| drop(cluster.put("core/pods", worker(number, Some("n")))));
+    let scene = Scene::start(cluster).await;
+    assert_eq!(min_member(&*scene.after(20).await, "c"), Some(9));
+    for number in 0..3 {
+        scene.after(4).await.put("core/pods", worker(number, None));
+    }
+    assert_eq!(min_member(&*scene.after(5).await, "c"), Some(6));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_that_fails_is_tried_again_ever_more_slowly_until_it_works() {
     let scene = start(
         &["c"],

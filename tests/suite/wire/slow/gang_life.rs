@@ -37,18 +37,16 @@ fn a_gang_that_loses_its_workers_asks_for_its_floor_whatever_has_been_added_and_
     let server = plane.webhook(&[]);
     let clusters = Scheduler::BOTH.map(|scheduler| {
         let cluster = plane.create(&scheduler.gang(scheduler.field()).merged(sized(3, 2)));
-        await_minimums(&plane, scheduler, &cluster, json!({"headgroup": 1, "a": 3}));
         plane.create(&placed(head(&cluster)));
         let workers = [(); 3].map(|()| plane.create(&placed(worker(&cluster))));
+        until("the group", || !plane.get(&scheduler.group_of(&cluster)).is_null());
         for lost in workers {
             remove(&plane, &lost);
             plane.create(&worker(&cluster));
         }
+        await_minimums(&plane, scheduler, &cluster, json!({"headgroup": 1, "a": 2}));
         (scheduler, cluster)
     });
-    for (scheduler, cluster) in &clusters {
-        await_minimums(&plane, *scheduler, cluster, json!({"headgroup": 1, "a": 2}));
-    }
     drop(server);
 
     // The second worker group shows when the new leader has followed the edit.
@@ -151,10 +149,15 @@ fn a_new_object_that_would_run_outside_a_policys_queue_is_refused() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn kuberays_own_group_cannot_take_a_new_cluster_out_of_a_policys_queue() {
+fn neither_full_annotations_nor_kuberays_own_group_take_a_new_cluster_out_of_a_policys_queue() {
     let plane = with_both_schedulers();
     let _server = plane.webhook(&[]);
     plane.enact(&policy("p", json!({"volcano": {"queue": "q"}})));
+    let mut crowded = cluster("crowded");
+    crowded["spec"]["headGroupSpec"]["template"] =
+        template().on_volcano().annotation("a", &"x".repeat(256 * 1024 - 10));
+    plane.dry_run(&crowded).assert_refused(&["RayPodPolicy p", "no room"]);
+
     let first = plane.create(&cluster("first"));
     let group = plane.create(&pod_group("ray-first-pg").owned_by(&first));
     let pod = head(&first).on_volcano().annotation(GROUP_NAME, group.name());
