@@ -78,6 +78,7 @@ need_control_plane() {
   need kube-apiserver kubernetes-server=1.34.3
   need kubectl kubernetes-client=1.34.3
   need etcd etcd=3.4.16
+  need etcdctl etcd=3.4.16
   need helm kubernetes-helm=4.2.0
 }
 

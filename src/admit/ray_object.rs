@@ -6,12 +6,14 @@ use tokio::time::Instant;
 
 use super::{Admitted, Admitter, ExpectedChain};
 use crate::decide::gang::escape::KnownGroups;
-use crate::decide::{Assessment, Consequence, Context, Installed, NOT_AUDITED, Obstacle, PodReport, Shortfall};
+use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
     ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
 };
 use crate::sources::Search;
 
+/// Of the keys and values in the reports of one run. Each worker group has its own copy of what it inherits.
+pub const REPORT_LIMIT_MIB: usize = 64;
 const TURN: Duration = Duration::from_millis(2);
 
 /// What `/validate` makes of a Ray object.
@@ -144,17 +146,28 @@ impl Admitter {
         (assessment, chain.get(1).cloned())
     }
 
-    /// A report for each pod that a Ray object will have.
-    pub async fn report_expected(&self, parent: Parent, spec: &RaySpec, search: Search<'_>) -> Vec<PodReport> {
+    /// A report for each pod that a Ray object will have. `None` if their keys and values need more than is in `room`.
+    pub async fn report_expected(
+        &self,
+        parent: Parent,
+        spec: &RaySpec,
+        room: &mut usize,
+        search: Search<'_>,
+    ) -> Option<Vec<PodReport>> {
         let mut reports = Vec::new();
         let mut described = false;
         self.try_pods(parent, spec, search, |admitted| {
-            let has_gang = admitted.group.is_some() || !admitted.warnings.is_empty();
-            reports.push(admitted.report(!described));
-            described |= has_gang;
+            if *room == 0 {
+                return;
+            }
+            let report = admitted.report(!described);
+            described |= admitted.group.is_some() || !admitted.warnings.is_empty();
+            let size = |row: &KeyRow| row.key.len() + row.value.as_ref().map_or(0, String::len) + row.detail.len();
+            *room = room.saturating_sub(report.keys.iter().map(size).sum());
+            reports.push(report);
         })
         .await;
-        reports
+        (*room > 0).then_some(reports)
     }
 
     /// What the person who applies a Ray object should know of its gang.

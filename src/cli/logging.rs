@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::anyhow;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tracing::{Level, Subscriber, callsite::Identifier, level_filters::LevelFilter};
+use tracing::{Level, Subscriber, callsite::Identifier, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::Targets, fmt, prelude::*};
 
 use crate::sources::METRICS;
@@ -27,11 +27,17 @@ pub struct LogFlags {
     log_level: LevelFilter,
 }
 
-/// One object that is retried without end must not bury every other line.
+/// One object that is retried without end must not bury every other line, nor use up another namespace's.
 #[derive(Default)]
-struct WarningLimit(Mutex<HashMap<Identifier, (Instant, u32)>>);
+struct WarningLimit(Mutex<Minute>);
 
-/// Of one kind of warning.
+#[derive(Default)]
+struct Minute {
+    start: Option<Instant>,
+    /// By the kind of warning, and the namespace that it names.
+    counts: HashMap<(Identifier, String), u32>,
+}
+
 const WARNINGS_PER_MINUTE: u32 = 60;
 
 impl<S: Subscriber> Layer<S> for WarningLimit {
@@ -39,11 +45,17 @@ impl<S: Subscriber> Layer<S> for WarningLimit {
         if *event.metadata().level() != Level::WARN {
             return true;
         }
-        let mut kinds = self.0.lock();
-        let (since, count) = kinds.entry(event.metadata().callsite()).or_insert((Instant::now(), 0));
-        if since.elapsed() >= Duration::from_secs(60) {
-            (*since, *count) = (Instant::now(), 0);
+        let mut namespace = String::new();
+        event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| {
+            if field.name() == "namespace" {
+                namespace = format!("{value:?}");
+            }
+        });
+        let mut minute = self.0.lock();
+        if minute.start.is_none_or(|start| start.elapsed() >= Duration::from_secs(60)) {
+            *minute = Minute { start: Some(Instant::now()), counts: HashMap::new() };
         }
+        let count = minute.counts.entry((event.metadata().callsite(), namespace)).or_default();
         *count = count.saturating_add(1);
         METRICS.dropped_log_lines.inc_by((*count > WARNINGS_PER_MINUTE).into());
         *count <= WARNINGS_PER_MINUTE

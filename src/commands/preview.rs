@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::admit::{Admitter, ExpectedChain};
+use crate::admit::{Admitter, ExpectedChain, ray_object::REPORT_LIMIT_MIB};
 use crate::decide::keys::{creator::assume_creator, owner_labels};
 use crate::decide::{Consequence, Context, PodReport};
 use crate::model::{
@@ -45,10 +45,11 @@ struct Previewed {
 impl Previewer<'_> {
     pub async fn run(&self) -> Result<Vec<ObjectPreview>, ManifestError> {
         let mut previews = Vec::new();
+        let mut room = REPORT_LIMIT_MIB << 20;
         for manifest in self.manifests {
             for target in targets(manifest)? {
                 let mut preview = match target.kind {
-                    Some(kind) => self.ray_object(kind, &target).await?,
+                    Some(kind) => self.ray_object(kind, &target, &mut room).await?,
                     None => self.pod(&target.manifest).await?,
                 };
                 preview
@@ -93,7 +94,12 @@ impl Previewer<'_> {
         Ok(preview)
     }
 
-    async fn ray_object(&self, kind: ParentKind, target: &Previewed) -> Result<ObjectPreview, ManifestError> {
+    async fn ray_object(
+        &self,
+        kind: ParentKind,
+        target: &Previewed,
+        room: &mut usize,
+    ) -> Result<ObjectPreview, ManifestError> {
         let no_cluster = check_spec(kind, &target.manifest.child("spec"))?;
         let mut object = read_ray_object(kind, &target.manifest)?;
         if self.admitter.inventory.settings.record_creator && object.metadata.uid.is_empty() {
@@ -117,7 +123,9 @@ impl Previewer<'_> {
             preview.labels =
                 edits.into_iter().filter_map(|edit| Some((edit.key.to_owned(), edit.value?.into_owned()))).collect();
         }
-        preview.pods = self.admitter.report_expected(parent, &object.spec, search).await;
+        preview.pods = self.admitter.report_expected(parent, &object.spec, room, search).await.ok_or_else(|| {
+target.manifest.error(format!("the pods' keys and values pass the limit of {REPORT_LIMIT_MIB} MiB; preview fewer objects or worker groups at a time"))
+})?;
         let old = target.before.as_ref().map(|before| read_ray_object(kind, before)).transpose()?;
         let review = self.admitter.review(kind, &object, old.as_ref(), usize::MAX, search).await;
         for (consequence, shortfall) in review.findings() {

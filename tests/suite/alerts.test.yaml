@@ -14,6 +14,7 @@ tests:
       - {series: 'raystamp_certificate_expiry_timestamp_seconds{pod="starting"}', values: "0x60"}
       - {series: 'raystamp_pod_group_failures_total{reason="queue"}', values: "0x30 3x30"}
       - {series: 'raystamp_split_clusters', values: "0x30 1x30"}
+      - {series: 'raystamp_limited_total{what="events"}', values: "0x30 1x30"}
       - {series: 'raystamp_invalid_policies', values: "0x30 1x30"}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 29m, exp_samples: []}
@@ -28,4 +29,5 @@ tests:
           - {labels: '{alertname="RaystampCertificateExpiring"}', value: 1}
           - {labels: '{alertname="RaystampPodGroupFailing"}', value: 1}
           - {labels: '{alertname="RaystampPodsOutsideGang"}', value: 1}
+          - {labels: '{alertname="RaystampNamespaceLimited"}', value: 1}
           - {labels: '{alertname="RaystampInvalidPolicy"}', value: 1}

@@ -18,7 +18,7 @@ use super::{
     api::{ADMIN_TOKEN, Api, path},
     http::Client,
     objects::{Object, object, plain_pod},
-    process::{Daemon, ExitGuard, make_certs, tool},
+    process::{Daemon, ExitGuard, finish, make_certs, tool},
     until, until_eq,
 };
 
@@ -102,6 +102,22 @@ impl ControlPlane {
     pub fn resume_apiserver(&mut self) {
         self.apiserver = Self::start_apiserver(self.certs.path(), &self.net, &[]);
         self.await_ready();
+    }
+
+    pub fn save_snapshot(&self) {
+        let endpoint = format!("--endpoints=http://{}.1:23790", self.net);
+        finish(tool("etcdctl").current_dir(self.certs.path()).args([&endpoint, "snapshot", "save", "snapshot"])).ok();
+    }
+
+    /// As an administrator would, with the API server down meanwhile.
+    pub fn restore_snapshot(&mut self) {
+        self.stop_apiserver();
+        self.etcd.kill();
+        let folder = self.certs.path();
+        fs::remove_dir_all(folder.join("etcd")).unwrap();
+        finish(tool("etcdctl").current_dir(folder).args(["snapshot", "restore", "snapshot", "--data-dir=etcd"])).ok();
+        self.etcd = Daemon::start(&mut etcd(folder, &format!("{}.1", self.net)));
+        self.resume_apiserver();
     }
 
     fn await_ready(&self) {

@@ -55,6 +55,12 @@ groups:
         annotations:
           summary: A RayCluster asks for a gang, and has live pods outside it
           description: Run raystamp audit -A.
+      - alert: RaystampNamespaceLimited
+        expr: sum by (what) (increase(raystamp_limited_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A namespace is over its share ({{ $labels.what }})
+          description: raystamp's log names it, in the line "the namespace is over its share".
       - alert: RaystampInvalidPolicy
         expr: max(raystamp_invalid_policies) > 0
         for: 5m

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use self::{keys::KeyExplainer, waiting::Waiting};
 use super::live::{InspectError, Live, Target, pod_of};
+use crate::admit::ray_object::REPORT_LIMIT_MIB;
 use crate::decide::{Diagnosis, KeyState, PodReport, WaitReason};
 use crate::model::{Mode, Object, Parent, ParentKind, Pod, RayObject};
 use crate::sources::{ApiError, Search};
@@ -69,7 +70,11 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
         let has_pods = !explanations.is_empty();
         let mut reports = Vec::new();
         if !has_pods {
-            reports = live.admitter.report_expected(parent.clone(), &ray_object.spec, Search::patient(namespace)).await;
+            let (mut room, search) = (REPORT_LIMIT_MIB << 20, Search::patient(namespace));
+            match live.admitter.report_expected(parent.clone(), &ray_object.spec, &mut room, search).await {
+                Some(expected) => reports = expected,
+                None => live.note_unread(format!("the keys of its pods pass the limit of {REPORT_LIMIT_MIB} MiB")),
+            }
         }
         if pending.is_none() {
             pending = waiting.of_object(parent, has_pods, &reports).await;

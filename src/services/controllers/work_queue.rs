@@ -12,6 +12,8 @@ use tokio::time::{Instant, sleep_until};
 use crate::sources::Backoff;
 
 const CONCURRENCY: usize = 8;
+/// Of those, so that a namespace with many changes leaves workers for the others.
+const NAMESPACE_CONCURRENCY: usize = 6;
 /// A lost wake-up heals within this time.
 const RESYNC: Duration = Duration::from_secs(300);
 
@@ -26,6 +28,7 @@ pub enum Requeue {
 }
 
 pub struct WorkQueue<K> {
+    namespace_of: fn(&K) -> &str,
     requests: UnboundedSender<ScheduleRequest<K>>,
     due: Pin<Box<Scheduler<K, UnboundedReceiver<ScheduleRequest<K>>>>>,
     /// These get every eighth turn, and half of the workers while no other key is due.
@@ -40,9 +43,10 @@ pub struct WorkQueue<K> {
 }
 
 impl<K: Clone + Hash + Ord> WorkQueue<K> {
-    pub fn new() -> Self {
+    pub fn new(namespace_of: fn(&K) -> &str) -> Self {
         let (requests, receiver) = mpsc::unbounded();
         Self {
+            namespace_of,
             requests,
             due: Box::pin(scheduler(receiver)),
             backlog: BTreeSet::new(),
@@ -70,11 +74,14 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
     /// The caller must give the key back to `finish`. No key is lost if this future is dropped.
     pub async fn next(&mut self) -> K {
         loop {
-            let Self { due, backlog, running, .. } = self;
+            let Self { due, backlog, running, namespace_of, .. } = self;
             let has_room = running.len() < CONCURRENCY;
             let is_backlogs_turn = has_room && self.turns.is_multiple_of(CONCURRENCY);
             let is_idle = running.len() < CONCURRENCY / 2;
-            let mut due = due.as_mut().hold_unless(|key| has_room && !running.contains(key));
+            let has_share = |key: &K| {
+                running.iter().filter(|other| namespace_of(other) == namespace_of(key)).count() < NAMESPACE_CONCURRENCY
+            };
+            let mut due = due.as_mut().hold_unless(|key| has_room && !running.contains(key) && has_share(key));
             let key = tokio::select! {
                 biased;
                 Some(key) = async { backlog.first().cloned() }, if is_backlogs_turn => key,

@@ -23,6 +23,7 @@ pub struct Metrics {
     pub missed_pods: CounterBy,
     pub skipped_keys: CounterBy,
     pub rejected_requests: CounterBy,
+    pub limited: CounterBy,
     live_reads: Family<Labels<2>, Counter>,
     cache_age: Family<CacheLabels, Gauge>,
     cache_trusted: Family<CacheLabels, Gauge>,
@@ -91,6 +92,7 @@ impl Metrics {
                 "rejected_requests",
                 "Requests and connections that never became a review",
             ),
+            limited: CounterBy::new(r, "what", "limited", "Reads and events that were over a namespace's share"),
             live_reads: add(r, "live_reads", "Reads from the API server for what a cache could not answer"),
             cache_age: add(r, "cache_age_seconds", "Time since a watch was last known to be alive"),
             cache_trusted: add(r, "cache_trusted", "1 while a cache answers look-ups"),
@@ -133,6 +135,9 @@ impl Metrics {
         }
         for reason in gang::formats().map(|format| format!("no_{}", format.scheduler.field())) {
             metrics.pod_group_failures.series(&reason);
+        }
+        for what in ["live_reads", "events"] {
+            metrics.limited.series(what);
         }
         for reason in ["queue", "cluster", "forbidden", "api"] {
             metrics.pod_group_failures.series(reason);

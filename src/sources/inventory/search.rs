@@ -42,7 +42,7 @@ impl<'a> Search<'a> {
     }
 
     pub async fn find<T: Record>(self, store: &Store<T>, wanted: ObjectRef<'_>) -> Found<T> {
-        if self.live { store.find(wanted, self.deadline).await } else { Ok(store.cached(wanted)) }
+        if self.live { store.find(wanted, self.namespace, self.deadline).await } else { Ok(store.cached(wanted)) }
     }
 }
 

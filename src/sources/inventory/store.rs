@@ -85,9 +85,9 @@ impl<T: Record> Store<T> {
         }
     }
 
-    pub async fn find(&self, wanted: ObjectRef<'_>, deadline: Instant) -> Found<T> {
+    pub async fn find(&self, wanted: ObjectRef<'_>, asker: &str, deadline: Instant) -> Found<T> {
         match self {
-            Self::Watched(cache) => cache.find(wanted, deadline).await,
+            Self::Watched(cache) => cache.find(wanted, asker, deadline).await,
             Self::Fixed(_) | Self::NotInstalled => Ok(self.cached(wanted)),
             Self::Unlisted { reader, reads, .. } => {
                 let known = reads.lock().get(&wanted.key()).cloned();
@@ -105,7 +105,7 @@ impl<T: Record> Store<T> {
     pub async fn read_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
         match self {
             Self::Watched(cache) => cache.read_live(wanted).await,
-            _ => self.find(wanted, Instant::now()).await,
+            _ => self.find(wanted, wanted.namespace, Instant::now()).await,
         }
     }
 

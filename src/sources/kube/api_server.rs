@@ -288,6 +288,14 @@ impl ApiServer {
         }
     }
 
+    /// The resourceVersion that a list would have now.
+    pub async fn latest_version(&self, query: &Query) -> Result<String, ApiError> {
+        // The field selector may be what the right to list depends on.
+        let params = ListParams { field_selector: query.fields.clone(), ..ListParams::default() }.limit(1);
+        let (_, json) = self.send(query.resource, &query.namespace, |requests| requests.list_metadata(&params)).await?;
+        Ok(serde_json::from_str::<ListPage<'_>>(&json)?.metadata.resource_version)
+    }
+
     /// An object that is known to have existed must be gone too.
     async fn confirm_emptiness(&self, resource: &'static Resource) -> Result<(), ApiError> {
         if let Some((namespace, name)) = self.presence.witness(resource) {

@@ -3,21 +3,28 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
 use tokio::sync::watch::Sender;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::index::{Health, Index};
 use super::watch::{self, Event};
 use super::{
-    ApiError, ApiServer, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records, SharedCalls, Throttle,
+    ApiError, ApiServer, Changes, FairThrottle, Found, Journal, ObjectRef, Query, Reader, Record, Records, SharedCalls,
     changes::Replacement, reader::key_of,
 };
 use crate::model::{Object, Resource};
 use crate::sources::health::{Gate, METRICS};
+
+/// How long a look-up that may not read waits for the watch to bring the object.
+const WATCH_DELAY: Duration = Duration::from_millis(500);
+
+/// The share of the controllers, which no tenant's reviews can use up.
+const OURSELVES: &str = "";
 
 pub struct Cache<T>(Arc<Inner<T>>);
 
@@ -34,7 +41,7 @@ struct Inner<T> {
     changed: Sender<u64>,
     /// Each result comes with the time at which its read was sent.
     reads: SharedCalls<(Instant, Found<T>)>,
-    throttle: Throttle,
+    throttle: FairThrottle,
     journals: Mutex<Vec<Weak<Journal<T>>>>,
     probes: SharedCalls<Result<bool, ApiError>>,
     /// The last definite answer to whether the cluster has this kind.
@@ -49,7 +56,7 @@ impl<T: Record> Cache<T> {
             index: RwLock::new(Index::new(Health::Untrusted, HashMap::new())),
             changed: Sender::new(0),
             reads: SharedCalls::default(),
-            throttle: Throttle::default(),
+            throttle: FairThrottle::default(),
             journals: Mutex::default(),
             probes: SharedCalls::default(),
             was_served: Mutex::default(),
@@ -65,19 +72,26 @@ impl<T: Record> Cache<T> {
         self.0.index.read().get(&wanted.key()).filter(|record| wanted.accepts(&***record)).cloned()
     }
 
-    pub async fn find(&self, wanted: ObjectRef<'_>, deadline: Instant) -> Found<T> {
+    /// A read counts against the share of the namespace `asker`.
+    pub async fn find(&self, wanted: ObjectRef<'_>, asker: &str, deadline: Instant) -> Found<T> {
         if let Some(record) = self.cached(wanted) {
             return Ok(Some(record));
         }
-        timeout_at(deadline, self.find_live(wanted)).await.unwrap_or(Err(ApiError::Timeout))
+        timeout_at(deadline, self.find_live(wanted, asker)).await.unwrap_or(Err(ApiError::Timeout))
     }
 
-    async fn find_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
+    async fn find_live(&self, wanted: ObjectRef<'_>, asker: &str) -> Found<T> {
         let read = async {
             let asked = Instant::now();
             loop {
-                let read = self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned());
+                let read = self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned(), asker.to_owned());
                 let (sent, found) = self.0.reads.join(&wanted.key(), read).await;
+                match &found {
+                    // Two namespaces may ask for one Queue.
+                    Err(ApiError::OverShare(other)) if other != asker => continue,
+                    Err(ApiError::OverShare(_)) => sleep(WATCH_DELAY).await,
+                    _ => {}
+                }
                 let found = found?.filter(|record| wanted.accepts(&**record));
                 // "Not there" from a read that was sent before we asked may predate the object.
                 if found.is_some() || sent >= asked {
@@ -102,14 +116,17 @@ impl<T: Record> Cache<T> {
         }
     }
 
-    async fn read(self, namespace: String, name: String) -> (Instant, Found<T>) {
-        self.0.throttle.turn().await;
+    async fn read(self, namespace: String, name: String, asker: String) -> (Instant, Found<T>) {
+        if let Err(error) = self.0.throttle.turn(&asker).await {
+            return (Instant::now(), Err(error));
+        }
         (Instant::now(), self.learn(ObjectRef::named(&namespace, &name), self.0.reader.get(&namespace, &name)).await)
     }
 
     /// Asks the API server, whatever memory says.
     pub async fn read_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
-        let (_, found) = self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned()).await;
+        let (_, found) =
+            self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned(), OURSELVES.to_owned()).await;
         Ok(found?.filter(|record| wanted.accepts(&**record)))
     }
 
@@ -149,7 +166,8 @@ impl<T: Record> Cache<T> {
 
     /// Every object, from the API server.
     pub async fn list_live(&self) -> Result<Vec<Arc<T>>, ApiError> {
-        Ok(self.0.throttle.paced(self.0.reader.list("")).await?.into_values().collect())
+        self.0.throttle.turn(OURSELVES).await?;
+        Ok(self.0.reader.list("").await?.into_values().collect())
     }
 
     pub fn changes(&self) -> Changes {
@@ -175,7 +193,7 @@ impl<T: Record> Cache<T> {
         }
         let cache = self.clone();
         let probe = self.0.probes.join("", async move {
-            cache.0.throttle.turn().await;
+            cache.0.throttle.turn(OURSELVES).await?;
             let is_served = cache.0.reader.api.serves(cache.0.reader.query.resource).await?;
             *cache.0.was_served.lock() = Some(is_served);
             Ok(is_served)
@@ -283,7 +301,6 @@ impl<T: Record> Cache<T> {
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-    use std::time::Duration;
 
     use serde_json::json;
 
@@ -319,7 +336,7 @@ mod tests {
         });
         let find = async |uid| {
             let deadline = Instant::now() + Duration::from_secs(5);
-            cache.find(ObjectRef { namespace: "n", name: "c", uid }, deadline).await.unwrap().is_some()
+            cache.find(ObjectRef { namespace: "n", name: "c", uid }, "n", deadline).await.unwrap().is_some()
         };
         assert_eq!((tokio::join!(find("u"), find("u")), READS.load(Relaxed)), ((true, true), 1));
         cache.apply(Event::Heard, &mut Records::new());

@@ -1,5 +1,6 @@
 //! Kubernetes Events on Ray objects, where their owners will look. kube's recorder writes each repeat; this drops them.
 
+use std::hash::{BuildHasher, RandomState};
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
@@ -9,22 +10,25 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::ApiServer;
+use super::{ApiServer, shares::report_limited};
 use crate::model::text::{printable, shortened};
 use crate::model::{EVENTS, Parent, QueueFault, names};
 
 /// Every pod of a cluster, and every look at it, finds the same fault.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
-const REMEMBERED_LIMIT: usize = 1000;
+/// Of different warnings in one namespace, in that time.
+const WARNING_LIMIT: usize = 1000;
 
 pub struct Events {
     api: ApiServer,
-    warned: Mutex<HashMap<(String, String), Instant>>,
+    /// By namespace, and by the hash of the object and the message.
+    warned: Mutex<HashMap<String, HashMap<u64, Instant>>>,
+    hasher: RandomState,
 }
 
 impl Events {
     pub fn new(api: &ApiServer) -> Self {
-        Self { api: api.clone(), warned: Mutex::default() }
+        Self { api: api.clone(), warned: Mutex::default(), hasher: RandomState::new() }
     }
 
     pub fn normal(&self, namespace: &str, object: &Parent, reason: &'static str, message: &str) {
@@ -46,17 +50,26 @@ impl Events {
         fault: Option<&QueueFault>,
     ) -> bool {
         let Some((nearest, above)) = chain.split_first() else { return true };
-        let mut warned = self.warned.lock();
-        warned.retain(|_, at| at.elapsed() < REPEAT_AFTER);
-        let key = (nearest.uid.clone(), message);
-        let is_new = !warned.contains_key(&key) && warned.len() < REMEMBERED_LIMIT;
-        if is_new {
-            for object in std::iter::once(nearest).chain(above.last()) {
-                self.send(reference(namespace, object), "Warning", reason, &key.1, fault);
-            }
-            warned.insert(key, Instant::now());
+        let is_recent = |at: &Instant| at.elapsed() < REPEAT_AFTER;
+        let mut namespaces = self.warned.lock();
+        if !namespaces.contains_key(namespace) {
+            namespaces.retain(|_, warned| warned.values().any(is_recent));
         }
-        is_new
+        let warned = namespaces.entry(namespace.to_owned()).or_default();
+        warned.retain(|_, at| is_recent(at));
+        let key = self.hasher.hash_one((&nearest.uid, &message));
+        if warned.contains_key(&key) {
+            return false;
+        }
+        if warned.len() >= WARNING_LIMIT {
+            report_limited(namespace, "events");
+            return false;
+        }
+        warned.insert(key, Instant::now());
+        for object in std::iter::once(nearest).chain(above.last()) {
+            self.send(reference(namespace, object), "Warning", reason, &message, fault);
+        }
+        true
     }
 
     /// In the background, so that no controller waits for it.

@@ -1,5 +1,6 @@
 //! The API server. A `watch` feeds a `cache`, whose `index` answers look-ups while the watch is trusted. A miss is one
-//! live read through `api_server`, paced by the `throttle` and shared by all who wait for it.
+//! live read through `api_server`, shared by all who wait for it. The `throttle` paces reads, and `shares` has
+//! the namespaces take turns at it.
 
 pub mod access;
 pub mod api_error;
@@ -12,8 +13,8 @@ pub mod index;
 pub mod presence;
 pub mod reader;
 pub mod registration;
-
 pub mod shared_calls;
+pub mod shares;
 pub mod throttle;
 pub mod watch;
 
@@ -26,6 +27,7 @@ pub use self::{
     events::Events,
     reader::{Found, ObjectRef, Reader, Record, Records},
     shared_calls::SharedCalls,
+    shares::FairThrottle,
     throttle::{Backoff, Throttle},
 };
 

@@ -2,7 +2,8 @@
 //!
 //! kube's `watcher` reconnects without a word and hides bookmarks, so its caller can't tell a quiet
 //! resource from a dead connection. This loop asks for short watches instead, and takes one that
-//! outstays its term as broken. A broken watch goes on from its last event; only a 410 costs a new list.
+//! outstays its term as broken. A broken watch goes on from its last event, unless that has expired or etcd may have
+//! been restored.
 
 use std::{sync::Arc, time::Duration};
 
@@ -83,6 +84,18 @@ async fn list_and_watch(
     report: &mut impl FnMut(Event),
     backoff: &mut Backoff,
 ) -> Result<std::convert::Infallible, ApiError> {
+    if let Some(last) = position {
+        // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing. Versions may
+        // have caught up by the time that we look, but no restore happens while an API server is up.
+        match api.latest_version(query).await {
+            Ok(latest) if !is_later(&last.resource_version, &latest) => {}
+            Ok(_) => *position = None,
+            Err(error) => {
+                position.take_if(|_| matches!(error, ApiError::Transport(_)));
+                return Err(error);
+            }
+        }
+    }
     let mut is_current = position.is_none();
     let position = match position {
         Some(position) => position,
@@ -105,6 +118,10 @@ async fn list_and_watch(
         *backoff = Backoff::default();
         is_current = true;
     }
+}
+
+fn is_later(version: &str, other: &str) -> bool {
+    matches!((version.parse::<u64>(), other.parse::<u64>()), (Ok(version), Ok(other)) if version > other)
 }
 
 async fn watch_once(
@@ -158,8 +175,11 @@ mod tests {
     /// What is reported in `seconds`, a word for each event.
     async fn events(seconds: u64, watch: impl Fn(&str) -> Answer + Send + Sync + 'static) -> String {
         let list = json!({"metadata": {"resourceVersion": "1"}, "items": [{}]});
-        let api =
-            fake::api(move |line, _| if line.contains("watch=") { watch(line) } else { Answer::ok(list.clone()) });
+        let api = fake::api(move |line, _| match line {
+            _ if line.contains("watch=") => watch(line),
+            _ if line.ends_with("limit=1") => Answer::ok(json!({"metadata": {"resourceVersion": "5"}})),
+            _ => Answer::ok(list.clone()),
+        });
         let mut words = Vec::new();
         let note = |event: Event| {
             words.push(match event {
@@ -204,6 +224,12 @@ mod tests {
             false => Answer { body: event("ADDED", "2").body + "{\"type\":", ..Answer::ok(json!({})) },
         };
         assert_eq!(events(5, cut).await, "listing listed synced heard applied broken deleted heard");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_is_ahead_of_the_api_server_is_listed_again() {
+        let cut = |_: &str| Answer { body: event("ADDED", "6").body + "{", ..Answer::ok(json!({})) };
+        assert!(events(1, cut).await.starts_with("listing listed synced heard applied broken listing"));
     }
 
     #[tokio::test(start_paused = true)]

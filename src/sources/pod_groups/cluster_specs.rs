@@ -9,7 +9,7 @@ use super::{GroupError, error::CLUSTER_GONE};
 use crate::decide::gang;
 use crate::model::{ClusterSpec, Object, Parent, ParentKind};
 use crate::sources::inventory::Search;
-use crate::sources::kube::{ApiError, ApiServer, Query, SharedCalls, Throttle};
+use crate::sources::kube::{ApiError, ApiServer, FairThrottle, Query, SharedCalls};
 
 /// Of all the specs that are remembered.
 const TEMPLATE_LIMIT: usize = 4096;
@@ -27,7 +27,7 @@ pub struct ClusterSpecs {
     api: Option<ApiServer>,
     recent: Mutex<Recent>,
     reads: SharedCalls<SpecRead>,
-    throttle: Arc<Throttle>,
+    throttle: Arc<FairThrottle>,
 }
 
 impl ClusterSpecs {
@@ -38,7 +38,8 @@ impl ClusterSpecs {
     /// `known` is a spec that the caller has kept.
     pub async fn get(&self, cluster: &Parent, known: Option<Arc<ClusterSpec>>, search: Search<'_>) -> SpecRead {
         let remembered = known.or_else(|| self.recent.lock().specs.get(&cluster.uid).cloned());
-        if let Some(spec) = cluster.spec.clone().or(remembered.filter(|spec| spec.generation >= cluster.generation)) {
+        // A later generation may be from before a restore of etcd.
+        if let Some(spec) = cluster.spec.clone().or(remembered.filter(|spec| spec.generation == cluster.generation)) {
             return Ok(spec);
         }
         let api = self.api.clone().ok_or(CLUSTER_GONE)?;
@@ -58,9 +59,9 @@ impl ClusterSpecs {
     }
 }
 
-async fn read(api: ApiServer, throttle: Arc<Throttle>, cluster: Parent) -> SpecRead {
+async fn read(api: ApiServer, throttle: Arc<FairThrottle>, cluster: Parent) -> SpecRead {
     let Parent { namespace, name, uid, .. } = cluster;
-    throttle.turn().await;
+    throttle.turn(&namespace).await?;
     let json = api.get(&Query::whole(ParentKind::CLUSTER.resource), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
     let cluster: Object = serde_json::from_str(&json).map_err(ApiError::from)?;
     if *cluster.metadata.uid == *uid {

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::decide::GroupFormat;
 use crate::model::{Object, PODS, Parent, Scheduler, names, syntax};
 use crate::sources::inventory::{Inventory, Search, ray_pods::UNFINISHED};
-use crate::sources::kube::{ApiError, ApiServer, Query, SharedCalls, Throttle};
+use crate::sources::kube::{ApiError, ApiServer, FairThrottle, Query, SharedCalls};
 
 /// An upgrade of the scheduler is noticed within this time.
 const RECHECK_AFTER: Duration = Duration::from_secs(60);
@@ -18,7 +18,7 @@ pub struct Groupers {
     /// Whether each scheduler was too old, and when.
     answers: Mutex<BTreeMap<Scheduler, (bool, Instant)>>,
     schema_reads: SharedCalls<Result<Option<Vec<String>>, ApiError>>,
-    throttle: Throttle,
+    throttle: FairThrottle,
 }
 
 impl Groupers {
@@ -27,7 +27,7 @@ impl Groupers {
             api: api.cloned(),
             answers: Mutex::default(),
             schema_reads: SharedCalls::default(),
-            throttle: Throttle::default(),
+            throttle: FairThrottle::default(),
         }
     }
 
@@ -83,9 +83,11 @@ impl Groupers {
                 && format.is_left_to_grouper(&metadata.annotations, chain);
             Ok(())
         };
-        timeout_at(search.deadline, self.throttle.paced(api.list(&query, look)))
-            .await
-            .map_err(|_| ApiError::Timeout)??;
+        let list = async {
+            self.throttle.turn(search.namespace).await?;
+            api.list(&query, look).await
+        };
+        timeout_at(search.deadline, list).await.map_err(|_| ApiError::Timeout)??;
         Ok(found)
     }
 }

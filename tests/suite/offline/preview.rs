@@ -240,6 +240,18 @@ fn a_file_that_would_not_fit_in_512_mib_is_refused_within_them() {
 }
 
 #[test]
+fn a_large_annotation_on_many_worker_groups_is_refused_within_600_mib() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("wide.json");
+    let groups: Value =
+        (0..2000).map(|number| json!({"groupName": format!("g{number}"), "template": template()})).collect();
+    let wide = gang("c").annotation("a", &"x".repeat(250_000)).spec(json!({"workerGroupSpecs": groups}));
+    std::fs::write(&file, wide.to_string()).unwrap();
+    let capped = ["-c", r#"ulimit -d 614400; exec "$0" preview -f "$1""#, crate::testbed::process::RAYSTAMP];
+    finish(std::process::Command::new("bash").args(capped).arg(file)).assert_error(&["limit of 64 MiB"]);
+}
+
+#[test]
 fn only_pod_templates_are_checked_as_such() {
     let mut cluster = cluster("c");
     for map in ["labels", "rayStartParams", "resources"] {

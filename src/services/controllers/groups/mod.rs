@@ -58,7 +58,7 @@ impl GroupController<'_> {
 
         let mut members = Members::new(&inventory.settings, pods, groups);
         let mut triggers = Triggers::new(inventory, format.scheduler);
-        let mut queue = WorkQueue::new();
+        let mut queue = WorkQueue::new(|(namespace, _): &ClusterKey| namespace);
         let mut running = FuturesUnordered::new();
         // Of the clusters that have a gang, and of those that are being reconciled.
         let mut states: HashMap<ClusterKey, GangState> = HashMap::new();

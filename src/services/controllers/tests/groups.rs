@@ -83,7 +83,7 @@ async fn a_new_gang_goes_before_the_backlog_of_a_new_leader() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_comes_back_at_the_resync_with_no_wake_up() {
-    let mut queue = WorkQueue::new();
+    let mut queue = WorkQueue::new(|_| "");
     queue.add("a");
     let key = queue.next().await;
     let finished = Instant::now();
@@ -93,7 +93,7 @@ async fn a_key_comes_back_at_the_resync_with_no_wake_up() {
 
 #[tokio::test(start_paused = true)]
 async fn neither_a_failing_key_nor_the_backlog_is_overrun_by_news() {
-    let mut queue = WorkQueue::new();
+    let mut queue = WorkQueue::new(|_| "");
     queue.add("busy");
     let (key, started) = (queue.next().await, Instant::now());
     queue.add(key);
@@ -102,7 +102,7 @@ async fn neither_a_failing_key_nor_the_backlog_is_overrun_by_news() {
     assert_eq!([queue.next().await, queue.next().await], ["old", "busy"]);
     assert!(started.elapsed() > Duration::from_millis(100));
 
-    let mut queue = WorkQueue::new();
+    let mut queue = WorkQueue::new(|_| "");
     (1..20).for_each(|key| queue.add(key));
     let mut order = Vec::new();
     while !order.contains(&0) {
@@ -111,4 +111,13 @@ async fn neither_a_failing_key_nor_the_backlog_is_overrun_by_news() {
         queue.add_to_backlog(0);
     }
     assert_eq!(order.len(), 9);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_with_many_changes_leaves_workers_for_the_others() {
+    let mut queue = WorkQueue::new(|(namespace, _): &(&str, u32)| namespace);
+    (0..100).for_each(|number| queue.add(("noisy", number)));
+    while tokio::time::timeout(Duration::from_secs(1), queue.next()).await.is_ok() {}
+    queue.add(("quiet", 0));
+    assert_eq!(tokio::time::timeout(Duration::from_secs(1), queue.next()).await, Ok(("quiet", 0)));
 }

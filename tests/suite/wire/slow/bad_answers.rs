@@ -77,7 +77,11 @@ fn a_dropped_watch_resumes_with_no_new_list_and_misses_nothing() {
     proxy.lift();
     until_eq("the watch", trusted, 1.0);
     assert_eq!(server.metric("cache_objects", "rayjobs.ray.io"), 2.0);
-    assert_eq!(proxy.take(|request| request.contains("/rayjobs") && !is_watch(request)), [""; 0]);
+    // A page of one only asks for the latest version.
+    assert_eq!(
+        proxy.take(|request| request.contains("/rayjobs") && !is_watch(request) && !request.contains("limit=1 ")),
+        [""; 0]
+    );
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::{
 use crate::{
     prelude::*,
     testbed::{api::crd, proxy::Proxy},
+    wire::gangs::{await_members, scale},
 };
 
 const CLUSTERS: &str = "rayclusters.ray.io";
@@ -65,6 +66,31 @@ impl Scene {
         assert_eq!(self.server.metric("missed_pods_total", ""), f64::from(self.misses.get()));
         assert!(self.server.daemon.exit_status().is_none());
     }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn etcd_is_restored_from_a_snapshot() {
+    let mut plane = Plane::unshared(Schemas::Small, &[]);
+    let server = plane.webhook(&[]);
+    let known = plane.create(&gang("c").annotation("v", "restored"));
+    plane.create(&head(&known));
+    await_members(&plane, &known, Some(3));
+    plane.processes().save_snapshot();
+    // More versions than the restored cluster will reach in this test.
+    in_parallel(1000, 8, |number| plane.patch(&known, json!({}).annotation("lost", &number.to_string())).ok());
+    scale(&plane, &known, 5);
+    await_members(&plane, &known, Some(6));
+
+    plane.processes().restore_snapshot();
+    plane.await_calls();
+    until_eq("the watch", || server.metric("cache_trusted", CLUSTERS), 1.0);
+    let pod = plane.dry_run(&worker(&known)).ok();
+    assert_eq!(["v", "lost"].map(|key| pod.annotation_at(key)), [Some("restored"), None]);
+    // The same generation as before the restore, with another spec.
+    await_members(&plane, &plane.create(&gang("later")), Some(3));
+    scale(&plane, &known, 7);
+    await_members(&plane, &known, Some(8));
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod helm;
 mod kai;
 mod look_ups;
 mod monitoring;
+mod neighbours;
 mod preview;
 mod recipes;
 mod registration;
