@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::Request;
 use hyper::header::{CONNECTION, HeaderValue, RETRY_AFTER};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams};
@@ -21,8 +21,9 @@ pub const FIELD_MANAGER: &str = "raystamp";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
-/// One page is held in memory whole.
 const PAGE_SIZE: u32 = 250;
+/// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
+const PAGE_BYTES: usize = 8 << 20;
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -264,15 +265,26 @@ impl ApiServer {
         let mut params = ListParams {
             label_selector: query.labels.clone(),
             field_selector: query.fields.clone(),
-            limit: Some(PAGE_SIZE),
             ..ListParams::default()
         };
+        let mut page_size = PAGE_SIZE;
         let mut is_empty = true;
         loop {
+            params.limit = Some(page_size);
             let build = |requests: Requests| {
                 if query.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) }
             };
-            let (version, json) = self.send(query.resource, &query.namespace, build).await?;
+            let (version, body) = self.open_any_version(query.resource, &query.namespace, build).await?;
+            let json = match read_text(body, if page_size > 1 { PAGE_BYTES } else { usize::MAX }).await {
+                Err(ApiError::Transport(error)) if error.is::<LengthLimitError>() => {
+                    page_size = page_size.div_ceil(16);
+                    continue;
+                }
+                read => read?,
+            };
+            if json.len() < PAGE_BYTES / 4 {
+                page_size = PAGE_SIZE.min(page_size * 2);
+            }
             let page: ListPage<'_> = serde_json::from_str(&json)?;
             is_empty &= page.items.as_ref().is_none_or(Vec::is_empty);
             page.items.iter().flatten().try_for_each(|item| visit(item.get()))?;
@@ -371,18 +383,31 @@ impl ApiServer {
         namespace: &str,
         build: impl Fn(Requests) -> Built,
     ) -> Result<(&'static str, String), ApiError> {
+        let (version, body) = self.open_any_version(resource, namespace, build).await?;
+        Ok((version, read_text(body, usize::MAX).await?))
+    }
+
+    async fn open_any_version(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        build: impl Fn(Requests) -> Built,
+    ) -> Result<(&'static str, Body), ApiError> {
         for version in resource.versions {
-            let request = build(Requests::new(resource.path(version, namespace)))?;
-            match self.open(resource, request).await {
+            match self.open(resource, build(Requests::new(resource.path(version, namespace)))?).await {
                 Err(ApiError::NotServed) => {}
-                opened => {
-                    let json = String::from_utf8(in_time(opened?.collect_bytes()).await?.into());
-                    return Ok((version, json.map_err(|error| ApiError::Transport(Arc::new(error)))?));
-                }
+                opened => return Ok((version, opened?)),
             }
         }
         Err(self.judge_absence(resource).await)
     }
+}
+
+async fn read_text(body: Body, limit: usize) -> Result<String, ApiError> {
+    let collected =
+        timeout(REQUEST_TIMEOUT, Limited::new(body, limit).collect()).await.map_err(|_| ApiError::Timeout)?;
+    let bytes = collected.map_err(|error| ApiError::Transport(error.into()))?.to_bytes();
+    String::from_utf8(bytes.into()).map_err(|error| ApiError::Transport(Arc::new(error)))
 }
 
 pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
@@ -395,4 +420,27 @@ fn first_page(requests: Requests) -> Built {
 
 pub fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::sources::kube::fake::{self, Answer};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_of_large_objects_is_read_whole_in_smaller_pages() {
+        let api = fake::api(|line, _| {
+            let number = |key: &str| line.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
+            let start = number("continue=").unwrap_or(0);
+            let end = 40.min(start + number("limit=").unwrap());
+            let next = if end < 40 { end.to_string() } else { String::new() };
+            let items: Vec<_> = (start..end).map(|index| json!([index, start, "x".repeat(250_000)])).collect();
+            Answer::ok(json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}))
+        });
+        let items: Vec<(usize, usize, String)> = api.list_all(&Query::whole(&PODS)).await.unwrap();
+        assert!(items.iter().map(|(index, ..)| *index).eq(0..40));
+        assert!(items.chunk_by(|a, b| a.1 == b.1).all(|page| page.len() * 250_000 < PAGE_BYTES));
+    }
 }
