@@ -197,11 +197,6 @@ impl Scheduler {
         self.name().to_lowercase()
     }
 
-    /// Whether its pods have their queue's name in a label.
-    pub fn has_queue_label(self) -> bool {
-        self == Self::Kai
-    }
-
     pub fn rules_in(self, spec: &RayPodPolicySpec) -> Option<&SchedulerRules> {
         match self {
             Self::Volcano => spec.volcano.as_ref(),

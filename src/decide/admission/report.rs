@@ -79,7 +79,7 @@ impl GangReport {
             scheduler: group.scheduler,
             queue_name: group.fields.queue_name().to_owned(),
         });
-        if group.scheduler.has_queue_label() {
+        if gang::has_queue_label(group.scheduler) {
             self.schedulers_queue.get_or_insert_with(|| group.fields.queue_name().to_owned());
         }
         if whole {
@@ -112,7 +112,7 @@ impl PodReport {
             report.gang.left_to = plan.gang.scheduler;
             report.gang.schedulers_queue = queue.map(str::to_owned);
         } else if let GroupLookup::Found(group) = &context.group
-            && plan.gang.scheduler.is_some_and(Scheduler::has_queue_label)
+            && plan.gang.scheduler.is_some_and(gang::has_queue_label)
         {
             report.gang.schedulers_queue = Some(group.fields.queue_name().to_owned());
         }

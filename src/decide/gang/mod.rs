@@ -37,6 +37,11 @@ pub fn backend(scheduler: Scheduler) -> &'static Backend {
     }
 }
 
+/// Whether its pods have their queue's name in a label.
+pub fn has_queue_label(scheduler: Scheduler) -> bool {
+    backend(scheduler).queue_label.is_some()
+}
+
 pub fn formats() -> impl Iterator<Item = &'static GroupFormat> {
     Scheduler::all().map(|scheduler| &backend(scheduler).groups)
 }

@@ -6,6 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Faults, key_rules::Rules};
+use crate::decide::gang;
 use crate::model::{
     Fact, Field, Globs, Origin, PolicyMode, RayPodPolicySpec, Role, Schedule, Scheduler, SchedulerRules, Selector,
     syntax,
@@ -130,7 +131,8 @@ fn scheduler_rules(spec: &RayPodPolicySpec, faults: &mut Faults) -> BTreeMap<Sch
                 "this cannot be the name of a Queue; use lower-case letters, digits, '-' and '.'",
             );
         }
-        if rules.queue.take_if(|queue| scheduler.has_queue_label() && !syntax::is_label_value(&queue.0)).is_some() {
+        if rules.queue.take_if(|queue| gang::has_queue_label(scheduler) && !syntax::is_label_value(&queue.0)).is_some()
+        {
             faults.add(&[&field, "queue"], "this cannot be the name of a Queue; a pod's label must hold it");
         }
         if rules.schedule == Some(Schedule::Always) && *forced.get_or_insert(scheduler) != scheduler {

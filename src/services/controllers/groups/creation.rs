@@ -35,8 +35,12 @@ pub fn may_be_sent_to(
 }
 
 impl Reconciler<'_> {
-    pub fn is_our_scheduler(&self, name: &str) -> bool {
+    fn is_our_scheduler(&self, name: &str) -> bool {
         choice::named(name, &self.admitter.inventory.settings).is_some_and(|(named, _)| named == self.format.scheduler)
+    }
+
+    pub fn is_on_scheduler(&self, peer: &Peer<'_>) -> bool {
+        peer.pod.scheduler().is_some_and(|name| self.is_our_scheduler(name))
     }
 
     pub fn names_scheduler(&self, spec: &ClusterSpec) -> bool {
@@ -51,10 +55,8 @@ impl Reconciler<'_> {
             let group = self.groups.cached(ObjectRef::named(&cluster.namespace, &name));
             group.is_some_and(|group| !group.is_deleting && group.owners.iter().all(is_of_chain))
         };
-        let is_groupers = |Peer { pod, .. }: &Peer<'_>| {
-            self.is_our_scheduler(pod.scheduler().unwrap_or_default())
-                && placement::is_left_to_grouper(self.format, pod, chain)
-        };
+        let is_groupers =
+            |peer: &Peer<'_>| self.is_on_scheduler(peer) && placement::is_left_to_grouper(self.format, peer.pod, chain);
         cluster.annotations.filled(self.format.group_key).is_some()
             || peers.iter().any(is_groupers)
             || placement::kuberay_groups(self.format, Some(cluster), Some(&cluster.name)).into_iter().any(is_kuberays)

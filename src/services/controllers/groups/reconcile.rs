@@ -132,7 +132,7 @@ impl Reconciler<'_> {
         let (policies, error) = inventory.policies.current(search.deadline).await;
         let is_ahead = group.is_none() && !has_member;
         let restored = self.restored_names(&peers, &cluster);
-        let is_there = peers.iter().any(|peer| self.is_our_scheduler(peer.pod.scheduler().unwrap_or_default()));
+        let is_there = peers.iter().any(|peer| self.is_on_scheduler(peer));
         if is_ahead
             && restored.is_empty()
             && !may_be_sent_to(self.format.scheduler, inventory, &whole, &policies, is_there)

@@ -23,7 +23,7 @@ const RECHECK_AFTER: Duration = Duration::from_secs(60);
 impl Reconciler<'_> {
     pub fn restored_names<'p>(&self, peers: &[Peer<'p>], cluster: &Parent) -> Vec<&'p str> {
         let ours = pod_group::name_for(&cluster.uid);
-        let on_scheduler = peers.iter().filter(|peer| self.is_our_scheduler(peer.pod.scheduler().unwrap_or_default()));
+        let on_scheduler = peers.iter().filter(|peer| self.is_on_scheduler(peer));
         let named: BTreeSet<&str> = on_scheduler.filter_map(|peer| self.format.group_of(peer.pod)).collect();
         let is_stale = |name: &&str| {
             *name != ours && self.admitter.inventory.is_stale_group(self.format, &cluster.namespace, name)
