@@ -54,7 +54,7 @@ pub(super) fn lower(
             asked
         } else if whole < minimum {
             minimum.min(asked)
-        } else if format.evicts_short_gangs && minimum > 0 {
+        } else if format.evicts_short_gangs {
             // Else a worker that it can spare would cost the whole gang, if it were lost while raystamp is down.
             minimum
         } else {

@@ -171,3 +171,13 @@ fn no_pod_leaves_a_policys_queue_by_naming_a_missing_group_or_in_silence() {
         "{warnings:?}"
     );
 }
+
+#[test]
+fn a_running_gang_asks_for_no_worker_that_it_can_spare() {
+    for minimum in [0, 2] {
+        let objects = [on_kai(json!([{"groupName": "g", "replicas": 3, "minReplicas": minimum}]))];
+        let running = |pod: Value| stamp(&objects, &pod).pod.merged(json!({"spec": {"nodeName": "n"}}));
+        let pods = [head(), worker(), worker(), worker()].map(running);
+        assert_eq!(json!(size_after_start(&objects, &pods, false).tasks), json!({"headgroup": 1, "g": minimum}));
+    }
+}

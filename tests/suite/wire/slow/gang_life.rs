@@ -53,10 +53,8 @@ fn a_gang_that_loses_its_workers_asks_for_its_floor_whatever_has_been_added_and_
     let _server = plane.serve(&plane.url, &[]);
     for (scheduler, cluster) in &clusters {
         let mut grown = sized(6, 6);
-        grown["spec"]["workerGroupSpecs"]
-            .as_array_mut()
-            .unwrap()
-            .push(cluster_spec(&[("b", 1)])["workerGroupSpecs"][0].take());
+        let added = sized(1, 1)["spec"]["workerGroupSpecs"][0].take().merged(json!({"groupName": "b"}));
+        grown["spec"]["workerGroupSpecs"].as_array_mut().unwrap().push(added);
         plane.patch(cluster, grown).ok();
         plane.create(&placed(node(cluster, "worker", "b")));
         await_minimums(&plane, *scheduler, cluster, json!({"headgroup": 1, "a": 2, "b": 1}));
