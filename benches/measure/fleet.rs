@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 use crate::{
     Report,
     cpu::cpu_seconds,
-    median,
+    median, p99_of_creates,
     testbed::{
         api::{Schemas, path},
         chart::WEBHOOK_NAME,
         in_parallel,
         install::mutating_configuration,
         objects::{
-            GROUP_NAME, Object, TASK_SPEC, cluster_spec, gang, group_of, head, object, placed, plain_pod, policy,
-            worker,
+            GROUP_NAME, Object, TASK_SPEC, cluster_spec, gang, group_of, head, namespace, object, placed, plain_pod,
+            policy, worker,
         },
         plane::Plane,
         schedulers::Scheduler,
@@ -29,14 +29,15 @@ use crate::{
 };
 
 const PODS: usize = 50_000;
+const NAMESPACES: usize = 20;
 const GANG_SIZE: usize = 10;
 const FEW_GANGS: usize = 50;
 const CHANGES: usize = 200;
 const LARGE_GANG: usize = 2000;
 
 /// With the chart's rights and no registration, so that objects are stored quickly.
-fn unregistered_plane() -> Plane {
-    let plane = Plane::unshared(Schemas::Real, &[]);
+pub fn unregistered_plane(schemas: Schemas) -> Plane {
+    let plane = Plane::unshared(schemas, &[]);
     plane.install(&[]);
     plane.delete(&mutating_configuration());
     plane.delete(&object("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", WEBHOOK_NAME));
@@ -44,7 +45,7 @@ fn unregistered_plane() -> Plane {
 }
 
 /// A leader that has made or seen `gangs` groups, and has come to rest.
-fn settled_leader(plane: &Plane, gangs: usize) -> Server {
+pub fn settled_leader(plane: &Plane, gangs: usize) -> Server {
     let server = plane.replica(&plane.url, &[]);
     let start = Instant::now();
     while server.metric("leader", "") < 1.0 || server.metric("cache_objects", "podgroups") < gangs as f64 {
@@ -60,7 +61,7 @@ fn settled_leader(plane: &Plane, gangs: usize) -> Server {
 }
 
 pub fn other_pods(report: &mut Report) {
-    let plane = unregistered_plane();
+    let plane = unregistered_plane(Schemas::Real);
     let peak = || settled_leader(&plane, 0).daemon.memory_mib("VmHWM");
     let alone = peak();
     in_parallel(PODS, 8, |_| drop(plane.create(&plain_pod())));
@@ -68,17 +69,21 @@ pub fn other_pods(report: &mut Report) {
 }
 
 pub fn many_gangs(report: &mut Report) {
-    let plane = unregistered_plane();
+    let plane = unregistered_plane(Schemas::Real);
     let spec = |workers: usize| json!({"spec": cluster_spec(&[("a", workers as u32)])});
     let keys = json!({"metadata": {"annotations": workload::annotations(KEYS)}});
     let record = json!({}).label("raystamp.io/protected", "true");
     let record = record.annotation("raystamp.io/protected-annotations", &format!("{GROUP_NAME},{TASK_SPEC}"));
+    (0..NAMESPACES).for_each(|n| drop(plane.create(&namespace(&format!("team-{n}")))));
+    let nth_gang = |n: usize| gang(&format!("g{n}")).namespace(&format!("team-{}", n % NAMESPACES));
     let running_gang = |n: usize| {
-        let cluster = plane.create(&gang(&format!("g{n}")).merged(spec(GANG_SIZE - 1)).merged(keys.clone()));
+        let cluster = plane.create(&nth_gang(n).merged(spec(GANG_SIZE - 1)).merged(keys.clone()));
         let workers = std::iter::repeat_n(worker(&cluster).annotation(TASK_SPEC, "a"), GANG_SIZE - 1);
-        for pod in workers.chain([head(&cluster).annotation(TASK_SPEC, "headgroup")]) {
+        for (index, pod) in workers.chain([head(&cluster).annotation(TASK_SPEC, "headgroup")]).enumerate() {
             plane.create(
                 &placed(pod)
+                    // As a network plugin does, so that no two pods have the same keys.
+                    .annotation("cni.example.com/address", &format!("{n}.{index}"))
                     .merged(record.clone())
                     .on_volcano()
                     .annotation(GROUP_NAME, group_of(&cluster).name())
@@ -90,9 +95,7 @@ pub fn many_gangs(report: &mut Report) {
     let cost_of_a_change = |server: &Server| {
         let before = cpu_seconds(&server.daemon);
         for change in 0..CHANGES {
-            let cluster = plane
-                .patch(&gang(&format!("g{}", change % FEW_GANGS)), spec(GANG_SIZE - 2 + change / FEW_GANGS % 2))
-                .ok();
+            let cluster = plane.patch(&nth_gang(change % FEW_GANGS), spec(GANG_SIZE - 2 + change / FEW_GANGS % 2)).ok();
             until_eq(
                 "the resize",
                 || plane.get(&group_of(&cluster))["spec"]["minMember"].clone(),
@@ -103,14 +106,20 @@ pub fn many_gangs(report: &mut Report) {
     };
     in_parallel(FEW_GANGS, 8, running_gang);
     let among_few = cost_of_a_change(&settled_leader(&plane, FEW_GANGS));
-    in_parallel(PODS / GANG_SIZE - FEW_GANGS, 8, |n| running_gang(FEW_GANGS + n));
-    let server = settled_leader(&plane, PODS / GANG_SIZE);
+    let mut stored = FEW_GANGS;
+    let mut grow_to = |pods: usize| {
+        in_parallel(pods / GANG_SIZE - stored, 8, |n| running_gang(stored + n));
+        stored = pods / GANG_SIZE;
+        settled_leader(&plane, stored)
+    };
+    let [small, medium] = [PODS / 5, PODS * 3 / 5].map(|pods| grow_to(pods).daemon.memory_mib("VmHWM"));
+    let server = grow_to(PODS);
     assert_eq!(server.metric("cache_objects", r#"resource="pods""#), PODS as f64);
     report.target(
         "The leader's CPU for one changed cluster among 5,000 gangs, against among 50",
         cost_of_a_change(&server) / among_few,
         "x",
-        2.0,
+        1.5,
     );
     let time_to_group = |n: usize| {
         let start = Instant::now();
@@ -127,12 +136,13 @@ pub fn many_gangs(report: &mut Report) {
         "s",
         1.0,
     );
-    report.target(
-        "Peak memory of the leader with 50,000 Ray pods in 5,000 gangs",
-        server.daemon.memory_mib("VmHWM"),
-        "MiB",
-        256.0,
-    );
+    let large = server.daemon.memory_mib("VmHWM");
+    report.figure("Peak memory of the leader with 10,000 Ray pods in 1,000 gangs", small, "MiB");
+    report.figure("  with 30,000 in 3,000", medium, "MiB");
+    report.target("  with 50,000 in 5,000", large, "MiB", 100.0);
+    // Each step above is 20,000 pods.
+    let projected = large + 5.0 * (medium - small).max(large - medium);
+    report.target("  with 150,000, projected from the steeper of those steps", projected, "MiB", 256.0);
 }
 
 /// Returns the cluster, whose pods are then the only ones.
@@ -178,20 +188,11 @@ pub fn large_gang(report: &mut Report) {
     let cluster = create_at_once(report, &plane, &server, Scheduler::Volcano);
 
     let probe = worker(&plane.create(&workload::parent(0, KEYS)));
-    let p99 = |goes_on: &dyn Fn(usize) -> bool| {
-        let mut times = Vec::new();
-        while times.len() % 50 != 0 || goes_on(times.len()) {
-            let start = Instant::now();
-            plane.dry_run(&probe).ok();
-            times.push(start.elapsed().as_secs_f64());
-        }
-        times.sort_by(f64::total_cmp);
-        times[times.len() * 99 / 100]
-    };
     let round = |round: usize| {
-        let idle = p99(&|count| count < 1500);
+        let idle = p99_of_creates(&plane, &probe, |count| count < 1500);
         plane.patch(&cluster, json!({}).annotation("round", &round.to_string())).ok();
-        p99(&|_| server.metric("synced_pods_total", "patched") < (round * LARGE_GANG) as f64) / idle
+        p99_of_creates(&plane, &probe, |_| server.metric("synced_pods_total", "patched") < (round * LARGE_GANG) as f64)
+            / idle
     };
     report.target(
         "A create beside a sync of 2,000 pods, p99, against idle",

@@ -5,6 +5,7 @@ mod fleet;
 mod floor;
 mod latency;
 mod memory;
+mod neighbours;
 mod propagation;
 mod soak;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -13,11 +14,15 @@ mod testbed;
 mod updates;
 mod workload;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Instant};
+
+use serde_json::Value;
+
+use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 9] = [
+const PARTS: [Part; 12] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("updates", updates::measure),
@@ -27,6 +32,9 @@ const PARTS: [Part; 9] = [
     ("burst", fleet::large_gang),
     ("others", fleet::other_pods),
     ("gangs", fleet::many_gangs),
+    ("large", neighbours::large_objects),
+    ("floods", neighbours::floods),
+    ("idle", neighbours::idle),
 ];
 
 #[derive(Default)]
@@ -50,6 +58,18 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// Of dry runs, one after another. After each 50, `goes_on` is asked with their number.
+pub fn p99_of_creates(api: &Api, pod: &Value, goes_on: impl Fn(usize) -> bool) -> f64 {
+    let mut times = Vec::new();
+    while times.len() % 50 != 0 || goes_on(times.len()) {
+        let start = Instant::now();
+        api.dry_run(pod).ok();
+        times.push(start.elapsed().as_secs_f64());
+    }
+    times.sort_by(f64::total_cmp);
+    times[times.len() * 99 / 100]
+}
+
 fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let mut report = Report::default();
@@ -63,9 +83,8 @@ fn main() -> ExitCode {
                 .for_each(|(_, part)| part(&mut report));
         }
         _ => {
-            eprintln!(
-                "usage: scripts/bench [cpu] [latency] [updates] [policy] [uploads] [scale] [burst] [others] [gangs], or scripts/bench soak"
-            );
+            let parts = PARTS.map(|(name, _)| format!("[{name}]")).join(" ");
+            eprintln!("usage: scripts/bench {parts}, or scripts/bench soak");
             return ExitCode::from(2);
         }
     }

@@ -10,7 +10,7 @@ use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUD
 use crate::model::{
     ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
 };
-use crate::sources::Search;
+use crate::sources::{ObjectRef, Search};
 
 /// Of the keys and values in the reports of one run. Each worker group has its own copy of what it inherits.
 pub const REPORT_LIMIT_MIB: usize = 64;
@@ -109,8 +109,11 @@ impl Admitter {
     ) -> (Assessment, Option<Arc<Parent>>) {
         let (chain, chain_obstacle) = self.expected_chain(Parent::new(kind, object.metadata.clone()), search).await;
         // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
-        let is_watched = |owner: &RayOwner| self.inventory.parents(owner.kind).version().is_some();
-        let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_watched);
+        let is_missing = |RayOwner { kind, name, uid }: &RayOwner| {
+            let owners = self.inventory.parents(*kind);
+            owners.version().is_some() && owners.cached(ObjectRef { namespace: search.namespace, name, uid }).is_none()
+        };
+        let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_missing);
         *obstacle = chain_obstacle.filter(|_| !is_ownerless).or(obstacle.take());
         let mut expected_pods = expected_pods(&object.spec, &chain);
         let mut assessment = Assessment::new(object, &expected_pods, audit_budget);

@@ -13,6 +13,8 @@ pub struct Comparison {
     pub drift: Drift,
     /// Whether a policy wants this pod kept up to date.
     pub syncs: bool,
+    /// What `Context::sources` gave.
+    pub sources: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +77,8 @@ impl Admitter {
         Some(Ok(Comparison {
             chain: context.chain.clone(),
             drift,
-            syncs: admitted.policies.enforced.applied.iter().any(|policy| policy.sync),
+            syncs: admitted.policies.enforced.syncs(),
+            sources: context.sources(),
         }))
     }
 }

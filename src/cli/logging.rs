@@ -29,22 +29,26 @@ pub struct LogFlags {
 
 /// One object that is retried without end must not bury every other line, nor use up another namespace's.
 #[derive(Default)]
-struct WarningLimit(Mutex<Minute>);
+struct LineLimit(Mutex<Minute>);
 
 #[derive(Default)]
 struct Minute {
     start: Option<Instant>,
-    /// By the kind of warning, and the namespace that it names.
+    /// By the kind of line, and the namespace that it names.
     counts: HashMap<(Identifier, String), u32>,
 }
 
 const WARNINGS_PER_MINUTE: u32 = 60;
+/// Audit mode writes one for each pod.
+const NOTES_PER_MINUTE: u32 = 6000;
 
-impl<S: Subscriber> Layer<S> for WarningLimit {
+impl<S: Subscriber> Layer<S> for LineLimit {
     fn event_enabled(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) -> bool {
-        if *event.metadata().level() != Level::WARN {
-            return true;
-        }
+        let limit = match *event.metadata().level() {
+            Level::WARN => WARNINGS_PER_MINUTE,
+            Level::INFO => NOTES_PER_MINUTE,
+            _ => return true,
+        };
         let mut namespace = String::new();
         event.record(&mut |field: &Field, value: &dyn std::fmt::Debug| {
             if field.name() == "namespace" {
@@ -57,8 +61,8 @@ impl<S: Subscriber> Layer<S> for WarningLimit {
         }
         let count = minute.counts.entry((event.metadata().callsite(), namespace)).or_default();
         *count = count.saturating_add(1);
-        METRICS.dropped_log_lines.inc_by((*count > WARNINGS_PER_MINUTE).into());
-        *count <= WARNINGS_PER_MINUTE
+        METRICS.dropped_log_lines.inc_by((*count > limit).into());
+        *count <= limit
     }
 }
 
@@ -67,7 +71,7 @@ impl LogFlags {
         // Only our own lines: at debug, libraries quote whole objects, annotation values included.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
         let lines = fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-        let registry = tracing_subscriber::registry().with(ours).with(WarningLimit::default());
+        let registry = tracing_subscriber::registry().with(ours).with(LineLimit::default());
         match self.log_format {
             LogFormat::Text => registry.with(lines).try_init(),
             LogFormat::Json => registry.with(lines.json().flatten_event(true).with_span_list(false)).try_init(),

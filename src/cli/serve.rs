@@ -168,10 +168,15 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
         router: admin::router(readiness.clone()),
         tls: None,
         connection_limit: ADMIN_CONNECTIONS,
+        is_trusted: Arc::new(|_| false),
         shutdown: Shutdown::default(),
     };
     tasks.spawn(admin.run(admin_listener));
+    let callers = webhook.callers.clone();
     let server = Server {
+        is_trusted: Arc::new(move |address| {
+            callers.as_ref().is_some_and(|callers| callers.trusted_since(address).is_some())
+        }),
         router: webhook::router(webhook),
         tls: Some(acceptor),
         connection_limit: WEBHOOK_CONNECTIONS,

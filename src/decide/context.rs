@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::model::{KeySource, Link, Parent, Pod, PodGroup, Role, Settings, Switches};
+use crate::model::{Field, KeySource, Link, Parent, Pod, PodGroup, Role, Settings, Switches, fingerprint};
 
 #[derive(Clone, Debug)]
 pub struct Context<'a> {
@@ -52,6 +52,17 @@ impl<'a> Context<'a> {
 
     pub fn failed_look_ups(&self) -> impl Iterator<Item = &Obstacle> {
         self.obstacles.iter().filter(|obstacle| !matches!(obstacle, Obstacle::NoGroup { .. }))
+    }
+
+    /// A fingerprint of all the objects that the pod's keys can come from.
+    pub fn sources(&self) -> u64 {
+        let chain = self
+            .chain
+            .iter()
+            .map(|parent| (&parent.uid, &parent.labels, &parent.annotations, &parent.copied, &parent.appwrapper));
+        let others = [&self.namespace, &self.appwrapper]
+            .map(|found| found.as_ref().map(|source| Field::BOTH.map(|field| source.field(field))));
+        fingerprint((chain.collect::<Vec<_>>(), others))
     }
 
     pub fn cluster(&self) -> Option<&Parent> {

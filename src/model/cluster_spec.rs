@@ -1,9 +1,11 @@
 //! What a gang needs to know of a RayCluster's spec: how many pods each template gives, and what they ask for.
 
+use super::footprint::{weight_of, weight_of_names};
 use super::ray_spec::{GROUP_LIMIT, Group};
 use super::requests::{AmountError, PodSpec, cpu_and_memory, effective_request, request};
 use super::{
-    Field, Object, RaySpec, Resources, Role, StringMap, metadata::part, names::DEFAULT_SCHEDULER, role::HEAD_GROUP,
+    Field, Footprint, Object, RaySpec, Resources, Role, StringMap, metadata::part, names::DEFAULT_SCHEDULER,
+    role::HEAD_GROUP,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +32,7 @@ pub struct ClusterSpec {
     pub is_delegated: bool,
     /// The head's first.
     pub templates: Result<Vec<Template>, SizeError>,
+    pub footprint: Footprint,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -65,6 +68,7 @@ impl ClusterSpec {
             at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
             is_delegated: spec.as_ref().is_ok_and(|spec| !matches!(&*spec.managed_by, "" | "ray.io/kuberay-operator")),
             templates: spec.and_then(|spec| templates(&spec, false)),
+            footprint: Footprint::default(),
         }
     }
 
@@ -77,6 +81,19 @@ impl ClusterSpec {
         self
     }
 
+    pub fn weight(&self) -> usize {
+        let of_template = |template: &Template| {
+            let Template { group, scheduler, priority_class, runtime_class, .. } = template;
+            weight_of_names(template.requests.keys().chain([group, scheduler, priority_class, runtime_class]))
+                + weight_of(&template.labels)
+                + weight_of(&template.annotations)
+        };
+        match &self.templates {
+            Ok(templates) => templates.iter().map(of_template).sum(),
+            Err(error) => error.to_string().len(),
+        }
+    }
+
     /// Of a cluster once it runs, even if it is suspended now. A RayJob in SidecarMode adds its submitter to the head.
     pub fn expected(spec: &RaySpec, with_submitter: bool) -> Self {
         Self {
@@ -85,6 +102,7 @@ impl ClusterSpec {
             at_rest: None,
             is_delegated: false,
             templates: templates(spec, with_submitter),
+            footprint: Footprint::default(),
         }
     }
 }
@@ -100,9 +118,11 @@ fn templates(spec: &RaySpec, with_submitter: bool) -> Result<Vec<Template>, Size
         added.push(own.map(request).transpose()?.unwrap_or_else(|| cpu_and_memory("500m", "512Mi")));
     }
     let head = head_template(spec.head_group_spec.as_ref().unwrap_or(&Group::default()), &added);
-    std::iter::once(head)
-        .chain(spec.worker_group_specs.iter().map(|group| worker_template(group, autoscaled)))
-        .collect()
+    let workers = spec.worker_group_specs.iter().map(|group| worker_template(group, autoscaled));
+    let mut templates: Vec<Template> = std::iter::once(head).chain(workers).collect::<Result<_, _>>()?;
+    // The leader keeps one of these for each gang.
+    templates.shrink_to_fit();
+    Ok(templates)
 }
 
 fn head_template(group: &Group, added: &[Resources]) -> Result<Template, SizeError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ray_spec::{Group, PodTemplate};
 use super::{
-    ClusterSpec, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource, StringMap,
+    ClusterSpec, Footprint, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource, StringMap,
     StringMapExt, names, parent::CopiedKeys, parent_kind::Child, resources::JOBS, role::HEAD_GROUP,
     string_map::string_map,
 };
@@ -62,6 +62,7 @@ fn expected_child(parent: &Parent, child: &Child) -> Parent {
         appwrapper: None,
         spec: None,
         copied: Some(Box::new(CopiedKeys { labels: all(&parent.labels), annotations: all(&parent.annotations) })),
+        footprint: Footprint::default(),
     }
 }
 

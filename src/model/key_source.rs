@@ -1,6 +1,6 @@
 //! A Namespace or an AppWrapper: no Ray object, but one that policies copy keys from.
 
-use super::{Field, Metadata, StringMap};
+use super::{Field, Footprint, Metadata, StringMap};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -9,11 +9,17 @@ pub struct KeySource {
     pub name: String,
     labels: StringMap,
     annotations: StringMap,
+    pub footprint: Footprint,
 }
 
 impl KeySource {
     pub fn new(metadata: Metadata) -> Self {
-        Self { name: metadata.display_name().into(), labels: metadata.labels, annotations: metadata.annotations }
+        let name = metadata.display_name().into();
+        Self { name, labels: metadata.labels, annotations: metadata.annotations, footprint: Footprint::default() }
+    }
+
+    pub fn without_keys(&self) -> Self {
+        Self { name: self.name.clone(), footprint: Footprint::cut(), ..Self::new(Metadata::default()) }
     }
 
     /// Adds the label that the API server would, for one that came from a file.

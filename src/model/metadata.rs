@@ -71,7 +71,7 @@ impl Metadata {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an owner reference")]
 pub struct OwnerReference {
     pub api_version: String,

@@ -4,6 +4,7 @@
 pub mod chain;
 pub mod cluster_spec;
 pub mod expected_pods;
+pub mod footprint;
 pub mod glob;
 pub mod key_source;
 pub mod managed_fields;
@@ -33,6 +34,7 @@ pub mod workload;
 pub use self::{
     cluster_spec::{ClusterSpec, SizeError, Template},
     expected_pods::{ExpectedPod, UNKNOWN_UID},
+    footprint::Footprint,
     glob::Globs,
     key_source::KeySource,
     metadata::{Field, Metadata, Object, OwnerReference},
@@ -61,3 +63,9 @@ pub use self::{
     switches::Switches,
     workload::Workload,
 };
+
+/// Stands for a value that is only ever compared, within this process.
+pub fn fingerprint(value: impl std::hash::Hash) -> u64 {
+    static HASHER: std::sync::LazyLock<std::hash::RandomState> = std::sync::LazyLock::new(Default::default);
+    std::hash::BuildHasher::hash_one(&*HASHER, value)
+}

@@ -5,8 +5,8 @@ use std::{fmt, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    ClusterSpec, Field, Metadata, OwnerReference, ParentKind, StringMap, StringMapExt,
-    managed_fields::written_by_operator, resources::APPWRAPPERS,
+    ClusterSpec, Field, Footprint, Metadata, OwnerReference, ParentKind, StringMap, StringMapExt,
+    managed_fields::written_by_operator, resources::APPWRAPPERS, text::as_name,
 };
 
 /// An owner reference to a Ray object.
@@ -20,7 +20,7 @@ pub struct RayOwner {
 impl RayOwner {
     pub fn of(owner: &OwnerReference) -> Option<Self> {
         let kind = ParentKind::of(owner.group(), &owner.kind)?;
-        Some(Self { kind, name: owner.name.clone(), uid: owner.uid.clone() })
+        Some(Self { kind, name: as_name(&owner.name), uid: as_name(&owner.uid) })
     }
 
     pub fn find(metadata: &Metadata, wanted: impl Fn(ParentKind) -> bool) -> Option<Self> {
@@ -51,10 +51,11 @@ pub struct Parent {
     pub spec: Option<Arc<ClusterSpec>>,
     /// The keys that KubeRay copied down from the object above, which go stale.
     pub copied: Option<Box<CopiedKeys>>,
+    pub footprint: Footprint,
 }
 
 /// For each entry of each map, in order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CopiedKeys {
     pub labels: Box<[bool]>,
     pub annotations: Box<[bool]>,
@@ -85,10 +86,27 @@ impl Parent {
             uid: metadata.uid.clone(),
             generation: metadata.generation,
             owner,
-            appwrapper: appwrapper.map(|owner| owner.name.clone()),
+            appwrapper: appwrapper.map(|owner| as_name(&owner.name)),
             labels: metadata.labels,
             annotations: metadata.annotations,
             spec: None,
+            footprint: Footprint::default(),
+        }
+    }
+
+    pub fn without_keys(&self) -> Self {
+        Self {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            owner: self.owner.clone(),
+            appwrapper: self.appwrapper.clone(),
+            labels: StringMap::new(),
+            annotations: StringMap::new(),
+            spec: None,
+            copied: None,
+            footprint: Footprint::cut(),
+            ..*self
         }
     }
 

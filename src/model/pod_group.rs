@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Metadata, ParentKind, RayOwner, Resources, StringMap, StringMapExt, names};
+use super::footprint::{ENTRY_BYTES, weight_of, weight_of_names};
+use super::{Footprint, Metadata, ParentKind, RayOwner, Resources, StringMap, StringMapExt, names, text::as_name};
 
 /// Our value for `app.kubernetes.io/managed-by`.
 pub const MANAGER: &str = "raystamp";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GangSize {
     pub members: u32,
     pub resources: Resources,
@@ -21,7 +22,7 @@ pub struct GangSize {
 }
 
 /// Pods with these `labels` are split by the values of the `split_by` labels, and each part is scheduled as a whole.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SubGroup {
     pub name: String,
     pub labels: StringMap,
@@ -33,7 +34,7 @@ pub struct SubGroup {
 }
 
 /// All that raystamp reconciles of a PodGroup.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GroupFields {
     pub size: GangSize,
     /// `None` leaves the group in the `default_queue`.
@@ -72,6 +73,7 @@ pub struct PodGroup {
     pub is_deleting: bool,
     pub status: GroupStatus,
     pub fields: GroupFields,
+    pub footprint: Footprint,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,6 +121,36 @@ impl PodGroup {
             is_deleting: metadata.is_deleting(),
             status,
             fields,
+            footprint: Footprint::default(),
+        }
+    }
+
+    /// The bytes that `outline` frees.
+    pub fn weight(&self) -> usize {
+        let GangSize { resources, tasks, sub_groups, placements, .. } = &self.fields.size;
+        let of_sub_group = |group: &SubGroup| {
+            8 * ENTRY_BYTES + weight_of(&group.labels) + weight_of_names(group.split_by.iter().chain([&group.name]))
+        };
+        let of_json = |json: &Value| 4 * ENTRY_BYTES + 4 * json.to_string().len();
+        let names = resources.keys().chain(tasks.keys()).chain(placements.keys()).chain(&self.fields.queue);
+        weight_of_names(names.chain([&self.status.phase]))
+            + sub_groups.iter().map(of_sub_group).sum::<usize>()
+            + placements.values().chain([&self.fields.settings]).map(of_json).sum::<usize>()
+            + self.owners.len() * 4 * ENTRY_BYTES
+    }
+
+    /// Whose it is, and whether it has started.
+    pub fn outline(&self) -> Self {
+        Self {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            uid: self.uid.clone(),
+            manager: self.manager.clone(),
+            owners: self.owners.iter().take(2).cloned().collect(),
+            is_deleting: self.is_deleting,
+            status: GroupStatus { phase: as_name(&self.status.phase), ..self.status },
+            fields: GroupFields::default(),
+            footprint: Footprint::cut(),
         }
     }
 

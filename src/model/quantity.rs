@@ -10,7 +10,7 @@ const LIMIT: u128 = i64::MAX as u128 * NANO;
 const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
 /// In billionths, Kubernetes' finest unit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(u128);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -31,6 +31,11 @@ pub fn shortened(mut text: String, limit: usize) -> String {
     text
 }
 
+/// For a field that should hold a name or a uid, and that the API server doesn't check. No name is that long.
+pub fn as_name(text: &str) -> String {
+    shortened(text.chars().take(260).collect(), 256)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,10 +11,12 @@ pub mod pod_groups;
 pub use self::{
     addresses::{Addresses, Holder},
     health::{Gate, METRICS, Readiness, readiness::FORBIDDEN_HEADER},
-    inventory::{Inventory, ObjectSource, Policies, RayPods, Search, Store, StoredPolicy, ray_pods::UNFINISHED},
+    inventory::{
+        Inventory, ObjectSource, Policies, RayPod, RayPods, Search, Store, StoredPolicy, ray_pods::UNFINISHED,
+    },
     kube::{
-        ApiError, ApiServer, Backoff, Cache, Events, Journal, ObjectRef, Query, Right, SharedCalls, Throttle,
-        api_server::FIELD_MANAGER,
+        ApiError, ApiServer, Backoff, Cache, Events, FairThrottle, Journal, ObjectRef, Query, Record, Right,
+        SharedCalls, Throttle, api_server::FIELD_MANAGER,
     },
     manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
     pod_groups::{ClusterSpecs, GroupError, GroupWriter, Groupers},

@@ -38,7 +38,7 @@ fn etcd(folder: &Path, host: &str) -> Command {
     let client = format!("http://{host}:23790");
     let peer = format!("http://{host}:23800");
     let mut command = tool("etcd");
-    command.arg("--unsafe-no-fsync").arg("--data-dir").arg(folder.join("etcd"));
+    command.args(["--unsafe-no-fsync", "--quota-backend-bytes=6000000000", "--data-dir"]).arg(folder.join("etcd"));
     command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client, "--listen-peer-urls", &peer]);
     command
 }
@@ -48,7 +48,7 @@ fn apiserver(folder: &Path, host: &str) -> Command {
     fs::write(folder.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).unwrap();
     let mut command = tool("kube-apiserver");
     // Collecting garbage less often saves it a third of its CPU time.
-    command.env("GOGC", "400").current_dir(folder).args([
+    command.env("GOGC", "400").env("GOMEMLIMIT", "8GiB").current_dir(folder).args([
         &format!("--etcd-servers=http://{host}:23790"),
         &format!("--bind-address={host}"),
         &format!("--advertise-address={host}"),

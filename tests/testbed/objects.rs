@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 pub const GROUP_NAME: &str = "scheduling.k8s.io/group-name";
+pub const BULK: &str = "example.com/bulk";
 pub const TASK_SPEC: &str = "volcano.sh/task-spec";
 
 pub fn object(api_version: &str, kind: &str, name: &str) -> Value {
@@ -84,6 +85,11 @@ pub fn pod_of(job: &Value) -> Value {
     let mut pod = plain_pod().owned_by(job);
     pod["metadata"]["labels"] = job["spec"]["template"]["metadata"]["labels"].clone();
     pod
+}
+
+/// With nearly as many bytes of annotations as the API server takes.
+pub fn bulky(object: Value) -> Value {
+    object.annotation(BULK, &"x".repeat(250_000))
 }
 
 pub fn placed(pod: Value) -> Value {

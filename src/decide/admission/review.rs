@@ -103,17 +103,22 @@ impl Kind {
     }
 }
 
-/// The request, and the fields that every kind of object has, unless those have the wrong shape.
-pub fn parse(body: &[u8]) -> Result<(Request<'_>, Option<Incoming>), ParseError> {
+/// This leaves the objects unread, and so takes next to no memory.
+pub fn parse_request(body: &[u8]) -> Result<Request<'_>, ParseError> {
     let envelope: Envelope<'_> = serde_json::from_str(str::from_utf8(body)?)
         .map_err(|error| if error.is_data() { ParseError::WrongShape(error) } else { ParseError::NotJson(error) })?;
     if envelope.kind != "AdmissionReview" || envelope.api_version != API_VERSION {
         return Err(ParseError::WrongKind);
     }
-    let mut request = envelope.request.ok_or(ParseError::NoRequest)?;
+    let request = envelope.request.ok_or(ParseError::NoRequest)?;
     if request.uid.is_empty() {
         return Err(ParseError::NoUid);
     }
+    Ok(request)
+}
+
+/// Adds the fields that every kind of object has, unless those have the wrong shape.
+pub fn with_object(mut request: Request<'_>) -> (Request<'_>, Option<Incoming>) {
     // The request has no name for an object that is made with `generateName`.
     let object: Option<Incoming> = request.object.read();
     if let Some(metadata) = object.as_ref().and_then(|object| object.metadata.as_ref()) {
@@ -127,7 +132,7 @@ pub fn parse(body: &[u8]) -> Result<(Request<'_>, Option<Incoming>), ParseError>
     if request.namespace.is_empty() && !request.kind.is(&POLICIES) {
         request.namespace = "default".to_owned();
     }
-    Ok((request, object))
+    (request, object)
 }
 
 /// An answer. The default allows the object unchanged.

@@ -58,7 +58,7 @@ pub struct GroupFormat {
     pub evicts_short_gangs: bool,
     /// The annotation by which a cluster asks for a smaller gang.
     pub min_member_key: &'static str,
-    /// Whether a key of a pod template can bear on the group.
+    /// Whether a key of a pod or a pod template can bear on the group. The leader keeps no other.
     pub reads_key: fn(&str) -> bool,
     /// Whether a key of the chain is one of the group's settings, and so is not simply copied to the group.
     pub is_setting: fn(&str) -> bool,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Peer;
-use crate::model::{GangSize, GroupFields};
+use crate::model::{GangSize, GroupFields, fingerprint};
 
 /// How long a started gang's other pods wait as a whole, before each that fits may start.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -27,8 +27,8 @@ impl Progress {
 /// queue; asking again would never end.
 #[derive(Default)]
 pub struct Asked {
-    /// What was written and what was stored, if they differ.
-    pub write: Option<(GroupFields, GroupFields)>,
+    /// Fingerprints of what was written and of what was stored, if they differ.
+    pub write: Option<[u64; 2]>,
     pub queue: Option<String>,
 }
 
@@ -63,7 +63,7 @@ pub fn upkeep(stored: &GroupFields, wanted: &GroupFields, progress: Progress, as
     let settings = if follows_settings { wanted } else { stored };
     let target = GroupFields { size: wanted.size.clone(), queue: stored.queue.clone(), ..settings.clone() };
 
-    if target == *stored || asked.write.as_ref().is_some_and(|(written, kept)| *written == target && kept == stored) {
+    if target == *stored || asked.write == Some([&target, stored].map(fingerprint)) {
         Upkeep::Keep
     } else {
         Upkeep::Update(Box::new(target))
@@ -108,7 +108,7 @@ mod tests {
     fn what_the_api_server_does_not_keep_is_asked_for_once() {
         let mut wanted = group(3, "a", "low");
         wanted.size.sub_groups.push(SubGroup::default());
-        let asked = Asked { write: Some((wanted.clone(), group(3, "a", "low"))), queue: Some("b".into()) };
+        let asked = Asked { write: Some([&wanted, &group(3, "a", "low")].map(fingerprint)), queue: Some("b".into()) };
         assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, &Asked::default()), update(wanted.clone()));
         assert_eq!(upkeep(&group(3, "a", "low"), &wanted, WAITING, &asked), Upkeep::Keep);
         assert_eq!(upkeep(&group(9, "a", "low"), &wanted, WAITING, &asked), update(wanted));

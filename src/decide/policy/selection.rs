@@ -238,6 +238,11 @@ impl EnforcedPolicies {
         !self.queues.is_empty() || self.forced().is_some()
     }
 
+    /// Whether one of them wants the running pod kept up to date.
+    pub fn syncs(&self) -> bool {
+        self.applied.iter().any(|policy| policy.sync)
+    }
+
     pub fn forbids(&self, scheduler: Scheduler) -> bool {
         matches!(self.schedule_of(scheduler), Some((_, Schedule::Never)))
     }

@@ -141,7 +141,7 @@ fn no_group_is_made_while_a_policys_queue_is_undecided() {
 
     // As when the Namespace can't be read.
     context.namespace = None;
-    let (policies, _) = finish(admitter.inventory.policies.current(tokio::time::Instant::now()));
+    let (policies, _) = finish(admitter.inventory.policies.current(crate::sources::Search::patient("")));
     let selected = policies.select(PodFacts::of(&pod, &context));
     let membership = plan(&pod, &context, &selected.enforced).gang.membership;
     assert_eq!(membership, Membership::Wait("podgroup-uid-c".into()));

@@ -1,6 +1,5 @@
 //! Notices when something else keeps undoing what `sync` writes, so that the two don't fight at full speed.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
@@ -40,7 +39,5 @@ impl WriteConflicts {
 }
 
 fn fingerprint(drift: &Drift) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    drift.changes.iter().for_each(|change| (&change.key, &change.to).hash(&mut hasher));
-    hasher.finish()
+    crate::model::fingerprint(drift.changes.iter().map(|change| (&change.key, &change.to)).collect::<Vec<_>>())
 }

@@ -7,6 +7,7 @@ pub mod lease;
 pub mod pod_events;
 pub mod policy_status;
 pub mod sync;
+mod turns;
 mod work_queue;
 
 #[cfg(test)]

@@ -3,33 +3,44 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use tracing::warn;
+
+use super::work_queue::{Requeue, WorkQueue};
 
 use crate::admit::Admitter;
 use crate::decide::Installed;
 use crate::model::Pod;
-use crate::sources::{ApiServer, Events, GroupError, RayPods, Search, pod_groups::writer::report_failure};
+use crate::sources::{
+    ApiServer, Events, GroupError, RayPod, RayPods, Search, inventory::pod_traits::PodTraits,
+    pod_groups::writer::report_failure,
+};
 
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// Runs until dropped.
 pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
     let events = Events::new(api);
-    let mut changes = pods.changes();
+    let mut wake_ups = pods.changes().into_stream(LONGEST_SLEEP);
     let journals = pods.journals();
+    let mut queue = WorkQueue::new(|traits: &Arc<PodTraits>| &traits.namespace);
+    let mut running = FuturesUnordered::new();
     loop {
-        let news: Vec<_> = journals.iter().map(|journal| journal.take()).collect();
-        let added: Vec<Arc<Pod>> = match news.into_iter().collect::<Option<Vec<_>>>() {
-            Some(news) => {
-                news.into_iter().flatten().filter(|[old, _]| old.is_none()).filter_map(|[_, new]| new).collect()
+        tokio::select! {
+            _ = wake_ups.next() => {
+                let news: Vec<_> = journals.iter().map(|journal| journal.take()).collect();
+                let added: Vec<Arc<RayPod>> = match news.into_iter().collect::<Option<Vec<_>>>() {
+                    Some(news) => news.into_iter().flatten().filter_map(|[old, new]| new.filter(|_| old.is_none())).collect(),
+                    None => pods.snapshot().unwrap_or_default(),
+                };
+                added.iter().for_each(|pod| queue.add(Arc::clone(&pod.traits)));
             }
-            None => pods.snapshot().unwrap_or_default(),
-        };
-        for pod in added {
-            tokio::task::consume_budget().await;
-            report(admitter, &events, &pod).await;
+            traits = queue.next() => running.push(async {
+                report(admitter, &events, &traits.pod()).await;
+                traits
+            }),
+            Some(traits) = running.next() => queue.finish(traits, Requeue::Never),
         }
-        changes.next(LONGEST_SLEEP).await;
     }
 }
 
@@ -53,7 +64,12 @@ async fn report(admitter: &Admitter, events: &Events, pod: &Pod) {
     }
     for (reason, message) in findings {
         if events.warning(namespace, chain, reason, message.clone()) {
-            warn!(namespace, pod = &*pod.metadata.name, cause = message, "the gang lacks a setting");
+            warn!(
+                namespace,
+                parent = chain.first().map(ToString::to_string),
+                cause = message,
+                "the gang lacks a setting"
+            );
         }
     }
 }

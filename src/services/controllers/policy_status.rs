@@ -12,6 +12,7 @@ use crate::model::{POLICIES, PolicyMode};
 use crate::sources::{ApiServer, Events, Store, StoredPolicy, kube::access};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
+const IDLE_RECHECK_AFTER: Duration = Duration::from_secs(60);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
 pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool, records_creator: bool) {
@@ -50,7 +51,7 @@ pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool,
                 (Ok(()), None) => {}
             }
         }
-        changes.next(RECHECK_AFTER).await;
+        changes.next(if api.activity.is_idle() { IDLE_RECHECK_AFTER } else { RECHECK_AFTER }).await;
     }
 }
 

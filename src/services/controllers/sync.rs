@@ -1,22 +1,30 @@
 //! Keeps running pods up to date, where a policy says `sync: true`.
+//!
+//! The leader has only a fingerprint of a pod's keys. So it reads a pod when its keys or their sources are new, and
+//! remembers the cases that need no write. Pods with the same keys and sources are one case.
 
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::conflicts::{CONFLICT_PAUSE, WriteConflicts};
+use super::work_queue::{Requeue, WorkQueue};
 use crate::admit::{Admitter, Comparison, Purpose};
-use crate::model::{Parent, Pod, PolicyMode, Selector};
+use crate::model::{Object, PODS, Parent, Pod, PolicyMode, fingerprint};
+use crate::sources::inventory::ray_pods::{keys_of, read_pod};
 use crate::sources::kube::{access, registration};
-use crate::sources::{ApiServer, Events, METRICS, RayPods, Search, Throttle};
+use crate::sources::{ApiError, ApiServer, Events, FairThrottle, METRICS, Query, RayPod, RayPods, Search, Throttle};
 
 /// Evenly spread, since a burst of writes delays the pods that are being created meanwhile.
 const WRITES_PER_SECOND: u32 = 30;
-const CONCURRENCY: usize = 8;
+const READS_PER_SECOND: u32 = 100;
+/// In one namespace.
+const CONCURRENCY: usize = 4;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 pub struct SyncController<'a> {
@@ -25,51 +33,73 @@ pub struct SyncController<'a> {
     /// The name of our webhook configuration, if the server was told it.
     configuration: Option<&'a str>,
     events: Events,
-    throttle: Throttle,
+    reads: FairThrottle,
+    writes: FairThrottle,
 }
 
-struct Stale {
-    pod: Arc<Pod>,
-    chain: Vec<Arc<Parent>>,
-    loses_keys: bool,
+/// What is carried from one pass over a namespace to the next.
+#[derive(Default)]
+struct NamespaceState {
+    /// The cases that need no write.
+    settled: HashSet<u64>,
+    /// By the fingerprint of a pod's name and case: when it was last tried in vain.
+    failed: HashMap<u64, Instant>,
+    conflicts: WriteConflicts,
+}
+
+/// One pass over a namespace.
+struct Pass<'a> {
+    namespace: &'a str,
+    /// Of the policies, when the pass began.
+    version: Option<u64>,
+    state: Mutex<NamespaceState>,
+    are_policies_current: OnceCell<bool>,
+    /// The sources that have been read live.
+    refreshed: tokio::sync::Mutex<HashSet<String>>,
+}
+
+impl Pass<'_> {
+    fn case(&self, pod: &RayPod, sources: u64) -> u64 {
+        fingerprint((pod.keys, sources, self.version))
+    }
 }
 
 impl<'a> SyncController<'a> {
     pub fn new(admitter: &'a Admitter, api: &'a ApiServer, configuration: Option<&'a str>) -> Self {
-        Self { admitter, api, configuration, events: Events::new(api), throttle: Throttle::steady(WRITES_PER_SECOND) }
+        let [reads, writes] = [READS_PER_SECOND, WRITES_PER_SECOND].map(Throttle::steady).map(FairThrottle::new);
+        Self { admitter, api, configuration, events: Events::new(api), reads, writes }
     }
 
     /// Runs until dropped.
     pub async fn run(&self, pods: &RayPods) {
-        let mut changes = pods.changes().and(self.admitter.inventory.changes());
-        // By uid and resourceVersion: our watch may still show a pod as it was before our write.
-        let mut tried: HashMap<(String, String), Instant> = HashMap::new();
-        let version = |pod: &Pod| (pod.metadata.uid.clone(), pod.metadata.resource_version.clone());
-        let conflicts = Mutex::new(WriteConflicts::default());
+        let mut wake_ups = pods.changes().and(self.admitter.inventory.changes()).into_stream(RETRY_AFTER);
+        let mut queue = WorkQueue::new(String::as_str);
+        let mut running = FuturesUnordered::new();
+        let mut waiting: HashMap<String, Vec<Arc<RayPod>>> = HashMap::new();
+        let mut states: HashMap<String, NamespaceState> = HashMap::new();
         loop {
-            conflicts.lock().forget_old();
-            tried.retain(|_, at| at.elapsed() < RETRY_AFTER);
-            let started = Instant::now();
-            let mut stale = if self.is_wanted() {
-                self.find_stale(pods.snapshot().unwrap_or_default(), &conflicts).await
-            } else {
-                Vec::new()
-            };
-            // However many pods there are, looking at them takes at most a fifth of one core.
-            let rest = started.elapsed() * 4;
-            stale.retain(|Stale { pod, .. }| !tried.contains_key(&version(pod)));
-            if !stale.is_empty()
-                && access::may_patch_pods(self.api).await
-                && let Ok(scope) = registration::own_scope(self.api, self.configuration).await
-            {
-                let confirmed = self.confirm(&stale).await;
-                let fixes: Vec<_> =
-                    confirmed.into_iter().map(|stale| self.fix(stale, scope.as_ref(), &conflicts)).collect();
-                futures::stream::iter(fixes).buffer_unordered(CONCURRENCY).collect::<()>().await;
+            tokio::select! {
+                _ = wake_ups.next() => {
+                    waiting.clear();
+                    let Some(pods) = (if self.is_wanted() { pods.snapshot() } else { None }) else { continue };
+                    pods.into_iter().for_each(|pod| waiting.entry(pod.traits.namespace.clone()).or_default().push(pod));
+                    states.retain(|namespace, _| waiting.contains_key(namespace));
+                    waiting.keys().for_each(|namespace| queue.add(namespace.clone()));
+                }
+                namespace = queue.next() => {
+                    let (pods, mut state) = (waiting.remove(&namespace), states.remove(&namespace).unwrap_or_default());
+                    running.push(async move {
+                        if let Some(pods) = pods {
+                            state = self.sync_namespace(&namespace, &pods, state).await;
+                        }
+                        (namespace, state)
+                    });
+                }
+                Some((namespace, state)) = running.next() => {
+                    states.insert(namespace.clone(), state);
+                    queue.finish(namespace, Requeue::Never);
+                }
             }
-            tried.extend(stale.iter().map(|Stale { pod, .. }| (version(pod), Instant::now())));
-            sleep(rest).await;
-            changes.next(RETRY_AFTER).await;
         }
     }
 
@@ -78,76 +108,151 @@ impl<'a> SyncController<'a> {
         stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
-    async fn find_stale(&self, pods: Vec<Arc<Pod>>, conflicts: &Mutex<WriteConflicts>) -> Vec<Stale> {
-        let mut stale = Vec::new();
+    async fn sync_namespace(&self, namespace: &str, pods: &[Arc<RayPod>], state: NamespaceState) -> NamespaceState {
+        let pass = Pass {
+            namespace,
+            version: self.admitter.inventory.policies.stored.version(),
+            state: Mutex::new(state),
+            are_policies_current: OnceCell::new(),
+            refreshed: tokio::sync::Mutex::default(),
+        };
+        let started = Instant::now();
+        let open = self.open_cases(&pass, pods).await;
+        // However many pods there are, looking at them takes at most a fifth of the time.
+        let rest = started.elapsed() * 4;
+        if !open.is_empty() {
+            let may_write = self.may_write_in(namespace).await;
+            let tries: Vec<_> = open.into_iter().map(|(pod, case)| self.try_pod(&pass, pod, case, may_write)).collect();
+            futures::stream::iter(tries).buffer_unordered(CONCURRENCY).collect::<()>().await;
+        }
+        sleep(rest).await;
+        pass.state.into_inner()
+    }
+
+    /// The pods that may need a write, each with its case.
+    async fn open_cases<'p>(&self, pass: &Pass<'_>, pods: &'p [Arc<RayPod>]) -> Vec<(&'p RayPod, u64)> {
+        let mut sources_by_traits: HashMap<usize, Option<u64>> = HashMap::new();
+        let mut cases = Vec::new();
         for pod in pods {
             tokio::task::consume_budget().await;
-            if let Some(Comparison { chain, drift, .. }) =
-                self.compare(&pod, Search::in_memory(&pod.metadata.namespace)).await
-                && !conflicts.lock().is_paused(&pod.metadata.uid, &drift)
-            {
-                stale.push(Stale { pod, chain, loses_keys: drift.takes_away() });
-            }
+            let traits = Arc::as_ptr(&pod.traits).addr();
+            let sources = match sources_by_traits.get(&traits) {
+                Some(known) => *known,
+                None => self.synced_sources(&pod.traits.pod()).await,
+            };
+            sources_by_traits.insert(traits, sources);
+            cases.extend(sources.map(|sources| (&**pod, pass.case(pod, sources))));
         }
-        stale
+        let NamespaceState { settled, failed, conflicts } = &mut *pass.state.lock();
+        conflicts.forget_old();
+        failed.retain(|_, time| time.elapsed() < RETRY_AFTER);
+        *settled = cases.iter().map(|(_, case)| *case).filter(|case| settled.contains(case)).collect();
+        cases.retain(|(pod, case)| !settled.contains(case) && !failed.contains_key(&fingerprint((&pod.name, case))));
+        cases
+    }
+
+    /// `None` unless a policy wants this pod kept up to date.
+    async fn synced_sources(&self, pod: &Pod) -> Option<u64> {
+        let search = Search::in_memory(&pod.metadata.namespace);
+        let (context, policies) = self.admitter.inventory.context(pod, None, search).await?;
+        (context.obstacles.is_empty() && policies.enforced.syncs()).then(|| context.sources())
+    }
+
+    async fn may_write_in(&self, namespace: &str) -> bool {
+        let Ok(scope) = registration::own_scope(self.api, self.configuration).await else { return false };
+        let is_in_scope = self.admitter.inventory.is_in_scope(scope.as_ref(), Search::patient(namespace)).await;
+        is_in_scope == Some(true) && access::may_patch_pods(self.api).await
+    }
+
+    async fn try_pod(&self, pass: &Pass<'_>, pod: &RayPod, case: u64, may_write: bool) {
+        if !may_write || !self.sync_pod(pass, pod, case).await {
+            pass.state.lock().failed.insert(fingerprint((&pod.name, case)), Instant::now());
+        }
+    }
+
+    /// False if the pod must be tried again later.
+    async fn sync_pod(&self, pass: &Pass<'_>, known: &RayPod, case: u64) -> bool {
+        if pass.state.lock().settled.contains(&case) {
+            return true;
+        }
+        // The server's account may list pods, and not get them.
+        let query = Query::one(&PODS, pass.namespace, &known.name);
+        let stored = match self.reads.paced(pass.namespace, self.api.list_all::<Object>(&query)).await {
+            Ok(mut found) => found.pop(),
+            Err(error) => {
+                METRICS.synced_pods.count("error");
+                warn!(namespace = pass.namespace, pod = &*known.name, %error, "cannot read the pod to sync it");
+                return false;
+            }
+        };
+        // The watch will bring a pod that has changed since, or its deletion.
+        let Some(pod) = stored.map(read_pod).filter(|pod| keys_of(&pod.metadata) == known.keys) else { return true };
+        let Some(first) = self.compare(&pod).await else { return false };
+        if !needs_write(&first) {
+            pass.state.lock().settled.insert(pass.case(known, first.sources));
+            return true;
+        }
+        let loses_keys = first.drift.takes_away();
+        let is_paused = pass.state.lock().conflicts.is_paused(&pod.metadata.uid, &first.drift);
+        if is_paused || (loses_keys && !self.confirm(pass, &first.chain).await) {
+            return false;
+        }
+        let write = async {
+            // The sources may have changed while the pod waited for its turn.
+            match self.compare(&pod).await {
+                Some(now) if needs_write(&now) && (loses_keys || !now.drift.takes_away()) => {
+                    self.write(pass, &pod, &now).await
+                }
+                _ => Ok(()),
+            }
+        };
+        self.writes.paced(pass.namespace, write).await.is_ok()
+    }
+
+    /// With live reads: an owner that memory lacks may only be late, and its keys must stay.
+    async fn compare(&self, pod: &Pod) -> Option<Comparison> {
+        self.admitter.compare(pod, Purpose::Sync, Search::patient(&pod.metadata.namespace)).await?.ok()
     }
 
     /// A pod may be newer than our caches, so none loses a key until its sources have been read live.
-    async fn confirm<'s>(&self, stale: &'s [Stale]) -> Vec<&'s Stale> {
+    async fn confirm(&self, pass: &Pass<'_>, chain: &[Arc<Parent>]) -> bool {
         let inventory = &self.admitter.inventory;
-        let mut may_remove = stale.iter().any(|stale| stale.loses_keys) && inventory.policies.are_current().await;
-        let mut read = HashSet::new();
-        let mut confirmed = Vec::new();
-        for stale in stale {
-            if stale.loses_keys && may_remove {
-                may_remove = inventory.refresh(&stale.pod.metadata.namespace, &stale.chain, &mut read).await.is_ok();
-            }
-            confirmed.extend((!stale.loses_keys || may_remove).then_some(stale));
-        }
-        confirmed
+        *pass.are_policies_current.get_or_init(|| inventory.policies.are_current()).await
+            && inventory.refresh(pass.namespace, chain, &mut *pass.refreshed.lock().await).await.is_ok()
     }
 
-    async fn compare(&self, pod: &Pod, search: Search<'_>) -> Option<Comparison> {
-        let comparison = self.admitter.compare(pod, Purpose::Sync, search).await?.ok()?;
-        (comparison.syncs && comparison.drift.needs_patch()).then_some(comparison)
-    }
-
-    async fn fix(&self, stale: &Stale, scope: Option<&Selector>, conflicts: &Mutex<WriteConflicts>) {
-        let Stale { pod, chain, loses_keys } = stale;
-        let namespace = &*pod.metadata.namespace;
-        let name = &*pod.metadata.name;
-        if self.admitter.inventory.is_in_scope(scope, Search::patient(namespace)).await != Some(true) {
-            return;
-        }
-        self.throttle.turn().await;
-        // Again, now with live reads: an owner that memory lacks may only be late, and its keys must stay.
-        let comparison = self.compare(pod, Search::patient(namespace)).await;
-        let Some(Comparison { drift, .. }) = comparison.filter(|now| *loses_keys || !now.drift.takes_away()) else {
-            return;
-        };
+    async fn write(&self, pass: &Pass<'_>, pod: &Pod, comparison: &Comparison) -> Result<(), ApiError> {
+        let Comparison { chain, drift, .. } = comparison;
+        let (namespace, name) = (pass.namespace, &*pod.metadata.name);
         match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {
-            Ok(()) => {
-                METRICS.synced_pods.count("patched");
-                info!(namespace, pod = name, keys = drift.changes.len(), "synced");
-                if conflicts.lock().note_write(&pod.metadata.uid, &drift) {
-                    METRICS.synced_pods.count("contested");
-                    let keys: Vec<&str> = drift.changes.iter().map(|change| change.key.as_str()).collect();
-                    let message = format!(
-                        "Something else keeps changing {} on its pods; sync waits {} s before it writes again",
-                        keys.join(", "),
-                        CONFLICT_PAUSE.as_secs()
-                    );
-                    if self.events.warning(namespace, chain, "SyncContested", message.clone()) {
-                        warn!(namespace, pod = name, cause = message, "sync backs off");
-                    }
-                }
+            Ok(()) => METRICS.synced_pods.count("patched"),
+            Err(error) if error.has_code(409) || error.has_code(404) => {
+                METRICS.synced_pods.count("conflict");
+                return Ok(());
             }
-            // The watch will bring the newer pod, or its deletion.
-            Err(error) if error.has_code(409) || error.has_code(404) => METRICS.synced_pods.count("conflict"),
             Err(error) => {
                 METRICS.synced_pods.count("error");
                 warn!(namespace, pod = name, %error, "cannot sync the pod");
+                return Err(error);
             }
         }
+        info!(namespace, pod = name, keys = drift.changes.len(), "synced");
+        if pass.state.lock().conflicts.note_write(&pod.metadata.uid, drift) {
+            METRICS.synced_pods.count("contested");
+            let keys: Vec<&str> = drift.changes.iter().map(|change| change.key.as_str()).collect();
+            let message = format!(
+                "Something else keeps changing {} on its pods; sync waits {} s before it writes again",
+                keys.join(", "),
+                CONFLICT_PAUSE.as_secs()
+            );
+            if self.events.warning(namespace, chain, "SyncContested", message.clone()) {
+                warn!(namespace, pod = name, cause = message, "sync backs off");
+            }
+        }
+        Ok(())
     }
+}
+
+fn needs_write(comparison: &Comparison) -> bool {
+    comparison.syncs && comparison.drift.needs_patch()
 }

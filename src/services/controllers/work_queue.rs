@@ -1,14 +1,15 @@
-//! Hands out keys to reconcile, on kube's scheduler: each key to one worker at a time, and a key that failed after a
-//! pause. kube's `Controller` would do this too, but only for the objects of its own watcher.
+//! Hands out keys to reconcile, on kube's scheduler: the namespaces in turn, each key to one worker at a time, and a
+//! key that failed after a pause. kube's `Controller` has no turns, and serves only the objects of its own watcher.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::{hash::Hash, pin::Pin, time::Duration};
 
-use futures::StreamExt;
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use futures::{FutureExt, StreamExt};
 use kube::runtime::scheduler::{ScheduleRequest, Scheduler, scheduler};
 use tokio::time::{Instant, sleep_until};
 
+use super::turns::Turns;
 use crate::sources::Backoff;
 
 const CONCURRENCY: usize = 8;
@@ -30,9 +31,10 @@ pub enum Requeue {
 pub struct WorkQueue<K> {
     namespace_of: fn(&K) -> &str,
     requests: UnboundedSender<ScheduleRequest<K>>,
-    due: Pin<Box<Scheduler<K, UnboundedReceiver<ScheduleRequest<K>>>>>,
+    timers: Pin<Box<Scheduler<K, UnboundedReceiver<ScheduleRequest<K>>>>>,
+    due: Turns<K>,
     /// These get every eighth turn, and half of the workers while no other key is due.
-    backlog: BTreeSet<K>,
+    backlog: Turns<K>,
     turns: usize,
     /// These join the backlog at `next_resync`.
     resting: HashSet<K>,
@@ -42,14 +44,15 @@ pub struct WorkQueue<K> {
     failing: HashMap<K, (Backoff, Instant)>,
 }
 
-impl<K: Clone + Hash + Ord> WorkQueue<K> {
+impl<K: Clone + Hash + Eq> WorkQueue<K> {
     pub fn new(namespace_of: fn(&K) -> &str) -> Self {
         let (requests, receiver) = mpsc::unbounded();
         Self {
             namespace_of,
             requests,
-            due: Box::pin(scheduler(receiver)),
-            backlog: BTreeSet::new(),
+            timers: Box::pin(scheduler(receiver)),
+            due: Turns::new(namespace_of),
+            backlog: Turns::new(namespace_of),
             turns: 0,
             resting: HashSet::new(),
             next_resync: Instant::now() + RESYNC,
@@ -59,7 +62,15 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
     }
 
     pub fn add(&mut self, key: K) {
-        self.add_at(key, Instant::now());
+        if self.is_paused(&key) {
+            self.add_at(key, Instant::now());
+        } else {
+            self.due.push(key);
+        }
+    }
+
+    fn is_paused(&self, key: &K) -> bool {
+        self.failing.get(key).is_some_and(|(_, end)| *end > Instant::now())
     }
 
     /// For a key that can wait for those with news.
@@ -67,34 +78,27 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
         if self.running.contains(&key) || self.failing.contains_key(&key) {
             self.add(key);
         } else {
-            self.backlog.insert(key);
+            self.backlog.push(key);
         }
     }
 
     /// The caller must give the key back to `finish`. No key is lost if this future is dropped.
     pub async fn next(&mut self) -> K {
+        // Keys that need no call must not keep the caller from its other work.
+        tokio::task::yield_now().await;
         loop {
-            let Self { due, backlog, running, namespace_of, .. } = self;
-            let has_room = running.len() < CONCURRENCY;
-            let is_backlogs_turn = has_room && self.turns.is_multiple_of(CONCURRENCY);
-            let is_idle = running.len() < CONCURRENCY / 2;
-            let has_share = |key: &K| {
-                running.iter().filter(|other| namespace_of(other) == namespace_of(key)).count() < NAMESPACE_CONCURRENCY
-            };
-            let mut due = due.as_mut().hold_unless(|key| has_room && !running.contains(key) && has_share(key));
-            let key = tokio::select! {
-                biased;
-                Some(key) = async { backlog.first().cloned() }, if is_backlogs_turn => key,
-                Some(key) = due.next() => key,
-                Some(key) = async { tokio::task::yield_now().await; backlog.first().cloned() }, if is_idle => key,
-                () = sleep_until(self.next_resync) => {
-                    self.next_resync = Instant::now() + RESYNC;
-                    backlog.extend(self.resting.drain());
-                    continue;
+            while let Some(Some(key)) = self.timers.next().now_or_never() {
+                self.due.push(key);
+            }
+            let Some(key) = self.pick() else {
+                tokio::select! {
+                    Some(key) = self.timers.next() => self.due.push(key),
+                    () = sleep_until(self.next_resync) => {}
                 }
+                continue;
             };
             // It was added while it ran, before it failed.
-            if self.failing.get(&key).is_some_and(|(_, end)| *end > Instant::now()) {
+            if self.is_paused(&key) {
                 self.add(key);
                 continue;
             }
@@ -104,6 +108,30 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
             self.running.insert(key.clone());
             return key;
         }
+    }
+
+    fn pick(&mut self) -> Option<K> {
+        if self.next_resync <= Instant::now() {
+            self.next_resync = Instant::now() + RESYNC;
+            self.resting.drain().for_each(|key| self.backlog.push(key));
+        }
+        let Self { due, backlog, running, namespace_of, .. } = self;
+        if running.len() >= CONCURRENCY {
+            return None;
+        }
+        let workers_of = |namespace: &str| running.iter().filter(|key| namespace_of(key) == namespace).count();
+        let has_share = |namespace: &str| workers_of(namespace) < NAMESPACE_CONCURRENCY;
+        let is_free = |key: &K| !running.contains(key);
+        if self.turns.is_multiple_of(CONCURRENCY)
+            && let Some(key) = backlog.pop(has_share, is_free)
+        {
+            return Some(key);
+        }
+        // A namespace that has no worker gets one for its backlog, however busy another one is.
+        let may_idle = |namespace: &str| {
+            running.len() < CONCURRENCY / 2 || (running.len() <= NAMESPACE_CONCURRENCY && workers_of(namespace) == 0)
+        };
+        due.pop(has_share, is_free).or_else(|| backlog.pop(may_idle, is_free))
     }
 
     pub fn finish(&mut self, key: K, requeue: Requeue) {

@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::{debug, warn};
 
-use self::connections::{Connections, Slot};
+use self::connections::{Connections, IsTrusted, Slot};
 use crate::sources::METRICS;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,6 +31,8 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// 90 s and doesn't retry a POST, so it must be the one that closes first.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const READ_BUFFER_LIMIT: usize = 32 * 1024;
+/// The kernel would hold megabytes for each caller that doesn't read, and count them as our memory.
+const SEND_BUFFER_LIMIT: usize = 64 * 1024;
 
 /// The two steps of stopping.
 #[derive(Clone, Default)]
@@ -56,6 +58,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
         socket.set_only_v6(false)?;
     }
     socket.set_reuse_address(true)?;
+    socket.set_send_buffer_size(SEND_BUFFER_LIMIT)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(1024)?;
@@ -67,19 +70,20 @@ pub struct Server {
     pub router: Router,
     pub tls: Option<TlsAcceptor>,
     pub connection_limit: usize,
+    pub is_trusted: IsTrusted,
     pub shutdown: Shutdown,
 }
 
 impl Server {
     /// Returns once drained.
     pub async fn run(self, listener: TcpListener) {
-        let connections = Arc::new(Connections::new(self.connection_limit));
+        let connections = Arc::new(Connections::new(self.connection_limit, Arc::clone(&self.is_trusted)));
         let tasks = TaskTracker::new();
         while let Some(accepted) = self.shutdown.draining.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
                     let server = self.clone();
-                    let slot = connections.admit();
+                    let slot = connections.admit(peer.ip().to_canonical());
                     tasks.spawn(async move { slot.until_evicted(server.handshake(stream, peer, &slot)).await });
                 }
                 // Most likely out of file descriptors.

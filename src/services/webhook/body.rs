@@ -1,4 +1,5 @@
-//! Reads request bodies within bounds on size, time and total memory.
+//! Holds request bodies and replies within bounds on size, time and memory. A large body counts against its sender while
+//! it arrives, and against its namespace from then on.
 
 use std::time::Duration;
 
@@ -8,23 +9,24 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use serde_json::json;
 use tokio::time::timeout;
 use tracing::warn;
 
 use crate::decide::ParseError;
 use crate::sources::METRICS;
+use crate::sources::kube::memory::{MIB, Pool, REQUEST_MEMORY, Share};
+use crate::sources::kube::shares::report_limited;
 
-const KIB: usize = 1024;
-const MIB: usize = 1024 * KIB;
 /// An ordinary review. The connection limit bounds these, so they never wait.
-const SMALL: usize = 64 * KIB;
-const MEDIUM: usize = MIB;
+const SMALL: usize = 64 * 1024;
 /// An UPDATE carries two objects of up to 3 MiB.
 const LIMIT: usize = 8 * MIB;
 /// What reading one JSON map or key may cost in memory, at worst.
 const TOKEN_COST: usize = 128;
 const PARSED_LIMIT: usize = 32 * MIB;
+/// For what large bodies are parsed into, which can be many times their size.
+static PARSED_MEMORY: Pool = Pool::new(PARSED_LIMIT + PARSED_LIMIT / 2);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const ROOM_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -36,6 +38,8 @@ pub enum Rejection {
     TooLarge,
     #[error("too many large bodies are being read; try again")]
     NoRoom,
+    #[error("the namespace {0} is over its share of raystamp's memory for large objects; try again")]
+    OverShare(String),
     #[error("the body did not arrive within 10 s")]
     Timeout,
     #[error("the body was cut short")]
@@ -57,6 +61,7 @@ impl IntoResponse for Rejection {
             Self::ContentType => (StatusCode::UNSUPPORTED_MEDIA_TYPE, "content_type"),
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::NoRoom => (StatusCode::TOO_MANY_REQUESTS, "no_room"),
+            Self::OverShare(_) => (StatusCode::TOO_MANY_REQUESTS, "over_share"),
             Self::Timeout => (StatusCode::REQUEST_TIMEOUT, "body_timeout"),
             Self::Tenant(_) => (StatusCode::FORBIDDEN, "tenant"),
             Self::UnknownCaller(_) => (StatusCode::SERVICE_UNAVAILABLE, "unknown_caller"),
@@ -64,6 +69,11 @@ impl IntoResponse for Rejection {
         };
         METRICS.rejected_requests.count(reason);
         warn!(cause = %self, "request rejected");
+        if matches!(self, Self::OverShare(_)) {
+            // The API server passes on the words of a Status, and no others.
+            let body = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": status.as_u16(), "message": self.to_string()});
+            return (status, [(CONTENT_TYPE, "application/json")], body.to_string()).into_response();
+        }
         let mut response = (status, format!("{self}\n")).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {
             // With this header the API server tries again.
@@ -73,81 +83,74 @@ impl IntoResponse for Rejection {
     }
 }
 
-/// Two pools, so that a few huge uploads can't starve pods that merely have large annotations.
-pub struct Bodies {
-    medium: Semaphore,
-    large: Semaphore,
-    /// For what those bodies are parsed into, which can be many times their size.
-    parsed: Semaphore,
+pub fn may_be_large(request: &Request) -> bool {
+    request.body().size_hint().upper().is_none_or(|size| size > SMALL as u64)
 }
 
-impl Default for Bodies {
-    fn default() -> Self {
-        Self { medium: Semaphore::new(16 * MIB), large: Semaphore::new(32 * MIB), parsed: Semaphore::new(PARSED_LIMIT) }
+/// It holds memory for the bytes that have arrived, whatever length was announced.
+pub async fn read(request: Request, sender: &str) -> Result<Vec<u8>, Rejection> {
+    let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+    if !media_type.trim().eq_ignore_ascii_case("application/json") {
+        return Err(Rejection::ContentType);
     }
+    timeout(READ_TIMEOUT, collect(request.into_body(), sender)).await.map_err(|_| Rejection::Timeout)?
 }
 
-/// A body, and its share of a pool.
-pub struct Held<'a> {
-    pub bytes: Bytes,
-    _shares: [Option<SemaphorePermit<'a>>; 2],
+async fn collect(mut body: Body, sender: &str) -> Result<Vec<u8>, Rejection> {
+    if body.size_hint().lower() > LIMIT as u64 {
+        return Err(Rejection::TooLarge);
+    }
+    let mut share = REQUEST_MEMORY.share_of(("arriving from", sender));
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(|_| Rejection::Incomplete)?.into_data().unwrap_or_default();
+        let size = bytes.len() + data.len();
+        if size > LIMIT {
+            return Err(Rejection::TooLarge);
+        }
+        if size > SMALL {
+            timeout(ROOM_TIMEOUT, share.grow_to(size)).await.map_err(|_| Rejection::NoRoom)?;
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes)
 }
 
-impl Bodies {
-    pub async fn read(&self, request: Request) -> Result<Held<'_>, Rejection> {
-        let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
-        if !media_type.trim().eq_ignore_ascii_case("application/json") {
-            return Err(Rejection::ContentType);
-        }
-        let collected = timeout(READ_TIMEOUT, self.collect(request.into_body())).await;
-        let (bytes, share) = collected.map_err(|_| Rejection::Timeout)??;
-        let parsed = self.reserve_parsed(&bytes).await;
-        Ok(Held { bytes, _shares: [share, parsed] })
+fn take(namespace: &str, size: usize) -> Result<Option<Share>, Rejection> {
+    if size <= SMALL {
+        return Ok(None);
     }
+    REQUEST_MEMORY.take(namespace, size).map(Some).ok_or_else(|| {
+        report_limited(namespace, "requests");
+        Rejection::OverShare(namespace.to_owned())
+    })
+}
 
-    async fn collect(&self, mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Rejection> {
-        let mut room = body.size_hint().exact().map_or(SMALL, |size| size.try_into().unwrap_or(usize::MAX));
-        let mut share = self.reserve(room).await?;
-        let mut bytes = Vec::new();
-        while let Some(frame) = body.frame().await {
-            let data = frame.map_err(|_| Rejection::Incomplete)?.into_data().unwrap_or_default();
-            let size = bytes.len() + data.len();
-            // Only a chunked body can outgrow its room.
-            if size > room {
-                room = [MEDIUM, LIMIT].into_iter().find(|step| *step >= size).ok_or(Rejection::TooLarge)?;
-                share = self.reserve(room).await?;
-            }
-            bytes.reserve_exact(room - bytes.len());
-            bytes.extend_from_slice(&data);
-        }
-        Ok((bytes.into(), share))
-    }
+/// Room for a body, and for what it is parsed into. A large one waits for the second behind its own namespace's.
+pub async fn hold(body: &[u8], namespace: &str) -> Result<Option<[Share; 2]>, Rejection> {
+    let Some(share) = take(namespace, body.len())? else { return Ok(None) };
+    let tokens = body.windows(2).filter(|pair| matches!(*pair, b"{\"" | b"{}" | b"\":")).count();
+    let mut parsed = PARSED_MEMORY.share_of(namespace);
+    parsed.grow_to((body.len() + tokens * TOKEN_COST).min(PARSED_LIMIT)).await;
+    Ok(Some([share, parsed]))
+}
 
-    /// This waits its turn, since a refusal under load would let `failurePolicy` decide.
-    async fn reserve_parsed(&self, body: &[u8]) -> Option<SemaphorePermit<'_>> {
-        let tokens = Some(body)
-            .filter(|body| body.len() > SMALL)?
-            .windows(2)
-            .filter(|pair| matches!(*pair, b"{\"" | b"{}" | b"\":"))
-            .count();
-        self.parsed.acquire_many(u32::try_from((tokens * TOKEN_COST).min(PARSED_LIMIT)).ok()?).await.ok()
-    }
-
-    async fn reserve(&self, size: usize) -> Result<Option<SemaphorePermit<'_>>, Rejection> {
-        if size <= SMALL {
-            return Ok(None);
-        }
-        let permits = u32::try_from(size).ok().filter(|_| size <= LIMIT).ok_or(Rejection::TooLarge)?;
-        let pool = if size <= MEDIUM { &self.medium } else { &self.large };
-        match timeout(ROOM_TIMEOUT, pool.acquire_many(permits)).await {
-            Ok(Ok(share)) => Ok(Some(share)),
-            _ => Err(Rejection::NoRoom),
+/// A large reply holds its room until it has been sent, since a caller may never read it.
+pub fn hold_reply(json: Vec<u8>, namespace: &str) -> Result<Bytes, Rejection> {
+    struct Held(Vec<u8>, #[expect(dead_code, reason = "it is only dropped")] Share);
+    impl AsRef<[u8]> for Held {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
         }
     }
+    Ok(match take(namespace, json.len())? {
+        Some(share) => Bytes::from_owner(Held(json, share)),
+        None => json.into(),
+    })
 }
 
 /// Parsing a large body takes long enough to hold up the other requests of its thread, so those move to another.
 pub fn parse_aside<T>(size: usize, parse: impl FnOnce() -> T) -> T {
-    if size > MEDIUM { tokio::task::block_in_place(parse) } else { parse() }
+    if size > MIB { tokio::task::block_in_place(parse) } else { parse() }
 }

@@ -45,11 +45,22 @@ impl Callers {
 
     /// From memory alone.
     pub fn is_trusted_now(&self, peer: &Peer) -> bool {
+        self.trusted_since(peer.address).is_some_and(|time| time.elapsed() < FRESH_FOR)
+    }
+
+    /// When the address was last found to be trusted. That is enough to decide whose memory and connections it uses.
+    pub fn trusted_since(&self, address: IpAddr) -> Option<Instant> {
         // Only our own pod can send from these.
-        if peer.address == Ipv4Addr::LOCALHOST || peer.address == Ipv6Addr::LOCALHOST {
-            return true;
+        if address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST {
+            return Some(Instant::now());
         }
-        self.known.lock().get(&peer.address).is_some_and(|(holder, at)| holder.is_trusted() && at.elapsed() < FRESH_FOR)
+        self.known.lock().get(&address).filter(|(holder, _)| holder.is_trusted()).map(|(_, time)| *time)
+    }
+
+    /// Whether its large bodies are the API server's. Those of all other callers have one share together.
+    pub async fn may_send_much(self: &Arc<Self>, peer: &Peer) -> bool {
+        self.trusted_since(peer.address).is_some()
+            || self.identify(peer, Instant::now() + RECHECK_TIME).await.is_trusted()
     }
 
     pub async fn identify(self: &Arc<Self>, peer: &Peer, deadline: Instant) -> Holder {

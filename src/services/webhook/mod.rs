@@ -21,13 +21,13 @@ use k8s_openapi::jiff::SignedDuration;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use self::body::{Bodies, Rejection};
+use self::body::Rejection;
 use self::callers::Callers;
 use super::listener::Peer;
 use crate::admit::Admitter;
 use crate::decide::{Reply, admission::review};
 use crate::model::{Incoming, JOBS, Metadata, Mode, PODS, POLICIES};
-use crate::sources::{Holder, METRICS, Right, Search};
+use crate::sources::{Holder, METRICS, Right, Search, kube::shares::STRANGERS};
 
 pub struct Webhook {
     pub admitter: Arc<Admitter>,
@@ -38,11 +38,6 @@ pub struct Webhook {
     pub rights: Vec<Right>,
 }
 
-struct Shared {
-    webhook: Webhook,
-    bodies: Bodies,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Endpoint {
     Mutate,
@@ -51,31 +46,45 @@ enum Endpoint {
 
 pub fn router(webhook: Webhook) -> Router {
     let handler = |endpoint: Endpoint| {
-        post(move |State(shared), Extension(peer), request| on_review(endpoint, shared, peer, request))
+        post(move |State(webhook), Extension(peer), request| on_review(endpoint, webhook, peer, request))
     };
     Router::new()
         .route("/mutate", handler(Endpoint::Mutate))
         .route("/validate", handler(Endpoint::Validate))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
-        .with_state(Arc::new(Shared { webhook, bodies: Bodies::default() }))
+        .with_state(Arc::new(webhook))
 }
 
 async fn on_review(
     endpoint: Endpoint,
-    shared: Arc<Shared>,
+    webhook: Arc<Webhook>,
     peer: Arc<Peer>,
     request: Request,
 ) -> Result<Response, Rejection> {
-    let Shared { webhook, bodies } = &*shared;
     let deadline = Instant::now() + lookup_time(request.uri());
-    let body = bodies.read(request).await?;
+    webhook.admitter.api.iter().for_each(|api| api.activity.note());
+    let is_stranger = match &webhook.callers {
+        Some(callers) if body::may_be_large(&request) => !callers.may_send_much(&peer).await,
+        _ => false,
+    };
+    let body = body::read(request, if is_stranger { STRANGERS } else { "" }).await?;
     let started = Instant::now();
-    let (review, object) = body::parse_aside(body.bytes.len(), || review::parse(&body.bytes))?;
+    let review = body::parse_aside(body.len(), || review::parse_request(&body))?;
+    let _room = match body::hold(&body, if is_stranger { STRANGERS } else { &review.namespace }).await {
+        // The API server lets an update through when the call fails, so a tenant could skip the check this way.
+        Err(rejection) if endpoint == Endpoint::Validate && webhook.admitter.denies && !is_stranger => {
+            let mut reply = Reply::default();
+            reply.denial = Some(rejection.to_string());
+            return webhook.answer("validate", &review, reply, true, started);
+        }
+        held => held?,
+    };
+    let (review, object) = body::parse_aside(body.len(), || review::with_object(review));
     let span = tracing::warn_span!("review", uid = review.uid, namespace = review.namespace, object_name = review.name);
     let answer = async {
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
         if endpoint == Endpoint::Mutate && review.kind.kind == "Lease" && review.dry_run == Some(true) {
-            return Ok(webhook.answer("other", &review, objects::note_caller(metadata, &peer), false, started));
+            return webhook.answer("other", &review, objects::note_caller(metadata, &peer), false, started);
         }
         let is_trusted = webhook.trusts(&peer, &review, metadata, deadline).await?;
         let (hook, reply) = if endpoint == Endpoint::Mutate {
@@ -87,7 +96,7 @@ async fn on_review(
             drop(object);
             ("validate", validate::admit(&webhook.admitter, webhook.mode, &review, deadline).await)
         };
-        Ok(webhook.answer(hook, &review, reply, is_trusted, started))
+        webhook.answer(hook, &review, reply, is_trusted, started)
     };
     answer.instrument(span).await
 }
@@ -125,7 +134,9 @@ impl Webhook {
         let kind = review.kind.parent_kind();
         let nothing = Metadata::default();
         let shows_uid = |search| self.admitter.inventory.confirms_uid(kind, object.unwrap_or(&nothing), search);
-        let search = Search::until(&review.namespace, deadline);
+        let mut search = Search::until(&review.namespace, deadline);
+        // Nothing shows yet that the review is of the namespace which it names.
+        search.payer = STRANGERS;
         if callers.is_trusted_now(peer) || shows_uid(search.without_reads()).await {
             return Ok(true);
         }
@@ -156,7 +167,7 @@ impl Webhook {
         mut reply: Reply,
         is_trusted: bool,
         started: Instant,
-    ) -> Response {
+    ) -> Result<Response, Rejection> {
         let outcome = match (self.mode, reply.denial.is_some(), reply.patch.is_empty()) {
             (_, false, true) => "unchanged",
             (Mode::Enforce, true, _) => "denied",
@@ -172,10 +183,9 @@ impl Webhook {
         }
         let encoded = reply.encode(&review.uid);
         METRICS.review(hook, outcome, started.elapsed());
-        match encoded {
-            Ok(json) => ([(CONTENT_TYPE, "application/json")], json).into_response(),
-            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        }
+        let Ok(json) = encoded else { return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response()) };
+        let json = body::hold_reply(json, if is_trusted { &review.namespace } else { STRANGERS })?;
+        Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
     }
 }
 

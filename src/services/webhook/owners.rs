@@ -50,7 +50,7 @@ pub async fn confirm<'a>(
 /// Whether the records that `user` gave a new object are believed.
 pub async fn may_give_records(admitter: &Admitter, user: &UserInfo, search: Search<'_>, reply: &mut Reply) -> bool {
     let Some(api) = &admitter.api else { return false };
-    let answer = timeout_at(search.deadline, access::is_administrator(api, user)).await;
+    let answer = timeout_at(search.deadline, access::is_administrator(api, user, search.namespace)).await;
     answer.unwrap_or(Err(ApiError::Timeout)).unwrap_or_else(|error| {
         let obstacle = Obstacle::read_failed("its creator's rights on RayPodPolicies", &error);
         warn!(cause = obstacle.to_string(), "cannot confirm the records that it was given");

@@ -58,7 +58,9 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
         problem: problem.map(ToString::to_string),
         is_forbidden: problem.and_then(Obstacle::failed_read).is_some_and(|failure| failure.is_forbidden),
         warnings: admitter.check_policies(&policies.all, search).await,
-        missing_rights: timeout_at(search.deadline, missing_rights(webhook)).await.unwrap_or_default(),
+        missing_rights: timeout_at(search.deadline, missing_rights(webhook, search.namespace))
+            .await
+            .unwrap_or_default(),
     };
     if pod.metadata.annotations.value(names::PROBE) == Some(probe::QUESTION) {
         let edit = Edit::new(Field::Annotation, names::PROBE, json!(echo).to_string(), Source::Record);
@@ -67,9 +69,12 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
     reply
 }
 
-async fn missing_rights(webhook: &Webhook) -> Vec<String> {
+async fn missing_rights(webhook: &Webhook, asker: &str) -> Vec<String> {
     let Some(api) = &webhook.admitter.api else { return Vec::new() };
-    let held = futures::future::join_all(webhook.rights.iter().map(|right| right.is_held(api))).await;
+    let is_held = async |right: &Right| {
+        api.access_reviews.paced(asker, async { Ok(right.is_held(api).await) }).await.unwrap_or(true)
+    };
+    let held = futures::future::join_all(webhook.rights.iter().map(is_held)).await;
     let describe = |Right { verb, resource, purpose, .. }: &Right| {
         format!("raystamp's account may not {verb} {}, which it needs to {purpose}", resource.name)
     };

@@ -11,7 +11,7 @@ use crate::decide::{
     AUDIT_LIMIT, Consequence, Reply, Request, admission::review::Unread, keys::creator::assume_creator,
 };
 use crate::model::Mode;
-use crate::sources::{METRICS, Search, kube::access};
+use crate::sources::{ApiError, METRICS, Search, kube::access};
 
 const ADVICE_TIME: Duration = Duration::from_secs(1);
 const ADVICE_SIZE_LIMIT: usize = 512 * 1024;
@@ -48,8 +48,10 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     }
 
     // Anyone can name any owner. If the API server can't say who this is, the operator must not be stopped.
+    // A tenant can use up its own share of these questions, so that is no excuse.
     if let (Some(api), Some(owner)) = (&admitter.api, checked.sparing_owner())
-        && let Ok(Ok(false)) = timeout_at(deadline, access::is_operator(api, &review.user(), namespace, owner)).await
+        && let Ok(Ok(false) | Err(ApiError::OverShare(_))) =
+            timeout_at(deadline, access::is_operator(api, &review.user(), namespace, owner)).await
     {
         checked.owner = None;
     }

@@ -28,7 +28,8 @@ pub struct Metrics {
     cache_age: Family<CacheLabels, Gauge>,
     cache_trusted: Family<CacheLabels, Gauge>,
     cache_objects: Family<CacheLabels, Gauge>,
-    caches_heard: Mutex<HashMap<CacheLabels, Instant>>,
+    /// `None` for a kind that is not installed.
+    caches_heard: Mutex<HashMap<CacheLabels, Option<Instant>>>,
     pub pod_group_writes: CounterBy,
     pub pod_group_failures: CounterBy,
     policy_findings: Family<[(&'static str, String); 2], Counter>,
@@ -92,7 +93,12 @@ impl Metrics {
                 "rejected_requests",
                 "Requests and connections that never became a review",
             ),
-            limited: CounterBy::new(r, "what", "limited", "Reads and events that were over a namespace's share"),
+            limited: CounterBy::new(
+                r,
+                "what",
+                "limited",
+                "Reads, events, objects and requests that were over a namespace's share",
+            ),
             live_reads: add(r, "live_reads", "Reads from the API server for what a cache could not answer"),
             cache_age: add(r, "cache_age_seconds", "Time since a watch was last known to be alive"),
             cache_trusted: add(r, "cache_trusted", "1 while a cache answers look-ups"),
@@ -122,7 +128,7 @@ impl Metrics {
             dropped_log_lines: add(
                 r,
                 "dropped_log_lines",
-                "Warnings that were not logged, since there were too many of their kind",
+                "Lines that were not logged, since there were too many of their kind",
             ),
             leader: add(r, "leader", "1 on the replica that runs the controllers"),
             certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
@@ -136,7 +142,7 @@ impl Metrics {
         for reason in gang::formats().map(|format| format!("no_{}", format.scheduler.field())) {
             metrics.pod_group_failures.series(&reason);
         }
-        for what in ["live_reads", "events"] {
+        for what in ["live_reads", "events", "cache", "requests"] {
             metrics.limited.series(what);
         }
         for reason in ["queue", "cluster", "forbidden", "api"] {
@@ -160,7 +166,7 @@ impl Metrics {
 
     pub fn cache(&self, resource: &str, selector: Option<&str>) -> CacheStatus {
         let labels = [("resource", resource.to_owned()), ("selector", selector.unwrap_or_default().to_owned())];
-        self.caches_heard.lock().insert(labels.clone(), Instant::now());
+        self.caches_heard.lock().insert(labels.clone(), Some(Instant::now()));
         let status = CacheStatus(labels);
         status.report(false, 0);
         status
@@ -168,7 +174,7 @@ impl Metrics {
 
     pub fn render(&self) -> Result<String, std::fmt::Error> {
         for (labels, heard) in self.caches_heard.lock().iter() {
-            self.cache_age.get_or_create(labels).set(heard.elapsed().as_secs().cast_signed());
+            self.cache_age.get_or_create(labels).set(heard.map_or(0, |time| time.elapsed().as_secs().cast_signed()));
         }
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
@@ -182,9 +188,15 @@ impl CacheStatus {
     pub fn report(&self, trusted: bool, objects: usize) {
         METRICS.cache_trusted.get_or_create(&self.0).set(trusted.into());
         METRICS.cache_objects.get_or_create(&self.0).set(objects.try_into().unwrap_or(i64::MAX));
-        if let Some(heard) = METRICS.caches_heard.lock().get_mut(&self.0).filter(|_| trusted) {
-            *heard = Instant::now();
+        if let Some(heard) = METRICS.caches_heard.lock().get_mut(&self.0)
+            && (trusted || heard.is_none())
+        {
+            *heard = Some(Instant::now());
         }
+    }
+
+    pub fn stop_ageing(&self) {
+        METRICS.caches_heard.lock().insert(self.0.clone(), None);
     }
 }
 

@@ -70,7 +70,7 @@ impl Inventory {
     ) -> MatchedPolicies {
         let (policies, error) = match known {
             Some(known) => (known, None),
-            None => self.policies.current(search.deadline).await,
+            None => self.policies.current(search).await,
         };
         context.obstacles.extend(error.map(|error| Obstacle::PoliciesUnread(FailedRead::from(&error))));
         let mut namespace_error = None;
@@ -156,6 +156,12 @@ impl Inventory {
         search.find(store, ObjectRef { namespace: search.namespace, name, uid }).await
     }
 
+    /// A record that is cut or old still shows that its object exists, and costs no read.
+    async fn has<T: Record>(&self, store: &Store<T>, name: &str, uid: &str, search: Search<'_>) -> bool {
+        let is_cached = !uid.is_empty() && store.cached(ObjectRef { namespace: search.namespace, name, uid }).is_some();
+        is_cached || matches!(self.find_owner(store, name, uid, search).await, Ok(Some(_)))
+    }
+
     /// Whether the object, or one that it names as an owner, is a stored Ray object or Job with that very uid.
     pub async fn confirms_uid(&self, kind: Option<ParentKind>, object: &Metadata, search: Search<'_>) -> bool {
         let owners = object.owner_references.iter();
@@ -163,12 +169,12 @@ impl Inventory {
             .clone()
             .find_map(|owner| Some((ParentKind::of(owner.group(), &owner.kind)?, &owner.name, &owner.uid)));
         for (kind, name, uid) in kind.map(|kind| (kind, &object.name, &object.uid)).into_iter().chain(ray_owner) {
-            if matches!(self.find_owner(self.parents(kind), name, uid, search).await, Ok(Some(_))) {
+            if self.has(self.parents(kind), name, uid, search).await {
                 return true;
             }
         }
         match owners.clone().find(|owner| owner.group() == "batch" && owner.kind == "Job") {
-            Some(job) => matches!(self.find_owner(&self.jobs, &job.name, &job.uid, search).await, Ok(Some(_))),
+            Some(job) => self.has(&self.jobs, &job.name, &job.uid, search).await,
             None => false,
         }
     }

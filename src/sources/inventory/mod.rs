@@ -3,14 +3,16 @@
 
 mod gang_look_ups;
 mod look_ups;
+pub mod pod_traits;
 pub mod policies;
 pub mod ray_pods;
+mod records;
 pub mod search;
 pub mod store;
 
 pub use self::{
     policies::{Policies, StoredPolicy},
-    ray_pods::RayPods,
+    ray_pods::{RayPod, RayPods},
     search::Search,
     store::{ObjectSource, Store},
 };
@@ -20,37 +22,14 @@ use std::{collections::HashSet, sync::Arc};
 use futures::future::try_join_all;
 use tokio::task::JoinSet;
 
-use super::kube::{ApiError, Changes, ObjectRef, Query, Record};
+use self::records::Job;
+use super::kube::{ApiError, Changes, ObjectRef, Query};
 use super::{health::Readiness, manifests::ManifestError};
 use crate::decide::{gang, keys::held_back};
 use crate::model::{
     APPWRAPPERS, ClusterSpec, JOBS, KeySource, Metadata, NAMESPACES, Object, Parent, ParentKind, PodGroup, Queue,
     RUNTIME_CLASSES, RayOwner, RuntimeClass, Scheduler, Settings, names,
 };
-
-/// What we keep of a Kubernetes Job.
-#[derive(PartialEq)]
-struct Job {
-    uid: String,
-    ray_job: Option<RayOwner>,
-}
-
-impl Record for Job {
-    fn uid(&self) -> &str {
-        &self.uid
-    }
-}
-
-impl Record for Parent {
-    fn uid(&self) -> &str {
-        &self.uid
-    }
-}
-
-impl Record for PodGroup {}
-impl Record for KeySource {}
-impl Record for Queue {}
-impl Record for RuntimeClass {}
 
 /// One scheduler's objects.
 pub struct SchedulerStores {

@@ -9,7 +9,7 @@ use super::{ObjectSource, Search, Store};
 use crate::decide::{Faults, Policy, PolicySet};
 use crate::model::{Object, POLICIES, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, metadata::part};
 use crate::sources::health::METRICS;
-use crate::sources::kube::{ApiError, ObjectRef, Query, Record, SharedCalls};
+use crate::sources::kube::{ApiError, Cache, ObjectRef, Query, Record, SharedCalls};
 use crate::sources::manifests::{Manifest, ManifestError};
 
 /// While the watch is broken, one live list serves every request for this long.
@@ -132,12 +132,13 @@ impl Policies {
     }
 
     /// With an error, the set is the last one known.
-    pub async fn current(&self, deadline: Instant) -> (Arc<PolicySet>, Option<ApiError>) {
-        if let Some(set) = self.watched() {
+    pub async fn current(&self, search: Search<'_>) -> (Arc<PolicySet>, Option<ApiError>) {
+        let is_recent = !search.is_review || self.stored.cache().is_none_or(Cache::is_fresh);
+        if is_recent && let Some(set) = self.watched() {
             return (set, None);
         }
         let is_fresh = matches!(self.latest.read().basis, Basis::List(ended, _) if ended.elapsed() < LIST_LIFE);
-        let in_time = is_fresh || timeout_at(deadline, self.lists.join("", self.clone().list())).await.is_ok();
+        let in_time = is_fresh || timeout_at(search.deadline, self.lists.join("", self.clone().list())).await.is_ok();
         match self.latest.read().clone() {
             Latest { set, .. } if !in_time => (set, Some(ApiError::Timeout)),
             Latest { set, basis: Basis::List(_, error) } => (set, error),
@@ -168,7 +169,11 @@ impl Policies {
     }
 
     async fn list(self) {
-        let listed = self.stored.all(Search::patient("").deadline).await.map(|stored| assemble(&stored));
+        let listed = match self.stored.cache() {
+            Some(cache) => cache.list_live().await,
+            None => self.stored.all(Instant::now()).await,
+        };
+        let listed = listed.map(|stored| assemble(&stored));
         let mut latest = self.latest.write();
         latest.basis = Basis::List(Instant::now(), listed.as_ref().err().cloned());
         if let Ok(set) = listed {

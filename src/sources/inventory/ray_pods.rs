@@ -1,21 +1,49 @@
-//! The metadata of live Ray pods, and whether each has a node. Only the leader holds it; other pods never leave the API server.
+//! The live Ray pods, in a few hundred bytes each. Only the leader holds them; other pods never leave the API server.
 
 use std::sync::Arc;
 
-use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, metadata::part};
+use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::pod_traits::{KnownTraits, PodTraits};
+use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part};
 use crate::sources::health::Gate;
 use crate::sources::kube::{ApiServer, Cache, Changes, Journal, Query, Record};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-impl Record for Pod {}
-
-fn keep(object: Object) -> Pod {
-    let metadata = Metadata { managed_fields: Vec::new(), ..object.metadata };
-    Incoming { metadata: Some(metadata), spec: part(&object.spec).ok() }.into_pod()
+#[derive(PartialEq)]
+pub struct RayPod {
+    pub name: Box<str>,
+    pub created: Option<Timestamp>,
+    pub is_deleting: bool,
+    pub traits: Arc<PodTraits>,
+    /// What `keys_of` gives for it.
+    pub keys: u64,
 }
 
-pub struct RayPods(Vec<Cache<Pod>>);
+impl Record for RayPod {}
+
+impl RayPod {
+    /// It lacks every key that is not one of its traits.
+    pub fn outline(&self) -> Pod {
+        let mut pod = self.traits.pod();
+        pod.metadata.name = self.name.to_string();
+        pod.metadata.creation_timestamp = self.created;
+        pod
+    }
+}
+
+pub fn read_pod(object: Object) -> Pod {
+    Incoming { metadata: Some(object.metadata), spec: part(&object.spec).ok() }.into_pod()
+}
+
+/// A fingerprint of all its labels, annotations and owners.
+pub fn keys_of(pod: &Metadata) -> u64 {
+    fingerprint((&pod.labels, &pod.annotations, &pod.owner_references))
+}
+
+pub struct RayPods(Vec<Cache<RayPod>>);
 
 impl RayPods {
     /// A selector can't say "or", so each label has its own watch, which leaves out the earlier ones' pods.
@@ -27,7 +55,17 @@ impl RayPods {
                 fields: Some(UNFINISHED.to_owned()),
                 ..Query::whole(&PODS).labelled(format!("{label}{earlier}"))
             };
-            Cache::new(api, query, keep)
+            let (settings, known) = (settings.clone(), Mutex::new(KnownTraits::default()));
+            Cache::new(api, query, move |object| {
+                let pod = read_pod(object);
+                RayPod {
+                    name: pod.metadata.name.as_str().into(),
+                    created: pod.metadata.creation_timestamp,
+                    is_deleting: pod.metadata.is_deleting(),
+                    traits: known.lock().share(PodTraits::of(&pod, &settings)),
+                    keys: keys_of(&pod.metadata),
+                }
+            })
         };
         Self(labels.iter().enumerate().map(cache).collect())
     }
@@ -38,16 +76,16 @@ impl RayPods {
     }
 
     /// The pods that aren't being deleted. `None` while any watch is broken.
-    pub fn snapshot(&self) -> Option<Vec<Arc<Pod>>> {
+    pub fn snapshot(&self) -> Option<Vec<Arc<RayPod>>> {
         let pods: Vec<_> = self.0.iter().map(Cache::snapshot).collect::<Option<_>>()?;
-        Some(pods.into_iter().flatten().filter(|pod| !pod.metadata.is_deleting()).collect())
+        Some(pods.into_iter().flatten().filter(|pod| !pod.is_deleting).collect())
     }
 
     pub fn is_trusted(&self) -> bool {
         self.0.iter().all(|cache| cache.version().is_some())
     }
 
-    pub fn journals(&self) -> Vec<Arc<Journal<Pod>>> {
+    pub fn journals(&self) -> Vec<Arc<Journal<RayPod>>> {
         self.0.iter().map(Cache::journal).collect()
     }
 

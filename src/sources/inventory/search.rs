@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Store;
-use crate::sources::kube::{Found, ObjectRef, Record};
+use crate::sources::kube::{Asker, Found, ObjectRef, Record};
 
 /// Where to look, and for how long.
 #[derive(Clone, Copy)]
@@ -15,16 +15,20 @@ pub struct Search<'a> {
     started: Instant,
     /// Whether a miss may cost a read from the API server.
     pub live: bool,
+    /// The namespace whose share a read counts against.
+    pub payer: &'a str,
+    pub is_review: bool,
 }
 
 impl<'a> Search<'a> {
+    /// For a review.
     pub fn until(namespace: &'a str, deadline: Instant) -> Self {
-        Self { namespace, deadline, started: Instant::now(), live: true }
+        Self { namespace, deadline, started: Instant::now(), live: true, payer: namespace, is_review: true }
     }
 
     /// For when no request is waiting.
     pub fn patient(namespace: &'a str) -> Self {
-        Self::until(namespace, Instant::now() + Duration::from_secs(30))
+        Self { is_review: false, ..Self::until(namespace, Instant::now() + Duration::from_secs(30)) }
     }
 
     /// A policy on trial must not use up the time that the pod needs for its real look-ups.
@@ -41,8 +45,19 @@ impl<'a> Search<'a> {
         Self::patient(namespace).without_reads()
     }
 
+    pub fn asker(self) -> Asker<'a> {
+        Asker { namespace: self.payer, deadline: self.deadline, is_review: self.is_review }
+    }
+
+    /// The whole object. One that a cache has cut is no miss, so it is always read.
     pub async fn find<T: Record>(self, store: &Store<T>, wanted: ObjectRef<'_>) -> Found<T> {
-        if self.live { store.find(wanted, self.namespace, self.deadline).await } else { Ok(store.cached(wanted)) }
+        if !self.live {
+            let known = store.cached(wanted);
+            if known.as_ref().is_none_or(|record| !record.is_cut()) {
+                return Ok(known);
+            }
+        }
+        store.find(wanted, self.asker()).await
     }
 }
 
@@ -53,11 +68,8 @@ pub async fn first_of<T: Record>(
     search: Search<'_>,
     fits: impl Fn(&T) -> bool,
 ) -> Found<T> {
-    let in_memory = |(store, wanted): &(&Store<T>, ObjectRef<'_>)| store.cached(*wanted).filter(|record| fits(record));
-    if let Some(record) = places.iter().find_map(in_memory) {
-        return Ok(Some(record));
-    }
-    for (store, wanted) in places {
+    let in_memory = places.iter().find(|(store, wanted)| store.cached(*wanted).is_some_and(|record| fits(&record)));
+    for (store, wanted) in in_memory.into_iter().chain(places) {
         if let Some(record) = search.find(store, *wanted).await?.filter(|record| fits(record)) {
             return Ok(Some(record));
         }

@@ -6,10 +6,12 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
+use super::Search;
 use crate::model::Object;
 use crate::sources::health::Readiness;
 use crate::sources::kube::{
-    ApiError, ApiServer, Cache, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records, reader::key_of,
+    ApiError, ApiServer, Asker, Cache, Changes, Found, Journal, ObjectRef, Query, Reader, Record, Records,
+    reader::key_of,
 };
 use crate::sources::manifests::{Manifest, ManifestError};
 
@@ -76,7 +78,7 @@ impl<T: Record> Store<T> {
         if let Self::Watched(cache) = self { Some(cache) } else { None }
     }
 
-    /// The object, if memory has it and can be believed.
+    /// The object, if memory has it and can be believed. It may be cut.
     pub fn cached(&self, wanted: ObjectRef<'_>) -> Option<Arc<T>> {
         match self {
             Self::Watched(cache) => cache.cached(wanted),
@@ -85,9 +87,9 @@ impl<T: Record> Store<T> {
         }
     }
 
-    pub async fn find(&self, wanted: ObjectRef<'_>, asker: &str, deadline: Instant) -> Found<T> {
+    pub async fn find(&self, wanted: ObjectRef<'_>, asker: Asker<'_>) -> Found<T> {
         match self {
-            Self::Watched(cache) => cache.find(wanted, asker, deadline).await,
+            Self::Watched(cache) => cache.find(wanted, asker).await,
             Self::Fixed(_) | Self::NotInstalled => Ok(self.cached(wanted)),
             Self::Unlisted { reader, reads, .. } => {
                 let known = reads.lock().get(&wanted.key()).cloned();
@@ -105,7 +107,7 @@ impl<T: Record> Store<T> {
     pub async fn read_live(&self, wanted: ObjectRef<'_>) -> Found<T> {
         match self {
             Self::Watched(cache) => cache.read_live(wanted).await,
-            _ => self.find(wanted, wanted.namespace, Instant::now()).await,
+            _ => self.find(wanted, Search::patient(wanted.namespace).asker()).await,
         }
     }
 

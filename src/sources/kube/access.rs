@@ -38,12 +38,12 @@ pub async fn may_patch_pods(api: &ApiServer) -> bool {
 pub async fn is_operator(api: &ApiServer, user: &UserInfo, namespace: &str, object: &Parent) -> Result<bool, ApiError> {
     let mut action = action("update", object.kind.resource, namespace, &object.name);
     json_patch::merge(&mut action, &json!({"subresource": "status"}));
-    may(api, user, action).await
+    api.access_reviews.paced(namespace, may(api, user, action)).await
 }
 
 /// Whether `user` may update RayPodPolicies. The chart's admission policies ask the same.
-pub async fn is_administrator(api: &ApiServer, user: &UserInfo) -> Result<bool, ApiError> {
-    may(api, user, action("update", &POLICIES, "", "")).await
+pub async fn is_administrator(api: &ApiServer, user: &UserInfo, asker: &str) -> Result<bool, ApiError> {
+    api.access_reviews.paced(asker, may(api, user, action("update", &POLICIES, "", ""))).await
 }
 
 /// An empty `namespace` or `name` stands for all.

@@ -15,7 +15,7 @@ pub enum ApiError {
     Refused { code: u16, message: String },
     #[error("the API server did not answer in time")]
     Timeout,
-    #[error("the namespace {0} is over its share of raystamp's reads from the API server; try again")]
+    #[error("the namespace {0} is over its share of raystamp; try again")]
     OverShare(String),
     #[error("cannot reach the API server: {}", root_cause(.0))]
     Transport(#[source] Arc<dyn Error + Send + Sync>),

@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
-use super::{ApiError, presence::Presence};
+use super::{ApiError, FairThrottle, activity::Activity, presence::Presence};
 use crate::model::{PODS, Resource, syntax};
 
 pub const FIELD_MANAGER: &str = "raystamp";
@@ -23,7 +23,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
 /// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
-const PAGE_BYTES: usize = 8 << 20;
+const PAGE_BYTES: usize = 4 << 20;
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -90,11 +90,14 @@ struct PageMetadata {
 pub struct ApiServer {
     client: Client,
     pub presence: Arc<Presence>,
+    pub activity: Arc<Activity>,
+    /// For the questions about rights that tenants' reviews cause.
+    pub access_reviews: Arc<FairThrottle>,
 }
 
 impl ApiServer {
     pub fn new(client: Client) -> Self {
-        Self { client, presence: Arc::default() }
+        Self { client, presence: Arc::default(), activity: Arc::default(), access_reviews: Arc::default() }
     }
 
     pub fn default_namespace(&self) -> &str {

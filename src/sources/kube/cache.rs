@@ -12,10 +12,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::index::{Health, Index};
+use super::memory::{CACHE_MEMORY, Pool, REQUEST_MEMORY};
 use super::watch::{self, Event};
 use super::{
     ApiError, ApiServer, Changes, FairThrottle, Found, Journal, ObjectRef, Query, Reader, Record, Records, SharedCalls,
-    changes::Replacement, reader::key_of,
+    changes::Replacement, reader::key_of, shares::report_limited,
 };
 use crate::model::{Object, Resource};
 use crate::sources::health::{Gate, METRICS};
@@ -25,6 +26,16 @@ const WATCH_DELAY: Duration = Duration::from_millis(500);
 
 /// The share of the controllers, which no tenant's reviews can use up.
 const OURSELVES: &str = "";
+
+/// Who needs an object.
+#[derive(Clone, Copy)]
+pub struct Asker<'a> {
+    /// A read counts against this namespace's share.
+    pub namespace: &'a str,
+    pub deadline: Instant,
+    /// A review believes only a watch that was heard a moment ago.
+    pub is_review: bool,
+}
 
 pub struct Cache<T>(Arc<Inner<T>>);
 
@@ -67,28 +78,39 @@ impl<T: Record> Cache<T> {
         self.0.reader.query.resource
     }
 
-    /// The object, if memory has it and can be believed.
+    /// The object, if memory has it and can be believed. It may be cut.
     pub fn cached(&self, wanted: ObjectRef<'_>) -> Option<Arc<T>> {
         self.0.index.read().get(&wanted.key()).filter(|record| wanted.accepts(&***record)).cloned()
     }
 
-    /// A read counts against the share of the namespace `asker`.
-    pub async fn find(&self, wanted: ObjectRef<'_>, asker: &str, deadline: Instant) -> Found<T> {
-        if let Some(record) = self.cached(wanted) {
-            return Ok(Some(record));
-        }
-        timeout_at(deadline, self.find_live(wanted, asker)).await.unwrap_or(Err(ApiError::Timeout))
+    pub fn is_fresh(&self) -> bool {
+        self.0.index.read().is_fresh()
     }
 
-    async fn find_live(&self, wanted: ObjectRef<'_>, asker: &str) -> Found<T> {
+    fn usable(&self, wanted: ObjectRef<'_>, asker: Asker<'_>) -> Option<Arc<T>> {
+        self.cached(wanted).filter(|record| !record.is_cut() && (!asker.is_review || self.is_fresh()))
+    }
+
+    /// The whole object.
+    pub async fn find(&self, wanted: ObjectRef<'_>, asker: Asker<'_>) -> Found<T> {
+        if let Some(record) = self.usable(wanted, asker) {
+            return Ok(Some(record));
+        }
+        timeout_at(asker.deadline, self.find_live(wanted, asker)).await.unwrap_or(Err(ApiError::Timeout))
+    }
+
+    async fn find_live(&self, wanted: ObjectRef<'_>, asker: Asker<'_>) -> Found<T> {
         let read = async {
             let asked = Instant::now();
             loop {
-                let read = self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned(), asker.to_owned());
+                let read =
+                    self.clone().read(wanted.namespace.to_owned(), wanted.name.to_owned(), asker.namespace.to_owned());
                 let (sent, found) = self.0.reads.join(&wanted.key(), read).await;
                 match &found {
                     // Two namespaces may ask for one Queue.
-                    Err(ApiError::OverShare(other)) if other != asker => continue,
+                    Err(ApiError::OverShare(other)) if other != asker.namespace && other != wanted.namespace => {
+                        continue;
+                    }
                     Err(ApiError::OverShare(_)) => sleep(WATCH_DELAY).await,
                     _ => {}
                 }
@@ -103,7 +125,7 @@ impl<T: Record> Cache<T> {
         let delivered = async {
             let mut changes = self.0.changed.subscribe();
             loop {
-                if let Some(record) = self.cached(wanted) {
+                if let Some(record) = self.usable(wanted, asker) {
                     return record;
                 }
                 let _ = changes.changed().await;
@@ -117,10 +139,13 @@ impl<T: Record> Cache<T> {
     }
 
     async fn read(self, namespace: String, name: String, asker: String) -> (Instant, Found<T>) {
-        if let Err(error) = self.0.throttle.turn(&asker).await {
-            return (Instant::now(), Err(error));
-        }
-        (Instant::now(), self.learn(ObjectRef::named(&namespace, &name), self.0.reader.get(&namespace, &name)).await)
+        let mut sent = Instant::now();
+        let read = async {
+            sent = Instant::now();
+            self.learn(ObjectRef::named(&namespace, &name), self.0.reader.get(&namespace, &name)).await
+        };
+        let found = self.0.throttle.paced(&asker, read).await;
+        (sent, found)
     }
 
     /// Asks the API server, whatever memory says.
@@ -143,11 +168,17 @@ impl<T: Record> Cache<T> {
         let sent = Instant::now();
         self.0.index.write().begin_read(wanted.key(), sent);
         let record = request.await?;
-        self.0.index.write().finish_read(&wanted.key(), sent, record.clone());
+        let kept = record.clone().map(|record| fit(wanted.namespace, record));
+        let is_cut = kept.as_ref().is_some_and(|kept| kept.is_cut());
+        self.0.index.write().finish_read(&wanted.key(), sent, kept);
+        if is_cut && !record.as_ref().is_some_and(|whole| charge(&REQUEST_MEMORY, wanted.namespace, &**whole)) {
+            report_limited(wanted.namespace, "requests");
+            return Err(ApiError::OverShare(wanted.namespace.to_owned()));
+        }
         Ok(record)
     }
 
-    /// Every object, or `None` if memory can't be believed.
+    /// Every object, or `None` if memory can't be believed. Some may be cut.
     pub fn snapshot(&self) -> Option<Vec<Arc<T>>> {
         self.0.index.read().all()
     }
@@ -166,8 +197,7 @@ impl<T: Record> Cache<T> {
 
     /// Every object, from the API server.
     pub async fn list_live(&self) -> Result<Vec<Arc<T>>, ApiError> {
-        self.0.throttle.turn(OURSELVES).await?;
-        Ok(self.0.reader.list("").await?.into_values().collect())
+        Ok(self.0.throttle.paced(OURSELVES, self.0.reader.list("")).await?.into_values().collect())
     }
 
     pub fn changes(&self) -> Changes {
@@ -188,13 +218,13 @@ impl<T: Record> Cache<T> {
 
     /// Whether the cluster has this kind of object. If that can't be told now, it is the last definite answer.
     pub async fn is_served(&self, deadline: Instant) -> Result<bool, ApiError> {
-        if matches!(self.0.index.read().health, Health::Watching(_)) {
+        if matches!(self.0.index.read().health, Health::Watching(..)) {
             return Ok(true);
         }
         let cache = self.clone();
         let probe = self.0.probes.join("", async move {
-            cache.0.throttle.turn(OURSELVES).await?;
-            let is_served = cache.0.reader.api.serves(cache.0.reader.query.resource).await?;
+            let Reader { api, query, .. } = &cache.0.reader;
+            let is_served = cache.0.throttle.paced(OURSELVES, api.serves(query.resource)).await?;
             *cache.0.was_served.lock() = Some(is_served);
             Ok(is_served)
         });
@@ -211,7 +241,7 @@ impl<T: Record> Cache<T> {
         let mut said = "";
         watch::follow(api, query, |event| {
             match &event {
-                Event::Heard if said != "watching" => {
+                Event::Heard(_) if said != "watching" => {
                     said = "watching";
                     info!(resource, objects = self.0.index.read().objects.len(), "watching");
                 }
@@ -229,6 +259,9 @@ impl<T: Record> Cache<T> {
             self.apply(event, &mut listed);
             let index = self.0.index.read();
             status.report(index.is_trusted(), index.objects.len());
+            if index.health == Health::Absent {
+                status.stop_ageing();
+            }
             if index.is_trusted() {
                 loaded.open();
             }
@@ -238,7 +271,6 @@ impl<T: Record> Cache<T> {
 
     /// `listed` holds a list in progress.
     fn apply(&self, event: Event, listed: &mut Records<T>) {
-        let watching = Health::Watching(Instant::now());
         let index = || self.0.index.write();
         let restart = |health: Health, objects: Records<T>| {
             let was_absent = std::mem::replace(&mut *index(), Index::new(health, objects)).health == Health::Absent;
@@ -248,23 +280,34 @@ impl<T: Record> Cache<T> {
         };
         let replace = |key: String, record: Option<Arc<T>>| {
             // Most events change nothing that we keep, such as a cluster's status.
-            let kept = self.0.index.read().objects.get(&key).filter(|kept| Some(*kept) == record.as_ref()).cloned();
-            let is_news = kept.is_none();
-            let old = index().apply(key, kept.or_else(|| record.clone()));
-            if is_news {
-                self.record(Some([old, record]));
+            let is_same = |kept: &&Arc<T>| !kept.is_cut() && Some(*kept) == record.as_ref();
+            let kept = self.0.index.read().objects.get(&key).filter(is_same).cloned();
+            if kept.is_some() {
+                index().apply(key, kept);
+                return;
             }
+            let record = record.map(|record| fit(namespace_in(&key), record));
+            let old = index().apply(key, record.clone());
+            self.record(Some([old, record]));
+            self.0.reader.api.activity.note();
         };
         match event {
             Event::Listing => {
                 listed.clear();
                 // Dropped now, so that the list doesn't double our memory.
-                index().objects = HashMap::new();
+                if index().health != Health::Absent {
+                    restart(Health::Untrusted, HashMap::new());
+                }
             }
-            Event::Listed(object) => listed.extend([self.0.reader.entry(object)]),
+            Event::Listed(object) => {
+                let (key, record) = self.0.reader.entry(object);
+                let record = fit(namespace_in(&key), record);
+                listed.insert(key, record);
+            }
             Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
-            Event::Heard => {
+            Event::Heard(silence) => {
                 *self.0.was_served.lock() = Some(true);
+                let watching = Health::Watching(Instant::now(), silence);
                 if std::mem::replace(&mut index().health, watching) == Health::Untrusted {
                     self.record(None);
                 }
@@ -298,6 +341,23 @@ impl<T: Record> Cache<T> {
     }
 }
 
+fn namespace_in(key: &str) -> &str {
+    key.split_once('/').map_or("", |(namespace, _)| namespace)
+}
+
+fn charge(pool: &'static Pool, namespace: &str, record: &impl Record) -> bool {
+    record.footprint().is_none_or(|footprint| pool.charge(namespace, footprint, record.weight()))
+}
+
+/// As much of the record as its namespace has room for.
+fn fit<T: Record>(namespace: &str, record: Arc<T>) -> Arc<T> {
+    if charge(&CACHE_MEMORY, namespace, &*record) {
+        return record;
+    }
+    report_limited(namespace, "cache");
+    record.cut().map_or(record, Arc::new)
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -317,7 +377,7 @@ mod tests {
         });
         let is_served = async || cache.is_served(Instant::now() + Duration::from_secs(5)).await.ok();
         assert_eq!(is_served().await, None);
-        for (event, expected) in [(Event::Absent, false), (Event::Heard, true)] {
+        for (event, expected) in [(Event::Absent, false), (Event::Heard(watch::SILENCE), true)] {
             cache.apply(event, &mut Records::new());
             cache.apply(Event::Broken(ApiError::Timeout), &mut Records::new());
             assert_eq!(is_served().await, Some(expected));
@@ -336,11 +396,21 @@ mod tests {
         });
         let find = async |uid| {
             let deadline = Instant::now() + Duration::from_secs(5);
-            cache.find(ObjectRef { namespace: "n", name: "c", uid }, "n", deadline).await.unwrap().is_some()
+            let asker = Asker { namespace: "n", deadline, is_review: true };
+            cache.find(ObjectRef { namespace: "n", name: "c", uid }, asker).await.unwrap().is_some()
         };
         assert_eq!((tokio::join!(find("u"), find("u")), READS.load(Relaxed)), ((true, true), 1));
-        cache.apply(Event::Heard, &mut Records::new());
+        cache.apply(Event::Heard(watch::SILENCE), &mut Records::new());
         assert_eq!((find("u").await, find("u").await, READS.load(Relaxed)), (true, true, 2));
         assert_eq!((find("another").await, READS.load(Relaxed)), (false, 3));
+
+        // The long watch of an idle replica is good enough for a controller, and not for a review.
+        cache.apply(Event::Heard(Duration::from_secs(103)), &mut Records::new());
+        let object = serde_json::from_str(r#"{"metadata": {"namespace": "n", "name": "c", "uid": "u"}}"#).unwrap();
+        cache.apply(Event::Applied(object), &mut Records::new());
+        assert_eq!((find("u").await, READS.load(Relaxed)), (true, 3));
+        sleep(watch::SILENCE).await;
+        assert!(cache.cached(ObjectRef::named("n", "c")).is_some());
+        assert_eq!((find("u").await, READS.load(Relaxed)), (true, 4));
     }
 }

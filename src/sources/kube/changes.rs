@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream, stream::FuturesUnordered};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream, FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::sync::watch::Receiver;
 use tokio::time::{sleep, timeout};
@@ -17,6 +18,13 @@ impl Changes {
     pub fn and(mut self, other: Self) -> Self {
         self.0.extend(other.0);
         self
+    }
+
+    /// Wakes at once, and then as `next` does. No change is lost if a wait for it is dropped.
+    pub fn into_stream(self, at_most: Duration) -> BoxStream<'static, ()> {
+        let later =
+            stream::unfold(self, move |mut changes| async move { Some((changes.next(at_most).await, changes)) });
+        stream::iter([()]).chain(later).boxed()
     }
 
     /// Returns soon after a change, or after `at_most`.

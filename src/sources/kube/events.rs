@@ -1,6 +1,5 @@
 //! Kubernetes Events on Ray objects, where their owners will look. kube's recorder writes each repeat; this drops them.
 
-use std::hash::{BuildHasher, RandomState};
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
@@ -12,7 +11,7 @@ use tracing::warn;
 
 use super::{ApiServer, shares::report_limited};
 use crate::model::text::{printable, shortened};
-use crate::model::{EVENTS, Parent, QueueFault, names};
+use crate::model::{EVENTS, Parent, QueueFault, fingerprint, names};
 
 /// Every pod of a cluster, and every look at it, finds the same fault.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
@@ -23,12 +22,11 @@ pub struct Events {
     api: ApiServer,
     /// By namespace, and by the hash of the object and the message.
     warned: Mutex<HashMap<String, HashMap<u64, Instant>>>,
-    hasher: RandomState,
 }
 
 impl Events {
     pub fn new(api: &ApiServer) -> Self {
-        Self { api: api.clone(), warned: Mutex::default(), hasher: RandomState::new() }
+        Self { api: api.clone(), warned: Mutex::default() }
     }
 
     pub fn normal(&self, namespace: &str, object: &Parent, reason: &'static str, message: &str) {
@@ -57,7 +55,7 @@ impl Events {
         }
         let warned = namespaces.entry(namespace.to_owned()).or_default();
         warned.retain(|_, at| is_recent(at));
-        let key = self.hasher.hash_one((&nearest.uid, &message));
+        let key = fingerprint((&nearest.uid, &message));
         if warned.contains_key(&key) {
             return false;
         }

@@ -1,6 +1,6 @@
 //! What a cache knows, and whether that can be believed. It is fed by plain calls, and makes no request.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -8,8 +8,8 @@ use super::{Records, watch::SILENCE};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
-    /// Last heard from at this time.
-    Watching(Instant),
+    /// Last heard from at this time, and broken if it then says nothing for so long.
+    Watching(Instant, Duration),
     Absent,
     Untrusted,
 }
@@ -35,9 +35,14 @@ impl<T> Index<T> {
     pub fn is_trusted(&self) -> bool {
         match self.health {
             Health::Absent => true,
-            Health::Watching(heard) => heard.elapsed() < SILENCE,
+            Health::Watching(heard, silence) => heard.elapsed() < silence,
             Health::Untrusted => false,
         }
+    }
+
+    /// Whether it is recent enough for a review. The long watches of an idle replica seldom are.
+    pub fn is_fresh(&self) -> bool {
+        !matches!(self.health, Health::Watching(heard, _) if heard.elapsed() >= SILENCE)
     }
 
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
@@ -55,7 +60,7 @@ impl<T> Index<T> {
 
     /// An event of the watch. `None` deletes. Returns what was there.
     pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Option<Arc<T>> {
-        if let Health::Watching(heard) = &mut self.health {
+        if let Health::Watching(heard, _) = &mut self.health {
             *heard = Instant::now();
         }
         self.ahead.remove(&key);
@@ -72,7 +77,7 @@ impl<T> Index<T> {
 
     pub fn finish_read(&mut self, key: &str, sent: Instant, record: Option<Arc<T>>) {
         // With no watch, nothing would report a change to it.
-        if let (Health::Watching(_), Some((latest, read))) = (self.health, self.ahead.get_mut(key)) {
+        if let (Health::Watching(..), Some((latest, read))) = (self.health, self.ahead.get_mut(key)) {
             // "Not there" must not cover what a read or a write beside it has found.
             if record.is_some() || (*latest == sent && matches!(read, LiveRead::UnderWay)) {
                 *read = LiveRead::Done(record);
@@ -86,7 +91,7 @@ mod tests {
     use super::*;
 
     fn watched() -> Index<u8> {
-        Index::new(Health::Watching(Instant::now()), [("a".to_owned(), Arc::new(1))].into())
+        Index::new(Health::Watching(Instant::now(), SILENCE), [("a".to_owned(), Arc::new(1))].into())
     }
 
     #[test]

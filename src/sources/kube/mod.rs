@@ -1,8 +1,10 @@
 //! The API server. A `watch` feeds a `cache`, whose `index` answers look-ups while the watch is trusted. A miss is one
 //! live read through `api_server`, shared by all who wait for it. The `throttle` paces reads, and `shares` has
-//! the namespaces take turns at it.
+//! the namespaces take turns at it. They share `memory` too: an object past its namespace's share is cached without
+//! its keys, and read when those are needed.
 
 pub mod access;
+pub mod activity;
 pub mod api_error;
 pub mod api_server;
 pub mod cache;
@@ -10,6 +12,7 @@ pub mod changes;
 pub mod connect;
 pub mod events;
 pub mod index;
+pub mod memory;
 pub mod presence;
 pub mod reader;
 pub mod registration;
@@ -22,7 +25,7 @@ pub use self::{
     access::Right,
     api_error::ApiError,
     api_server::{ApiServer, Query},
-    cache::Cache,
+    cache::{Asker, Cache},
     changes::{Changes, Journal},
     events::Events,
     reader::{Found, ObjectRef, Reader, Record, Records},

@@ -3,14 +3,33 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{ApiError, ApiServer, Query};
-use crate::model::Object;
+use crate::model::{Footprint, Object};
 use crate::sources::health::METRICS;
 
 /// What a cache keeps of an object.
-pub trait Record: PartialEq + Send + Sync + 'static {
+pub trait Record: PartialEq + Sized + Send + Sync + 'static {
     /// Empty for a kind that nothing refers to by uid.
     fn uid(&self) -> &str {
         ""
+    }
+
+    /// `None` for a kind whose size no tenant decides.
+    fn footprint(&self) -> Option<&Footprint> {
+        None
+    }
+
+    /// The bytes that `cut` frees.
+    fn weight(&self) -> usize {
+        0
+    }
+
+    /// What a cache keeps when it has no room for the whole.
+    fn cut(&self) -> Option<Self> {
+        None
+    }
+
+    fn is_cut(&self) -> bool {
+        self.footprint().is_some_and(|footprint| footprint.is_cut)
     }
 }
 

@@ -3,7 +3,7 @@
 //! kube's `watcher` reconnects without a word and hides bookmarks, so its caller can't tell a quiet
 //! resource from a dead connection. This loop asks for short watches instead, and takes one that
 //! outstays its term as broken. A broken watch goes on from its last event, unless that has expired or etcd may have
-//! been restored.
+//! been restored. An idle replica asks for long watches, and starts short ones at its next review.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,10 +17,16 @@ use super::{ApiError, ApiServer, Backoff, Query, api_server::Position};
 use crate::model::Object;
 
 const TERM_SECONDS: u32 = 10;
+const IDLE_TERM_SECONDS: u32 = 100;
 /// For a watch that starts behind to deliver what it missed.
 const CATCH_UP: Duration = Duration::from_secs(1);
-/// How long a watch may say nothing before it counts as broken.
-pub const SILENCE: Duration = Duration::from_secs(TERM_SECONDS as u64 + 3);
+/// How long a watch may say nothing before a review no longer believes it.
+pub const SILENCE: Duration = longest_silence(TERM_SECONDS);
+
+/// A watch that says nothing for this long is broken.
+const fn longest_silence(term_seconds: u32) -> Duration {
+    Duration::from_secs(term_seconds as u64 + 3)
+}
 
 pub enum Event {
     /// A new list begins. Nothing from before it is current.
@@ -30,8 +36,8 @@ pub enum Event {
     Synced,
     Applied(Object),
     Deleted(Object),
-    /// The watch is alive, and has caught up.
-    Heard,
+    /// The watch is alive, and has caught up. It will be heard again within this time.
+    Heard(Duration),
     /// The resource isn't served, so there are no such objects.
     Absent,
     Broken(ApiError),
@@ -56,14 +62,19 @@ pub async fn follow(api: &ApiServer, query: &Query, mut report: impl FnMut(Event
     let mut backoff = Backoff::default();
     let mut position = None;
     loop {
-        let Err(error) = list_and_watch(api, query, &mut position, &mut report, &mut backoff).await;
+        let Err(error) = list_and_watch(api, query, &mut position, &mut report, &mut backoff).await else { continue };
         position.take_if(|_| {
             error.is_not_served()
                 || error.has_code(410)
                 || matches!(error, ApiError::Refused { code: 504, ref message } if message.contains("resource version"))
         });
-        report(if error.is_not_served() { Event::Absent } else { Event::Broken(error) });
-        backoff.pause().await;
+        if error.is_not_served() {
+            report(Event::Absent);
+            api.activity.pause(backoff.next_pause()).await;
+        } else {
+            report(Event::Broken(error));
+            backoff.pause().await;
+        }
     }
 }
 
@@ -77,13 +88,14 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
     .await;
 }
 
+/// Ends with no error when a long watch must make way for short ones.
 async fn list_and_watch(
     api: &ApiServer,
     query: &Query,
     position: &mut Option<Position>,
     report: &mut impl FnMut(Event),
     backoff: &mut Backoff,
-) -> Result<std::convert::Infallible, ApiError> {
+) -> Result<(), ApiError> {
     if let Some(last) = position {
         // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing. Versions may
         // have caught up by the time that we look, but no restore happens while an API server is up.
@@ -110,7 +122,12 @@ async fn list_and_watch(
     };
     loop {
         let started = Instant::now();
-        watch_once(api, query, position, is_current, report).await?;
+        let is_idle = api.activity.is_idle();
+        let term = if is_idle { IDLE_TERM_SECONDS } else { TERM_SECONDS };
+        tokio::select! {
+            ended = watch_once(api, query, position, term, is_current, report) => ended?,
+            () = api.activity.resumed(), if is_idle => return Ok(()),
+        }
         if started.elapsed() < Duration::from_secs(1) {
             return Err(ApiError::Transport(Arc::new(std::io::Error::other("the watch was closed at once"))));
         }
@@ -128,21 +145,23 @@ async fn watch_once(
     api: &ApiServer,
     query: &Query,
     position: &mut Position,
+    term_seconds: u32,
     is_current: bool,
     report: &mut impl FnMut(Event),
 ) -> Result<(), ApiError> {
-    let stream = timeout(SILENCE, api.watch(query, position, TERM_SECONDS)).await.map_err(|_| ApiError::Timeout)??;
+    let silence = longest_silence(term_seconds);
+    let stream = timeout(SILENCE, api.watch(query, position, term_seconds)).await.map_err(|_| ApiError::Timeout)??;
     let mut lines = std::pin::pin!(stream.lines());
     let mut caught_up_at = Some(Instant::now() + CATCH_UP).filter(|_| !is_current);
     if is_current {
-        report(Event::Heard);
+        report(Event::Heard(silence));
     }
     loop {
-        let line = match timeout_at(caught_up_at.unwrap_or_else(|| Instant::now() + SILENCE), lines.next()).await {
+        let line = match timeout_at(caught_up_at.unwrap_or_else(|| Instant::now() + silence), lines.next()).await {
             Ok(Some(line)) => line,
             Ok(None) => return Ok(()),
             Err(_) if caught_up_at.take().is_some() => {
-                report(Event::Heard);
+                report(Event::Heard(silence));
                 continue;
             }
             Err(_) => return Err(ApiError::Timeout),
@@ -159,7 +178,7 @@ async fn watch_once(
             "ADDED" | "MODIFIED" => Event::Applied(object),
             "DELETED" => Event::Deleted(object),
             _ if caught_up_at.is_some() => continue,
-            _ => Event::Heard,
+            _ => Event::Heard(silence),
         });
     }
 }
@@ -188,7 +207,7 @@ mod tests {
                 Event::Synced => "synced",
                 Event::Applied(_) => "applied",
                 Event::Deleted(_) => "deleted",
-                Event::Heard => "heard",
+                Event::Heard(_) => "heard",
                 Event::Absent => "absent",
                 Event::Broken(_) => "broken",
             })
@@ -240,6 +259,32 @@ mod tests {
                 .body(kube::client::Body::from(br#"{"metadata": {"resourceVersion": "1"}}"#.to_vec()))
         });
         ApiServer::new(kube::Client::new(service, "default")).list(&Query::whole(&PODS), |_| Ok(())).await.unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_replica_asks_for_long_watches_until_its_next_review() {
+        let terms = Arc::new(parking_lot::Mutex::new(Vec::new()));
+        let asked = Arc::clone(&terms);
+        let api = fake::api(move |line, _| {
+            match line.split('&').find_map(|pair| pair.strip_prefix("timeoutSeconds=")?.parse().ok()) {
+                Some(term) => {
+                    asked.lock().push(term);
+                    event("BOOKMARK", "1").lasting(term)
+                }
+                None => Answer::ok(json!({"metadata": {"resourceVersion": "1"}})),
+            }
+        });
+        let review = async {
+            tokio::time::sleep(Duration::from_secs(200)).await;
+            api.activity.note();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        };
+        let query = Query::whole(&PODS);
+        tokio::select! {
+            () = follow(&api, &query, |event| assert!(!matches!(event, Event::Broken(_)))) => {}
+            () = review => {}
+        }
+        assert_eq!(*terms.lock(), [10, 10, 10, 10, 10, 10, 100, 100, 10]);
     }
 
     #[tokio::test(start_paused = true)]

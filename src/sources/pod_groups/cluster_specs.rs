@@ -9,7 +9,9 @@ use super::{GroupError, error::CLUSTER_GONE};
 use crate::decide::gang;
 use crate::model::{ClusterSpec, Object, Parent, ParentKind};
 use crate::sources::inventory::Search;
-use crate::sources::kube::{ApiError, ApiServer, FairThrottle, Query, SharedCalls};
+use crate::sources::kube::{
+    ApiError, ApiServer, FairThrottle, Query, SharedCalls, memory::CACHE_MEMORY, shares::report_limited,
+};
 
 /// Of all the specs that are remembered.
 const TEMPLATE_LIMIT: usize = 4096;
@@ -47,6 +49,9 @@ impl ClusterSpecs {
         let spec =
             timeout_at(search.deadline, self.reads.join(&cluster.uid, read)).await.map_err(|_| ApiError::Timeout)??;
 
+        if !may_be_kept(&spec) {
+            return Ok(spec);
+        }
         let Recent { specs, templates } = &mut *self.recent.lock();
         let added = spec.templates.as_ref().map_or(1, Vec::len);
         if *templates + added > TEMPLATE_LIMIT {
@@ -61,12 +66,20 @@ impl ClusterSpecs {
 
 async fn read(api: ApiServer, throttle: Arc<FairThrottle>, cluster: Parent) -> SpecRead {
     let Parent { namespace, name, uid, .. } = cluster;
-    throttle.turn(&namespace).await?;
-    let json = api.get(&Query::whole(ParentKind::CLUSTER.resource), &namespace, &name).await?.ok_or(CLUSTER_GONE)?;
+    let query = Query::whole(ParentKind::CLUSTER.resource);
+    let json = throttle.paced(&namespace, api.get(&query, &namespace, &name)).await?.ok_or(CLUSTER_GONE)?;
     let cluster: Object = serde_json::from_str(&json).map_err(ApiError::from)?;
-    if *cluster.metadata.uid == *uid {
-        Ok(Arc::new(ClusterSpec::stored(&cluster).with_only_keys(gang::reads_key)))
-    } else {
-        Err(CLUSTER_GONE)
+    if cluster.metadata.uid != uid {
+        return Err(CLUSTER_GONE);
     }
+    let spec = ClusterSpec::stored(&cluster).with_only_keys(gang::reads_key);
+    if !CACHE_MEMORY.charge(&namespace, &spec.footprint, spec.weight()) {
+        report_limited(&namespace, "cache");
+    }
+    Ok(Arc::new(spec))
+}
+
+/// Whether its namespace had room for it. Any other is read again when it is next needed.
+pub fn may_be_kept(spec: &ClusterSpec) -> bool {
+    spec.footprint.share.get().is_some()
 }

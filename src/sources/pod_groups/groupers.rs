@@ -83,10 +83,7 @@ impl Groupers {
                 && format.is_left_to_grouper(&metadata.annotations, chain);
             Ok(())
         };
-        let list = async {
-            self.throttle.turn(search.namespace).await?;
-            api.list(&query, look).await
-        };
+        let list = self.throttle.paced(search.namespace, api.list(&query, look));
         timeout_at(search.deadline, list).await.map_err(|_| ApiError::Timeout)??;
         Ok(found)
     }

@@ -147,8 +147,8 @@ mod slow {
         assert_eq!(server.mutate(&large).annotation_at("a"), Some("1"));
 
         let statuses: Vec<_> = uploads.into_iter().map(status).collect();
-        let count = |code| statuses.iter().filter(|status| status.contains(code)).count();
-        assert_eq!((count("408"), count("429")), (4, 16));
+        // They have sent no byte, so they hold no memory, and none is turned away for want of it.
+        assert!(statuses.iter().all(|status| status.contains("408")), "{statuses:?}");
         for stream in [&mut silent_tcp, &mut half_header.sock] {
             stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
             stream.read_to_end(&mut Vec::new()).unwrap();

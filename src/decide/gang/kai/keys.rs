@@ -23,5 +23,21 @@ pub const TOPOLOGY: &str = "kai.scheduler/topology";
 pub const REQUIRED_LEVEL: &str = "kai.scheduler/topology-required-placement";
 pub const PREFERRED_LEVEL: &str = "kai.scheduler/topology-preferred-placement";
 
+/// All that bear on a group when a pod or a pod template has them.
+pub const READ_ON_PODS: [&str; 12] = [
+    SKIP_GROUPER,
+    SUB_GROUP,
+    QUEUE,
+    PROJECT,
+    NODE_POOL,
+    PRIORITY_CLASS,
+    PREEMPTIBILITY,
+    PREEMPTION_DELAY,
+    STALENESS_GRACE_PERIOD,
+    TOPOLOGY,
+    REQUIRED_LEVEL,
+    PREFERRED_LEVEL,
+];
+
 // What KAI writes on a group.
 pub const LAST_START: &str = "kai.scheduler/last-start-timestamp";

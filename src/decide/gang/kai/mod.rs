@@ -43,7 +43,7 @@ pub static BACKEND: Backend = Backend {
         order_label: Some(keys::TASK_PRIORITY),
         evicts_short_gangs: true,
         min_member_key: keys::MIN_MEMBER,
-        reads_key: |key| key.starts_with(keys::PREFIX) || [keys::PRIORITY_CLASS, keys::PROJECT].contains(&key),
+        reads_key: |key| keys::READ_ON_PODS.contains(&key),
         is_setting: |key| key.starts_with(keys::PREFIX),
         read_settings: settings::read,
         write_fields: pod_group::write,

@@ -36,7 +36,10 @@ pub static BACKEND: Backend = Backend {
         evicts_short_gangs: false,
         min_member_key: keys::MIN_MEMBER,
 
-        reads_key: |key| key.contains("volcano.sh/"),
+        reads_key: |key| {
+            let others = [keys::TASK_SPEC, keys::QUEUE_ANNOTATION, keys::TOPOLOGY_MODE, keys::TOPOLOGY_TIER_ANNOTATION];
+            keys::GROUP_KEYS.contains(&key) || others.contains(&key)
+        },
         is_setting: |key| {
             keys::GROUP_KEYS.contains(&key) || [keys::TOPOLOGY_MODE, keys::TOPOLOGY_TIER_ANNOTATION].contains(&key)
         },

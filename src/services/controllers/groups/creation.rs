@@ -14,7 +14,7 @@ use crate::decide::{GangRequest, GroupSpec, Peer, PodFacts, PolicySet};
 use crate::model::{
     ClusterSpec, Manager, Parent, ParentKind, PodGroup, RayOwner, Role, Schedule, Scheduler, StringMapExt, pod_group,
 };
-use crate::sources::{GroupError, Inventory, ObjectRef, Search, kube::registration};
+use crate::sources::{GroupError, Inventory, ObjectRef, Record, Search, kube::registration};
 
 /// Whether a label or a policy may send its pods to this scheduler, or, for a cluster that `may_be_there` by itself,
 /// choose their queue. This costs no read of the cluster's spec.
@@ -27,6 +27,9 @@ pub fn may_be_sent_to(
 ) -> bool {
     let Some(cluster) = chain.first() else { return false };
     let namespace = inventory.namespaces.cached(ObjectRef::named("", &cluster.namespace));
+    if cluster.is_cut() || namespace.as_ref().is_some_and(|namespace| namespace.is_cut()) {
+        return true;
+    }
     let subject = PodFacts { role: Role::Head, group: None, parent: Some(cluster), namespace: namespace.as_deref() };
     choice::asked_for(chain, &inventory.settings).is_some_and(|(asked, _)| asked == scheduler)
         || policies.for_cluster(subject).any(|policy| {
@@ -102,7 +105,7 @@ impl Reconciler<'_> {
         }
         self.establish(cluster, &wanted, existing, search).await?;
         state.asked.queue = Some(wanted.fields.queue_name().to_owned());
-        state.asked.write = self.outcome(&cluster.namespace, &wanted.name, wanted.fields.clone());
+        state.asked.write = self.outcome(&cluster.namespace, &wanted.name, &wanted.fields).await;
         Ok(None)
     }
 

@@ -1,10 +1,10 @@
 //! The pods and the groups of each cluster, kept up from the caches' journals so that no change costs a look at all.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-use crate::model::{Pod, PodGroup, Settings};
-use crate::sources::{Cache, Journal, RayPods};
+use crate::model::{Pod, PodGroup};
+use crate::sources::{Cache, Journal, RayPod, RayPods};
 
 /// A cluster's namespace and name.
 pub type ClusterKey = (String, String);
@@ -39,19 +39,19 @@ impl<T> ByCluster<T> {
 /// One cluster's pods and groups at one moment.
 pub struct ClusterObjects {
     pub key: ClusterKey,
+    /// The newest of the pods that are alike stands for each of them.
     pub pods: Vec<Arc<Pod>>,
     pub groups: Vec<Arc<PodGroup>>,
 }
 
 pub struct Members<'a> {
-    settings: &'a Settings,
     pod_source: &'a RayPods,
     group_source: &'a Cache<PodGroup>,
-    pod_journals: Vec<Arc<Journal<Pod>>>,
+    pod_journals: Vec<Arc<Journal<RayPod>>>,
     group_journal: Arc<Journal<PodGroup>>,
     is_whole: bool,
 
-    pods: ByCluster<Pod>,
+    pods: ByCluster<RayPod>,
     groups: ByCluster<PodGroup>,
     /// For each cluster with a gang, the uids of its chain; and the same the other way round.
     chains: HashMap<ClusterKey, Vec<String>>,
@@ -59,9 +59,8 @@ pub struct Members<'a> {
 }
 
 impl<'a> Members<'a> {
-    pub fn new(settings: &'a Settings, pod_source: &'a RayPods, group_source: &'a Cache<PodGroup>) -> Self {
+    pub fn new(pod_source: &'a RayPods, group_source: &'a Cache<PodGroup>) -> Self {
         Self {
-            settings,
             pod_source,
             group_source,
             pod_journals: pod_source.journals(),
@@ -84,7 +83,10 @@ impl<'a> Members<'a> {
             let mut touched = Vec::new();
             for [old, new] in pods.into_iter().flatten() {
                 let keys = [self.put_pod(old.as_ref(), false), self.put_pod(new.as_ref(), true)];
-                if !old.zip(new).is_some_and(|(old, new)| is_alike(&old, &new)) {
+                if !old
+                    .zip(new)
+                    .is_some_and(|(old, new)| (old.is_deleting, &old.traits) == (new.is_deleting, &new.traits))
+                {
                     touched.extend(keys.into_iter().flatten());
                 }
             }
@@ -131,8 +133,14 @@ impl<'a> Members<'a> {
     }
 
     pub fn of(&self, key: ClusterKey) -> ClusterObjects {
+        let mut pods: Vec<&Arc<RayPod>> = self.pods.get(&key).collect();
+        pods.sort_by_key(|pod| (Reverse(pod.created), &pod.name));
+        let mut outlines = HashMap::new();
+        let outline = |pod: &Arc<RayPod>| {
+            Arc::clone(outlines.entry(Arc::as_ptr(&pod.traits)).or_insert_with(|| Arc::new(pod.outline())))
+        };
         ClusterObjects {
-            pods: self.pods.get(&key).cloned().collect(),
+            pods: pods.into_iter().map(outline).collect(),
             groups: self.groups.get(&key).cloned().collect(),
             key,
         }
@@ -158,9 +166,9 @@ impl<'a> Members<'a> {
         has_new_owner
     }
 
-    fn put_pod(&mut self, pod: Option<&Arc<Pod>>, is_current: bool) -> Option<ClusterKey> {
-        let pod = pod.filter(|pod| !pod.metadata.is_deleting())?;
-        let key: ClusterKey = (pod.metadata.namespace.clone(), pod.link(self.settings)?.cluster_name()?.into());
+    fn put_pod(&mut self, pod: Option<&Arc<RayPod>>, is_current: bool) -> Option<ClusterKey> {
+        let pod = pod.filter(|pod| !pod.is_deleting)?;
+        let key: ClusterKey = (pod.traits.namespace.clone(), pod.traits.cluster.clone()?);
         self.pods.put(key.clone(), pod, is_current);
         Some(key)
     }
@@ -170,10 +178,4 @@ impl<'a> Members<'a> {
         self.groups.put(key.clone(), group?, is_current);
         Some(key)
     }
-}
-
-/// Whether only what no gang depends on has changed, such as the status.
-fn is_alike(old: &Pod, new: &Pod) -> bool {
-    (old.is_scheduled, old.metadata.is_deleting(), &old.metadata.labels, &old.metadata.annotations)
-        == (new.is_scheduled, new.metadata.is_deleting(), &new.metadata.labels, &new.metadata.annotations)
 }

@@ -14,7 +14,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::{self, FuturesUnordered};
+use futures::stream::FuturesUnordered;
 
 use self::members::{ClusterKey, Members};
 use self::reconcile::{GangState, ReconcileResult, Reconciler};
@@ -53,10 +53,8 @@ impl GroupController<'_> {
             .and(groups.changes())
             .and(stores.queues.changes())
             .and(inventory.runtime_classes.changes());
-        let later = stream::unfold(changes, async |mut changes| Some((changes.next(LONGEST_SLEEP).await, changes)));
-        let mut wake_ups = stream::iter([()]).chain(later).boxed();
-
-        let mut members = Members::new(&inventory.settings, pods, groups);
+        let mut wake_ups = changes.into_stream(LONGEST_SLEEP);
+        let mut members = Members::new(pods, groups);
         let mut triggers = Triggers::new(inventory, format.scheduler);
         let mut queue = WorkQueue::new(|(namespace, _): &ClusterKey| namespace);
         let mut running = FuturesUnordered::new();

@@ -16,7 +16,9 @@ use crate::decide::{GangRequest, GroupFormat, Peer};
 use crate::model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, pod_group};
 use crate::services::controllers::work_queue::Requeue;
 use crate::sources::{
-    ApiServer, Cache, GroupError, GroupWriter, ObjectRef, Search, pod_groups::writer::report_failure,
+    ApiServer, Cache, GroupError, GroupWriter, ObjectRef, Search,
+    kube::Found,
+    pod_groups::{cluster_specs::may_be_kept, writer::report_failure},
 };
 
 pub const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -106,7 +108,7 @@ impl Reconciler<'_> {
         let peers = self.peers(&objects.pods, &cluster, &name);
         let has_member = peers.iter().any(|peer| peer.is_member);
         state.group.has_had_member |= has_member;
-        let group = self.groups.cached(ObjectRef::named(namespace, &name));
+        let group = self.stored_group(namespace, &name).await?;
         let is_ours_to_write = match group.as_ref().map(|group| &group.manager) {
             Some(Manager::Us(_) | Manager::Restored(_)) => true,
             None => self.groups.is_installed(),
@@ -129,7 +131,7 @@ impl Reconciler<'_> {
             return Err(GroupError::Terminating);
         }
         let (whole, obstacle) = inventory.chain(Arc::clone(&cluster), first_look).await;
-        let (policies, error) = inventory.policies.current(search.deadline).await;
+        let (policies, error) = inventory.policies.current(search).await;
         let is_ahead = group.is_none() && !has_member;
         let restored = self.restored_names(&peers, &cluster);
         let is_there = peers.iter().any(|peer| self.is_on_scheduler(peer));
@@ -168,11 +170,17 @@ impl Reconciler<'_> {
         state: &mut GangState,
         search: Search<'_>,
     ) -> Result<Option<Arc<ClusterSpec>>, GroupError> {
-        state.spec = match self.admitter.specs.get(cluster, state.spec.take(), search).await {
+        let spec = match self.admitter.specs.get(cluster, state.spec.take(), search).await {
             Err(GroupError::AtRest(_)) => None,
             read => Some(read?),
         };
-        Ok(state.spec.clone())
+        state.spec = spec.clone().filter(|spec| may_be_kept(spec));
+        Ok(spec)
+    }
+
+    pub async fn stored_group(&self, namespace: &str, name: &str) -> Found<PodGroup> {
+        let groups = &self.admitter.inventory.of(self.format.scheduler).groups;
+        Search::in_memory(namespace).find(groups, ObjectRef::named(namespace, name)).await
     }
 
     /// The cluster's heads and workers.

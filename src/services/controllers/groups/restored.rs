@@ -47,7 +47,7 @@ impl Reconciler<'_> {
             let request = GangRequest { peers: &peers, restored_name: Some(name), ..request };
             let state = states.entry(name.to_owned()).or_default();
             state.has_had_member = true;
-            times.extend(match self.groups.cached(ObjectRef::named(&cluster.namespace, name)) {
+            times.extend(match self.stored_group(&cluster.namespace, name).await? {
                 None => self.make_group(cluster, None, request, state).await?,
                 Some(group) if group.is_ours() && !group.is_deleting => {
                     self.update_group(cluster, &group, request, state).await?

@@ -2,12 +2,10 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use tokio::time::Instant;
-
 use super::creation::may_be_sent_to;
 use super::members::{ClusterKey, Members, Touched};
 use crate::model::{KeySource, Parent, ParentKind, Scheduler, StringMapExt, names};
-use crate::sources::{Inventory, Journal};
+use crate::sources::{Inventory, Journal, Record, Search};
 
 #[derive(Default)]
 pub struct Concerned {
@@ -67,7 +65,9 @@ impl<'a> Triggers<'a> {
             concerned.every_gang |= replaced.is_none();
             for [old, new] in replaced.into_iter().flatten() {
                 if let (Some(old), Some(new)) = (&old, &new)
-                    && old.labels.value(names::SCHEDULER_NAME) != new.labels.value(names::SCHEDULER_NAME)
+                    && (old.is_cut()
+                        || new.is_cut()
+                        || old.labels.value(names::SCHEDULER_NAME) != new.labels.value(names::SCHEDULER_NAME))
                 {
                     relabelled.insert(new.namespace.clone());
                 }
@@ -89,7 +89,7 @@ impl<'a> Triggers<'a> {
         if !is_resync && !has_new_policies && relabelled.is_empty() {
             return concerned;
         }
-        let (policies, _) = inventory.policies.current(Instant::now()).await;
+        let (policies, _) = inventory.policies.current(Search::patient("").briefly()).await;
         for cluster in inventory.clusters().snapshot().unwrap_or_default() {
             let key = cluster_key(&cluster);
             // A cluster that has its pods shows by them whether it has a gang.

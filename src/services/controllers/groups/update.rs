@@ -6,8 +6,11 @@ use super::reconcile::{RETRY_AFTER, Reconciler};
 use crate::admit::Admitter;
 use crate::decide::gang::upkeep::{is_short, upkeep};
 use crate::decide::{Asked, GangRequest, PATIENCE, Peer, Progress, Started, Upkeep};
-use crate::model::{GroupFields, Parent, PodGroup, QueueFault};
-use crate::sources::{GroupError, ObjectRef, Search};
+use crate::model::{GroupFields, Parent, PodGroup, QueueFault, fingerprint};
+use crate::sources::{GroupError, Search};
+
+/// Of one gang, that are remembered. Further ones are sent again, as often as events allow.
+const WARNING_LIMIT: usize = 32;
 
 /// What is carried from one update of a group to the next.
 #[derive(Default)]
@@ -18,8 +21,8 @@ pub struct GroupState {
     pub has_had_member: bool,
     /// Of the last group that was seen to start.
     started_uid: String,
-    /// Those that have been sent as events.
-    warnings: Vec<String>,
+    /// Fingerprints of those that have been sent as events.
+    warnings: Vec<u64>,
     /// The cluster's generation when its group was released as idle. It is made again for a new spec or a pod.
     pub idle_generation: Option<i64>,
 }
@@ -74,10 +77,10 @@ impl Reconciler<'_> {
         if progress.is_new && (!wanted.awaits_pods || self.has_other_group(chain, request.peers)) {
             return self.release_empty(cluster, group, "no pod will join it", state).await;
         }
-        for warning in wanted.warnings.iter().filter(|warning| !state.warnings.contains(warning)) {
+        for warning in wanted.warnings.iter().filter(|warning| !state.warnings.contains(&fingerprint(warning))) {
             writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
         }
-        state.warnings.clone_from(&wanted.warnings);
+        state.warnings = wanted.warnings.iter().take(WARNING_LIMIT).map(fingerprint).collect();
         let stored_queue = inventory.check_queue(self.format.scheduler, group.fields.queue_name(), search).await;
         let stops_scheduler =
             progress.scheduled == 0 && matches!(stored_queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
@@ -99,7 +102,7 @@ impl Reconciler<'_> {
             }
             Upkeep::Update(fields) => {
                 writer.update(cluster, group, &fields).await?;
-                state.asked.write = self.outcome(&group.namespace, &group.name, *fields);
+                state.asked.write = self.outcome(&group.namespace, &group.name, &fields).await;
             }
             Upkeep::Keep | Upkeep::Requeue => {}
         }
@@ -112,10 +115,10 @@ impl Reconciler<'_> {
         Ok(may_stall.then(|| since + PATIENCE))
     }
 
-    /// The fields that were just written, and those that the API server kept.
-    pub fn outcome(&self, namespace: &str, name: &str, written: GroupFields) -> Option<(GroupFields, GroupFields)> {
-        let group = self.groups.cached(ObjectRef::named(namespace, name))?;
-        (group.fields != written).then(|| (written, group.fields.clone()))
+    /// Fingerprints of the fields that were just written, and of those that the API server kept.
+    pub async fn outcome(&self, namespace: &str, name: &str, written: &GroupFields) -> Option<[u64; 2]> {
+        let group = self.stored_group(namespace, name).await.ok()??;
+        (group.fields != *written).then(|| [written, &group.fields].map(fingerprint))
     }
 
     /// Our watch may not show a member yet, so the API server is asked.

@@ -121,3 +121,11 @@ async fn a_namespace_with_many_changes_leaves_workers_for_the_others() {
     queue.add(("quiet", 0));
     assert_eq!(tokio::time::timeout(Duration::from_secs(1), queue.next()).await, Ok(("quiet", 0)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_namespaces_take_turns_in_the_backlog_too() {
+    let mut queue = WorkQueue::new(|(namespace, _): &(&str, u32)| namespace);
+    (0..100).for_each(|number| queue.add_to_backlog(("a-noisy", number)));
+    queue.add_to_backlog(("quiet", 0));
+    assert_eq!([queue.next().await, queue.next().await], [("a-noisy", 0), ("quiet", 0)]);
+}

@@ -75,8 +75,12 @@ impl Cluster {
                 }
             }
             ("GET", _) if name.is_empty() => {
-                let items: Vec<_> =
-                    self.objects.iter().filter(|((of, _), _)| *of == resource).map(|(_, item)| item).collect();
+                let only = query.split('&').find_map(|pair| pair.strip_prefix("fieldSelector=metadata.name%3D"));
+                let listed = self
+                    .objects
+                    .iter()
+                    .filter(|((of, name), _)| *of == resource && only.is_none_or(|only| only == name));
+                let items: Vec<_> = listed.map(|(_, item)| item).collect();
                 Answer::ok(json!({"metadata": {"resourceVersion": self.events.len().to_string()}, "items": items}))
             }
             (_, None) => Answer { code: 404, ..Answer::ok(json!({"code": 404, "details": {"name": name}})) },

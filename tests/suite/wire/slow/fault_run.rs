@@ -1,5 +1,7 @@
-//! A seeded mix of faults and leader kills, with gangs and `sync` on.
+//! A seeded mix of faults, leader kills and a restore of etcd, with gangs and `sync` on, beside a noisy namespace.
 
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use proptest::{
@@ -7,7 +9,8 @@ use proptest::{
     test_runner::{RngAlgorithm, TestRng},
 };
 
-use crate::{prelude::*, testbed::balancer::Balancer};
+use crate::testbed::{api::Api, balancer::Balancer};
+use crate::{prelude::*, wire::gangs::await_event};
 
 const FAULTS: [Fault; 7] = [
     Fault::PlainNotFound,
@@ -31,18 +34,39 @@ fn setting(name: &str, default: u8) -> u64 {
     std::env::var(name).map_or(default.into(), |text| text.parse().unwrap())
 }
 
+/// Makes large clusters, warnings and pods of missing groups, for as long as the caller holds `life`.
+fn start_noise(api: Api, life: &Arc<()>) -> JoinHandle<()> {
+    let life = Arc::downgrade(life);
+    let own = |cluster: Value| cluster.namespace("noisy").annotation("owner", "noise");
+    let parent = api.create(&own(gang("c")));
+    let make = move |number: usize| {
+        if life.strong_count() == 0 {
+            return;
+        }
+        let name = format!("c{number}");
+        match number % 4 {
+            0 if number < 800 => api.try_create(&own(bulky(cluster(&name)))),
+            1 if number < 4800 => api.try_create(&own(gang(&name).label("volcano.sh/queue-name", "typo"))),
+            _ => api.dry_run(&worker(&parent).annotation(GROUP_NAME, &name)),
+        };
+        thread::sleep(Duration::from_millis(300));
+    };
+    thread::spawn(move || drop(in_parallel(100_000, 16, make)))
+}
+
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let seconds = setting("RAYSTAMP_TEST_FAULT_SECONDS", 25);
     let mut random =
         TestRng::from_seed(RngAlgorithm::ChaCha, &setting("RAYSTAMP_TEST_FAULT_SEED", 1).to_le_bytes().repeat(4));
-    let plane = Plane::start();
+    let mut plane = Plane::unshared(Schemas::Small, &[]);
+    plane.create(&namespace("noisy"));
     plane.install(&["sync.enabled=true", "webhook.timeoutSeconds=3"]);
     let proxy = plane.proxy();
     let addresses = [20001, 20002].map(|port| format!("{}:{port}", plane.service_ip()));
-    let start_replica = |index: usize| plane.replica(&proxy.url, &["--listen", &addresses[index]]);
-    let mut replicas = [0, 1].map(start_replica);
+    let start_replica = |plane: &Plane, index: usize| plane.replica(&proxy.url, &["--listen", &addresses[index]]);
+    let mut replicas = [0, 1].map(|index| start_replica(&plane, index));
     replicas.iter().for_each(Server::await_ready);
     let _balancer = Balancer::start(plane.service_address(), addresses.to_vec());
     plane.await_calls();
@@ -52,20 +76,34 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
         (pod.annotation_at("owner"), pod.annotation_at("secret")) == (Some("ml"), None)
             && pod.annotation_at(GROUP_NAME).is_some()
     };
+    let api = Api::clone(&plane);
     let new_gang = |name: &str| {
-        let stored = |object: Value| {
-            Some(plane.try_create(&object)).filter(|answer| answer.code == 201).map(|answer| answer.ok())
-        };
+        let stored =
+            |object: Value| Some(api.try_create(&object)).filter(|answer| answer.code == 201).map(|answer| answer.ok());
         let parent = stored(ray_job(name).annotation("owner", "ml").annotation("secret", "1"))?;
         stored(gang(name).owned_by(&parent))
     };
     let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
+    let restored = new_gang("restored").unwrap();
+    let noise_life = Arc::new(());
+    let noise = start_noise(api.clone(), &noise_life);
     let mut running = Vec::new();
     let [mut refused, mut counted_by_the_dead, mut kills, mut rounds] = [0.0; 4];
+    let restore_round = f64::from(random.random_range(2..=4_u8));
     let start = Instant::now();
-    while start.elapsed() < Duration::from_secs(seconds) {
+    while start.elapsed() < Duration::from_secs(seconds) || rounds <= restore_round {
         rounds += 1.0;
+        if rounds == restore_round {
+            plane.processes().save_snapshot();
+            until("an edit that the restore loses", || {
+                plane.patch(&restored, json!({}).annotation("lost", "1")).code == 200
+            });
+            plane.processes().restore_snapshot();
+            // An API server that has just started may not know all its kinds yet.
+            plane.await_kind("ray.io/v1", "RayJob");
+            plane.await_kind("scheduling.volcano.sh/v1beta1", "PodGroup");
+        }
         let fault = FAULTS[random.random_range(..FAULTS.len())];
         let round_end = Instant::now() + Duration::from_secs(random.random_range(1..=4));
         if rounds > 1.0 {
@@ -77,7 +115,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
         {
             counted_by_the_dead += replicas[leader].metric("missed_pods_total", "");
             replicas[leader].daemon.kill();
-            replicas[leader] = start_replica(leader);
+            replicas[leader] = start_replica(&plane, leader);
             kills += 1.0;
         }
         clusters.extend(new_gang(&format!("round-{rounds}")));
@@ -90,12 +128,13 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
                 assert!(is_whole(&answer.ok()), "an unstamped pod got in under {fault:?}");
                 running.push((answer.ok(), group_of(cluster), plane.get(&group_of(cluster))));
             }
+            assert!(!answer.text.contains("over its share"), "{answer:?}");
             refused += f64::from(answer.text.contains("denied the request"));
-            std::thread::sleep(Duration::from_millis(200));
+            thread::sleep(Duration::from_millis(200));
         }
         if random.random_bool(0.5) {
             proxy.lift();
-            std::thread::sleep(Duration::from_secs(1));
+            thread::sleep(Duration::from_secs(1));
         }
     }
     proxy.lift();
@@ -108,6 +147,13 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
                 .any(|line| line.starts_with("raystamp_cache_trusted") && line.ends_with(" 0"))
         })
     });
+    plane.await_calls();
+    assert_eq!(plane.dry_run(&worker(&restored)).ok().annotation_at("lost"), None);
+    let mistyped = plane.create(&gang("mistyped").annotation("owner", "ml").label("volcano.sh/queue-name", "typo"));
+    await_event(&plane, &mistyped, "PodGroupFailed", "the queue typo does not exist");
+    clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
+    drop(noise_life);
+    noise.join().unwrap();
     for (pod, group, as_it_was) in &running {
         // Any write, even one that was undone later, would have changed its version.
         assert_eq!(plane.get(pod), *pod);

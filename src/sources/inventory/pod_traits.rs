@@ -1,0 +1,159 @@
+//! The part of a pod that decides its cluster, its role and its gang. The pods of a worker group have the same, so the
+//! leader keeps it once.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::decide::gang;
+use crate::model::text::{as_name, shortened};
+use crate::model::{Field, Incoming, Link, Pod, RayOwner, Settings, StringMap, StringMapExt, names};
+
+/// For the values of one pod's gang settings together. One that is cut for this is no legal value, and is reported so.
+const SETTINGS_BYTES: usize = 1024;
+const IDENTITY_LABELS: [&str; 6] = [
+    names::RAY_NODE_TYPE,
+    names::RAY_GROUP,
+    names::LEGACY_NODE_TYPE,
+    names::LEGACY_GROUP,
+    names::RAY_ORIGIN_KIND,
+    names::PROTECTED,
+];
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct PodTraits {
+    pub namespace: String,
+    /// `None` for a submitter.
+    pub cluster: Option<String>,
+    /// As text it takes a fifth of the memory.
+    json: Box<str>,
+}
+
+impl PodTraits {
+    pub fn of(pod: &Pod, settings: &Settings) -> Self {
+        let [annotations, labels] = kept_keys(pod, settings);
+        let json = json!({
+            "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": kept_owners(pod)},
+            "spec": {
+                "schedulerName": pod.scheduler.as_deref().map(as_name).unwrap_or_default(),
+                "priorityClassName": pod.priority_class,
+                "nodeName": if pod.is_scheduled { "some" } else { "" },
+                "schedulingGroup": pod.has_scheduling_group.then_some(true),
+            },
+        });
+        Self {
+            namespace: pod.metadata.namespace.clone(),
+            cluster: pod.link(settings).and_then(Link::cluster_name).map(as_name),
+            json: json.to_string().into(),
+        }
+    }
+
+    /// A stored pod with no name, that has these traits and nothing else.
+    pub fn pod(&self) -> Pod {
+        let mut pod = serde_json::from_str(&self.json).map(Incoming::into_pod).unwrap_or_default();
+        pod.metadata.namespace.clone_from(&self.namespace);
+        pod.metadata.uid = "some".to_owned();
+        pod
+    }
+}
+
+/// The annotations, and the labels.
+fn kept_keys(pod: &Pod, settings: &Settings) -> [StringMap; 2] {
+    let metadata = &pod.metadata;
+    let [mut annotations, mut labels] = [StringMap::new(), StringMap::new()];
+    for key in settings.watched_labels().chain(IDENTITY_LABELS) {
+        labels.extend(metadata.labels.get_key_value(key).map(|(key, value)| (key.clone(), value.clone())));
+    }
+    // Its value differs for each replica, and only its presence counts.
+    if metadata.labels.filled(names::RAY_REPLICA).is_some() {
+        labels.insert(names::RAY_REPLICA.to_owned(), "some".to_owned());
+    }
+
+    let all = Field::BOTH.into_iter().flat_map(|field| metadata.field(field).pairs().map(move |pair| (field, pair)));
+    let mut of_gang: Vec<_> = all.filter(|(_, (key, _))| gang::reads_key(key)).collect();
+    of_gang.sort_by_key(|(_, (_, value))| value.len());
+    let mut room = SETTINGS_BYTES;
+    for (field, (key, value)) in of_gang {
+        let value = shortened(value.to_owned(), room);
+        room = room.saturating_sub(value.len());
+        field.pick(&mut annotations, &mut labels).insert(key.to_owned(), value);
+    }
+
+    // These lists tell a pod's own settings from those that raystamp gave it.
+    for list in Field::BOTH.into_iter().flat_map(|field| [field.marker(), field.protected_list()]) {
+        let entries = metadata.annotations.value(list).unwrap_or_default().split(',');
+        let kept: BTreeSet<&str> = entries.filter(|key| gang::reads_key(key)).collect();
+        if !kept.is_empty() {
+            annotations.insert(list.to_owned(), Vec::from_iter(kept).join(","));
+        }
+    }
+    [annotations, labels]
+}
+
+/// Those that link it to a parent. Any other owner only shows that it has one.
+fn kept_owners(pod: &Pod) -> Vec<Value> {
+    let owners = &pod.metadata.owner_references;
+    let cluster = owners.iter().find(|owner| RayOwner::of(owner).is_some_and(|owner| owner.kind.is_cluster()));
+    let job = owners.iter().find(|owner| owner.group() == "batch" && owner.kind == "Job");
+    let links = cluster.into_iter().chain(job).map(|owner| {
+        let api_version = format!("{}/v1", owner.group());
+        json!({"apiVersion": api_version, "kind": owner.kind, "name": as_name(&owner.name), "uid": as_name(&owner.uid)})
+    });
+    let links: Vec<Value> = links.collect();
+    if links.is_empty() && !owners.is_empty() { vec![json!({})] } else { links }
+}
+
+/// Gives equal traits one place in memory.
+#[derive(Default)]
+pub struct KnownTraits {
+    all: HashSet<Arc<PodTraits>>,
+    /// At this size, those that no pod has any more are dropped.
+    sweep_at: usize,
+}
+
+impl KnownTraits {
+    pub fn share(&mut self, traits: PodTraits) -> Arc<PodTraits> {
+        if let Some(known) = self.all.get(&traits) {
+            return Arc::clone(known);
+        }
+        if self.all.len() >= self.sweep_at {
+            self.all.retain(|known| Arc::strong_count(known) > 1);
+            self.sweep_at = self.all.len() + self.all.len() / 4 + 64;
+        }
+        let traits = Arc::new(traits);
+        self.all.insert(Arc::clone(&traits));
+        traits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzzing::settings;
+
+    fn traits(own: Value) -> PodTraits {
+        let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "u"});
+        let labels = json!({"ray.io/cluster": "c", "ray.io/group": "gpu"});
+        let annotations = json!({"scheduling.k8s.io/group-name": "podgroup-u"});
+        let mut pod = json!({"metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]}});
+        json_patch::merge(&mut pod["metadata"], &own);
+        PodTraits::of(&serde_json::from_value::<Incoming>(pod).unwrap().into_pod(), &settings())
+    }
+
+    #[test]
+    fn keys_that_no_gang_reads_leave_two_pods_alike() {
+        let of_a_network = json!({"name": "other", "annotations": {"cni.example.com/address": "10.0.0.7"}});
+        assert_eq!(traits(of_a_network), traits(json!({})));
+    }
+
+    #[test]
+    fn nothing_that_a_tenant_writes_makes_them_large_or_costs_the_pod_its_group() {
+        let long = "x".repeat(100_000);
+        let annotations = json!({"volcano.sh/revocable-zone": long, "raystamp.io/annotations": long, "other": long});
+        let owners = vec![json!({"apiVersion": format!("batch/{long}"), "kind": "Job", "name": long, "uid": long}); 9];
+        let traits = traits(json!({"annotations": annotations, "ownerReferences": owners}));
+        assert!(traits.json.len() < 2048, "{}", traits.json.len());
+        assert_eq!(gang::named_group(&traits.pod().metadata.annotations), Some("podgroup-u"));
+    }
+}
