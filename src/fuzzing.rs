@@ -37,7 +37,7 @@ pub fn review(bytes: &[u8]) {
         Admitter::new(None, finish(Inventory::load(ObjectSource::Files(&manifests), settings())).unwrap(), false)
     });
     let search = Search::in_memory("default");
-    let Ok((request, incoming)) = review::parse_request(bytes).map(review::with_object) else { return };
+    let Ok((request, incoming)) = review::parse(bytes) else { return };
     if let Some(object) = request.object.ray_object(ParentKind::JOB) {
         let old = request.old_object.ray_object(ParentKind::JOB);
         let checked = finish(ADMITTER.review(ParentKind::JOB, &object, old.as_ref(), usize::MAX, search));

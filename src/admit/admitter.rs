@@ -14,6 +14,7 @@ pub struct Admitter {
 
 impl Admitter {
     pub fn new(api: Option<&ApiServer>, inventory: Inventory, denies: bool) -> Self {
-        Self { api: api.cloned(), inventory, specs: ClusterSpecs::new(api), groupers: Groupers::new(api), denies }
+        let specs = ClusterSpecs::new(api, inventory.clusters().cache().is_none());
+        Self { api: api.cloned(), inventory, specs, groupers: Groupers::new(api), denies }
     }
 }

@@ -101,10 +101,12 @@ pub enum Obstacle {
     NoGroup { cause: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FailedRead {
     pub cause: String,
     pub is_forbidden: bool,
+    /// The namespace has brought this on itself.
+    pub is_over_share: bool,
 }
 
 impl Obstacle {

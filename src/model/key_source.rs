@@ -7,6 +7,8 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 #[derive(Debug, PartialEq)]
 pub struct KeySource {
     pub name: String,
+    /// Empty for a Namespace.
+    pub namespace: String,
     labels: StringMap,
     annotations: StringMap,
     pub footprint: Footprint,
@@ -15,11 +17,22 @@ pub struct KeySource {
 impl KeySource {
     pub fn new(metadata: Metadata) -> Self {
         let name = metadata.display_name().into();
-        Self { name, labels: metadata.labels, annotations: metadata.annotations, footprint: Footprint::default() }
+        Self {
+            name,
+            namespace: metadata.namespace,
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            footprint: Footprint::default(),
+        }
     }
 
     pub fn without_keys(&self) -> Self {
-        Self { name: self.name.clone(), footprint: Footprint::cut(), ..Self::new(Metadata::default()) }
+        Self {
+            name: self.name.clone(),
+            namespace: self.namespace.clone(),
+            footprint: Footprint::cut(),
+            ..Self::new(Metadata::default())
+        }
     }
 
     /// Adds the label that the API server would, for one that came from a file.

@@ -33,7 +33,12 @@ pub fn shortened(mut text: String, limit: usize) -> String {
 
 /// For a field that should hold a name or a uid, and that the API server doesn't check. No name is that long.
 pub fn as_name(text: &str) -> String {
-    shortened(text.chars().take(260).collect(), 256)
+    as_word(text, 256)
+}
+
+/// For a value that is kept as JSON, where a control character takes six bytes.
+pub fn as_word(text: &str, limit: usize) -> String {
+    shortened(text.chars().take(limit + 1).map(|c| if c.is_control() { '?' } else { c }).collect(), limit)
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ const WARNING_LIMIT: usize = 256;
 
 const WARNING_COUNT_LIMIT: usize = 16;
 const NOTE_LIMIT: usize = 2048;
+const DENIAL_LIMIT: usize = 8192;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ParseError {
@@ -103,22 +104,17 @@ impl Kind {
     }
 }
 
-/// This leaves the objects unread, and so takes next to no memory.
-pub fn parse_request(body: &[u8]) -> Result<Request<'_>, ParseError> {
+/// The request, and the fields that every kind of object has, unless those have the wrong shape.
+pub fn parse(body: &[u8]) -> Result<(Request<'_>, Option<Incoming>), ParseError> {
     let envelope: Envelope<'_> = serde_json::from_str(str::from_utf8(body)?)
         .map_err(|error| if error.is_data() { ParseError::WrongShape(error) } else { ParseError::NotJson(error) })?;
     if envelope.kind != "AdmissionReview" || envelope.api_version != API_VERSION {
         return Err(ParseError::WrongKind);
     }
-    let request = envelope.request.ok_or(ParseError::NoRequest)?;
+    let mut request = envelope.request.ok_or(ParseError::NoRequest)?;
     if request.uid.is_empty() {
         return Err(ParseError::NoUid);
     }
-    Ok(request)
-}
-
-/// Adds the fields that every kind of object has, unless those have the wrong shape.
-pub fn with_object(mut request: Request<'_>) -> (Request<'_>, Option<Incoming>) {
     // The request has no name for an object that is made with `generateName`.
     let object: Option<Incoming> = request.object.read();
     if let Some(metadata) = object.as_ref().and_then(|object| object.metadata.as_ref()) {
@@ -132,7 +128,7 @@ pub fn with_object(mut request: Request<'_>) -> (Request<'_>, Option<Incoming>) 
     if request.namespace.is_empty() && !request.kind.is(&POLICIES) {
         request.namespace = "default".to_owned();
     }
-    (request, object)
+    Ok((request, object))
 }
 
 /// An answer. The default allows the object unchanged.
@@ -175,7 +171,7 @@ impl Reply {
         let status = self.denial.as_deref().map(|message| Status {
             code: 403,
             reason: "Forbidden",
-            message: printable(message).into_owned(),
+            message: shortened(printable(message).into_owned(), DENIAL_LIMIT),
         });
 
         let response = Response {

@@ -25,6 +25,10 @@ impl WriteConflicts {
         self.0.retain(|_, written| written.last.elapsed() < CONFLICT_PAUSE);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn is_paused(&self, uid: &str, drift: &Drift) -> bool {
         self.0.get(uid).is_some_and(|written| written.times >= WRITE_LIMIT && written.change == fingerprint(drift))
     }

@@ -26,6 +26,7 @@ const READS_PER_SECOND: u32 = 100;
 /// In one namespace.
 const CONCURRENCY: usize = 4;
 const RETRY_AFTER: Duration = Duration::from_secs(15);
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub struct SyncController<'a> {
     admitter: &'a Admitter,
@@ -72,32 +73,36 @@ impl<'a> SyncController<'a> {
 
     /// Runs until dropped.
     pub async fn run(&self, pods: &RayPods) {
-        let mut wake_ups = pods.changes().and(self.admitter.inventory.changes()).into_stream(RETRY_AFTER);
+        let inventory = &self.admitter.inventory;
+        let mut wake_ups = pods.changes().and(inventory.changes()).into_stream(LONGEST_SLEEP);
+        let mut changed = inventory.changed_namespaces();
+        pods.journals().into_iter().for_each(|journal| changed.follow(journal, |pod| &pod.traits.namespace));
+        let mut policies_version = None;
         let mut queue = WorkQueue::new(String::as_str);
         let mut running = FuturesUnordered::new();
-        let mut waiting: HashMap<String, Vec<Arc<RayPod>>> = HashMap::new();
         let mut states: HashMap<String, NamespaceState> = HashMap::new();
         loop {
             tokio::select! {
                 _ = wake_ups.next() => {
-                    waiting.clear();
-                    let Some(pods) = (if self.is_wanted() { pods.snapshot() } else { None }) else { continue };
-                    pods.into_iter().for_each(|pod| waiting.entry(pod.traits.namespace.clone()).or_default().push(pod));
-                    states.retain(|namespace, _| waiting.contains_key(namespace));
-                    waiting.keys().for_each(|namespace| queue.add(namespace.clone()));
+                    let version = inventory.policies.stored.version();
+                    let has_new_policies = std::mem::replace(&mut policies_version, version) != version;
+                    let namespaces = match changed.take() {
+                        _ if !self.is_wanted() => continue,
+                        Some(namespaces) if !has_new_policies => namespaces,
+                        _ => pods.snapshot().iter().flatten().map(|pod| pod.traits.namespace.clone()).collect(),
+                    };
+                    namespaces.into_iter().for_each(|namespace| queue.add(namespace));
                 }
                 namespace = queue.next() => {
-                    let (pods, mut state) = (waiting.remove(&namespace), states.remove(&namespace).unwrap_or_default());
-                    running.push(async move {
-                        if let Some(pods) = pods {
-                            state = self.sync_namespace(&namespace, &pods, state).await;
-                        }
-                        (namespace, state)
-                    });
+                    let own = pods.of_namespace(&namespace).filter(|_| self.is_wanted()).unwrap_or_default();
+                    let state = states.remove(&namespace).unwrap_or_default();
+                    running.push(async move { (self.sync_namespace(&namespace, &own, state).await, namespace) });
                 }
-                Some((namespace, state)) = running.next() => {
-                    states.insert(namespace.clone(), state);
-                    queue.finish(namespace, Requeue::Never);
+                Some(((state, requeue), namespace)) = running.next() => {
+                    if requeue != Requeue::Never {
+                        states.insert(namespace.clone(), state);
+                    }
+                    queue.finish(namespace, requeue);
                 }
             }
         }
@@ -108,7 +113,12 @@ impl<'a> SyncController<'a> {
         stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
-    async fn sync_namespace(&self, namespace: &str, pods: &[Arc<RayPod>], state: NamespaceState) -> NamespaceState {
+    async fn sync_namespace(
+        &self,
+        namespace: &str,
+        pods: &[Arc<RayPod>],
+        state: NamespaceState,
+    ) -> (NamespaceState, Requeue) {
         let pass = Pass {
             namespace,
             version: self.admitter.inventory.policies.stored.version(),
@@ -118,15 +128,23 @@ impl<'a> SyncController<'a> {
         };
         let started = Instant::now();
         let open = self.open_cases(&pass, pods).await;
-        // However many pods there are, looking at them takes at most a fifth of the time.
+        // However often a namespace changes, looking at its pods takes at most a fifth of the time.
         let rest = started.elapsed() * 4;
-        if !open.is_empty() {
-            let may_write = self.may_write_in(namespace).await;
-            let tries: Vec<_> = open.into_iter().map(|(pod, case)| self.try_pod(&pass, pod, case, may_write)).collect();
+        let may_write = if open.is_empty() { Ok(false) } else { self.may_write_in(namespace).await };
+        if matches!(may_write, Ok(true)) {
+            let tries: Vec<_> = open.into_iter().map(|(pod, case)| self.try_pod(&pass, pod, case)).collect();
             futures::stream::iter(tries).buffer_unordered(CONCURRENCY).collect::<()>().await;
         }
         sleep(rest).await;
-        pass.state.into_inner()
+        let state = pass.state.into_inner();
+        let requeue = if may_write.is_err() || !state.failed.is_empty() {
+            Requeue::At(Instant::now() + RETRY_AFTER)
+        } else if pods.is_empty() && state.conflicts.is_empty() {
+            Requeue::Never
+        } else {
+            Requeue::AtResync
+        };
+        (state, requeue)
     }
 
     /// The pods that may need a write, each with its case.
@@ -158,14 +176,14 @@ impl<'a> SyncController<'a> {
         (context.obstacles.is_empty() && policies.enforced.syncs()).then(|| context.sources())
     }
 
-    async fn may_write_in(&self, namespace: &str) -> bool {
-        let Ok(scope) = registration::own_scope(self.api, self.configuration).await else { return false };
+    async fn may_write_in(&self, namespace: &str) -> Result<bool, ApiError> {
+        let scope = registration::own_scope(self.api, self.configuration).await?;
         let is_in_scope = self.admitter.inventory.is_in_scope(scope.as_ref(), Search::patient(namespace)).await;
-        is_in_scope == Some(true) && access::may_patch_pods(self.api).await
+        Ok(is_in_scope.ok_or(ApiError::Unconfirmed)? && access::may_patch_pods(self.api).await)
     }
 
-    async fn try_pod(&self, pass: &Pass<'_>, pod: &RayPod, case: u64, may_write: bool) {
-        if !may_write || !self.sync_pod(pass, pod, case).await {
+    async fn try_pod(&self, pass: &Pass<'_>, pod: &RayPod, case: u64) {
+        if !self.sync_pod(pass, pod, case).await {
             pass.state.lock().failed.insert(fingerprint((&pod.name, case)), Instant::now());
         }
     }
@@ -228,7 +246,7 @@ impl<'a> SyncController<'a> {
             Ok(()) => METRICS.synced_pods.count("patched"),
             Err(error) if error.has_code(409) || error.has_code(404) => {
                 METRICS.synced_pods.count("conflict");
-                return Ok(());
+                return Err(error);
             }
             Err(error) => {
                 METRICS.synced_pods.count("error");

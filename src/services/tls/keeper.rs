@@ -107,7 +107,7 @@ impl CertificateKeeper {
                     METRICS.certificate_errors.inc();
                     warn!(%error, "cannot keep the certificate");
                     let is_forbidden = matches!(&error, KeeperError::Api { source, .. } if source.has_code(403));
-                    self.trusted.explain(FailedRead { cause: error.to_string(), is_forbidden });
+                    self.trusted.explain(FailedRead { cause: error.to_string(), is_forbidden, is_over_share: false });
                     backoff.pause().await;
                 }
             }

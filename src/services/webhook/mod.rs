@@ -67,19 +67,21 @@ async fn on_review(
         Some(callers) if body::may_be_large(&request) => !callers.may_send_much(&peer).await,
         _ => false,
     };
-    let body = body::read(request, if is_stranger { STRANGERS } else { "" }).await?;
+    let read = body::read(request, is_stranger).await;
     let started = Instant::now();
-    let review = body::parse_aside(body.len(), || review::parse_request(&body))?;
-    let _room = match body::hold(&body, if is_stranger { STRANGERS } else { &review.namespace }).await {
+    let body = match &read {
         // The API server lets an update through when the call fails, so a tenant could skip the check this way.
-        Err(rejection) if endpoint == Endpoint::Validate && webhook.admitter.denies && !is_stranger => {
+        Err(rejection @ Rejection::OverShare { uid, .. })
+            if endpoint == Endpoint::Validate && webhook.admitter.denies =>
+        {
             let mut reply = Reply::default();
             reply.denial = Some(rejection.to_string());
+            let review = review::Request { uid: uid.clone(), ..review::Request::default() };
             return webhook.answer("validate", &review, reply, true, started);
         }
-        held => held?,
+        _ => read?,
     };
-    let (review, object) = body::parse_aside(body.len(), || review::with_object(review));
+    let (review, object) = body::parse_aside(body.bytes.len(), || review::parse(&body.bytes))?;
     let span = tracing::warn_span!("review", uid = review.uid, namespace = review.namespace, object_name = review.name);
     let answer = async {
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
@@ -184,7 +186,7 @@ impl Webhook {
         let encoded = reply.encode(&review.uid);
         METRICS.review(hook, outcome, started.elapsed());
         let Ok(json) = encoded else { return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response()) };
-        let json = body::hold_reply(json, if is_trusted { &review.namespace } else { STRANGERS })?;
+        let json = body::hold_reply(json, if is_trusted { &review.namespace } else { STRANGERS }, &review.uid)?;
         Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
     }
 }

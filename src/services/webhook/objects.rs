@@ -33,7 +33,7 @@ pub async fn mark(
     let mut edits = if kind.is_cluster() { owner_labels::cluster_edits(&object, &chain) } else { Vec::new() };
 
     if let Some(obstacle) = &obstacle {
-        warn!(cause = obstacle.to_string(), "cannot tell what owns it");
+        warn!(namespace = search.namespace, cause = obstacle.to_string(), "cannot tell what owns it");
         reply.warn(obstacle);
     }
     if admitter.inventory.settings.record_creator && kind.has_records {

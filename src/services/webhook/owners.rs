@@ -34,7 +34,7 @@ pub async fn confirm<'a>(
             // It is nearly always the operator, so if the object is admitted, its owner reference is trusted.
             Err(error) => {
                 let obstacle = Obstacle::read_failed(format_args!("its creator's rights on {owner}"), &error);
-                warn!(cause = obstacle.to_string(), "cannot confirm its owner");
+                warn!(namespace = search.namespace, cause = obstacle.to_string(), "cannot confirm its owner");
                 reply.warn(&obstacle);
                 unchecked = Some(obstacle);
             }
@@ -53,7 +53,11 @@ pub async fn may_give_records(admitter: &Admitter, user: &UserInfo, search: Sear
     let answer = timeout_at(search.deadline, access::is_administrator(api, user, search.namespace)).await;
     answer.unwrap_or(Err(ApiError::Timeout)).unwrap_or_else(|error| {
         let obstacle = Obstacle::read_failed("its creator's rights on RayPodPolicies", &error);
-        warn!(cause = obstacle.to_string(), "cannot confirm the records that it was given");
+        warn!(
+            namespace = search.namespace,
+            cause = obstacle.to_string(),
+            "cannot confirm the records that it was given"
+        );
         reply.warn(&obstacle);
         reply.denial = admitter.denies.then(|| format!("raystamp {obstacle}"));
         false

@@ -20,7 +20,7 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
         if !dry_run {
             METRICS.missed_pods.count("unreadable");
         }
-        warn!(uid = &*review.uid, "the review's object is not a readable pod");
+        warn!(uid = &*review.uid, namespace = &*review.namespace, "the review's object is not a readable pod");
         reply.warn("the review's object is not a readable pod, and was left unchanged");
         return reply;
     };

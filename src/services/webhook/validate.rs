@@ -38,7 +38,9 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     if let Some(obstacle) = &checked.obstacle {
         warn!(uid, namespace, name, cause = obstacle.to_string(), "cannot check what policies require");
         // An update goes through even so, or a fault of ours would trap the object.
-        if admitter.denies && old.is_none() {
+        // A tenant must not skip the check by using up its own share, and its retry will succeed.
+        let is_self_made = obstacle.failed_read().is_some_and(|failure| failure.is_over_share);
+        if admitter.denies && (old.is_none() || is_self_made) {
             reply.denial = Some(format!("raystamp {obstacle}"));
         }
         reply.warn(obstacle);

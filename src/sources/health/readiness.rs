@@ -42,7 +42,7 @@ impl Gate {
     }
 
     pub fn close(&self, reason: impl Display) {
-        *self.0.lock() = Some(FailedRead { cause: reason.to_string(), is_forbidden: false });
+        *self.0.lock() = Some(FailedRead { cause: reason.to_string(), ..FailedRead::default() });
     }
 
     /// Gives a closed gate a better reason, and leaves an open one open.

@@ -23,7 +23,7 @@ use futures::future::try_join_all;
 use tokio::task::JoinSet;
 
 use self::records::Job;
-use super::kube::{ApiError, Changes, ObjectRef, Query};
+use super::kube::{ApiError, ChangedNamespaces, Changes, ObjectRef, Query};
 use super::{health::Readiness, manifests::ManifestError};
 use crate::decide::{gang, keys::held_back};
 use crate::model::{
@@ -159,6 +159,15 @@ impl Inventory {
             read.insert(namespace.into());
         }
         Ok(())
+    }
+
+    /// Of everything that a pod's keys come from, except the policies.
+    pub fn changed_namespaces(&self) -> ChangedNamespaces {
+        let mut changed = ChangedNamespaces::default();
+        changed.follow(self.namespaces.journal(), |namespace| &namespace.name);
+        self.appwrappers.iter().for_each(|store| changed.follow(store.journal(), |wrapper| &wrapper.namespace));
+        self.parents.iter().for_each(|store| changed.follow(store.journal(), |parent| &parent.namespace));
+        changed
     }
 
     /// Of everything that a pod's keys come from.

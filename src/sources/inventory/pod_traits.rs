@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::decide::gang;
-use crate::model::text::{as_name, shortened};
+use crate::model::text::{as_name, as_word};
 use crate::model::{Field, Incoming, Link, Pod, RayOwner, Settings, StringMap, StringMapExt, names};
 
 /// For the values of one pod's gang settings together. One that is cut for this is no legal value, and is reported so.
@@ -75,7 +75,7 @@ fn kept_keys(pod: &Pod, settings: &Settings) -> [StringMap; 2] {
     of_gang.sort_by_key(|(_, (_, value))| value.len());
     let mut room = SETTINGS_BYTES;
     for (field, (key, value)) in of_gang {
-        let value = shortened(value.to_owned(), room);
+        let value = as_word(value, room);
         room = room.saturating_sub(value.len());
         field.pick(&mut annotations, &mut labels).insert(key.to_owned(), value);
     }
@@ -149,7 +149,7 @@ mod tests {
 
     #[test]
     fn nothing_that_a_tenant_writes_makes_them_large_or_costs_the_pod_its_group() {
-        let long = "x".repeat(100_000);
+        let long = "\u{1}".repeat(100_000);
         let annotations = json!({"volcano.sh/revocable-zone": long, "raystamp.io/annotations": long, "other": long});
         let owners = vec![json!({"apiVersion": format!("batch/{long}"), "kind": "Job", "name": long, "uid": long}); 9];
         let traits = traits(json!({"annotations": annotations, "ownerReferences": owners}));

@@ -77,7 +77,15 @@ impl RayPods {
 
     /// The pods that aren't being deleted. `None` while any watch is broken.
     pub fn snapshot(&self) -> Option<Vec<Arc<RayPod>>> {
-        let pods: Vec<_> = self.0.iter().map(Cache::snapshot).collect::<Option<_>>()?;
+        self.live(Cache::watched)
+    }
+
+    pub fn of_namespace(&self, namespace: &str) -> Option<Vec<Arc<RayPod>>> {
+        self.live(|cache| cache.watched_in(namespace))
+    }
+
+    fn live(&self, read: impl Fn(&Cache<RayPod>) -> Option<Vec<Arc<RayPod>>>) -> Option<Vec<Arc<RayPod>>> {
+        let pods: Vec<_> = self.0.iter().map(read).collect::<Option<_>>()?;
         Some(pods.into_iter().flatten().filter(|pod| !pod.is_deleting).collect())
     }
 

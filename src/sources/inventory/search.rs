@@ -49,11 +49,12 @@ impl<'a> Search<'a> {
         Asker { namespace: self.payer, deadline: self.deadline, is_review: self.is_review }
     }
 
-    /// The whole object. One that a cache has cut is no miss, so it is always read.
+    /// The whole object. One that is cut, or too old for a review, is no miss, so it is always read.
     pub async fn find<T: Record>(self, store: &Store<T>, wanted: ObjectRef<'_>) -> Found<T> {
         if !self.live {
             let known = store.cached(wanted);
-            if known.as_ref().is_none_or(|record| !record.is_cut()) {
+            let is_old = self.is_review && store.cache().is_some_and(|cache| !cache.is_fresh());
+            if known.as_ref().is_none_or(|record| !record.is_cut() && !is_old) {
                 return Ok(known);
             }
         }

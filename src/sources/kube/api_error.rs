@@ -66,6 +66,7 @@ impl From<serde_json::Error> for ApiError {
 
 impl From<&ApiError> for FailedRead {
     fn from(error: &ApiError) -> Self {
-        Self { cause: error.to_string(), is_forbidden: error.has_code(403) }
+        let is_over_share = matches!(error, ApiError::OverShare(_));
+        Self { cause: error.to_string(), is_forbidden: error.has_code(403), is_over_share }
     }
 }

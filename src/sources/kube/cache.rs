@@ -189,6 +189,13 @@ impl<T: Record> Cache<T> {
         index.is_trusted().then(|| index.objects.values().cloned().collect())
     }
 
+    /// The same, of one namespace.
+    pub fn watched_in(&self, namespace: &str) -> Option<Vec<Arc<T>>> {
+        let index = self.0.index.read();
+        let own = index.objects.iter().filter(|(key, _)| namespace_in(key) == namespace);
+        index.is_trusted().then(|| own.map(|(_, record)| Arc::clone(record)).collect())
+    }
+
     /// A number that moves with each change, or `None` if memory can't be believed.
     pub fn version(&self) -> Option<u64> {
         let version = *self.0.changed.borrow();

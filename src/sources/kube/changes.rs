@@ -1,6 +1,6 @@
 //! Wakes a controller when any of several caches changes, and tells it what has.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, FuturesUnordered};
@@ -66,5 +66,24 @@ impl<T> Journal<T> {
     /// `None` if anything may have changed, as on the first call.
     pub fn take(&self) -> Option<Vec<Replacement<T>>> {
         self.0.lock().replace(Vec::new())
+    }
+}
+
+/// The namespaces in which any of several caches has changed.
+#[derive(Default)]
+pub struct ChangedNamespaces(Vec<Box<dyn Fn() -> Option<Vec<String>> + Send + Sync>>);
+
+impl ChangedNamespaces {
+    pub fn follow<T: Send + Sync + 'static>(&mut self, journal: Arc<Journal<T>>, namespace_of: fn(&T) -> &str) {
+        self.0.push(Box::new(move || {
+            let changed = journal.take()?.into_iter().filter_map(|[old, new]| new.or(old));
+            Some(changed.map(|record| namespace_of(&record).to_owned()).collect())
+        }));
+    }
+
+    /// `None` if any may have changed.
+    pub fn take(&self) -> Option<HashSet<String>> {
+        let each: Vec<_> = self.0.iter().map(|take| take()).collect();
+        Some(each.into_iter().collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
     }
 }

@@ -17,6 +17,8 @@ pub enum Health {
 pub struct Index<T> {
     pub health: Health,
     pub objects: Records<T>,
+    /// For a kind that is not installed, this is when it was last looked for.
+    made: Instant,
     /// Live reads that the watch hasn't caught up with. Any event for the key
     /// removes its entry, so an old read can never cover a newer event.
     ahead: HashMap<String, (Instant, LiveRead<T>)>,
@@ -29,7 +31,7 @@ enum LiveRead<T> {
 
 impl<T> Index<T> {
     pub fn new(health: Health, objects: Records<T>) -> Self {
-        Self { health, objects, ahead: HashMap::new() }
+        Self { health, objects, made: Instant::now(), ahead: HashMap::new() }
     }
 
     pub fn is_trusted(&self) -> bool {
@@ -42,7 +44,11 @@ impl<T> Index<T> {
 
     /// Whether it is recent enough for a review. The long watches of an idle replica seldom are.
     pub fn is_fresh(&self) -> bool {
-        !matches!(self.health, Health::Watching(heard, _) if heard.elapsed() >= SILENCE)
+        match self.health {
+            Health::Watching(heard, _) => heard.elapsed() < SILENCE,
+            Health::Absent => self.made.elapsed() < SILENCE,
+            Health::Untrusted => false,
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
@@ -60,7 +66,10 @@ impl<T> Index<T> {
 
     /// An event of the watch. `None` deletes. Returns what was there.
     pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Option<Arc<T>> {
-        if let Health::Watching(heard, _) = &mut self.health {
+        // After a long silence, an event may be the first of many that were missed.
+        if let Health::Watching(heard, _) = &mut self.health
+            && heard.elapsed() < SILENCE
+        {
             *heard = Instant::now();
         }
         self.ahead.remove(&key);
@@ -121,6 +130,6 @@ mod tests {
         tokio::time::advance(SILENCE).await;
         assert_eq!((index.get("a"), index.all()), (None, None));
         index.apply("b".into(), None);
-        assert_eq!(index.get("a"), Some(&Arc::new(1)));
+        assert_eq!(index.get("a"), None);
     }
 }

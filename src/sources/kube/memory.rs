@@ -1,7 +1,6 @@
 //! Keeps one namespace from using up the memory that all of them share.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -40,13 +39,13 @@ impl Pool {
     }
 
     /// With no bytes yet.
-    pub fn share_of(&'static self, holder: impl Hash) -> Share {
-        Share { pool: self, holder: fingerprint(holder), bytes: 0 }
+    pub fn share_of(&'static self, holder: impl AsRef<str>) -> Share {
+        Share { pool: self, holder: fingerprint(holder.as_ref()), bytes: 0 }
     }
 
     pub fn take(&'static self, namespace: &str, bytes: usize) -> Option<Share> {
         let mut share = self.share_of(namespace);
-        share.try_resize(bytes).then_some(share)
+        share.resize(bytes).then_some(share)
     }
 
     /// Whether there is room for a record. If so, it holds that room for as long as it lives.
@@ -56,8 +55,8 @@ impl Pool {
 }
 
 impl Share {
-    /// A holder's only share may be as large as what is free, or a large object could never have a turn.
-    fn try_resize(&mut self, bytes: usize) -> bool {
+    /// Whether there was room. A holder's only share may be as large as what is free, or a large object could never have a turn.
+    pub fn resize(&mut self, bytes: usize) -> bool {
         let Usage { free, held } = &mut *self.pool.usage.lock();
         let other_shares = held.get(&self.holder).map_or(0, |all| all - self.bytes);
         let Some(left) = (*free + self.bytes).checked_sub(bytes) else { return false };
@@ -77,7 +76,7 @@ impl Share {
     pub async fn grow_to(&mut self, bytes: usize) {
         loop {
             let freed = self.pool.freed.notified();
-            if self.try_resize(bytes) {
+            if self.resize(bytes) {
                 return;
             }
             freed.await;
@@ -88,7 +87,7 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            self.try_resize(0);
+            self.resize(0);
             self.pool.freed.notify_waiters();
         }
     }

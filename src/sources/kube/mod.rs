@@ -26,7 +26,7 @@ pub use self::{
     api_error::ApiError,
     api_server::{ApiServer, Query},
     cache::{Asker, Cache},
-    changes::{Changes, Journal},
+    changes::{ChangedNamespaces, Changes, Journal},
     events::Events,
     reader::{Found, ObjectRef, Reader, Record, Records},
     shared_calls::SharedCalls,

@@ -109,13 +109,13 @@ async fn list_and_watch(
         }
     }
     let mut is_current = position.is_none();
-    let position = match position {
+    let mut current = match position.take() {
         Some(position) => position,
         None => {
             report(Event::Listing);
             let listing =
                 api.list(query, |json| serde_json::from_str(json).map(|object| report(Event::Listed(object))));
-            let listed = position.insert(listing.await?);
+            let listed = listing.await?;
             report(Event::Synced);
             listed
         }
@@ -124,10 +124,15 @@ async fn list_and_watch(
         let started = Instant::now();
         let is_idle = api.activity.is_idle();
         let term = if is_idle { IDLE_TERM_SECONDS } else { TERM_SECONDS };
-        tokio::select! {
-            ended = watch_once(api, query, position, term, is_current, report) => ended?,
-            () = api.activity.resumed(), if is_idle => return Ok(()),
-        }
+        let ended = tokio::select! {
+            ended = watch_once(api, query, &mut current, term, is_current, report) => Some(ended),
+            () = api.activity.resumed(), if is_idle => None,
+        };
+        // A long silence is time enough to restore etcd unseen.
+        let may_be_restored = is_idle && matches!(ended, Some(Err(ApiError::Timeout)));
+        *position = (!may_be_restored).then(|| current.clone());
+        let Some(ended) = ended else { return Ok(()) };
+        ended?;
         if started.elapsed() < Duration::from_secs(1) {
             return Err(ApiError::Transport(Arc::new(std::io::Error::other("the watch was closed at once"))));
         }

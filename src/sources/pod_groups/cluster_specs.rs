@@ -27,19 +27,25 @@ struct Recent {
 
 pub struct ClusterSpecs {
     api: Option<ApiServer>,
-    recent: Mutex<Recent>,
+    /// Only for a command. The leader keeps the spec of each gang itself, and drops it with the cluster.
+    recent: Option<Mutex<Recent>>,
     reads: SharedCalls<SpecRead>,
     throttle: Arc<FairThrottle>,
 }
 
 impl ClusterSpecs {
-    pub fn new(api: Option<&ApiServer>) -> Self {
-        Self { api: api.cloned(), recent: Mutex::default(), reads: SharedCalls::default(), throttle: Arc::default() }
+    pub fn new(api: Option<&ApiServer>, remembers: bool) -> Self {
+        Self {
+            api: api.cloned(),
+            recent: remembers.then(Mutex::default),
+            reads: SharedCalls::default(),
+            throttle: Arc::default(),
+        }
     }
 
     /// `known` is a spec that the caller has kept.
     pub async fn get(&self, cluster: &Parent, known: Option<Arc<ClusterSpec>>, search: Search<'_>) -> SpecRead {
-        let remembered = known.or_else(|| self.recent.lock().specs.get(&cluster.uid).cloned());
+        let remembered = known.or_else(|| self.recent.as_ref()?.lock().specs.get(&cluster.uid).cloned());
         // A later generation may be from before a restore of etcd.
         if let Some(spec) = cluster.spec.clone().or(remembered.filter(|spec| spec.generation == cluster.generation)) {
             return Ok(spec);
@@ -49,10 +55,8 @@ impl ClusterSpecs {
         let spec =
             timeout_at(search.deadline, self.reads.join(&cluster.uid, read)).await.map_err(|_| ApiError::Timeout)??;
 
-        if !may_be_kept(&spec) {
-            return Ok(spec);
-        }
-        let Recent { specs, templates } = &mut *self.recent.lock();
+        let Some(recent) = &self.recent else { return Ok(spec) };
+        let Recent { specs, templates } = &mut *recent.lock();
         let added = spec.templates.as_ref().map_or(1, Vec::len);
         if *templates + added > TEMPLATE_LIMIT {
             specs.clear();

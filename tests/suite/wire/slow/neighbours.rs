@@ -119,6 +119,9 @@ fn replies_that_are_never_read_use_up_only_their_own_namespaces_memory() {
     until("a pod to be refused", || plane.dry_run(&noisy).code != 201);
     plane.dry_run(&noisy).assert_refused(&over_share);
     plane.dry_run(&bulky(quiet)).ok();
+    // The API server would let an update through if its check merely failed.
+    let update = json!({}).annotation(BULK, &"y".repeat(250_000));
+    plane.rehearse_patch(&cluster("c").namespace("noisy"), update).assert_refused(&over_share);
 
     drop(held);
     until("a retry to succeed", || plane.dry_run(&noisy).code == 201);
