@@ -6,7 +6,8 @@
 //! ```
 //!
 //! Each layer uses only those before it: `model` (vocabulary), `decide` (pure decisions), `sources` (the API server
-//! and files), `admit` (the one admission routine), `services` and `commands` (its callers), `cli` (wiring).
+//! and files), `admit` (the one admission routine), `gather` (the snapshots that explanations rest on), `services` and
+//! `commands` (their callers), `cli` (wiring).
 //! The command line is the product's interface; [`run`] is the whole Rust one.
 
 #![cfg_attr(
@@ -18,6 +19,7 @@ mod admit;
 mod cli;
 mod commands;
 mod decide;
+mod gather;
 mod model;
 mod services;
 mod sources;

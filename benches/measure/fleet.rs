@@ -23,7 +23,7 @@ use crate::{
         plane::Plane,
         schedulers::Scheduler,
         server::Server,
-        until, until_eq,
+        until_eq,
     },
     workload::{self, KEYS},
 };
@@ -44,6 +44,14 @@ pub fn unregistered_plane(schemas: Schemas) -> Plane {
     plane
 }
 
+/// Stores a cluster with the status that KubeRay gives one that runs.
+pub fn provisioned(plane: &Plane, cluster: &Value) -> Value {
+    let stored = plane.create(cluster);
+    let condition = json!({"type": "RayClusterProvisioned", "status": "True", "reason": "Ready", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    plane.set_status(&stored, json!({"conditions": [condition]}));
+    stored
+}
+
 /// A leader that has made or seen `gangs` groups, and has come to rest.
 pub fn settled_leader(plane: &Plane, gangs: usize) -> Server {
     let server = plane.replica(&plane.url, &[]);
@@ -52,11 +60,14 @@ pub fn settled_leader(plane: &Plane, gangs: usize) -> Server {
         assert!(start.elapsed() < Duration::from_secs(600), "the leader made too few groups");
         thread::sleep(Duration::from_secs(1));
     }
-    until("the leader to rest", || {
+    loop {
         let before = cpu_seconds(&server.daemon);
         thread::sleep(Duration::from_secs(3));
-        cpu_seconds(&server.daemon) - before < 0.03
-    });
+        if cpu_seconds(&server.daemon) - before < 0.03 && server.admin("/readyz").code == 200 {
+            break;
+        }
+        assert!(start.elapsed() < Duration::from_secs(600), "the leader doesn't come to rest");
+    }
     server
 }
 
@@ -77,7 +88,7 @@ pub fn many_gangs(report: &mut Report) {
     (0..NAMESPACES).for_each(|n| drop(plane.create(&namespace(&format!("team-{n}")))));
     let nth_gang = |n: usize| gang(&format!("g{n}")).namespace(&format!("team-{}", n % NAMESPACES));
     let running_gang = |n: usize| {
-        let cluster = plane.create(&nth_gang(n).merged(spec(GANG_SIZE - 1)).merged(keys.clone()));
+        let cluster = provisioned(&plane, &nth_gang(n).merged(spec(GANG_SIZE - 1)).merged(keys.clone()));
         let workers = std::iter::repeat_n(worker(&cluster).annotation(TASK_SPEC, "a"), GANG_SIZE - 1);
         for (index, pod) in workers.chain([head(&cluster).annotation(TASK_SPEC, "headgroup")]).enumerate() {
             plane.create(
@@ -187,7 +198,7 @@ pub fn large_gang(report: &mut Report) {
     plane.enact(&policy("synced", json!({"sync": true})));
     let cluster = create_at_once(report, &plane, &server, Scheduler::Volcano);
 
-    let probe = worker(&plane.create(&workload::parent(0, KEYS)));
+    let probe = worker(&provisioned(&plane, &workload::parent(0, KEYS)));
     let round = |round: usize| {
         let idle = p99_of_creates(&plane, &probe, |count| count < 1500);
         plane.patch(&cluster, json!({}).annotation("round", &round.to_string())).ok();

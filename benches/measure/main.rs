@@ -8,6 +8,7 @@ mod memory;
 mod neighbours;
 mod propagation;
 mod soak;
+mod stuck;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/testbed/mod.rs"]
 mod testbed;
@@ -22,7 +23,7 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 12] = [
+const PARTS: [Part; 13] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("updates", updates::measure),
@@ -35,6 +36,7 @@ const PARTS: [Part; 12] = [
     ("large", neighbours::large_objects),
     ("floods", neighbours::floods),
     ("idle", neighbours::idle),
+    ("stuck", stuck::measure),
 ];
 
 #[derive(Default)]

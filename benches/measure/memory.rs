@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::{
     Report,
+    fleet::provisioned,
     testbed::{
         api::Schemas,
         http::Dialer,
@@ -62,8 +63,9 @@ pub fn stalled_uploads(report: &mut Report) {
 
 pub fn at_scale(report: &mut Report) {
     let plane = Plane::unshared(Schemas::Real, &[]);
-    let clusters =
-        in_parallel(CLUSTERS, 8, |index| plane.create(&workload::parent(index, KEYS)).merged(json!({"spec": null})));
+    let clusters = in_parallel(CLUSTERS, 8, |index| {
+        provisioned(&plane, &workload::parent(index, KEYS)).merged(json!({"spec": null}))
+    });
     plane.install(&[]);
     let start = Instant::now();
     let mut server = plane.serve(&plane.url, &[]);

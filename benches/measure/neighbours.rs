@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::fleet::{settled_leader, unregistered_plane};
+use crate::fleet::{provisioned, settled_leader, unregistered_plane};
 use crate::testbed::objects::{BULK, GROUP_NAME, Object, bulky, cluster, gang, group_of, head, namespace, worker};
 use crate::testbed::{api::Schemas, chart::WEBHOOK_NAME, in_parallel, plane::Plane};
 use crate::{Report, median, p99_of_creates};
@@ -21,8 +21,8 @@ pub fn large_objects(report: &mut Report) {
     let mut stored = 0;
     for count in [600, 6000] {
         let make = |number: usize| {
-            let parent = plane.create(&bulky(cluster(&format!("c{}", stored + number))));
-            if number < 300 {
+            let parent = provisioned(&plane, &bulky(cluster(&format!("c{}", stored + number))));
+            if stored + number < 300 {
                 plane.create(&bulky(worker(&parent)));
             }
             worker(&parent)
@@ -66,7 +66,8 @@ pub fn floods(report: &mut Report) {
     let parents = |name: &str| {
         plane.create(&namespace(name));
         // Enough to fill the namespace's share of the cache.
-        let large = in_parallel(150, 1, |number| plane.create(&bulky(cluster(&format!("l{number}"))).namespace(name)));
+        let large =
+            in_parallel(150, 1, |number| provisioned(&plane, &bulky(cluster(&format!("l{number}"))).namespace(name)));
         [plane.create(&gang("c").namespace(name)), large[149].clone()]
     };
     let [noisy, skipped] = ["noisy", "skipped"].map(parents);
@@ -112,7 +113,7 @@ pub fn idle(report: &mut Report) {
     plane.install(&[]);
     let proxy = plane.proxy();
     let server = plane.serve(&proxy.url, &["--ca-secret", "raystamp-ca", "--webhook-configuration", WEBHOOK_NAME]);
-    let parent = plane.create(&gang("c").annotation("owner", "ann"));
+    let parent = provisioned(&plane, &gang("c").annotation("owner", "ann"));
     plane.bind(&plane.create(&head(&parent)));
     thread::sleep(Duration::from_secs(90));
     proxy.take(|_| true);

@@ -39,6 +39,11 @@ policies:
   # RayPodPolicies to make, as a map from name to spec. They are kept on uninstall, and when taken out of this map.
   items: {}
 
+statusEvents:
+  # Say why a workload doesn't start, or why a pod of it died, in a NotStarting or PodDied event on its Ray object.
+  # It lets raystamp list events, nodes, queues and Kueue's Workloads.
+  enabled: true
+
 sync:
   # Update running pods for policies that say `sync: true`. It lets raystamp change any pod's labels and annotations.
   enabled: false

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::flags::{LiveFlags, target};
 use super::output::{self, OutputFlags};
-use crate::commands::{audit::Audit, live::Target};
+use crate::commands::audit::Audit;
+use crate::gather::Target;
 use crate::model::{PODS, syntax::object_name};
 use crate::sources::{Query, Search, inventory::policies::trial_policies, manifests};
 

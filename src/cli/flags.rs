@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 use k8s_openapi::jiff::SignedDuration;
 
 use crate::commands::installation::Installation;
-use crate::commands::live::{Live, Target};
+use crate::commands::live::Live;
+use crate::gather::Target;
 use crate::model::{Mode, ParentKind, Settings, syntax::object_name};
 use crate::sources::{ApiServer, Query, kube::connect::connect};
 
@@ -42,7 +43,7 @@ pub struct LiveFlags {
     #[arg(long, env = "RAYSTAMP_WEBHOOK_CONFIGURATION", value_name = "NAME", value_parser = object_name)]
     webhook_configuration: Option<String>,
     #[command(flatten)]
-    settings: Settings,
+    pub settings: Settings,
     /// Whether the server's decisions take effect. This and the flags above default to the installed server's
     #[arg(long, env = "RAYSTAMP_MODE")]
     mode: Option<Mode>,
@@ -67,6 +68,9 @@ pub fn target(text: &str) -> Result<Target, String> {
     if matches!(&*given, "po" | "pod" | "pods") {
         return Ok(Target::Pod(object_name(name)?));
     }
+    if matches!(given.split('.').next(), Some("aw" | "appwrapper" | "appwrappers")) {
+        return Ok(Target::AppWrapper(object_name(name)?));
+    }
     let is_meant = |kind: &ParentKind| {
         let (plural, group) = kind.resource.plural_and_group();
         let word = given.strip_suffix(&format!(".{group}")).unwrap_or(&given);
@@ -74,7 +78,7 @@ pub fn target(text: &str) -> Result<Target, String> {
     };
     let Some(kind) = ParentKind::all().find(is_meant) else {
         let forms: BTreeSet<String> = ParentKind::all().map(|kind| kind.as_str().to_lowercase() + "/NAME").collect();
-        return Err(format!("give one of POD, pod/POD, {}", Vec::from_iter(forms).join(", ")));
+        return Err(format!("give one of POD, pod/POD, appwrapper/NAME, {}", Vec::from_iter(forms).join(", ")));
     };
     Ok(Target::Object(kind, object_name(name)?))
 }

@@ -10,7 +10,8 @@ use crate::admit::Admitter;
 use crate::decide::gang;
 use crate::model::syntax::object_name;
 use crate::services::controllers::{
-    groups::GroupController, lease::Election, pod_events, policy_status, sync::SyncController,
+    groups::GroupController, lease::Election, pod_events, policy_status, status_events::StatusEvents,
+    sync::SyncController,
 };
 use crate::sources::{ApiServer, RayPods};
 
@@ -23,6 +24,9 @@ pub struct ControllerFlags {
     /// Update running pods for policies that say sync: true
     #[arg(long, env = "RAYSTAMP_SYNC", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     sync: bool,
+    /// Say in events why a workload doesn't start, or why a pod of it died
+    #[arg(long, env = "RAYSTAMP_STATUS_EVENTS", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub status_events: bool,
     /// The Lease by which replicas choose who runs the controllers
     #[arg(long, env = "RAYSTAMP_LEASE", value_name = "NAME", default_value = "raystamp", value_parser = object_name)]
     pub lease: String,
@@ -45,7 +49,8 @@ impl Leader {
         let makes_groups = enforcing && settings.pod_groups;
         let sync = (enforcing && settings.policies && flags.sync)
             .then(|| SyncController::new(&admitter, &api, configuration.as_deref()));
-        if !makes_groups && !settings.policies {
+        let explains = enforcing && flags.status_events;
+        if !makes_groups && !settings.policies && !explains {
             return;
         }
         let work = || async {
@@ -64,6 +69,7 @@ impl Leader {
                     makes_groups.then(|| join_all(gang::formats().map(|format| groups(format).run(&pods))))
                 ),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
+                OptionFuture::from(explains.then(|| StatusEvents::new(&admitter, &api).run(&pods))),
                 policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some(), settings.record_creator),
             );
         };

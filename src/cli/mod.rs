@@ -44,7 +44,7 @@ enum Command {
     Serve(Box<serve::ServeArgs>),
     /// Show what the pods of the objects in some files would get, with no cluster
     Preview(preview::PreviewArgs),
-    /// Say why a Ray job or pod is not starting, and where each key of its pods came from
+    /// Say why a Ray job or pod is not starting or has died, and where each key of its pods came from
     Explain(explain::ExplainArgs),
     /// Find running Ray pods that differ from what they would get now, and fix them
     Audit(audit::AuditArgs),

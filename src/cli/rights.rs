@@ -1,11 +1,19 @@
 //! The rights that the server needs beyond those of its watches. `doctor` has it ask for each.
 
+use super::leader::ControllerFlags;
 use crate::decide::gang;
-use crate::model::{ACCESS_REVIEWS, EVENTS, LEASES, Mode, PODS, Settings};
+use crate::model::{ACCESS_REVIEWS, EVENTS, LEASES, Mode, NODES, PODS, Settings, WORKLOADS};
 use crate::sources::Right;
 
-/// `lease` is its namespace and its name.
-pub fn needed(settings: &Settings, mode: Mode, checks_callers: bool, lease: [&str; 2]) -> Vec<Right> {
+/// `namespace` is the server's own.
+pub fn needed(
+    settings: &Settings,
+    mode: Mode,
+    checks_callers: bool,
+    controllers: &ControllerFlags,
+    namespace: &str,
+) -> Vec<Right> {
+    let lease = [namespace, &controllers.lease];
     let mut rights = Vec::new();
     if checks_callers {
         rights.push(Right::to("list", &PODS, "tell tenants' pods from the API server"));
@@ -15,11 +23,17 @@ pub fn needed(settings: &Settings, mode: Mode, checks_callers: bool, lease: [&st
     if settings.record_creator || settings.policies {
         rights.push(Right::to("create", &ACCESS_REVIEWS, "check who makes a Ray object that names an owner"));
     }
-    if mode == Mode::Enforce && (settings.pod_groups || settings.policies) {
+    if mode == Mode::Enforce && (settings.pod_groups || settings.policies || controllers.status_events) {
         let [namespace, name] = lease.map(str::to_owned);
         rights.push(Right { namespace, name, ..Right::to("patch", &LEASES, "run its controllers") });
         rights.push(Right::to("watch", &PODS, "follow each gang's pods"));
         rights.push(Right::to("create", &EVENTS, "tell a cluster's owner what became of its gang"));
+    }
+    if mode == Mode::Enforce && controllers.status_events {
+        rights.extend(
+            [&EVENTS, &NODES, &WORKLOADS]
+                .map(|resource| Right::to("list", resource, "say why a workload doesn't start")),
+        );
     }
     if mode == Mode::Enforce && settings.pod_groups {
         for format in gang::formats() {

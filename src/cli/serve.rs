@@ -139,8 +139,13 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
             webhook.callers =
                 Some(Callers::new(Addresses { api: api.clone(), namespace: namespace.clone(), trusted_namespaces }));
         }
-        let lease = [namespace.as_str(), &args.controllers.lease];
-        webhook.rights = rights::needed(&admitter.inventory.settings, args.mode, webhook.callers.is_some(), lease);
+        webhook.rights = rights::needed(
+            &admitter.inventory.settings,
+            args.mode,
+            webhook.callers.is_some(),
+            &args.controllers,
+            &namespace,
+        );
         let leader = Leader {
             flags: args.controllers,
             api: api.clone(),

@@ -8,7 +8,6 @@ use kube::api::Patch;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::installation::briefly;
 use super::live::{InspectError, Live, pod_of};
 use crate::admit::{Comparison, Purpose};
 use crate::decide::{Consequence, Drift, Obstacle, keys::creator};
@@ -111,7 +110,7 @@ impl Audit {
         let unknown_scope = live.installation.scope.as_ref().err().map(|error| {
             format!(
                 "every namespace was checked, since those that the webhook selects cannot be read: {}",
-                briefly(error)
+                error.briefly()
             )
         });
         let in_audit =
@@ -129,7 +128,7 @@ impl Audit {
             let resource = kind.resource;
             let objects: Vec<Object> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
                 Err(error) if !error.is_not_served() => {
-                    live.note_unread(format!("could not read {}: {}", resource.name, briefly(&error)));
+                    live.note_unread(format!("could not read {}: {}", resource.name, error.briefly()));
                     continue;
                 }
                 listed => listed.unwrap_or_default(),

@@ -47,13 +47,8 @@ impl Installation {
         let settings = match &found {
             Ok(Some(found)) => Published::of(found),
             Ok(None) => Err("raystamp's webhook configuration was not found".to_owned()),
-            Err(error) => Err(briefly(error)),
+            Err(error) => Err(error.briefly()),
         };
         Self { settings, scope: found.map(|found| found?.into_scope()) }
     }
-}
-
-/// The API server's words for a missing right are long, and the same each time.
-pub fn briefly(error: &ApiError) -> String {
-    if error.has_code(403) { "this account has no right to (403)".to_owned() } else { error.to_string() }
 }

@@ -1,16 +1,18 @@
 //! A cluster, read once for one command. No read is made twice, so the number of calls doesn't grow with the pods.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::installation::{Installation, briefly};
+use super::installation::Installation;
 use crate::admit::Admitter;
 use crate::decide::Context;
-use crate::model::{Incoming, JOBS, Link, Mode, NAMESPACES, PODS, ParentKind, Pod, Resource, Settings};
+use crate::gather::Target;
+use crate::model::{
+    APPWRAPPERS, Incoming, JOBS, Link, Mode, NAMESPACES, PODS, ParentKind, Pod, Resource, Settings, chain,
+};
 use crate::sources::{ApiError, ApiServer, Inventory, ManifestError, ObjectSource, Query, Search, UNFINISHED};
 
 #[derive(Debug, thiserror::Error)]
@@ -21,15 +23,12 @@ pub enum InspectError {
     NotFound(String, String),
     #[error("{0} is not a Ray pod: it has no RayCluster owner, no parent label, and no Job of a RayJob")]
     NotRay(String),
+    #[error("the files have no {0}; they hold {1}")]
+    NotSaved(String, String),
+    #[error("the files have {0} in the namespaces {1}; choose one with -n")]
+    Ambiguous(String, String),
     #[error(transparent)]
     File(#[from] ManifestError),
-}
-
-/// What a command is asked about.
-#[derive(Clone)]
-pub enum Target {
-    Pod(String),
-    Object(ParentKind, String),
 }
 
 impl Target {
@@ -40,11 +39,10 @@ impl Target {
             Self::Object(kind, name) => {
                 context.chain.iter().any(|parent| parent.kind.as_str() == kind.as_str() && *parent.name == *name)
             }
+            Self::AppWrapper(name) => chain::appwrapper(&context.chain) == Some(name),
         }
     }
 }
-
-type Remembered = Result<Arc<Vec<Value>>, ApiError>;
 
 pub struct Live {
     pub api: ApiServer,
@@ -53,7 +51,7 @@ pub struct Live {
     pub mode: Mode,
     /// The unfinished pods that may be Ray's.
     pub pods: Vec<Pod>,
-    answers: Mutex<HashMap<String, Remembered>>,
+    answers: Mutex<HashMap<String, Result<Value, ApiError>>>,
     unread: Mutex<BTreeSet<String>>,
 }
 
@@ -128,6 +126,14 @@ impl Live {
         let (first, name) = match target {
             Target::Pod(name) => (None, name),
             Target::Object(kind, name) => (Some(*kind), name),
+            Target::AppWrapper(name) => {
+                for resource in &APPWRAPPERS {
+                    if let object @ Value::Object(_) = self.read(resource, namespace, name).await? {
+                        return Ok((None, object));
+                    }
+                }
+                return Err(InspectError::NotFound(format!("AppWrapper {name}"), namespace.to_owned()));
+            }
         };
         let object = self.read(first.map_or(&PODS, |kind| kind.resource), namespace, name).await?;
         if !object.is_null() {
@@ -146,44 +152,23 @@ impl Live {
     /// Null if it doesn't exist.
     pub async fn read(&self, resource: &'static Resource, namespace: &str, name: &str) -> Result<Value, InspectError> {
         let what = format!("{}/{name}", resource.name);
-        let read = async { Ok(Vec::from_iter(self.api.read(resource, namespace, name).await?)) };
-        let found =
-            self.once(format!("{namespace}/{what}"), read).await.map_err(|error| InspectError::Read(what, error))?;
-        Ok(found.first().cloned().unwrap_or_default())
+        let key = format!("{namespace}/{what}");
+        let known = self.answers.lock().get(&key).cloned();
+        let answer = match known {
+            Some(answer) => answer,
+            None => self.api.read(resource, namespace, name).await.map(Option::unwrap_or_default),
+        };
+        self.answers.lock().insert(key, answer.clone());
+        answer.map_err(|error| InspectError::Read(what, error))
     }
 
     /// For what an answer can do without. `None`, and a warning, if it can't be read.
     pub async fn try_read(&self, resource: &'static Resource, namespace: &str, name: &str) -> Option<Value> {
         let read = self.read(resource, namespace, name).await;
         if let Err(InspectError::Read(_, error)) = &read {
-            self.note_unread(format!("could not read {}: {}", resource.name, briefly(error)));
+            self.note_unread(format!("could not read {}: {}", resource.name, error.briefly()));
         }
         read.ok()
-    }
-
-    /// The same for a list. A kind that isn't installed has no objects.
-    pub async fn try_list(&self, query: &Query) -> Option<Arc<Vec<Value>>> {
-        match self.once(format!("{query:?}"), self.api.list_all(query)).await {
-            Err(error)
-                if error.is_not_served() || self.api.serves(query.resource).await.is_ok_and(|served| !served) =>
-            {
-                Some(Arc::default())
-            }
-            listed => listed
-                .map_err(|error| {
-                    self.note_unread(format!("could not read {}: {}", query.resource.name, briefly(&error)))
-                })
-                .ok(),
-        }
-    }
-
-    async fn once(&self, key: String, read: impl Future<Output = Result<Vec<Value>, ApiError>>) -> Remembered {
-        if let Some(answer) = self.answers.lock().get(&key) {
-            return answer.clone();
-        }
-        let answer = read.await.map(Arc::new);
-        self.answers.lock().insert(key, answer.clone());
-        answer
     }
 }
 

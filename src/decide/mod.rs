@@ -1,6 +1,6 @@
 //! Decisions: plain functions over plain data, with no client, clock or metrics. `plan` takes a pod, its `context` and
 //! its policies. It asks `policy` which value each key gets and `gang` where the pod is scheduled, and has `keys` fit
-//! the edits into the pod. `admission` turns the plan into a patch or a report. `diagnose` says why a workload waits.
+//! the edits into the pod. `admission` turns the plan into a patch or a report. `diagnose` says why a workload waits or died.
 
 pub mod admission;
 pub mod certs;
@@ -17,7 +17,7 @@ pub use self::{
         audit_mode::{AUDIT_LIMIT, NOT_AUDITED},
     },
     context::{Context, FailedRead, GroupLookup, Installed, Obstacle},
-    diagnose::{Diagnosis, Event, Member, Snapshot, WaitReason, WaitingPod},
+    diagnose::{Answer, Diagnosis, ReasonCode, Snapshot, State, Summary},
     gang::{
         Asked, Choice, GangFacts, GangRequest, GroupFormat, GroupSpec, Membership, Peer, Progress, SourcedField,
         Started, Unapplied, Upkeep, upkeep::PATIENCE,

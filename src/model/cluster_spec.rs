@@ -1,7 +1,7 @@
 //! What a gang needs to know of a RayCluster's spec: how many pods each template gives, and what they ask for.
 
 use super::footprint::{weight_of, weight_of_names};
-use super::ray_spec::{GROUP_LIMIT, Group};
+use super::ray_spec::{AddedContainer, GROUP_LIMIT, Group};
 use super::requests::{AmountError, PodSpec, cpu_and_memory, effective_request, request};
 use super::{
     Field, Footprint, Object, RaySpec, Resources, Role, StringMap, metadata::part, names::DEFAULT_SCHEDULER,
@@ -66,7 +66,7 @@ impl ClusterSpec {
             api_version: cluster.api_version.clone(),
             generation: cluster.metadata.generation,
             at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
-            is_delegated: spec.as_ref().is_ok_and(|spec| !matches!(&*spec.managed_by, "" | "ray.io/kuberay-operator")),
+            is_delegated: spec.as_ref().is_ok_and(|spec| spec.delegate().is_some()),
             templates: spec.and_then(|spec| templates(&spec, false)),
             footprint: Footprint::default(),
         }
@@ -112,13 +112,22 @@ fn templates(spec: &RaySpec, with_submitter: bool) -> Result<Vec<Template>, Size
         return Err(SizeError::TooManyGroups);
     }
     let autoscaled = spec.enable_in_tree_autoscaling == Some(true);
-    let mut added = Vec::from_iter(with_submitter.then(|| cpu_and_memory("500m", "200Mi")));
+    let requests_of = |container: Option<&AddedContainer>, [cpu, memory]: [&str; 2]| {
+        let own = container.and_then(|container| container.resources.as_ref());
+        own.map_or_else(|| Ok(cpu_and_memory(cpu, memory)), request)
+    };
+    let mut in_every_pod = Vec::new();
+    if let Some(collector) = spec.history_server_options.as_ref().and_then(|options| options.collector_options.as_ref())
+    {
+        in_every_pod.push(requests_of(Some(collector), ["50m", "64Mi"])?);
+    }
+    let mut added = in_every_pod.clone();
+    added.extend(with_submitter.then(|| cpu_and_memory("500m", "200Mi")));
     if autoscaled {
-        let own = spec.autoscaler_options.as_ref().and_then(|options| options.resources.as_ref());
-        added.push(own.map(request).transpose()?.unwrap_or_else(|| cpu_and_memory("500m", "512Mi")));
+        added.push(requests_of(spec.autoscaler_options.as_ref(), ["500m", "512Mi"])?);
     }
     let head = head_template(spec.head_group_spec.as_ref().unwrap_or(&Group::default()), &added);
-    let workers = spec.worker_group_specs.iter().map(|group| worker_template(group, autoscaled));
+    let workers = spec.worker_group_specs.iter().map(|group| worker_template(group, autoscaled, &in_every_pod));
     let mut templates: Vec<Template> = std::iter::once(head).chain(workers).collect::<Result<_, _>>()?;
     // The leader keeps one of these for each gang.
     templates.shrink_to_fit();
@@ -147,7 +156,7 @@ fn head_template(group: &Group, added: &[Resources]) -> Result<Template, SizeErr
     })
 }
 
-fn worker_template(group: &Group, autoscaled: bool) -> Result<Template, SizeError> {
+fn worker_template(group: &Group, autoscaled: bool, added: &[Resources]) -> Result<Template, SizeError> {
     let min = group.min_replicas.unwrap_or(0);
     let max = if group.suspend == Some(true) { 0 } else { group.max_replicas.unwrap_or(i64::MAX) };
     let hosts = group.num_of_hosts.unwrap_or(1);
@@ -164,6 +173,6 @@ fn worker_template(group: &Group, autoscaled: bool) -> Result<Template, SizeErro
         fewest: pods(min),
         made,
         hosts: hosts.try_into().unwrap_or(u32::MAX),
-        ..head_template(group, &[])?
+        ..head_template(group, added)?
     })
 }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::Field;
+
 const OPERATOR: &str = "kuberay-operator";
 /// Only the operator writes it, whatever name a build of it goes by.
 const OPERATOR_LABEL: &str = "f:ray.io/originated-from-cr-name";
@@ -21,6 +23,8 @@ pub struct FieldOwner {
 struct OwnedFields {
     #[serde(rename = "f:metadata")]
     metadata: OwnedKeys,
+    #[serde(rename = "f:spec")]
+    spec: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -50,4 +54,14 @@ pub fn written_by_operator<'a>(
         owned.flat_map(|keys| map(keys).keys()).filter_map(|key| key.strip_prefix("f:")).collect()
     };
     &keys(true) - &keys(false)
+}
+
+/// Who set this key of a pod after it was made. Whoever made the pod also wrote its spec, and a key that a webhook added
+/// has no owner.
+pub fn editor_of<'a>(owners: &'a [FieldOwner], field: Field, key: &str) -> Option<&'a str> {
+    let has_key = |fields: &OwnedFields| {
+        fields.spec.is_none()
+            && field.pick(&fields.metadata.annotations, &fields.metadata.labels).contains_key(&format!("f:{key}"))
+    };
+    Some(&owners.iter().find(|owner| owner.fields.as_ref().is_some_and(has_key))?.manager)
 }

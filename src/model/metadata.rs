@@ -45,6 +45,8 @@ pub struct Metadata {
     pub creation_timestamp: Option<Timestamp>,
     pub generation: i64,
     pub deletion_timestamp: Option<IgnoredAny>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub finalizers: Vec<String>,
     #[serde(deserialize_with = "nulls_as_empty")]
     pub labels: StringMap,
     #[serde(deserialize_with = "nulls_as_empty")]

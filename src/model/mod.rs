@@ -41,7 +41,7 @@ pub use self::{
     parent::{Parent, RayOwner},
     parent_kind::ParentKind,
     pod::{Incoming, Link, Pod},
-    pod_group::{GangSize, GroupFields, GroupStatus, Manager, PodGroup, SubGroup},
+    pod_group::{GangSize, GroupFields, GroupStatus, Lack, Manager, PodGroup, QueueRefusal, SubGroup},
     policy::{
         AllowedValues, DeriveRule, Fact, KeyRules, Origin, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, Schedule,
         Scheduler, SchedulerRules,
@@ -52,9 +52,9 @@ pub use self::{
     registration::{Hook, Registration},
     requests::{Amounts, Resources},
     resources::{
-        ACCESS_REVIEWS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, APPWRAPPERS, ENDPOINT_SLICES, EVENTS, JOBS,
-        LEASES, MUTATING_WEBHOOKS, NAMESPACES, NODES, OWN_ACCESS_REVIEWS, PODS, POLICIES, RUNTIME_CLASSES, Resource,
-        SECRETS, VALIDATING_WEBHOOKS, WORKLOADS,
+        ACCESS_REVIEWS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, APPWRAPPERS, CLUSTER_QUEUES, ENDPOINT_SLICES,
+        EVENTS, JOBS, LEASES, MUTATING_WEBHOOKS, NAMESPACES, NODES, OWN_ACCESS_REVIEWS, PODS, POLICIES,
+        RUNTIME_CLASSES, Resource, SECRETS, VALIDATING_WEBHOOKS, WORKLOADS,
     },
     role::{HEAD_GROUP, Role},
     selector::Selector,

@@ -20,6 +20,8 @@ pub const LEGACY_NODE_TYPE: &str = "ray-node-type";
 pub const SCHEDULER_NAME: &str = "ray.io/scheduler-name";
 pub const PRIORITY_CLASS: &str = "ray.io/priority-class-name";
 
+pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+pub const KUEUE_JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
 pub const APPWRAPPER: &str = "raystamp.io/appwrapper";
@@ -47,6 +49,8 @@ pub const PROBE: &str = "raystamp.io/probe";
 pub const SETTINGS: &str = "raystamp.io/settings";
 /// On an event of ours about a queue: its `QueueFault`, as JSON.
 pub const QUEUE_FAULT: &str = "raystamp.io/queue-fault";
+/// On an event of ours about a workload: its reason, cause and fix, as JSON.
+pub const ANSWER: &str = "raystamp.io/answer";
 /// On the CA Secret, asks for a new CA.
 pub const ROTATE: &str = "raystamp.io/rotate";
 

@@ -6,7 +6,7 @@ use super::{Resource, resources::V1};
 /// KubeRay serves only v1alpha1 before 1.0.
 const KUBERAY: &[&str] = &["v1", "v1alpha1"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ParentKind {
     pub resource: &'static Resource,
     /// Whether `--record-creator` covers it. On any other kind, those annotations are the tenant's own.
@@ -15,7 +15,7 @@ pub struct ParentKind {
     pub child: Option<&'static Child>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Child {
     pub kind: ParentKind,
     /// Where the child's spec is, below the owner's `spec`.
@@ -49,21 +49,22 @@ impl ParentKind {
         }),
     };
 
+    pub const SERVICE: Self = Self {
+        resource: &Resource::namespaced("RayService", "rayservices.ray.io", KUBERAY),
+        has_records: true,
+        child: Some(&Child {
+            kind: Self::CLUSTER,
+            spec_path: &["rayClusterConfig"],
+            gets_keys: true,
+            is_periodic: false,
+        }),
+    };
     /// Each kind comes after its child.
     pub const ALL: &[Self] = &[
         Self::CLUSTER,
         Self::LEGACY_CLUSTER,
         Self::JOB,
-        Self {
-            resource: &Resource::namespaced("RayService", "rayservices.ray.io", KUBERAY),
-            has_records: true,
-            child: Some(&Child {
-                kind: Self::CLUSTER,
-                spec_path: &["rayClusterConfig"],
-                gets_keys: true,
-                is_periodic: false,
-            }),
-        },
+        Self::SERVICE,
         Self {
             resource: &Resource::namespaced("RayCronJob", "raycronjobs.ray.io", V1),
             has_records: true,
@@ -85,6 +86,11 @@ impl ParentKind {
 
     pub fn is_cluster(self) -> bool {
         self.child.is_none()
+    }
+
+    /// Whether its spec is one of Ray's, which has a head.
+    pub fn has_ray_spec(self) -> bool {
+        self.resource.name.ends_with("ray.io")
     }
 
     pub fn is_periodic(self) -> bool {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::footprint::{ENTRY_BYTES, weight_of, weight_of_names};
-use super::{Footprint, Metadata, ParentKind, RayOwner, Resources, StringMap, StringMapExt, names, text::as_name};
+use super::{
+    Footprint, Metadata, ParentKind, Quantity, RayOwner, Resources, StringMap, StringMapExt, names, text::as_name,
+};
 
 /// Our value for `app.kubernetes.io/managed-by`.
 pub const MANAGER: &str = "raystamp";
@@ -60,6 +62,26 @@ pub struct GroupStatus {
     pub has_started: bool,
     /// Whether it has ever started, where the scheduler keeps a record of that.
     pub has_run: bool,
+    /// Why its queue holds it back now, where the scheduler says so in typed fields.
+    pub refusal: Option<Box<QueueRefusal>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueRefusal {
+    /// The group's own queue, or one above it.
+    pub queue: String,
+    /// Whether the limit is one that only groups which can't be preempted are held to.
+    pub is_non_preemptible: bool,
+    pub lack: Option<Lack>,
+}
+
+/// What is needed of one resource, beside what is used of a limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lack {
+    pub resource: String,
+    pub needs: Quantity,
+    pub used: Quantity,
+    pub limit: Quantity,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,7 +170,7 @@ impl PodGroup {
             manager: self.manager.clone(),
             owners: self.owners.iter().take(2).cloned().collect(),
             is_deleting: self.is_deleting,
-            status: GroupStatus { phase: as_name(&self.status.phase), ..self.status },
+            status: GroupStatus { phase: as_name(&self.status.phase), refusal: None, ..self.status },
             fields: GroupFields::default(),
             footprint: Footprint::cut(),
         }

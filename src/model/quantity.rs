@@ -37,6 +37,11 @@ impl Quantity {
         Self::within_limit(self.0.checked_add(other.0))
     }
 
+    /// It stops at zero.
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub fn times(self, count: u32) -> Result<Self, QuantityError> {
         Self::within_limit(self.0.checked_mul(count.into()))
     }

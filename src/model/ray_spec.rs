@@ -35,7 +35,8 @@ pub struct RaySpec {
     pub suspend: Option<bool>,
     pub managed_by: String,
     pub enable_in_tree_autoscaling: Option<bool>,
-    pub autoscaler_options: Option<AutoscalerOptions>,
+    pub autoscaler_options: Option<AddedContainer>,
+    pub history_server_options: Option<HistoryServerOptions>,
     pub gcs_fault_tolerance_options: Option<IgnoredAny>,
     // Ray 1.x's RayCluster
     pub head_pod_type: String,
@@ -60,6 +61,15 @@ impl RaySpec {
             json = inner;
         }
         Ok(Self { child: Some(Box::new(Self::read(child.kind, json)?)), ..own })
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.suspend == Some(true) || self.child.as_deref().is_some_and(|child| child.suspend == Some(true))
+    }
+
+    /// The controller that runs it in KubeRay's place, such as MultiKueue.
+    pub fn delegate(&self) -> Option<&str> {
+        Some(&*self.managed_by).filter(|name| !matches!(*name, "" | "ray.io/kuberay-operator"))
     }
 
     /// How many groups there are past the limit, at any depth.
@@ -143,7 +153,14 @@ pub struct PodTemplate {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, expecting = "autoscaler options")]
-pub struct AutoscalerOptions {
+#[serde(default, rename_all = "camelCase", expecting = "history server options")]
+pub struct HistoryServerOptions {
+    pub collector_options: Option<AddedContainer>,
+}
+
+/// One that KubeRay adds to a pod.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, expecting = "a container's options")]
+pub struct AddedContainer {
     pub resources: Option<Requirements>,
 }

@@ -1,6 +1,6 @@
 //! The kinds of object that raystamp reads or writes. Parent kinds and each scheduler's kinds are with their own code.
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Resource {
     pub kind: &'static str,
     /// As kubectl writes it: the plural, then the group.
@@ -53,6 +53,8 @@ pub static APPWRAPPERS: [Resource; 2] = [
 pub const JOBS: Resource = Resource::namespaced("Job", "jobs.batch", V1);
 pub const RUNTIME_CLASSES: Resource = Resource::cluster_wide("RuntimeClass", "runtimeclasses.node.k8s.io", V1);
 pub const WORKLOADS: Resource = Resource::namespaced("Workload", "workloads.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
+pub const CLUSTER_QUEUES: Resource =
+    Resource::cluster_wide("ClusterQueue", "clusterqueues.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
 pub const NODES: Resource = Resource::cluster_wide("Node", "nodes", V1);
 pub const EVENTS: Resource = Resource::namespaced("Event", "events", V1);
 pub const POLICIES: Resource = Resource::cluster_wide("RayPodPolicy", "raypodpolicies.raystamp.io", &["v1alpha1"]);

@@ -31,6 +31,17 @@ pub fn shortened(mut text: String, limit: usize) -> String {
     text
 }
 
+/// A message from outside, on one line. A long one keeps its start and its end, where a traceback has its error.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.len() <= limit {
+        return line;
+    }
+    let start = line.get(..line.floor_char_boundary(limit / 2)).unwrap_or_default();
+    let end = line.get(line.ceil_char_boundary(line.len() - limit / 2)..).unwrap_or_default();
+    format!("{start} ... {end}")
+}
+
 /// For a field that should hold a name or a uid, and that the API server doesn't check. No name is that long.
 pub fn as_name(text: &str) -> String {
     as_word(text, 256)

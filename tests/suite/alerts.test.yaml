@@ -15,6 +15,8 @@ tests:
       - {series: 'raystamp_pod_group_failures_total{reason="queue"}', values: "0x30 3x30"}
       - {series: 'raystamp_split_clusters', values: "0x30 1x30"}
       - {series: 'raystamp_limited_total{what="events"}', values: "0x30 1x30"}
+      - {series: 'raystamp_stuck_workloads{reason="image"}', values: "0x20 1x40"}
+      - {series: 'raystamp_stuck_workloads{reason="queue_quota"}', values: "5x60"}
       - {series: 'raystamp_invalid_policies', values: "0x30 1x30"}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 29m, exp_samples: []}
@@ -30,4 +32,5 @@ tests:
           - {labels: '{alertname="RaystampPodGroupFailing"}', value: 1}
           - {labels: '{alertname="RaystampPodsOutsideGang"}', value: 1}
           - {labels: '{alertname="RaystampNamespaceLimited"}', value: 1}
+          - {labels: '{alertname="RaystampWorkloadsStuck"}', value: 1}
           - {labels: '{alertname="RaystampInvalidPolicy"}', value: 1}

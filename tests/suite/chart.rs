@@ -123,14 +123,19 @@ fn rights_exist_only_for_features_that_are_on() {
         || right.contains('*')));
     assert!(defaults.contains(&"patch secrets/raystamp-ca".to_owned()));
     let reading = ["get ", "list ", "watch "];
-    let least =
-        rights(&["tls.mode=cert-manager", "podGroups.enabled=false", "policies.enabled=false", "recordCreator=false"]);
+    let least = rights(&[
+        "tls.mode=cert-manager",
+        "podGroups.enabled=false",
+        "policies.enabled=false",
+        "recordCreator=false",
+        "statusEvents.enabled=false",
+    ]);
     assert!(
         least.iter().filter(|right| *right != "create leases").all(|right| reading
             .iter()
             .any(|verb| right.starts_with(verb))
             && !right.contains("secrets")
-            && right != "watch pods"),
+            && !["watch pods", "list nodes", "list events"].contains(&&**right)),
         "{least:?}"
     );
 }

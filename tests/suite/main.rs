@@ -7,6 +7,7 @@ mod chart;
 mod node;
 mod offline;
 mod released;
+mod states;
 #[path = "../testbed/mod.rs"]
 mod testbed;
 mod wire;

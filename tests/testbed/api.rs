@@ -14,6 +14,7 @@ use super::{
 pub const ADMIN_TOKEN: &str = "test-admin";
 
 const CLUSTER_SCOPED: &[&str] = &[
+    "ClusterQueue",
     "ClusterRole",
     "ClusterRoleBinding",
     "CustomResourceDefinition",

@@ -55,6 +55,14 @@ groups:
         annotations:
           summary: A RayCluster asks for a gang, and has live pods outside it
           description: Run raystamp audit -A.
+      # Waiting for one's turn in a queue is no fault.
+      - alert: RaystampWorkloadsStuck
+        expr: max by (reason) (raystamp_stuck_workloads{reason!~"kueue|queue_quota|cluster_full"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Ray workloads don't run ({{ $labels.reason }})
+          description: Run kubectl get events -A --field-selector source=raystamp,type=Warning.
       - alert: RaystampNamespaceLimited
         expr: sum by (what) (increase(raystamp_limited_total[10m])) > 0
         labels: {severity: warning}

@@ -72,3 +72,8 @@ securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
 {{- end }}
 {{- end }}
 {{- end -}}
+
+{{/* "true" or nothing. An upgrade with --reuse-values has no such value. */}}
+{{- define "raystamp.statusEvents" -}}
+{{- if dig "enabled" true (default dict .Values.statusEvents) }}true{{ end -}}
+{{- end -}}

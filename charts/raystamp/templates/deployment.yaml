@@ -86,6 +86,7 @@ spec:
             - --trusted-namespace={{ . }}
             {{- end }}
             - --sync={{ .Values.sync.enabled }}
+            - --status-events={{ include "raystamp.statusEvents" . | default "false" }}
             - --lease={{ include "raystamp.fullname" . }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}

@@ -1,7 +1,7 @@
 {{- if .Values.rbac.create -}}
 {{- $fullname := include "raystamp.fullname" . -}}
 {{- $managed := eq .Values.tls.mode "managed" -}}
-{{- $leads := or .Values.podGroups.enabled .Values.policies.enabled -}}
+{{- $leads := or .Values.podGroups.enabled .Values.policies.enabled (include "raystamp.statusEvents" .) -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -70,6 +70,21 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  {{- end }}
+  {{- if include "raystamp.statusEvents" . }}
+  # Why a workload doesn't start.
+  - apiGroups: [""]
+    resources: [events, nodes]
+    verbs: [list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues]
+    verbs: [get]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [get, list]
   {{- end }}
   {{- if .Values.policies.enabled }}
   # Policies.

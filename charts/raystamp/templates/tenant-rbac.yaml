@@ -25,6 +25,7 @@ metadata:
 rules:
   - {apiGroups: [raystamp.io], resources: [raypodpolicies], verbs: [get, list]}
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [queues], verbs: [get, list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list]}
   # Whether a pod is too large for every node, or the nodes are only busy.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}

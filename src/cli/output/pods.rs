@@ -5,7 +5,7 @@ use serde_json::json;
 use super::page::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::commands::explain::{Explained, Explanation};
 use crate::commands::preview::ObjectPreview;
-use crate::decide::{Diagnosis, GangReport, KeyRow, KeyState, PodReport, SourcedField};
+use crate::decide::{Answer, Diagnosis, GangReport, KeyRow, KeyState, PodReport, SourcedField, State, Summary};
 use crate::model::{Role, text::shortened};
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
@@ -30,10 +30,19 @@ pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
 }
 
 pub fn explanations(page: &mut Page, explained: &Explained) {
-    match &explained.pending {
-        Some(diagnosis) => waiting(page, "", diagnosis),
-        None => page.line(GOOD, "Nothing is known to be waiting."),
-    }
+    let Answer { state, detail, pending, failure } = &explained.answer;
+    let style = match state {
+        State::Running | State::Succeeded if pending.is_none() => GOOD,
+        State::Failing | State::Failed => BAD,
+        _ => NOTICE,
+    };
+    let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+    let verb = if matches!(state, State::Failed | State::Succeeded) { "has" } else { "is" };
+    page.line(style, format!("{} {verb} {}{detail}", explained.target, json!(state).as_str().unwrap_or_default()));
+    let is_own = |pending: &&Diagnosis| failure.as_ref().is_none_or(|failure| failure.summary != pending.summary);
+    pending.iter().filter(is_own).for_each(|diagnosis| reason(page, "", "Pending", diagnosis));
+    let is_past = !matches!(state, State::Failing | State::Failed) && failure != pending;
+    failure.iter().for_each(|diagnosis| reason(page, "", if is_past { "Earlier" } else { "Failure" }, diagnosis));
     explained.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
     for Explanation { pods, report: pod, pending } in &explained.explanations {
         let title = match pods.len() {
@@ -43,9 +52,9 @@ pub fn explanations(page: &mut Page, explained: &Explained) {
         };
         report(page, &title, pod);
         let is_news = |own: &&Diagnosis| {
-            explained.pending.as_ref().is_none_or(|first| first.cause.reason() != own.cause.reason())
+            explained.answer.pending.as_ref().is_none_or(|first| first.summary.reason != own.summary.reason)
         };
-        pending.iter().filter(is_news).for_each(|diagnosis| waiting(page, "  ", diagnosis));
+        pending.iter().filter(is_news).for_each(|diagnosis| reason(page, "  ", "Pending", diagnosis));
     }
 }
 
@@ -98,10 +107,10 @@ fn gang(gang: &GangReport) -> String {
     format!("{group} on {on}: {}{}", gang.detail, size.unwrap_or_default())
 }
 
-fn waiting(page: &mut Page, indent: &str, diagnosis: &Diagnosis) {
-    let reason = json!(diagnosis.cause.reason());
-    page.line(BAD, format!("{indent}Pending: {} [{}]", diagnosis.cause, reason.as_str().unwrap_or_default()));
-    page.line(HEADING, format!("{indent}Fix: {}", diagnosis.cause.fix()));
+fn reason(page: &mut Page, indent: &str, label: &str, diagnosis: &Diagnosis) {
+    let Summary { reason, cause, fix } = &diagnosis.summary;
+    page.line(BAD, format!("{indent}{label}: {cause} [{}]", reason.code()));
+    page.line(HEADING, format!("{indent}Fix: {fix}"));
     if let (Some(phase), Some(queue)) = (&diagnosis.phase, &diagnosis.queue) {
         let members = diagnosis.members;
         let wanted = diagnosis.min_member.unwrap_or(0);

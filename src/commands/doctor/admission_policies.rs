@@ -4,7 +4,7 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBindin
 use serde::de::IgnoredAny;
 
 use super::problem::Problem;
-use crate::commands::installation::{Published, briefly};
+use crate::commands::installation::Published;
 use crate::model::{ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, Mode};
 use crate::sources::{ApiError, ApiServer};
 
@@ -21,7 +21,7 @@ pub async fn check(api: &ApiServer, settings: &Published) -> (Vec<Problem>, Opti
             Err(error) => {
                 return (
                     problems,
-                    Some(format!("the ValidatingAdmissionPolicies were not checked: {}", briefly(&error))),
+                    Some(format!("the ValidatingAdmissionPolicies were not checked: {}", error.briefly())),
                 );
             }
         }

@@ -9,8 +9,8 @@ use crate::decide::keys::held_back;
 use crate::decide::{
     Context, Edit, KeyRow, KeyState, Obstacle, Plan, PodFacts, PodReport, Source, Verdict, plan::plan,
 };
-use crate::model::{Field, Mode, Pod, PolicyMode, StringMapExt, names};
-use crate::sources::Search;
+use crate::model::{Field, Mode, Pod, PolicyMode, StringMapExt, managed_fields::editor_of, names};
+use crate::sources::{FIELD_MANAGER, Search};
 
 pub struct KeyExplainer<'a> {
     pub live: &'a Live,
@@ -84,7 +84,18 @@ impl KeyExplainer<'_> {
             None => format!("a new pod would lose it to {}", edit.source),
         };
         let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.value(field.marker()).is_some());
-        if self.live.is_out_of_scope(self.namespace).await {
+        let editor =
+            editor_of(&pod.metadata.managed_fields, edit.field, edit.key).filter(|editor| *editor != FIELD_MANAGER);
+        let is_listed = pod
+            .metadata
+            .annotations
+            .value(edit.field.marker())
+            .is_some_and(|list| list.split(',').any(|key| key == edit.key));
+        if let Some(editor) = editor {
+            (KeyState::Edited, format!("someone edited it on the pod, with {editor}; {wanted}"))
+        } else if is_listed && !pod.metadata.field(edit.field).contains_key(edit.key) {
+            (KeyState::Edited, format!("raystamp wrote it, and someone removed it from the pod; {wanted}"))
+        } else if self.live.is_out_of_scope(self.namespace).await {
             (KeyState::WebhookNotCalled, "the webhook's namespaceSelector leaves out this namespace".to_owned())
         } else if self.live.mode == Mode::Audit {
             (KeyState::AuditMode, format!("the server is in Audit mode, and changes no pod; if it enforced, {wanted}"))

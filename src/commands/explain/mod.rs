@@ -1,27 +1,32 @@
-//! `explain`. The target's pods are sorted into sets of alike ones. Each set gets one table of its `keys`, and one
-//! diagnosis if it is `waiting`. The first diagnosis that names a reason is the answer for the whole target.
+//! `explain`. The answer comes from a snapshot of the target's workload. Its pods are then sorted into sets of alike ones,
+//! and each set gets one table of its `keys`. Objects that were `saved` give the answer alone.
 
 mod history;
 mod keys;
-mod waiting;
+pub mod saved;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::{keys::KeyExplainer, waiting::Waiting};
-use super::live::{InspectError, Live, Target, pod_of};
-use crate::admit::ray_object::REPORT_LIMIT_MIB;
-use crate::decide::{Diagnosis, KeyState, PodReport, WaitReason};
+use self::keys::KeyExplainer;
+use super::live::{InspectError, Live, pod_of};
+use crate::admit::{Admitter, ray_object::REPORT_LIMIT_MIB};
+use crate::decide::diagnose::{PodState, answer, of_unscheduled};
+use crate::decide::{Answer, Diagnosis, KeyState, PodReport, ReasonCode, Snapshot};
+use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
 use crate::model::{Mode, Object, Parent, ParentKind, Pod, RayObject};
 use crate::sources::{ApiError, Search};
 
 #[derive(Debug, Serialize)]
 pub struct Explained {
     pub namespace: String,
-    /// Why the target waits, if it does.
-    pub pending: Option<Diagnosis>,
+    /// Such as `RayJob/train`.
+    pub target: String,
+    #[serde(flatten)]
+    pub answer: Answer,
     pub explanations: Vec<Explanation>,
     /// On what could not be read, and on the server.
     pub warnings: Vec<String>,
@@ -36,53 +41,60 @@ pub struct Explanation {
     pub pending: Option<Diagnosis>,
 }
 
-pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Explained, InspectError> {
-    let (kind, object) = live.find(target, namespace).await?;
-    let waiting = Waiting::load(live, namespace).await?;
-    let mut explanations = match kind {
-        None => alike_pods(live, namespace, &waiting, &[&pod_of(&object)?]).await?,
-        Some(_) => {
-            let mut pods = live.pods_under(target).await;
-            // A RayJob may run on a cluster that it doesn't own.
-            if let Some(cluster) = object.pointer("/status/rayClusterName").and_then(Value::as_str)
-                && object.pointer("/spec/clusterSelector").is_some()
-            {
-                let own: BTreeSet<&str> = pods.iter().map(|pod| &*pod.metadata.name).collect();
-                let borrowed = live.pods_under(&Target::Object(ParentKind::CLUSTER, cluster.to_owned())).await;
-                pods.extend(borrowed.into_iter().filter(|pod| !own.contains(&*pod.metadata.name)));
-            }
-            alike_pods(live, namespace, &waiting, &pods).await?
-        }
-    };
-    let diagnoses = explanations.iter().filter_map(|explanation| explanation.pending.clone());
-    let mut pending = diagnoses.min_by_key(|diagnosis| diagnosis.cause.reason() == WaitReason::Unknown);
-    // A set says why it waits only if there is something to say of it.
-    for explanation in &mut explanations {
-        explanation.pending.take_if(|own| {
-            own.cause.reason() == WaitReason::Unknown && own.evidence.is_empty() && own.pod_group.is_none()
-        });
+/// `None` if the target is not there. The lines say what could not be read.
+async fn gather(
+    admitter: &Admitter,
+    origin: Origin<'_>,
+    namespace: &str,
+    target: &Target,
+) -> (Option<Snapshot>, Vec<String>) {
+    let gatherer = Gatherer { admitter, source: Source::new(origin, namespace), is_leader: false };
+    let mut snapshot = gatherer.snapshots(std::slice::from_ref(target)).await.1.pop();
+    if let Some(snapshot) = &mut snapshot
+        && let Some(schedulers) = schedulers_in(snapshot)
+    {
+        snapshot.surroundings = Arc::new(gatherer.surroundings(schedulers).await);
     }
-    if let Some(kind) = kind {
+    (snapshot, gatherer.source.unread.into_inner().into_iter().collect())
+}
+
+pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Explained, InspectError> {
+    let (snapshot, unread) = gather(&live.admitter, Origin::Cluster(&live.api, None), namespace, target).await;
+    unread.into_iter().for_each(|warning| live.note_unread(warning));
+    let (kind, object) = match live.find(target, namespace).await {
+        // An AppWrapper holds it back.
+        Err(InspectError::NotFound(..)) if snapshot.is_some() => (None, Value::Null),
+        found => found?,
+    };
+    let snapshot = snapshot.unwrap_or_default();
+    let answer = answer(&snapshot);
+    let mut explanations = if matches!(target, Target::Pod(_)) {
+        alike_pods(live, namespace, &snapshot, &[&pod_of(&object)?]).await?
+    } else {
+        let mut pods = live.pods_under(target).await;
+        // A RayJob may run on a cluster that it doesn't own.
+        if let Some(cluster) = snapshot.owner().and_then(|job| job.selected_cluster.clone()) {
+            let own: BTreeSet<&str> = pods.iter().map(|pod| &*pod.metadata.name).collect();
+            let borrowed = live.pods_under(&Target::Object(ParentKind::CLUSTER, cluster)).await;
+            pods.extend(borrowed.into_iter().filter(|pod| !own.contains(&*pod.metadata.name)));
+        }
+        alike_pods(live, namespace, &snapshot, &pods).await?
+    };
+    if let (Some(kind), true) = (kind, explanations.is_empty()) {
         let ray_object = Object::deserialize(&object)
             .and_then(|object| RayObject::new(kind, object))
             .map_err(|error| InspectError::Read(format!("the {}", kind.as_str()), ApiError::from(error)))?;
-        let parent = Parent::new(kind, ray_object.metadata.clone());
-        let has_pods = !explanations.is_empty();
-        let mut reports = Vec::new();
-        if !has_pods {
-            let (mut room, search) = (REPORT_LIMIT_MIB << 20, Search::patient(namespace));
-            match live.admitter.report_expected(parent.clone(), &ray_object.spec, &mut room, search).await {
-                Some(expected) => reports = expected,
-                None => live.note_unread(format!("the keys of its pods pass the limit of {REPORT_LIMIT_MIB} MiB")),
-            }
-        }
-        if pending.is_none() {
-            pending = waiting.of_object(parent, has_pods, &reports).await;
-        }
+        let (mut room, search) = (REPORT_LIMIT_MIB << 20, Search::patient(namespace));
+        let parent = Parent::new(kind, ray_object.metadata);
+        let reports =
+            live.admitter.report_expected(parent, &ray_object.spec, &mut room, search).await.unwrap_or_else(|| {
+                live.note_unread(format!("the keys of its pods pass the limit of {REPORT_LIMIT_MIB} MiB"));
+                Vec::new()
+            });
         explanations.extend(reports.into_iter().map(|report| Explanation {
             pods: Vec::new(),
             report,
-            pending: pending.clone(),
+            pending: answer.pending.clone(),
         }));
     }
     explanations.sort_by(|a, b| (a.report.role, &a.report.group).cmp(&(b.report.role, &b.report.group)));
@@ -97,7 +109,8 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
     let in_audit =
         (live.mode == Mode::Audit).then(|| "the server is in Audit mode: it changes and refuses nothing".to_owned());
     let warnings = in_audit.into_iter().chain(live.warnings()).collect();
-    Ok(Explained { namespace: namespace.to_owned(), pending, explanations, warnings })
+    let (kind, name) = target.kind_and_name();
+    Ok(Explained { namespace: namespace.to_owned(), target: format!("{kind}/{name}"), answer, explanations, warnings })
 }
 
 /// Pods are alike if raystamp has the same to say of them, and either all have a node or all wait behind the same
@@ -105,16 +118,20 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
 async fn alike_pods(
     live: &Live,
     namespace: &str,
-    waiting: &Waiting<'_>,
+    snapshot: &Snapshot,
     pods: &[&Pod],
 ) -> Result<Vec<Explanation>, InspectError> {
     let keys = KeyExplainer { live, namespace };
+    let families = snapshot.clusters.iter().map(|cluster| &cluster.pods).chain([&snapshot.submitters]);
+    let all = families.flat_map(|peers| peers.iter().map(move |pod| (&*pod.name, (pod, &**peers))));
+    let unscheduled: HashMap<&str, (&PodState, &[PodState])> = all.filter(|(_, (pod, _))| pod.needs_node()).collect();
     let mut sets = Vec::<(_, Explanation)>::new();
     for pod in pods {
         let report = keys.report(pod).await?;
         let mut likeness = report.clone();
         likeness.keys.retain(|row| row.state != KeyState::Own);
-        let likeness = (likeness, waiting.unscheduled(pod).map(|pod| &pod.gates));
+        let waiting = unscheduled.get(&*pod.metadata.name);
+        let likeness = (likeness, waiting.map(|(pod, _)| &pod.gates));
         let name = pod.metadata.name.clone();
         match sets.iter_mut().find(|(other, _)| *other == likeness) {
             Some((_, set)) => {
@@ -122,7 +139,10 @@ async fn alike_pods(
                 set.pods.push(name);
             }
             None => {
-                let pending = waiting.of_pod(pod, &report).await;
+                // A set says why it waits only if there is something to say of it.
+                let pending = waiting.map(|(pod, peers)| of_unscheduled(pod, peers, snapshot)).filter(|own| {
+                    own.summary.reason != ReasonCode::Unknown || !own.evidence.is_empty() || own.pod_group.is_some()
+                });
                 sets.push((likeness, Explanation { pods: vec![name], report, pending }));
             }
         }

@@ -1,85 +1,64 @@
-//! Why a workload waits. A rule gives a `Cause` with its facts, and this file has the words for it.
+//! Why a workload doesn't run. A rule gives a `Cause` with its facts, and this file has the words for it.
 
-use serde::{Serialize, Serializer};
-use serde_json::json;
-
-use super::snapshot::AdmissionCheck;
-use crate::model::{Quantity, QueueFault, Resources, Scheduler, requests::spell};
-
-/// The documented `reason`, which scripts read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum WaitReason {
-    Kueue,
-    Suspended,
-    Gated,
-    GroupMissing,
-    QueueMissing,
-    QueueClosed,
-    QueueNotLeaf,
-    QueueQuota,
-    ClusterFull,
-    NoNodeFits,
-    MembersMissing,
-    Unknown,
-}
+use super::Summary;
+use super::status::{AdmissionCheck, Application};
+use crate::model::{Lack, Quantity, QueueFault, Resources, Scheduler, requests::spell};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Cause {
+    // Before there are pods.
+    #[error("KubeRay has refused {object}: {said}")]
+    Invalid { object: String, said: String, is_final: bool },
     #[error("{object} is suspended")]
     Suspended { object: String },
     #[error("{object} is suspended, and Kueue has made no Workload for it in the queue {queue}")]
     NoWorkload { object: String, queue: String },
     #[error("{object} is suspended and is in Kueue's queue {queue}, but its Workload could not be read")]
     WorkloadUnread { object: String, queue: String },
-    #[error("Kueue has not admitted the Workload {workload}: it is deactivated")]
-    Deactivated { workload: String },
-    #[error("Kueue has not admitted the Workload {workload}: it waits for the admission check {}", [&*check.name, &check.message].join(" ").trim_end())]
-    AdmissionCheck { workload: String, check: AdmissionCheck },
-    #[error("Kueue has not admitted the Workload {workload}: {}", said.as_deref().unwrap_or("it gives no reason yet"))]
-    Unadmitted { workload: String, said: Option<String> },
-    /// `pod` is `None` for the pod that is being explained.
-    #[error("{} is held by the scheduling gates {}", or(pod.as_ref().map(|name| format!("Pod/{name}")), "it"), gates.join(", "))]
-    Gated { pod: Option<String>, gates: Vec<String>, by_kueue: bool },
+    #[error("Kueue holds {object}, by the Workload {workload}: {hold}")]
+    Kueue { object: String, workload: String, hold: KueueHold },
+    #[error("{object} has not made its Ray object: it is in the phase {phase}{}", after(": ", said))]
+    Wrapped { object: String, phase: String, said: Option<String> },
+    #[error("its clusterSelector names the RayCluster {name}, which does not exist in its namespace")]
+    ClusterMissing { name: String },
+    #[error("{what} cannot be created, since the admission webhook {webhook} cannot be reached")]
+    WebhookDown { what: &'static str, webhook: String },
+    #[error("its operator cannot create {what}: {said}")]
+    Refused { what: &'static str, said: String },
+    #[error("the submitter cannot be created: {said}")]
+    SubmitterRefused { said: String },
+    #[error("{object} is being deleted, and {wait}")]
+    Deleting { object: String, wait: Finalizing },
 
-    #[error("it has no pod yet, and nothing says why")]
-    NoPod,
-    #[error("its operator cannot create the pods: {said}")]
-    PodsRefused { said: String },
-    #[error(
-        "the gang has {has} of the {needs} pods{} that it waits for{}",
-        after(" of the task ", task),
-        after("; its operator says: ", said)
-    )]
-    MembersMissing { has: usize, needs: u32, task: Option<String>, said: Option<String>, some_lack_tasks: bool },
-    #[error("it names no PodGroup")]
-    NoGroupNamed(Scheduler),
-    #[error("its PodGroup {name} does not exist in its namespace")]
-    GroupMissing { name: String, is_ours: bool },
+    // Before a pod has a node.
+    #[error("Pod/{pod} is held by the scheduling gates {}", gates.join(", "))]
+    Gated { pod: String, gates: Vec<String>, by_kueue: bool },
+    #[error("the gang has {has} of the {needs} pods{} that it waits for{}", after(" of the task ", task), after("; Pod/", &outsider.as_ref().map(|pod| format!("{pod} is outside it"))))]
+    MembersMissing { has: u32, needs: u32, task: Option<String>, outsider: Option<String>, some_lack_tasks: bool },
+    #[error("it names no PodGroup{}", after(": ", said))]
+    NoGroupNamed { scheduler: Scheduler, said: Option<String> },
+    #[error("its PodGroup {name} does not exist in its namespace{}", after(": ", said))]
+    GroupMissing { name: String, is_ours: bool, said: Option<String> },
     #[error(
         "its PodGroup {name} does not exist in its namespace, and whether its queue is the cause could not be checked"
     )]
     GroupOrQueueMissing { name: String },
-
     #[error(transparent)]
     Queue(QueueFault),
-    #[error("its queue could not be read, and raystamp has lately said \"{said}\"")]
-    QueueUnread { said: String },
-    #[error("the queue {queue} is short of {}: {asker} needs {}, and {} of the queue's {} is in use", lack.resource, lack.spell(lack.needs), lack.spell(lack.used), lack.spell(lack.limit))]
-    OverCapability { queue: String, asker: Asker, lack: Lack },
-    #[error("the queue {queue} has too little room left: {shortage}")]
-    QueueReserved { queue: String, shortage: Shortage },
+    #[error("the queue {queue} is short of {}: {asker} needs {}, and {} of the queue's {} is in use{holders}", lack.resource, spell(&lack.resource, lack.needs), spell(&lack.resource, lack.used), spell(&lack.resource, lack.limit))]
+    OverCapability { queue: String, asker: Asker, lack: Lack, holders: Holders, limit: QueueLimit },
+    #[error("the queue {queue} has too little room: {shortage}{holders}")]
+    QueueFull { queue: String, shortage: Shortage, holders: Holders, limit: QueueLimit },
+    #[error("the queue {queue} cannot get {resource} {}, since the nodes' {resource} is guaranteed to other queues{}", spell(resource, *needs), after(": ", others))]
+    Guaranteed { queue: String, resource: String, needs: Quantity, others: Option<String> },
     #[error("{} counts the namespace's quota too: {said}", scheduler.name())]
     NamespaceQuota { scheduler: Scheduler, said: String },
-    #[error("either its queue's capability or the nodes have too little room, and the queue could not be read: {0}")]
+    #[error("either its queue or the nodes have too little room, and not all of them could be read: {0}")]
     QueueOrNodesFull(Shortage),
-
     #[error("the cluster is too small: {0}")]
     ClusterTooSmall(Shortage),
     #[error("the cluster is too small or too busy: {0}")]
     ClusterBusy(Shortage),
-    #[error("the cluster is full: the pod needs {} {}, and its queue uses {} of the nodes' {}", .0.resource, .0.spell(.0.needs), .0.spell(.0.used), .0.spell(.0.limit))]
-    QueueFillsNodes(Lack),
     #[error("the nodes are too few or too busy: {0}")]
     NodesBusy(NoRoom),
     #[error("{0}; there is no telling whether the nodes that it may use are busy or all too small")]
@@ -87,8 +66,101 @@ pub enum Cause {
     #[error("Pod/{pod} fits no node: {misfit}")]
     NoNodeFits { pod: String, misfit: Misfit },
 
-    #[error("{stage}, and the evidence doesn't say why")]
-    Unknown { stage: Stage, has_quotes: bool },
+    // On its node.
+    #[error("Pod/{pod} cannot get a volume: {said}")]
+    Volume { pod: String, said: String },
+    #[error("{place} cannot pull its image {image}{}", after(": ", said))]
+    Image { place: Place, image: String, said: Option<String> },
+    #[error("{object} cannot start: {said}")]
+    Config { object: String, said: String },
+    #[error("{place} was killed for want of memory, {}", limit.as_ref().map_or("and has no limit of its own".to_owned(), |limit| format!("at its limit of {limit}")))]
+    OutOfMemory { place: Place, limit: Option<String> },
+    #[error("{place} exited with the code {code}{}{}", meaning_of(*code), after(": ", said))]
+    Crash { place: Place, code: i32, said: Option<String>, has_restarted: bool },
+    #[error("{place} could not be started: {said}")]
+    StartFailed { place: Place, said: String },
+    #[error("{place} {}: {probe}", if *is_killed { "is killed again and again by its probe" } else { "runs, but is not ready" })]
+    NotReady { place: Place, probe: String, is_killed: bool },
+    #[error("Pod/{pod} {eviction}")]
+    Evicted { pod: String, eviction: Eviction },
+    #[error("Pod/{pod} still waits in its init container {container}, although the head is ready")]
+    HeadUnreached { pod: String, container: String },
+
+    // The work itself.
+    #[error("{object} has failed{}{}{}", after(" with ", why), after(": ", said), after(". Before that, ", &root.as_ref().map(|root| root.cause.clone())))]
+    JobFailed { object: String, why: Option<String>, said: Option<String>, log: Option<String>, root: Option<Summary> },
+    #[error("the Serve application {} is {}: {}", application.name, application.status, application.message)]
+    ServeFailed { application: Application },
+    #[error("the Ray cluster has too little {resource} for the Serve application {}: {}", application.name, application.message)]
+    ServeUnscheduled { application: Application, resource: String },
+    #[error("its upgrade waits, since RayCluster/{old} keeps its resources until the new cluster is ready, and {}", root.cause)]
+    Upgrading { old: String, root: Summary },
+    #[error("KubeRay cannot deploy its Serve applications: {said}")]
+    ServeRefused { said: String },
+    #[error("it was not ready in time, and KubeRay has given it up: {said}")]
+    ServeTimedOut { said: String },
+
+    /// What raystamp's leader or the pod itself said earlier, in an event.
+    #[error("{}", .0.cause)]
+    Reported(Summary),
+    #[error("{stage}{}", likely.as_ref().map_or(", and nothing says why".to_owned(), |said| format!("; the likely cause: {said}")))]
+    Unknown { stage: Stage, likely: Option<String> },
+    #[error("its {what} could not be read{}", after(", and KubeRay says: ", said))]
+    Unread { what: &'static str, said: Option<String> },
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the container {container} of Pod/{pod}")]
+pub struct Place {
+    pub pod: String,
+    pub container: String,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum KueueHold {
+    #[error("it is deactivated{}{}", after(": ", said), after(". It was mostly evicted for ", evicted_for))]
+    Deactivated { said: Option<String>, evicted_for: Option<String> },
+    #[error("it waits for the admission check {}", [&*.0.name, &.0.message].join(": ").trim_end_matches(": "))]
+    Check(AdmissionCheck),
+    #[error("it was evicted for {why}: {said}{}", after(". Now: ", now))]
+    Evicted { why: String, said: String, now: Option<String> },
+    #[error("it could not be started: {0}")]
+    FailedToStart(String),
+    #[error("it is admitted, but Kueue has not resumed it")]
+    NotResumed,
+    #[error("{}", .0.as_deref().unwrap_or("it gives no reason yet"))]
+    Unadmitted(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Finalizing {
+    #[error("its finalizer waits for the Redis cleanup Job{}", after(": ", .0))]
+    RedisCleanup(Option<String>),
+    #[error("its finalizer {0} waits for KubeRay")]
+    KubeRay(String),
+    #[error("it waits for its pods and other dependents to go")]
+    Dependents,
+    #[error("the finalizer {0} holds it")]
+    Other(String),
+    #[error("nothing holds it")]
+    Nothing,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Eviction {
+    #[error("was evicted by its node: {0}")]
+    ByKubelet(String),
+    #[error("was turned away by its node: {0}")]
+    Rejected(String),
+    /// A scheduler's own message may name a workload of another namespace.
+    #[error("was preempted by its scheduler, for other work")]
+    Preempted,
+    #[error("was evicted by its scheduler, since its gang stayed below its minimum")]
+    ShortGang,
+    #[error("was evicted through the API, as when a node is drained or scaled down")]
+    Drained,
+    #[error("has lost its node{}", after(": ", .0))]
+    NodeLost(Option<String>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -99,19 +171,38 @@ pub enum Asker {
     Gang,
 }
 
-/// What is needed of one resource, beside what is used of a limit.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Lack {
-    pub resource: String,
-    pub needs: Quantity,
-    pub used: Quantity,
-    pub limit: Quantity,
+/// Which of a queue's settings is too low.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum QueueLimit {
+    #[error("capability")]
+    Capability,
+    #[error("limit")]
+    Limit,
+    #[error("quota")]
+    NonPreemptibleQuota,
+}
+
+/// Who has a queue's room.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Holders {
+    pub named: Vec<String>,
+    pub unnamed: usize,
+    /// One of them that has no running pod, so that waiting may not help.
+    pub idle: Option<String>,
+}
+
+impl std::fmt::Display for Holders {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let others = (self.unnamed > 0).then(|| format!("{} other gang(s)", self.unnamed));
+        let all: Vec<String> = self.named.iter().cloned().chain(others).collect();
+        if all.is_empty() { Ok(()) } else { write!(formatter, "; it is held by {}", all.join(", ")) }
+    }
 }
 
 /// What a gang that is not let into its queue is short of.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Shortage {
-    #[error("the gang needs {resource} {}{}", spell(resource, *needs), or(nodes.map(|all| format!(", and the nodes have {} in all", spell(resource, all))), ""))]
+    #[error("the gang needs {resource} {}{}", spell(resource, *needs), after(", and the nodes have ", &nodes.map(|all| spell(resource, all) + " in all")))]
     Of { resource: String, needs: Quantity, nodes: Option<Quantity> },
     #[error("{} says \"{said}\"", scheduler.name())]
     Quoted { scheduler: Scheduler, said: String },
@@ -129,123 +220,56 @@ pub struct NoRoom {
 pub enum Misfit {
     #[error("{0}")]
     Quoted(String),
-    #[error("its nodeSelector, or a taint or a cordon, rules out every node")]
-    NoNodeIsOpen,
-    #[error("it asks for {resource} {}, and the largest node that is open to it has {}", spell(resource, *needs), spell(resource, *largest))]
-    TooLarge { resource: String, needs: Quantity, largest: Quantity },
+    #[error("its nodeSelector matches no node")]
+    NoNodeSelected,
+    #[error("it does not tolerate {} of the nodes that would suit it", .0.as_ref().map_or("a taint".to_owned(), |key| format!("the taint {key}")))]
+    Tainted(Option<String>),
+    #[error("the nodes that would suit it are cordoned or not ready")]
+    NodesDown,
+    #[error("it asks for {resource} {}, and {}", spell(resource, *needs), largest.map_or("no node that is open to it has that much".to_owned(), |most| format!("the largest node that is open to it has {}", spell(resource, most))))]
+    TooLarge { resource: String, needs: Quantity, largest: Option<Quantity> },
+    #[error("it asks for {0}, which no node that is open to it offers")]
+    NotOffered(String),
     #[error("no node that is open to it has all that it asks for")]
     NoNodeHasAll,
 }
 
-/// How far a pod is known to have got.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+/// How far a workload is known to have got.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Stage {
-    #[error("its scheduler has not scheduled it")]
-    Unscheduled,
-    #[error("its PodGroup could not be read")]
-    GroupUnread,
+    #[error("it has no pod yet")]
+    NoPod,
+    #[error("it lacks some of its pods")]
+    FewPods,
+    #[error("its scheduler {0} has not scheduled it")]
+    Unscheduled(String),
     #[error("{} has not let the group into its queue", .0.name())]
     NotEnqueued(Scheduler),
     #[error("the group is in its queue, but its pods are not scheduled")]
     Enqueued,
     #[error("the gang runs without this pod")]
     GangRuns,
+    #[error("Pod/{pod} is on its node, and {doing}")]
+    OnNode { pod: String, doing: String },
+    #[error("its cluster is ready, and the job does not run yet")]
+    JobNotRunning,
+    #[error("KubeRay cannot get the job's status from the Ray dashboard")]
+    DashboardUnreached,
+    #[error("its cluster is ready, and it does not serve yet")]
+    NotServing,
+    #[error("its Serve application is not deployed yet")]
+    Deploying,
 }
 
-impl Cause {
-    pub fn reason(&self) -> WaitReason {
-        self.reason_and_fix().0
-    }
-
-    pub fn fix(&self) -> String {
-        let fix = self.reason_and_fix().1;
-        if let Self::NoGroupNamed(scheduler) = self {
-            format!("{fix}, and check that {}'s controller runs", scheduler.name())
-        } else {
-            fix.to_owned()
-        }
-    }
-
-    fn reason_and_fix(&self) -> (WaitReason, &'static str) {
-        use WaitReason::*;
-        match self {
-            Self::Suspended { .. } => (Suspended, "set suspend to false in its spec"),
-            Self::NoWorkload { .. } => {
-                (Suspended, "check that Kueue runs and manages this kind, or else set suspend to false")
-            }
-            Self::WorkloadUnread { .. } => {
-                (Unknown, "ask someone who may read Workloads to run this, or see the object's events")
-            }
-            Self::Deactivated { .. } => (Kueue, "set spec.active to true on the Workload"),
-            Self::AdmissionCheck { .. } => (Kueue, "wait for that check, or fix its controller"),
-            Self::Unadmitted { .. } => {
-                (Kueue, "wait for quota, or have the queue that the Workload names created, resumed or given more")
-            }
-            Self::Gated { by_kueue: true, .. } => {
-                (Kueue, "Kueue lifts its gates once it has admitted the workload; never remove them by hand")
-            }
-            Self::Gated { .. } => (Gated, "have whatever set the gates lift them"),
-            Self::NoPod => (Unknown, "check that KubeRay runs and watches this namespace, and read its log"),
-            Self::MembersMissing { some_lack_tasks: true, .. } => {
-                (MembersMissing, "some pods lack their task: run raystamp audit --fix")
-            }
-            Self::PodsRefused { .. } | Self::MembersMissing { .. } => (
-                MembersMissing,
-                "remove what stops the operator from creating the pods, such as a ResourceQuota, or lower the gang's minimum",
-            ),
-            Self::NoGroupNamed(_) => (Unknown, "delete the pod so that its replacement is stamped"),
-            Self::GroupMissing { is_ours: true, .. } => (
-                GroupMissing,
-                "raystamp makes this group: check that it runs and enforces, and see the cluster's PodGroupFailed events",
-            ),
-            Self::GroupMissing { .. } => {
-                (GroupMissing, "create the group there, or remove the name from the pod template")
-            }
-            Self::GroupOrQueueMissing { .. } => (Unknown, "ask someone who may read policies and queues to run this"),
-            Self::Queue(QueueFault::Misnamed | QueueFault::Missing(_) | QueueFault::Orphan(..)) => {
-                (QueueMissing, "create the Queue, or name one that exists")
-            }
-            Self::Queue(QueueFault::NotOpen(..)) => (QueueClosed, "open the Queue, or name another"),
-            Self::Queue(QueueFault::NotLeaf(_)) => (QueueNotLeaf, "name a queue that has no children"),
-            Self::QueueUnread { .. } | Self::QueueOrNodesFull(_) => {
-                (Unknown, "ask someone who may read queues and nodes to run this")
-            }
-            Self::OverCapability { lack, .. } if lack.needs > lack.limit => {
-                (QueueQuota, "raise the queue's capability, or use another queue")
-            }
-            Self::OverCapability { .. } | Self::QueueReserved { .. } => {
-                (QueueQuota, "raise the queue's capability, wait for its other work to end, or use another queue")
-            }
-            Self::NamespaceQuota { .. } => (QueueQuota, "raise the namespace's ResourceQuota"),
-            Self::ClusterTooSmall(_) => (ClusterFull, "add nodes, or make the workload smaller"),
-            Self::ClusterBusy(_) | Self::QueueFillsNodes(_) | Self::NodesBusy(_) => {
-                (ClusterFull, "add nodes, free some by ending other work, or make the workload smaller")
-            }
-            Self::NodesBusyOrSmall(_) => (Unknown, "compare the pod's requests with the size of those nodes"),
-            Self::NoNodeFits { .. } => {
-                (NoNodeFits, "change the pod's requests, selectors or tolerations, or add a node that suits it")
-            }
-            Self::Unknown { has_quotes: true, .. } => {
-                (Unknown, "read the evidence below, and then the scheduler's log")
-            }
-            Self::Unknown { .. } => (Unknown, "check that its scheduler runs, and read that scheduler's log"),
-        }
-    }
-}
-
-impl Serialize for Cause {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map([
-            ("reason", json!(self.reason())),
-            ("cause", json!(self.to_string())),
-            ("fix", json!(self.fix())),
-        ])
-    }
-}
-
-impl Lack {
-    fn spell(&self, amount: Quantity) -> String {
-        spell(&self.resource, amount)
+fn meaning_of(exit_code: i32) -> &'static str {
+    match exit_code {
+        126 => " (its command cannot be run)",
+        127 => " (a command was not found)",
+        134 => " (SIGABRT)",
+        137 => " (SIGKILL)",
+        139 => " (SIGSEGV)",
+        143 => " (SIGTERM)",
+        _ => "",
     }
 }
 
@@ -254,10 +278,6 @@ fn amounts(resources: &Resources) -> String {
     if each.is_empty() { "room".to_owned() } else { each.join(", ") }
 }
 
-fn or(text: Option<String>, otherwise: &str) -> String {
-    text.unwrap_or_else(|| otherwise.to_owned())
-}
-
 fn after(lead: &str, text: &Option<String>) -> String {
-    or(text.as_ref().map(|text| format!("{lead}{text}")), "")
+    text.as_ref().map(|text| format!("{lead}{text}")).unwrap_or_default()
 }

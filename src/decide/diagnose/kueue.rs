@@ -1,55 +1,71 @@
 //! What keeps pods from being made or from being considered: Kueue, suspension and scheduling gates.
 
-use super::snapshot::{KueueWorkload, RayState};
-use super::{Cause, Snapshot, WaitingPod};
-use crate::model::{RayObject, StringMapExt};
+use super::cause::KueueHold;
+use super::snapshot::KueueWorkload;
+use super::{Cause, PodState, Snapshot};
 
 pub fn held(snapshot: &Snapshot) -> Option<Cause> {
-    let is_suspended = |state: &&RayState| {
-        let spec = &state.object.spec;
-        if state.kind.is_periodic() {
-            // A suspended RayCronJob only makes no more jobs.
-            return snapshot.objects.len() == 1 && spec.suspend == Some(true);
+    // A suspended RayCronJob only makes no more jobs.
+    let has_job = snapshot.owner().is_some();
+    let objects =
+        snapshot.objects().filter(|object| !(has_job && object.parent_kind.is_some_and(|kind| kind.is_periodic())));
+    let held = objects.chain(&snapshot.appwrapper).rfind(|object| object.is_suspended)?;
+    let object = held.title();
+    if let Some(cause) = hold_on(object.clone(), snapshot) {
+        return Some(cause);
+    }
+    Some(match (held.kueue_queue.clone(), snapshot.workloads.as_deref()) {
+        (_, Some([KueueWorkload { name, .. }, ..])) => {
+            Cause::Kueue { object, workload: name.clone(), hold: KueueHold::NotResumed }
         }
-        spec.suspend == Some(true) || spec.child.as_ref().is_some_and(|cluster| cluster.suspend == Some(true))
-    };
-    let RayState { kind, object: RayObject { metadata, .. }, .. } = snapshot.objects.iter().rfind(is_suspended)?;
-    let object = format!("{}/{}", kind.as_str(), metadata.name);
-    let queue = metadata.labels.filled("kueue.x-k8s.io/queue-name").map(str::to_owned);
-    Some(match (unadmitted(snapshot), queue, snapshot.workloads.as_deref()) {
-        (Some(cause), ..) => cause,
-        (None, Some(queue), None) => Cause::WorkloadUnread { object, queue },
-        (None, Some(queue), Some([])) => Cause::NoWorkload { object, queue },
-        _ => Cause::Suspended { object },
+        (Some(queue), Some(_)) => Cause::NoWorkload { object, queue },
+        (Some(queue), None) => Cause::WorkloadUnread { object, queue },
+        (None, _) => Cause::Suspended { object },
     })
 }
 
-fn unadmitted(snapshot: &Snapshot) -> Option<Cause> {
-    let is_waiting = |workload: &&KueueWorkload| {
-        ["Admitted", "Finished"].iter().all(|kind| workload.status.condition(kind, "True").is_none())
-    };
-    let KueueWorkload { name, is_active, status } = snapshot.workloads.iter().flatten().find(is_waiting)?;
-    let workload = name.clone();
-    if !is_active {
-        return Some(Cause::Deactivated { workload });
-    }
-    if status.condition("QuotaReserved", "True").is_some()
-        && let Some(check) = status.admission_checks.iter().find(|check| check.state != "Ready")
-    {
-        return Some(Cause::AdmissionCheck { workload, check: check.clone() });
-    }
-    let said = status.message("QuotaReserved", "False").or(status.message("Evicted", "True"));
-    Some(Cause::Unadmitted { workload, said: said.map(str::to_owned) })
+fn hold_on(object: String, snapshot: &Snapshot) -> Option<Cause> {
+    let (workload, hold) =
+        snapshot.workloads.iter().flatten().find_map(|workload| Some((workload.name.clone(), hold(workload)?)))?;
+    Some(Cause::Kueue { object, workload, hold })
 }
 
-pub fn gated(pod: &WaitingPod, snapshot: &Snapshot) -> Option<Cause> {
+fn hold(KueueWorkload { is_active, status, queue_fault, .. }: &KueueWorkload) -> Option<KueueHold> {
+    let conditions = &status.conditions;
+    if let Some(finished) = conditions.get("Finished", "True") {
+        return (finished.reason == "FailedToStart").then(|| KueueHold::FailedToStart(finished.message.clone()));
+    }
+    let evicted = conditions.get("Evicted", "True");
+    if !is_active {
+        let most = status.scheduling_stats.evictions.iter().max_by_key(|evictions| evictions.count);
+        return Some(KueueHold::Deactivated {
+            said: evicted.map(|condition| condition.message.clone()),
+            evicted_for: most.map(|evictions| evictions.reason.clone()),
+        });
+    }
+    let with_fault =
+        |said: &str| queue_fault.as_ref().map_or_else(|| said.to_owned(), |fault| format!("{said}: {fault}"));
+    let unreserved = conditions.message("QuotaReserved", "False").map(with_fault);
+    if let Some(evicted) = evicted {
+        let now = unreserved.filter(|said| *said != evicted.message);
+        return Some(KueueHold::Evicted { why: evicted.reason.clone(), said: evicted.message.clone(), now });
+    }
+    if conditions.holds("Admitted") {
+        return None;
+    }
+    match status.admission_checks.iter().find(|check| check.state != "Ready") {
+        Some(check) if conditions.holds("QuotaReserved") => Some(KueueHold::Check(check.clone())),
+        _ => Some(KueueHold::Unadmitted(unreserved)),
+    }
+}
+
+pub fn gated(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
     if pod.gates.is_empty() {
         return None;
     }
     let by_kueue = pod.gates.iter().any(|gate| gate.starts_with("kueue.x-k8s.io/"));
-    if by_kueue && let Some(cause) = unadmitted(snapshot) {
+    if by_kueue && let Some(cause) = hold_on(format!("Pod/{}", pod.name), snapshot) {
         return Some(cause);
     }
-    let is_another = snapshot.pod.as_ref().is_none_or(|explained| explained.name != pod.name);
-    Some(Cause::Gated { pod: is_another.then(|| pod.name.clone()), gates: pod.gates.clone(), by_kueue })
+    Some(Cause::Gated { pod: pod.name.clone(), gates: pod.gates.clone(), by_kueue })
 }

@@ -1,89 +1,196 @@
-//! Why a workload waits. The rules are pure functions from a `snapshot`, whose parts are read from `objects`, to a
-//! `cause`. There is a file of rules for each source of evidence: `kuberay`, `kueue`, `group` and `nodes`. A scheduler's
-//! own rules are in its folder. Each answers only from what the snapshot shows, and says `Unknown` otherwise.
+//! The state of a workload, and why it waits or died. The rules are pure functions from a `snapshot` to a `cause`, which
+//! has its `fix`. `workload` goes from the top object down to each `cluster`, and asks the file for each source of
+//! evidence: `kuberay`, `kueue`, `scheduling` with its `nodes`, and `containers`. A gang scheduler's own rules are in its
+//! folder. Each answers only from what the snapshot shows, and says `Unknown` otherwise.
 
 pub mod cause;
-pub mod group;
-pub mod kuberay;
+mod cluster;
+pub mod containers;
+pub mod deaths;
+pub mod evidence;
+pub mod fix;
+mod kuberay;
 pub mod kueue;
 pub mod nodes;
-pub mod objects;
+pub mod pod_state;
+pub mod scheduling;
 pub mod snapshot;
+pub mod status;
+mod workload;
 
 pub use self::{
-    cause::{Asker, Cause, Lack, Shortage, Stage, WaitReason},
-    snapshot::{Event, Member, QueueUsage, Snapshot, WaitingPod},
+    cause::{Cause, Stage},
+    fix::{Audience, ReasonCode, Summary},
+    pod_state::PodState,
+    scheduling::{GangRules, Waiting},
+    snapshot::{Event, QueueUsage, Snapshot},
 };
-
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-/// The rules of the gang scheduler that a waiting pod is on.
-pub type GangRules = fn(&WaitingPod, &Snapshot) -> Cause;
+use crate::decide::gang;
+
+pub const NOT_STARTING: &str = "NotStarting";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Waiting,
+    Starting,
+    Running,
+    Failing,
+    Failed,
+    Succeeded,
+    Deleting,
+    Elsewhere,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Answer {
+    pub state: State,
+    /// What it is doing, where nothing is wrong.
+    pub detail: Option<String>,
+    /// Why it doesn't run yet, or why some pod of it doesn't.
+    pub pending: Option<Diagnosis>,
+    /// Why it died, or why a pod of it did.
+    pub failure: Option<Diagnosis>,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Diagnosis {
     #[serde(flatten)]
-    pub cause: Cause,
-    /// What Kueue, the scheduler and the operators said.
+    pub summary: Summary,
+    /// What Kueue, the scheduler, the kubelet and the operators said.
     pub evidence: Vec<String>,
     pub gates: Vec<String>,
     pub pod_group: Option<String>,
     /// `None` if the group doesn't exist.
     pub phase: Option<String>,
-    pub members: usize,
+    pub members: u32,
     pub min_member: Option<u32>,
     pub queue: Option<String>,
     /// `None` if the queue doesn't exist.
     pub queue_state: Option<String>,
 }
 
-/// Why it waits, or `None` if nothing does.
-pub fn diagnose(snapshot: &Snapshot, gang_rules: Option<GangRules>) -> Option<Diagnosis> {
-    let cause = match &snapshot.pod {
-        Some(pod) => of_pod(pod, snapshot, gang_rules),
-        None if kuberay::has_ended(snapshot) => return None,
-        None => kueue::held(snapshot).or_else(|| kuberay::lacks_pods(snapshot))?,
+/// What the rules make of a workload, or of a part of one.
+struct Finding<'a> {
+    state: State,
+    cause: Option<Cause>,
+    detail: Option<String>,
+    /// The pod that it is about, and the pods of that one's cluster.
+    pod: Option<(&'a PodState, &'a [PodState])>,
+}
+
+impl Finding<'_> {
+    fn plain(state: State) -> Self {
+        Self { state, cause: None, detail: None, pod: None }
+    }
+
+    fn new(state: State, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..Self::plain(state) }
+    }
+
+    fn noted(state: State, detail: impl ToString) -> Self {
+        Self { detail: Some(detail.to_string()), ..Self::plain(state) }
+    }
+}
+
+impl Snapshot {
+    fn audience(&self) -> Audience<'_> {
+        // A RayJob's selected cluster has templates of its own.
+        let owner = self.owner().filter(|owner| {
+            owner.selected_cluster.is_none() || self.clusters.iter().all(|cluster| cluster.stored().is_none())
+        });
+        Audience {
+            namespace: &self.namespace,
+            kind: owner.or(self.objects().next()).and_then(|object| object.parent_kind),
+        }
+    }
+}
+
+pub fn answer(snapshot: &Snapshot) -> Answer {
+    let Finding { state, cause, detail, pod } = workload::examine(snapshot);
+    let found = cause.map(|cause| describe(cause, pod, snapshot));
+    let is_over = state == State::Failed;
+    let is_death = |found: &Diagnosis| {
+        is_over
+            || (state == State::Failing && found.summary.reason != ReasonCode::Unknown)
+            || found.summary.reason == ReasonCode::Evicted
     };
-    let group = snapshot.stored_group();
-    Some(Diagnosis {
-        cause,
-        evidence: quotes(snapshot),
-        gates: snapshot.pod.as_ref().map(|pod| pod.gates.clone()).unwrap_or_default(),
-        pod_group: snapshot.group_name.clone(),
+    let is_of_pod = |death: &deaths::PastDeath<'_>| match &snapshot.focus {
+        snapshot::Focus::Pod(name) => death.pod.is_some_and(|pod| pod.name == *name),
+        _ => state != State::Succeeded,
+    };
+    let earlier = || {
+        deaths::last(snapshot)
+            .filter(is_of_pod)
+            .map(|death| describe(death.cause, death.pod.map(|pod| (pod, &[][..])), snapshot))
+    };
+    let failure = found.clone().filter(is_death).or_else(earlier);
+    let pending = found.filter(|found| !is_over || found.summary.reason == ReasonCode::Invalid);
+    Answer { state, detail, pending, failure }
+}
+
+/// Why this pod has no node.
+pub fn of_unscheduled(pod: &PodState, peers: &[PodState], snapshot: &Snapshot) -> Diagnosis {
+    describe(scheduling::find(pod, peers, snapshot), Some((pod, peers)), snapshot)
+}
+
+fn describe(cause: Cause, pod: Option<(&PodState, &[PodState])>, snapshot: &Snapshot) -> Diagnosis {
+    let waiting = pod.filter(|(pod, _)| pod.needs_node()).map(|(pod, peers)| Waiting::new(pod, peers, snapshot));
+    let waiting = waiting.as_ref();
+    let group = waiting.and_then(Waiting::stored_group);
+    let mut evidence = evidence::quotes(snapshot, pod.map(|(pod, _)| pod));
+    let mut summary = cause.summary(snapshot.audience());
+    let of_scheduler = waiting.and_then(|waiting| fuller_report(&summary, waiting));
+    if let Some(event) = of_scheduler.or_else(|| with_cluster_queue(&summary, snapshot)) {
+        evidence
+            .insert(0, format!("the answer is from raystamp's event of {:.0}", event.last_seen.unwrap_or_default()));
+        summary = event.answer.clone().unwrap_or(summary);
+    }
+    Diagnosis {
+        summary,
+        evidence,
+        gates: waiting.map(|waiting| waiting.pod.gates.clone()).unwrap_or_default(),
+        pod_group: waiting
+            .and_then(|waiting| gang::named_group(&waiting.pod.outline.metadata.annotations))
+            .map(str::to_owned),
         phase: group.map(|group| group.status.phase.clone()),
-        members: snapshot.members.len(),
+        members: waiting.map_or(0, |waiting| waiting.count(|_| true)),
         min_member: group.map(|group| group.fields.size.members),
-        queue: snapshot.queue_name.clone(),
-        queue_state: snapshot.queues.first().map(|queue| queue.state.as_deref().unwrap_or("Unknown").to_owned()),
-    })
+        queue: waiting.and_then(Waiting::queue_name).map(str::to_owned),
+        queue_state: waiting
+            .and_then(|waiting| waiting.queues().next())
+            .map(|queue| queue.state.as_deref().unwrap_or("Unknown").to_owned()),
+    }
 }
 
-fn of_pod(pod: &WaitingPod, snapshot: &Snapshot, gang_rules: Option<GangRules>) -> Cause {
-    kueue::gated(pod, snapshot)
-        .or_else(|| Some(gang_rules?(pod, snapshot)))
-        .or_else(|| nodes::find(pod, snapshot))
-        .unwrap_or_else(|| unknown(Stage::Unscheduled, snapshot))
+/// The leader may read queues and nodes. For someone who may not, its event has the rest of the answer.
+fn fuller_report<'a>(own: &Summary, waiting: &Waiting<'a>) -> Option<&'a Event> {
+    use ReasonCode::*;
+    let snapshot = waiting.snapshot;
+    let lacks_queues = waiting.format.is_some() && (waiting.all_queues().is_none() || waiting.neighbours().is_none());
+    if snapshot.is_discreet || (snapshot.surroundings.nodes.is_some() && !lacks_queues) {
+        return None;
+    }
+    let event = snapshot.latest_object_event(|event| event.reason == NOT_STARTING)?;
+    let reason = event.answer.as_ref()?.reason;
+    let is_of_scheduling = matches!(
+        reason,
+        QueueMissing | QueueClosed | QueueNotLeaf | QueueQuota | ClusterFull | NoNodeFits | GroupMissing
+    );
+    let knows_less = own.reason == Unknown
+        || (own.reason == reason
+            && (reason == QueueQuota || waiting.all_queues().is_none() || snapshot.surroundings.nodes.is_none()));
+    (is_of_scheduling && knows_less).then_some(event)
 }
 
-pub fn unknown(stage: Stage, snapshot: &Snapshot) -> Cause {
-    Cause::Unknown { stage, has_quotes: !quotes(snapshot).is_empty() }
-}
-
-/// The pod's condition, and the newest complaint of each kind.
-fn quotes(snapshot: &Snapshot) -> Vec<String> {
-    let is_complaint = |event: &&Event| event.kind != "Pod" && (event.is_warning || event.reason == "Unschedulable");
-    let mut events: Vec<&Event> = snapshot.events.iter().filter(is_complaint).collect();
-    events.sort_by_key(|event| event.last_seen);
-    let newest: BTreeMap<_, _> =
-        events.into_iter().map(|event| ((&event.kind, event.is_warning, &event.reason), event)).collect();
-    let of_events = newest.into_values().map(|event| {
-        let time = event.last_seen.map_or_else(|| "undated".to_owned(), |time| time.to_string());
-        format!("event on the {}, {time}: {}", event.kind, event.message)
-    });
-    let of_pod =
-        snapshot.pod.as_ref().and_then(|pod| Some(format!("Pod/{}: {}", pod.name, snapshot.complaint_of(pod)?)));
-    of_pod.into_iter().chain(of_events).collect()
+/// The leader may also read why a ClusterQueue is inactive.
+fn with_cluster_queue<'a>(own: &Summary, snapshot: &'a Snapshot) -> Option<&'a Event> {
+    let mut workloads = snapshot.workloads.iter().flatten().filter(|_| !snapshot.is_discreet);
+    workloads.find(|workload| workload.inactive_queue().is_some() && workload.queue_fault.is_none())?;
+    let event = snapshot.latest_object_event(|event| event.reason == NOT_STARTING)?;
+    event.answer.as_ref()?.cause.starts_with(&own.cause).then_some(event)
 }

@@ -1,70 +1,166 @@
 //! Whether the nodes are too few or too busy, or a pod fits none of them.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{Taint, Toleration};
 
 use super::cause::{Misfit, NoRoom};
 use super::snapshot::{Node, amount_in};
-use super::{Cause, Snapshot, WaitingPod};
-use crate::model::{Quantity, Resources};
+use super::{Cause, PodState, ReasonCode, Snapshot, Waiting};
+use crate::model::Quantity;
 
-/// From the nodes themselves, or else from what the scheduler says of this pod, if that is about nodes.
-pub fn find(pod: &WaitingPod, snapshot: &Snapshot) -> Option<Cause> {
-    let no_node_fits = |misfit: Misfit| Cause::NoNodeFits { pod: pod.name.clone(), misfit };
-    if let Some(misfit) = misfit(pod, snapshot) {
-        return Some(no_node_fits(misfit));
-    }
-    let said = snapshot.complaint_of(pod)?;
-    // The default scheduler goes on to say the same of preemption.
-    let said = said.split(" preemption:").next().unwrap_or(said);
-    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
-    if !says(&["nodes are unavailable", "nodes are available"]) {
-        return None;
-    }
-    if !says(&["Insufficient", "Too many pods", "pod number exceeded", "0/0 nodes"]) {
-        // Volumes, ports and device claims stop a pod too, and have other fixes.
-        return says(&["affinity/selector", "taint", "were unschedulable"])
-            .then(|| no_node_fits(Misfit::Quoted(said.to_owned())));
-    }
-    let mut asks = pod.request.clone();
-    asks.retain(|name, _| said.contains(&format!("Insufficient {name}")));
-    let no_room = NoRoom { pod: pod.name.clone(), asks, said: said.to_owned() };
-    if (snapshot.nodes.is_some() && !pod.needs_node_affinity) || has_a_twin_that_fits(pod, snapshot) {
-        Some(Cause::NodesBusy(no_room))
-    } else {
-        Some(Cause::NodesBusyOrSmall(no_room))
-    }
+// Schedulers give their reasons only in words. These are those of Kubernetes' own filters, which Volcano and KAI reuse.
+const OF_NODES: [&str; 3] = ["nodes are unavailable", "nodes are available", "no nodes with enough resources"];
+const OF_ROOM: [&str; 6] =
+    ["Insufficient", "Too many pods", "pod number exceeded", "0/0 nodes", "didn't have enough", "resource fit failed"];
+const OF_VOLUMES: [&str; 7] = [
+    "persistentvolumeclaim",
+    "PersistentVolumeClaim",
+    "volume node affinity",
+    "PersistentVolume's node affinity",
+    "persistent volumes",
+    "volume count",
+    "volume zone",
+];
+/// These rule out a node for as long as the pod stays as it is, and so hide nothing about the nodes that are left.
+const OF_LABELS: [&str; 3] = ["affinity/selector", "taint", "were unschedulable"];
+const OF_OTHER_PODS: [&str; 5] =
+    ["free ports", "anti-affinity", "pod affinity", "topology spread", "allocate all claims"];
+const TOO_LARGE: [&str; 2] = ["is topped at", "No node in the"];
+const DOWN_TAINTS: [&str; 3] =
+    ["node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+
+/// A pod that fits nowhere keeps the gang out however many nodes are added for the others.
+pub fn worst_fit(waiting: &Waiting<'_>) -> Option<Cause> {
+    // One pod of each worker group stands for the rest, so that the work doesn't grow with pods times nodes.
+    let is_failing = |pod: &PodState| {
+        waiting.snapshot.complaint_of(pod).is_some_and(|said| {
+            is_own(said)
+                && !said.contains("can possibly be assigned")
+                && OF_NODES.iter().any(|sign| said.contains(sign))
+        })
+    };
+    let mut pods: Vec<&PodState> = waiting.unscheduled().collect();
+    pods.sort_by_key(|pod| is_failing(pod));
+    let samples: BTreeMap<_, _> = pods.into_iter().map(|pod| (pod.worker_group(), pod)).collect();
+    let rank = |cause: &Cause| [ReasonCode::Unknown, ReasonCode::ClusterFull].map(|reason| cause.reason() == reason);
+    let mut found: Vec<(&PodState, Cause)> =
+        samples.into_values().filter_map(|pod| Some((pod, find(pod, waiting)?))).collect();
+    found.sort_by_key(|(pod, cause)| (rank(cause), !waiting.snapshot.complaint_of(pod).is_none_or(is_own)));
+    found.into_iter().next().map(|(_, cause)| cause)
 }
 
-/// Why no node could take the pod even if it were empty.
-fn misfit(pod: &WaitingPod, snapshot: &Snapshot) -> Option<Misfit> {
-    let nodes = snapshot.nodes.as_ref().filter(|nodes| !nodes.is_empty())?;
-    let open: Vec<&Resources> =
-        nodes.iter().filter(|node| is_open_to(node, pod)).map(|node| &node.allocatable).collect();
-    if open.is_empty() {
-        let said = snapshot.complaint_of(pod).filter(|said| said.starts_with("0/") && !said.contains("Insufficient"));
-        return Some(said.map_or(Misfit::NoNodeIsOpen, |said| Misfit::Quoted(said.to_owned())));
+/// KAI also puts the reason of a whole gang on each pod that would have fitted.
+fn is_own(said: &str) -> bool {
+    !said.contains("Resources were")
+}
+
+/// From the nodes themselves, or else from what the scheduler says of this pod, if that is about nodes.
+pub fn find(pod: &PodState, waiting: &Waiting<'_>) -> Option<Cause> {
+    let snapshot = waiting.snapshot;
+    let no_node_fits = |misfit: Misfit| Cause::NoNodeFits { pod: pod.name.clone(), misfit };
+    let said = snapshot.complaint_of(pod).unwrap_or_default();
+    // The default scheduler goes on to say the same of preemption.
+    let said = said.split(" preemption:").next().unwrap_or(said).trim_end_matches(" no new claims to deallocate,");
+    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    if says(&["Missing required configmaps"]) {
+        return Some(Cause::Config { object: format!("Pod/{}", pod.name), said: said.to_owned() });
     }
-    if open.iter().any(|node| pod.request.iter().all(|(name, amount)| *amount <= amount_in(node, name))) {
+    if says(&OF_VOLUMES) {
+        return Some(Cause::Volume { pod: pod.name.clone(), said: said.to_owned() });
+    }
+    if let Some(misfit) = misfit(pod, said, snapshot) {
+        return Some(no_node_fits(misfit));
+    }
+    if says(&TOO_LARGE) || says(&OF_OTHER_PODS) || (says(&OF_NODES) && says(&OF_LABELS) && !says(&OF_ROOM)) {
+        return Some(no_node_fits(Misfit::Quoted(said.to_owned())));
+    }
+    if !says(&OF_NODES) || !says(&OF_ROOM) {
         return None;
     }
-    let too_large = pod.request.iter().find_map(|(resource, &needs)| {
-        let largest = open.iter().map(|node| amount_in(node, resource)).max()?;
-        (largest < needs).then(|| Misfit::TooLarge { resource: resource.clone(), needs, largest })
+    let mut asks = pod.request.clone();
+    asks.retain(|name, _| {
+        said.contains(&format!("Insufficient {name}")) || (name.ends_with("/gpu") && says(&["GPUs"]))
+    });
+    let no_room = NoRoom { pod: pod.name.clone(), asks, said: said.to_owned() };
+    let would_fit_an_empty_node = snapshot.surroundings.nodes.is_some()
+        && !(pod.needs_node_affinity && says(&["affinity/selector"]) && !fits_every_open_node(pod, snapshot));
+    Some(if would_fit_an_empty_node || has_a_twin_that_fits(pod, waiting) {
+        Cause::NodesBusy(no_room)
+    } else {
+        Cause::NodesBusyOrSmall(no_room)
+    })
+}
+
+fn selected<'a>(pod: &'a PodState, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a Node> + Clone {
+    snapshot
+        .surroundings
+        .nodes
+        .iter()
+        .flatten()
+        .filter(|node| pod.node_selector.iter().all(|label| node.labels.contains(label)))
+}
+
+fn fits_every_open_node(pod: &PodState, snapshot: &Snapshot) -> bool {
+    let mut open = selected(pod, snapshot).filter(|node| blocking_taint(node, pod).is_none());
+    open.all(|node| pod.request.iter().all(|(name, amount)| *amount <= amount_in(&node.allocatable, name)))
+}
+
+/// Why no node could take the pod even if it were empty. Affinity is left out, so a node may be less open than this
+/// finds, and never more.
+fn misfit(pod: &PodState, said: &str, snapshot: &Snapshot) -> Option<Misfit> {
+    let all = snapshot.surroundings.nodes.as_ref().filter(|nodes| !nodes.is_empty())?;
+    let selected = selected(pod, snapshot);
+    if selected.clone().next().is_none() {
+        return Some(Misfit::NoNodeSelected);
+    }
+    // A resource that a device claim serves is in no node's list, so only the scheduler can say that it is missing.
+    let is_counted = |name: &str| {
+        said.contains(&format!("Insufficient {name}")) || all.iter().any(|node| node.allocatable.contains_key(name))
+    };
+    let needs: Vec<_> = pod.request.iter().filter(|(name, _)| is_counted(name)).collect();
+    let is_large_enough =
+        |node: &&Node| needs.iter().all(|(name, amount)| **amount <= amount_in(&node.allocatable, name));
+    let taints: Vec<Option<&Taint>> =
+        selected.clone().filter(is_large_enough).map(|node| blocking_taint(node, pod)).collect();
+    if taints.contains(&None) {
+        return None;
+    }
+    // Nodes that are down would take it once they are back, whatever taints the others have.
+    if taints.iter().flatten().any(|taint| DOWN_TAINTS.contains(&&*taint.key)) {
+        return Some(Misfit::NodesDown);
+    }
+    let is_of_control_plane = |taint: &&&Taint| taint.key.starts_with("node-role.kubernetes.io/");
+    let open: Vec<&Node> = selected.filter(|node| blocking_taint(node, pod).is_none()).collect();
+    if let Some(taint) = taints.iter().flatten().find(|taint| open.is_empty() || !is_of_control_plane(taint)) {
+        return Some(Misfit::Tainted((!snapshot.is_discreet || said.contains(&taint.key)).then(|| taint.key.clone())));
+    }
+    let too_large = needs.iter().find_map(|&(resource, &needs)| {
+        let largest = open.iter().map(|node| amount_in(&node.allocatable, resource)).max().unwrap_or_default();
+        if largest == Quantity::default() && needs > largest {
+            return Some(Misfit::NotOffered(resource.clone()));
+        }
+        (largest < needs).then(|| Misfit::TooLarge {
+            resource: resource.clone(),
+            needs,
+            largest: (!snapshot.is_discreet).then_some(largest),
+        })
     });
     Some(too_large.unwrap_or(Misfit::NoNodeHasAll))
 }
 
 /// What all nodes have of a resource, if they could be read.
 pub fn total(snapshot: &Snapshot, resource: &str) -> Option<Quantity> {
-    let each = snapshot.nodes.as_ref()?.iter().map(|node| amount_in(&node.allocatable, resource));
+    let each = snapshot.surroundings.nodes.as_ref()?.iter().map(|node| amount_in(&node.allocatable, resource));
     Some(each.fold(Quantity::default(), |sum, amount| sum.plus(amount).unwrap_or(sum)))
 }
 
-/// Affinity is left out, so a node may be less open than this says, and never more.
-fn is_open_to(node: &Node, pod: &WaitingPod) -> bool {
-    let mut taints = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-    pod.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-        && taints.all(|taint| pod.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
+/// One that stays on the node comes before one that only says that it is down.
+fn blocking_taint<'a>(node: &'a Node, pod: &PodState) -> Option<&'a Taint> {
+    let blocks = |taint: &&Taint| {
+        taint.effect != "PreferNoSchedule" && !pod.tolerations.iter().any(|toleration| tolerates(toleration, taint))
+    };
+    node.taints.iter().filter(blocks).min_by_key(|taint| DOWN_TAINTS.contains(&&*taint.key))
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
@@ -78,9 +174,12 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 }
 
 /// Another pod of its worker group has a node, or would have one if the rest of the gang did.
-fn has_a_twin_that_fits(pod: &WaitingPod, snapshot: &Snapshot) -> bool {
-    let would_fit =
-        |twin: &WaitingPod| snapshot.complaint_of(twin).is_some_and(|said| said.contains("can possibly be assigned"));
-    let mut twins = snapshot.members.iter().filter(|member| member.worker_group == pod.worker_group);
-    pod.worker_group.is_some() && twins.any(|twin| twin.waiting.as_deref().is_none_or(would_fit))
+fn has_a_twin_that_fits(pod: &PodState, waiting: &Waiting<'_>) -> bool {
+    let would_fit = |said: &str| said.contains("can possibly be assigned") || said.contains("Resources were found for");
+    let mut twins = waiting
+        .members
+        .iter()
+        .filter(|member| member.worker_group() == pod.worker_group() && member.request == pod.request);
+    pod.worker_group().is_some()
+        && twins.any(|twin| !twin.needs_node() || waiting.snapshot.complaint_of(twin).is_some_and(would_fit))
 }

@@ -1,61 +1,113 @@
 //! The state of one workload, as far as it could be read. Every rule reads this and nothing else.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Taint, Toleration};
-use k8s_openapi::jiff::Timestamp;
-use serde::Deserialize;
+use k8s_openapi::api::core::v1::{self as core, Taint};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::model::{ParentKind, PodGroup, Quantity, QueueFault, RayObject, Resources, StringMap};
+use super::status::{MESSAGE_LIMIT, Status};
+use super::{PodState, Summary};
+use crate::model::text::{as_name, excerpt};
+use crate::model::{
+    ClusterSpec, Object, Parent, ParentKind, PodGroup, Quantity, QueueFault, RayObject, RayOwner, Resources, Role,
+    Scheduler, StringMapExt, fingerprint, metadata::part, names, syntax,
+};
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// The Ray objects, nearest first.
-    pub objects: Vec<RayState>,
+    pub focus: Focus,
+    /// The newer first. A RayService has two during an upgrade.
+    pub clusters: Vec<Cluster>,
+    /// The objects above them, nearest first: a RayJob or a RayService, and a RayCronJob.
+    pub owners: Vec<ObjectState>,
+    pub appwrapper: Option<ObjectState>,
+    pub submitters: Vec<PodState>,
+    pub submitter_job: Option<ObjectState>,
+    pub are_pods_unread: bool,
     /// Kueue's, for those objects. `None` if they could not be read.
     pub workloads: Option<Vec<KueueWorkload>>,
-    pub has_pods: bool,
-    /// The pod to explain, if one waits.
-    pub pod: Option<Arc<WaitingPod>>,
-    pub group_name: Option<String>,
+    /// By the name that a pod gives, or that the cluster's pods will.
+    pub groups: BTreeMap<String, GroupState>,
+    /// By the uid of the object that they are about. Those of a pod or a Job that is gone are with its Ray object's.
+    pub events: HashMap<String, Vec<Event>>,
+    pub surroundings: Arc<Surroundings>,
+    /// Whether the answer is for an event, which tells nothing that the namespace can't read, except its own queue's numbers.
+    pub is_discreet: bool,
+    pub namespace: String,
+    /// Whether it is from files, where `now` is only the latest time that they show.
+    pub is_saved: bool,
+    pub now: Option<Timestamp>,
+}
+
+/// What the answer is about.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Focus {
+    /// A RayCronJob stands for its newest job.
+    #[default]
+    Workload,
+    Cluster,
+    Pod(String),
+}
+
+pub struct Cluster {
+    pub name: String,
     /// `None` if it could not be read, and `Some(None)` if it doesn't exist.
-    pub group: Option<Option<PodGroup>>,
-    /// The live pods of the gang.
-    pub members: Vec<Member>,
+    pub object: Option<Option<ObjectState>>,
+    pub pods: Vec<PodState>,
+    /// Whether some pods are in no count, since there are too many different ones.
+    pub has_more_pods: bool,
+}
+
+/// A Ray object, an AppWrapper or a Job.
+pub struct ObjectState {
+    pub kind: &'static str,
+    /// `None` for an AppWrapper or a Job.
+    pub parent_kind: Option<ParentKind>,
+    pub name: String,
+    pub uid: String,
+    pub created: Option<Timestamp>,
+    pub owner: Option<RayOwner>,
+    pub appwrapper: Option<String>,
+    /// `Some` while it is being deleted.
+    pub finalizers: Option<Vec<String>>,
+    pub kueue_queue: Option<String>,
+    pub is_suspended: bool,
+    pub delegate: Option<String>,
+    pub selected_cluster: Option<String>,
+    pub has_submitter_job: bool,
+    /// By the fingerprint of a worker group's name.
+    pub workers: HashMap<u64, WorkerCounts>,
+    pub status: Status,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct WorkerCounts {
+    /// To start with, to keep running, and as KubeRay makes them.
+    pub at_start: u32,
+    pub fewest: u32,
+    pub made: u32,
+}
+
+#[derive(Default)]
+pub struct GroupState {
+    /// `None` if it could not be read, and `Some(None)` if it doesn't exist.
+    pub stored: Option<Option<Arc<PodGroup>>>,
+    pub is_ours: bool,
     pub queue_name: Option<String>,
-    /// That queue and those above it, as far as they could be read.
-    pub queues: Vec<QueueUsage>,
     pub queue_fault: Option<QueueFault>,
     /// Whether the queue is raystamp's to choose, and it could not be told whether that one is sound.
     pub is_queue_unchecked: bool,
-    /// On the objects, the group and the pod.
-    pub events: Vec<Event>,
+}
+
+/// What lies outside the namespace. It is read only for a pod that needs a node.
+#[derive(Default)]
+pub struct Surroundings {
     pub nodes: Option<Vec<Node>>,
-}
-
-pub struct RayState {
-    pub kind: ParentKind,
-    pub object: RayObject,
-    pub status: Status,
-}
-
-pub struct Member {
-    pub worker_group: Option<String>,
-    pub task: Option<String>,
-    /// `None` if it has a node.
-    pub waiting: Option<Arc<WaitingPod>>,
-}
-
-pub struct WaitingPod {
-    pub name: String,
-    pub uid: String,
-    pub worker_group: Option<String>,
-    pub request: Resources,
-    pub gates: Vec<String>,
-    pub node_selector: StringMap,
-    pub tolerations: Vec<Toleration>,
-    pub needs_node_affinity: bool,
-    pub status: Status,
+    /// A scheduler has no entry if its queues could not be read.
+    pub queues: BTreeMap<Scheduler, Vec<QueueUsage>>,
+    /// The groups of all namespaces, likewise.
+    pub groups: BTreeMap<Scheduler, Vec<Arc<PodGroup>>>,
 }
 
 pub struct QueueUsage {
@@ -65,12 +117,15 @@ pub struct QueueUsage {
     /// Has no entry for a resource that it doesn't limit.
     pub capability: Resources,
     pub allocated: Resources,
-    /// Whether it holds room for groups that have not started.
-    pub has_waiting_groups: bool,
+    /// What no other queue may use.
+    pub guarantee: Resources,
+    /// Whether its own status says so.
+    pub has_children: bool,
 }
 
 pub struct Node {
-    pub labels: StringMap,
+    /// The fingerprint of each label.
+    pub labels: Vec<u64>,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
 }
@@ -78,71 +133,189 @@ pub struct Node {
 pub struct KueueWorkload {
     pub name: String,
     pub is_active: bool,
+    /// Why its ClusterQueue is inactive.
+    pub queue_fault: Option<String>,
     pub status: Status,
 }
 
-/// The status of a Ray object, a pod or a Workload. They share no field but the conditions.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Status {
-    conditions: Vec<Condition>,
-    pub job_deployment_status: String,
-    pub admission_checks: Vec<AdmissionCheck>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    r#type: String,
-    status: String,
-    pub message: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct AdmissionCheck {
-    pub name: String,
-    pub state: String,
-    pub message: String,
-}
-
+#[derive(Clone)]
 pub struct Event {
     pub is_warning: bool,
     pub reason: String,
     pub message: String,
-    /// The kind and the uid of the object that it is about.
+    /// Of the object that it is about.
     pub kind: String,
+    pub name: String,
     pub uid: String,
+    /// Such as `spec.containers{ray}`.
+    pub field_path: String,
     pub last_seen: Option<Timestamp>,
-    /// On an event of raystamp's own.
+    /// These are on events of raystamp's own.
     pub queue_fault: Option<QueueFault>,
+    pub answer: Option<Summary>,
 }
 
-impl Status {
-    pub fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
-        self.conditions.iter().rfind(|condition| condition.r#type == kind).filter(|latest| latest.status == status)
+impl ObjectState {
+    /// For an AppWrapper or a Job.
+    pub fn read(kind: &'static str, object: &Object) -> Self {
+        #[derive(Default, serde::Deserialize)]
+        struct Spec {
+            suspend: Option<bool>,
+        }
+        let metadata = &object.metadata;
+        Self {
+            kind,
+            parent_kind: None,
+            name: metadata.name.clone(),
+            uid: metadata.uid.clone(),
+            created: metadata.creation_timestamp,
+            owner: None,
+            appwrapper: None,
+            finalizers: metadata.is_deleting().then(|| metadata.finalizers.iter().take(8).cloned().collect()),
+            kueue_queue: metadata.labels.filled(names::KUEUE_QUEUE).map(str::to_owned),
+            is_suspended: part(&object.spec).is_ok_and(|spec: Spec| spec.suspend == Some(true)),
+            delegate: None,
+            selected_cluster: None,
+            has_submitter_job: false,
+            workers: HashMap::new(),
+            status: part(&object.status).unwrap_or_default(),
+        }
     }
 
-    /// The condition's message, if it has one.
-    pub fn message(&self, kind: &str, status: &str) -> Option<&str> {
-        Some(self.condition(kind, status)?.message.as_str()).filter(|message| !message.is_empty())
+    pub fn of_parent(kind: ParentKind, object: Object) -> Self {
+        let mut state = Self { parent_kind: Some(kind), ..Self::read(kind.as_str(), &object) };
+        let Parent { owner, appwrapper, .. } = Parent::new(kind, object.metadata.clone());
+        (state.owner, state.appwrapper) = (owner, appwrapper);
+        let Ok(RayObject { spec, .. }) = RayObject::new(kind, object) else { return state };
+        // A suspended RayCronJob only makes no more jobs, and its template says nothing of itself.
+        state.is_suspended |= !kind.is_periodic() && spec.is_suspended();
+        state.delegate = spec.delegate().map(as_name);
+        state.selected_cluster = spec.cluster_selector.filled(names::RAY_CLUSTER).map(as_name);
+        state.has_submitter_job = kind == ParentKind::JOB && matches!(&*spec.submission_mode, "" | "K8sJobMode");
+        for template in ClusterSpec::expected(&spec, false).templates.iter().flatten() {
+            if template.role == Role::Worker {
+                let counts = WorkerCounts { at_start: template.pods, fewest: template.fewest, made: template.made };
+                state.workers.insert(fingerprint(&*template.group), counts);
+            }
+        }
+        state
+    }
+
+    /// Such as `RayJob/train`.
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.kind, self.name)
+    }
+
+    pub fn is(&self, kind: ParentKind) -> bool {
+        self.parent_kind == Some(kind)
+    }
+}
+
+impl Cluster {
+    pub fn stored(&self) -> Option<&ObjectState> {
+        self.object.as_ref()?.as_ref()
+    }
+
+    /// Its heads and workers that have neither finished nor been deleted.
+    pub fn live_nodes(&self) -> impl Iterator<Item = &PodState> + Clone {
+        self.pods.iter().filter(|pod| pod.role.is_node() && pod.is_live())
+    }
+}
+
+impl Node {
+    pub fn read(core::Node { metadata, spec, status }: core::Node) -> Self {
+        let amounts = status.and_then(|status| status.allocatable).into_iter().flatten();
+        Self {
+            labels: metadata.labels.iter().flatten().map(fingerprint).collect(),
+            taints: spec.and_then(|spec| spec.taints).unwrap_or_default(),
+            allocatable: amounts.map(|(name, amount)| (name, amount.0.parse().unwrap_or_default())).collect(),
+        }
+    }
+}
+
+impl KueueWorkload {
+    /// Kueue names the ClusterQueue of a Workload that it has not admitted only in words.
+    pub fn inactive_queue(&self) -> Option<&str> {
+        let said = self.status.conditions.message("QuotaReserved", "False")?;
+        said.strip_prefix("ClusterQueue ")?.strip_suffix(" is inactive").filter(|name| syntax::is_object_name(name))
+    }
+
+    pub fn read(object: &Object) -> Self {
+        #[derive(Default, serde::Deserialize)]
+        struct Spec {
+            active: Option<bool>,
+        }
+        Self {
+            name: object.metadata.name.clone(),
+            queue_fault: None,
+            is_active: !part(&object.spec).is_ok_and(|spec: Spec| spec.active == Some(false)),
+            status: part(&object.status).unwrap_or_default(),
+        }
+    }
+}
+
+impl Event {
+    pub fn read(event: core::Event) -> Self {
+        let repeated = event.series.and_then(|series| Some(series.last_observed_time?.0));
+        let annotations = event.metadata.annotations.unwrap_or_default();
+        let small = |key: &str| annotations.value(key).filter(|json| json.len() < 8 * MESSAGE_LIMIT);
+        let about = event.involved_object;
+        let [reason, kind, name, uid, field_path] = [event.reason, about.kind, about.name, about.uid, about.field_path]
+            .map(|text| as_name(&text.unwrap_or_default()));
+        Self {
+            is_warning: event.type_.as_deref() == Some("Warning"),
+            message: excerpt(&event.message.unwrap_or_default(), MESSAGE_LIMIT),
+            last_seen: repeated.or(event.last_timestamp.map(|time| time.0)).or(event.event_time.map(|time| time.0)),
+            queue_fault: small(names::QUEUE_FAULT).and_then(|json| serde_json::from_str(json).ok()),
+            answer: small(names::ANSWER).and_then(|json| serde_json::from_str(json).ok()),
+            reason,
+            kind,
+            name,
+            uid,
+            field_path,
+        }
     }
 }
 
 impl Snapshot {
-    pub fn stored_group(&self) -> Option<&PodGroup> {
-        self.group.as_ref()?.as_ref()
+    /// The Ray objects, nearest first.
+    pub fn objects(&self) -> impl DoubleEndedIterator<Item = &ObjectState> {
+        self.clusters.iter().filter_map(Cluster::stored).chain(&self.owners)
     }
 
-    pub fn latest_event(&self, is_wanted: impl Fn(&Event) -> bool) -> Option<&Event> {
-        self.events.iter().filter(|event| is_wanted(event)).max_by_key(|event| event.last_seen)
+    /// The RayJob or the RayService.
+    pub fn owner(&self) -> Option<&ObjectState> {
+        self.owners.first().filter(|owner| owner.parent_kind.is_some_and(|kind| !kind.is_periodic()))
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &PodState> {
+        self.clusters.iter().flat_map(|cluster| &cluster.pods).chain(&self.submitters)
+    }
+
+    pub fn events_of(&self, uid: &str) -> impl Iterator<Item = &Event> + use<'_> {
+        self.events.get(uid).into_iter().flatten()
+    }
+
+    pub fn latest_event(&self, uid: &str, is_wanted: impl Fn(&Event) -> bool) -> Option<&Event> {
+        self.events_of(uid).filter(|event| is_wanted(event)).max_by_key(|event| event.last_seen)
+    }
+
+    /// On any of the Ray objects.
+    pub fn latest_object_event(&self, is_wanted: impl Fn(&Event) -> bool) -> Option<&Event> {
+        let all = self.objects().flat_map(|object| self.events_of(&object.uid));
+        all.filter(|event| is_wanted(event)).max_by_key(|event| event.last_seen)
     }
 
     /// What its scheduler last said of a pod.
-    pub fn complaint_of<'a>(&'a self, pod: &'a WaitingPod) -> Option<&'a str> {
-        let from_event =
-            || Some(&*self.latest_event(|event| event.reason == "FailedScheduling" && event.uid == pod.uid)?.message);
-        pod.status.message("PodScheduled", "False").or_else(from_event)
+    pub fn complaint_of<'a>(&'a self, pod: &'a PodState) -> Option<&'a str> {
+        let is_complaint = |event: &Event| matches!(&*event.reason, "FailedScheduling" | "Unschedulable");
+        let from_event = || Some(&*self.latest_event(&pod.uid, is_complaint)?.message);
+        pod.status.conditions.message("PodScheduled", "False").or_else(from_event)
+    }
+
+    /// False if either time is unknown.
+    pub fn is_older(&self, time: Option<Timestamp>, minutes: i64) -> bool {
+        self.now.zip(time).is_some_and(|(now, time)| now.duration_since(time) > SignedDuration::from_mins(minutes))
     }
 }
 

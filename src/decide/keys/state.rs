@@ -21,6 +21,7 @@ pub enum KeyState {
     // Why a running pod differs from a new one.
     NotSelected,
     ChangedSince,
+    Edited,
     WebhookNotCalled,
     AuditMode,
     ParentNotFound,

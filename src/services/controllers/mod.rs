@@ -1,11 +1,12 @@
 //! What the leader does. The replica that holds the `lease` wakes on changes to the caches, compares, and writes groups,
-//! pods and policies' statuses. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
+//! pods, events and policies' statuses. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
 
 mod conflicts;
 pub mod groups;
 pub mod lease;
 pub mod pod_events;
 pub mod policy_status;
+pub mod status_events;
 pub mod sync;
 mod turns;
 mod work_queue;

@@ -30,7 +30,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
             _ = wake_ups.next() => {
                 let news: Vec<_> = journals.iter().map(|journal| journal.take()).collect();
                 let added: Vec<Arc<RayPod>> = match news.into_iter().collect::<Option<Vec<_>>>() {
-                    Some(news) => news.into_iter().flatten().filter_map(|[old, new]| new.filter(|_| old.is_none())).collect(),
+                    Some(news) => news.into_iter().flatten().filter_map(|[old, new]| new.filter(|pod| old.is_none() && !pod.has_ended)).collect(),
                     None => pods.snapshot().unwrap_or_default(),
                 };
                 added.iter().for_each(|pod| queue.add(Arc::clone(&pod.traits)));

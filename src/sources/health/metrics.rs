@@ -36,6 +36,7 @@ pub struct Metrics {
     pub synced_pods: CounterBy,
     pub invalid_policies: Gauge,
     pub split_clusters: Gauge,
+    stuck_workloads: Family<[(&'static str, String); 1], Gauge>,
     pub unconfirmed_owners: Counter,
     pub dropped_log_lines: Counter,
     pub leader: Gauge,
@@ -120,6 +121,7 @@ impl Metrics {
             synced_pods: CounterBy::new(r, "result", "synced_pods", "Attempts to bring a running pod up to date"),
             invalid_policies: add(r, "invalid_policies", "RayPodPolicies that have a faulty entry"),
             split_clusters: add(r, "split_clusters", "RayClusters that ask for a gang and have live pods outside it"),
+            stuck_workloads: add(r, "stuck_workloads", "Workloads that have not been running for 30 s or more"),
             unconfirmed_owners: add(
                 r,
                 "unconfirmed_owners",
@@ -142,6 +144,7 @@ impl Metrics {
         for reason in gang::formats().map(|format| format!("no_{}", format.scheduler.field())) {
             metrics.pod_group_failures.series(&reason);
         }
+        metrics.stuck("unknown".to_owned());
         for what in ["live_reads", "events", "cache", "requests"] {
             metrics.limited.series(what);
         }
@@ -154,6 +157,10 @@ impl Metrics {
     pub fn review(&self, hook: &'static str, outcome: &'static str, took: Duration) {
         self.reviews.get_or_create(&[("hook", hook), ("outcome", outcome)]).inc();
         self.review_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn stuck(&self, reason: String) -> Gauge {
+        self.stuck_workloads.get_or_create_owned(&[("reason", reason)])
     }
 
     pub fn live_read(&self, resource: &'static str, result: &'static str) {
@@ -206,5 +213,21 @@ impl Drop for CacheStatus {
         for family in [&METRICS.cache_age, &METRICS.cache_trusted, &METRICS.cache_objects] {
             family.remove(&self.0);
         }
+    }
+}
+
+/// Counts in a gauge for as long as it lives, which is no longer than this replica leads.
+pub struct Counted(Gauge);
+
+impl Counted {
+    pub fn in_gauge(gauge: Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }

@@ -1,30 +1,58 @@
-//! The live Ray pods, in a few hundred bytes each. Only the leader holds them; other pods never leave the API server.
+//! The Ray pods, in a few hundred bytes each. Only the leader holds them; other pods never leave the API server.
 
-use std::sync::Arc;
+use std::{num::NonZeroU64, sync::Arc};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::pod_traits::{KnownTraits, PodTraits};
+use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
 use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part};
 use crate::sources::health::Gate;
 use crate::sources::kube::{ApiServer, Cache, Changes, Journal, Query, Record};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
+const RECENT: SignedDuration = SignedDuration::from_mins(2);
+
 #[derive(PartialEq)]
 pub struct RayPod {
     pub name: Box<str>,
     pub created: Option<Timestamp>,
-    pub is_deleting: bool,
+    /// Whether it has finished, or is being deleted. It is watched until the end, to see how it ends.
+    pub has_ended: bool,
     pub traits: Arc<PodTraits>,
     /// What `keys_of` gives for it.
     pub keys: u64,
+    /// While it has no node or is not ready, a fingerprint of its trouble.
+    pub trouble: Option<NonZeroU64>,
+    /// If it died a moment ago.
+    pub death: Option<Box<Cause>>,
 }
 
 impl Record for RayPod {}
 
 impl RayPod {
+    fn new(object: Object, settings: &Settings, known: &Mutex<KnownTraits>) -> Self {
+        let status: PodStatus = part(&object.status).unwrap_or_default();
+        let pod = Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod();
+        let traits = known.lock().share(PodTraits::of(&pod, settings));
+        let has_ended = pod.metadata.is_deleting() || status.has_finished();
+        let is_troubled = !has_ended && (!pod.is_scheduled || (status.shows_trouble() && !status.is_ready()));
+        let death =
+            status.shows_trouble().then(|| deaths::of_pod(&PodState::read(&object, traits.pod(), settings))).flatten();
+        let is_recent = |time: Timestamp| Timestamp::now().duration_since(time) < RECENT;
+        Self {
+            name: pod.metadata.name.as_str().into(),
+            created: pod.metadata.creation_timestamp,
+            has_ended,
+            traits,
+            keys: keys_of(&pod.metadata),
+            trouble: is_troubled.then(|| NonZeroU64::MIN | status.likeness()),
+            death: death.filter(|death| death.time.is_none_or(is_recent)).map(|death| Box::new(death.cause)),
+        }
+    }
+
     /// It lacks every key that is not one of its traits.
     pub fn outline(&self) -> Pod {
         let mut pod = self.traits.pod();
@@ -51,21 +79,9 @@ impl RayPods {
         let labels: Vec<&str> = settings.watched_labels().collect();
         let cache = |(index, label): (usize, &&str)| {
             let earlier: String = labels.iter().take(index).map(|earlier| format!(",!{earlier}")).collect();
-            let query = Query {
-                fields: Some(UNFINISHED.to_owned()),
-                ..Query::whole(&PODS).labelled(format!("{label}{earlier}"))
-            };
+            let query = Query::whole(&PODS).labelled(format!("{label}{earlier}"));
             let (settings, known) = (settings.clone(), Mutex::new(KnownTraits::default()));
-            Cache::new(api, query, move |object| {
-                let pod = read_pod(object);
-                RayPod {
-                    name: pod.metadata.name.as_str().into(),
-                    created: pod.metadata.creation_timestamp,
-                    is_deleting: pod.metadata.is_deleting(),
-                    traits: known.lock().share(PodTraits::of(&pod, &settings)),
-                    keys: keys_of(&pod.metadata),
-                }
-            })
+            Cache::new(api, query, move |object| RayPod::new(object, &settings, &known))
         };
         Self(labels.iter().enumerate().map(cache).collect())
     }
@@ -75,7 +91,7 @@ impl RayPods {
         futures::future::join_all(self.0.iter().map(|cache| cache.clone().follow(Gate::default()))).await;
     }
 
-    /// The pods that aren't being deleted. `None` while any watch is broken.
+    /// The pods that have not ended. `None` while any watch is broken.
     pub fn snapshot(&self) -> Option<Vec<Arc<RayPod>>> {
         self.live(Cache::watched)
     }
@@ -86,7 +102,7 @@ impl RayPods {
 
     fn live(&self, read: impl Fn(&Cache<RayPod>) -> Option<Vec<Arc<RayPod>>>) -> Option<Vec<Arc<RayPod>>> {
         let pods: Vec<_> = self.0.iter().map(read).collect::<Option<_>>()?;
-        Some(pods.into_iter().flatten().filter(|pod| !pod.is_deleting).collect())
+        Some(pods.into_iter().flatten().filter(|pod| !pod.has_ended).collect())
     }
 
     pub fn is_trusted(&self) -> bool {

@@ -32,6 +32,11 @@ impl ApiError {
         matches!(self, Self::NotServed)
     }
 
+    /// The API server's words for a missing right are long, and the same each time.
+    pub fn briefly(&self) -> String {
+        if self.has_code(403) { "this account has no right to (403)".to_owned() } else { self.to_string() }
+    }
+
     pub fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }

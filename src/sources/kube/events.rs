@@ -11,7 +11,7 @@ use tracing::warn;
 
 use super::{ApiServer, shares::report_limited};
 use crate::model::text::{printable, shortened};
-use crate::model::{EVENTS, Parent, QueueFault, fingerprint, names};
+use crate::model::{EVENTS, Parent, fingerprint};
 
 /// Every pod of a cluster, and every look at it, finds the same fault.
 const REPEAT_AFTER: Duration = Duration::from_secs(300);
@@ -38,14 +38,14 @@ impl Events {
         self.warning_with(namespace, chain, reason, message, None)
     }
 
-    /// The event also has `fault` as data, for `explain` to read where its user may not read queues.
+    /// `data` are annotations for `explain` to read, where its user may not read queues or nodes.
     pub fn warning_with(
         &self,
         namespace: &str,
         chain: &[Arc<Parent>],
         reason: &'static str,
         message: String,
-        fault: Option<&QueueFault>,
+        data: Option<&Value>,
     ) -> bool {
         let Some((nearest, above)) = chain.split_first() else { return true };
         let is_recent = |at: &Instant| at.elapsed() < REPEAT_AFTER;
@@ -65,20 +65,20 @@ impl Events {
         }
         warned.insert(key, Instant::now());
         for object in std::iter::once(nearest).chain(above.last()) {
-            self.send(reference(namespace, object), "Warning", reason, &message, fault);
+            self.send(reference(namespace, object), "Warning", reason, &message, data);
         }
         true
     }
 
     /// In the background, so that no controller waits for it.
-    pub fn send(&self, object: Value, severity: &str, reason: &'static str, message: &str, fault: Option<&QueueFault>) {
+    pub fn send(&self, object: Value, severity: &str, reason: &'static str, message: &str, data: Option<&Value>) {
         let api = self.api.clone();
         // Events on cluster-scoped objects go in `default`.
         let namespace = object.get("namespace").and_then(Value::as_str).unwrap_or("default").to_owned();
         let now = format!("{:.0}", Timestamp::now());
-        let annotations = fault.map(|fault| json!({names::QUEUE_FAULT: json!(fault).to_string()}));
+
         let event = json!({
-            "metadata": {"generateName": "raystamp-", "annotations": annotations},
+            "metadata": {"generateName": "raystamp-", "annotations": data},
             "involvedObject": object,
             "type": severity,
             "reason": reason,

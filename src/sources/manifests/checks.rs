@@ -56,7 +56,9 @@ impl Manifest {
     pub fn check_type(&self) -> Result<(), ManifestError> {
         let (group, kind) = self.group_and_kind();
         let api_version = self.text("apiVersion");
-        let field = if kind.is_empty() || api_version.is_empty() {
+        let field = if kind.is_empty() && !self.child("items").value().is_null() {
+            return Err(self.error("this list has no kind, which kubectl writes last, so the file may be cut short"));
+        } else if kind.is_empty() || api_version.is_empty() {
             return Err(self.error("this is not a Kubernetes object: it needs an apiVersion and a kind"));
         } else if kind == "List" && !self.child("items").value().is_null() {
             return Err(self.child("items").error("this must be a list; start each object with a dash"));

@@ -65,6 +65,11 @@ impl Manifest {
         (group_of(self.text("apiVersion")), self.text("kind"))
     }
 
+    pub fn namespace(&self) -> &str {
+        let own = self.value().pointer("/metadata/namespace").and_then(Value::as_str);
+        own.filter(|name| !name.is_empty()).unwrap_or(&self.default_namespace)
+    }
+
     /// The part under `key`, which is null if there is none.
     pub fn child(&self, key: &str) -> Self {
         self.at(Step::Key(key.to_owned()))

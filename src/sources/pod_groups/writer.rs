@@ -8,7 +8,7 @@ use tracing::{info, warn};
 
 use super::GroupError;
 use crate::decide::{GroupFormat, GroupSpec};
-use crate::model::{GroupFields, Object, PODS, Parent, PodGroup, StringMapExt};
+use crate::model::{GroupFields, Object, PODS, Parent, PodGroup, StringMapExt, names};
 use crate::sources::kube::{ApiError, ApiServer, Cache, Events, Found, ObjectRef, Query, Throttle};
 use crate::sources::{health::METRICS, inventory::ray_pods::UNFINISHED};
 
@@ -124,9 +124,13 @@ impl GroupWriter {
 
 pub fn report_failure(events: &Events, namespace: &str, chain: &[Arc<Parent>], error: &GroupError) {
     METRICS.pod_group_failures.count(&error.code());
-    let fault = if let GroupError::Queue(fault) = error { Some(fault) } else { None };
+    let fault = if let GroupError::Queue(fault) = error {
+        Some(json!({names::QUEUE_FAULT: json!(fault).to_string()}))
+    } else {
+        None
+    };
     let message = format!("Cannot make or update the PodGroup: {error}");
-    if events.warning_with(namespace, chain, "PodGroupFailed", message, fault) {
+    if events.warning_with(namespace, chain, "PodGroupFailed", message, fault.as_ref()) {
         let cluster = chain.first().map(|cluster| &*cluster.name);
         warn!(namespace, cluster, error = error.to_string(), "cannot make or update the PodGroup");
     }

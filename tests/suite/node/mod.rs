@@ -1,6 +1,7 @@
 //! The chart and the image on a real node. It is one test, since there is one node.
 
 mod cluster;
+mod containers;
 mod port;
 mod tutorial;
 mod upgrade;
@@ -21,6 +22,7 @@ fn the_chart_misses_no_pod_from_install_to_uninstall() {
     let node = Node::connect();
     node.deploy("install", root(), &[]);
     assert_eq!(node.fault(), None);
+    containers::are_explained(&node);
     helm_test_finds_a_broken_service(&node);
     port::tells_a_tenants_pod_nothing(&node);
 

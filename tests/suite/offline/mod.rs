@@ -1,6 +1,7 @@
 //! The binary with no cluster.
 
 mod bad_requests;
+mod explain;
 mod files;
 mod preview;
 mod replies;

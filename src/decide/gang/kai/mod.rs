@@ -3,6 +3,7 @@
 //! KAI's own grouper groups by the top owner, and lets that owner's label choose the queue. So raystamp keeps it away
 //! from the clusters that ask for a gang, and makes their groups in its place.
 
+mod conditions;
 mod keys;
 mod pod_group;
 mod queue;

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{DEFAULT_QUEUE, keys};
+use super::{DEFAULT_QUEUE, conditions::SchedulingCondition, keys};
 use crate::decide::keys::label_value::short_hash;
 use crate::model::{Amounts, GangSize, GroupFields, GroupStatus, Object, StringMapExt, metadata::part, syntax};
 
@@ -47,6 +47,7 @@ struct SubGroup {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     resources_status: ResourcesStatus,
+    scheduling_conditions: Vec<SchedulingCondition>,
 }
 
 #[derive(Default, Deserialize)]
@@ -96,7 +97,8 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     let has_started = !status.resources_status.allocated.is_empty();
     let phase = if has_started { "Running" } else { "Pending" }.to_owned();
     let has_run = group.metadata.annotations.contains_key(keys::LAST_START);
-    (fields, GroupStatus { phase, is_enqueued: true, has_started, has_run })
+    let refusal = status.scheduling_conditions.last().and_then(SchedulingCondition::refusal).map(Box::new);
+    (fields, GroupStatus { phase, is_enqueued: true, has_started, has_run, refusal })
 }
 
 pub fn write(fields: &GroupFields) -> Value {

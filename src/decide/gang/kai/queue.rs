@@ -11,6 +11,12 @@ struct Spec {
     parent_queue: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    child_queues: Vec<String>,
+}
+
 pub fn read(object: Object) -> Queue {
     let QueueUsage { name, parent, .. } = read_usage(&object);
     Queue { name, parent, closed_state: None }
@@ -25,6 +31,7 @@ pub fn read_usage(object: &Object) -> QueueUsage {
         state: Some("Open".to_owned()),
         capability: Resources::new(),
         allocated: Resources::new(),
-        has_waiting_groups: false,
+        guarantee: Resources::new(),
+        has_children: part(&object.status).is_ok_and(|status: Status| !status.child_queues.is_empty()),
     }
 }

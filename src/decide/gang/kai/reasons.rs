@@ -1,17 +1,52 @@
-//! Why KAI hasn't scheduled a pod.
+//! Why KAI hasn't scheduled a pod. Its typed reasons on the PodGroup come first, and then its words on the pod.
 
-use crate::decide::diagnose::{Cause, Snapshot, Stage, WaitingPod, group, nodes, unknown};
+use crate::decide::diagnose::cause::{Asker, QueueLimit, Shortage};
+use crate::decide::diagnose::{Cause, Stage, Waiting, evidence, nodes};
+use crate::model::{QueueFault, QueueRefusal, Scheduler};
 
-pub fn find(pod: &WaitingPod, snapshot: &Snapshot) -> Cause {
-    of_group(snapshot).or_else(|| nodes::find(pod, snapshot)).unwrap_or_else(|| unknown(Stage::Unscheduled, snapshot))
+pub fn find(waiting: &Waiting<'_>) -> Cause {
+    if waiting.group_name.is_none() {
+        let warning = waiting.snapshot.latest_event(&waiting.pod.uid, |event| {
+            event.reason == "PodGrouperWarning" && evidence::says_something(&event.message)
+        });
+        return Cause::NoGroupNamed { scheduler: Scheduler::Kai, said: warning.map(|event| event.message.clone()) };
+    }
+    let members = || waiting.missing_members(&waiting.stored_group()?.fields.size);
+    waiting
+        .queue_fault()
+        .map(Cause::Queue)
+        .or_else(members)
+        .or_else(|| of_queue(waiting))
+        .or_else(|| waiting.missing_group())
+        .or_else(|| nodes::worst_fit(waiting))
+        .unwrap_or_else(|| waiting.unknown(Stage::Unscheduled(super::NAME.to_owned())))
 }
 
-fn of_group(snapshot: &Snapshot) -> Option<Cause> {
-    if let Some(fault) = group::queue_fault(snapshot) {
-        return Some(Cause::Queue(fault.clone()));
+fn of_queue(waiting: &Waiting<'_>) -> Option<Cause> {
+    let holders = waiting.holders(|group| group.status.has_started);
+    let limit_of =
+        |is_non_preemptible: bool| if is_non_preemptible { QueueLimit::NonPreemptibleQuota } else { QueueLimit::Limit };
+    let refusal = waiting.stored_group().and_then(|group| group.status.refusal.as_deref());
+    if let Some(QueueRefusal { queue, is_non_preemptible, lack: Some(lack) }) = refusal.cloned() {
+        return Some(Cause::OverCapability {
+            queue,
+            asker: Asker::Gang,
+            lack,
+            holders,
+            limit: limit_of(is_non_preemptible),
+        });
     }
-    match snapshot.group.as_ref()? {
-        Some(stored) => group::missing_members(&stored.fields.size, snapshot),
-        None => Some(group::missing_group(snapshot.group_name.clone()?, snapshot)),
+    let said = waiting.snapshot.complaint_of(waiting.pod)?;
+    let queue = waiting.queue_name().unwrap_or("of its gang").to_owned();
+    if said.starts_with("QueueDoesNotExist") && waiting.queue_name().is_some() {
+        return Some(Cause::Queue(QueueFault::Missing(queue)));
     }
+    let is_non_preemptible = said.contains("Non-preemptible workload is over quota");
+    let shortage = Shortage::Quoted { scheduler: Scheduler::Kai, said: said.to_owned() };
+    (is_non_preemptible || said.contains("reached the allowable limit")).then(|| Cause::QueueFull {
+        queue,
+        shortage,
+        holders,
+        limit: limit_of(is_non_preemptible),
+    })
 }

@@ -1,147 +1,195 @@
 //! Why Volcano hasn't scheduled a pod. A group is first let into its queue (`Pending` to `Inqueue`), and only then are
 //! nodes tried. Its conditions are never cleared and name one reason for every cause, so they are not read.
 
-use std::collections::BTreeMap;
-
-use crate::decide::diagnose::{
-    Asker, Cause, Lack, QueueUsage, Shortage, Snapshot, Stage, WaitReason, WaitingPod, group, kueue, nodes,
-    snapshot::amount_in, unknown,
-};
-use crate::model::{GangSize, Quantity, QueueFault, Resources, Scheduler};
+use crate::decide::diagnose::cause::{Asker, QueueLimit, Shortage};
+use crate::decide::diagnose::{Cause, QueueUsage, ReasonCode, Stage, Waiting, kueue, nodes, snapshot::amount_in};
+use crate::model::{GangSize, Lack, PodGroup, Quantity, QueueFault, Resources, Scheduler, requests::spell};
 
 const VOLCANO: Scheduler = Scheduler::Volcano;
 const QUOTA_SIGN: &str = "queue resource quota insufficient";
 const OVERUSED_SIGN: &str = "resource in cluster is overused";
 const NAMESPACE_QUOTA_SIGN: &str = "resource quota insufficient, requested";
 
-pub fn find(pod: &WaitingPod, snapshot: &Snapshot) -> Cause {
-    let Some(name) = &snapshot.group_name else { return Cause::NoGroupNamed(VOLCANO) };
-    let waiting = || std::iter::once(pod).chain(snapshot.members.iter().filter_map(|member| member.waiting.as_deref()));
-    let Some(group) = &snapshot.group else {
-        return waiting()
-            .find_map(|pod| nodes::find(pod, snapshot))
-            .unwrap_or_else(|| unknown(Stage::GroupUnread, snapshot));
-    };
-    if let Some(fault) = queue_fault(snapshot) {
-        return Cause::Queue(fault.clone());
-    }
-    let Some(group) = group else { return group::missing_group(name.clone(), snapshot) };
-    let size = &group.fields.size;
-    if let Some(cause) = group::missing_members(size, snapshot) {
+pub fn find(waiting: &Waiting<'_>) -> Cause {
+    let Waiting { pod, snapshot, .. } = *waiting;
+    if let Some(cause) = queue_fault(waiting).map(Cause::Queue).or_else(|| waiting.missing_group()) {
         return cause;
     }
-    let minimum = size.members as usize;
-    let ungated =
-        snapshot.members.iter().filter(|member| member.waiting.as_ref().is_none_or(|pod| pod.gates.is_empty()));
-    if ungated.count() < minimum
-        && let Some(cause) = waiting().find_map(|pod| kueue::gated(pod, snapshot))
+    let Some(group) = waiting.stored_group() else { return Cause::NoGroupNamed { scheduler: VOLCANO, said: None } };
+    let size = &group.fields.size;
+    if let Some(cause) = waiting.missing_members(size) {
+        return cause;
+    }
+    if waiting.count(|member| member.gates.is_empty()) < size.members
+        && let Some(cause) = waiting.unscheduled().find_map(|pod| kueue::gated(pod, snapshot))
     {
         return cause;
     }
     if !group.status.is_enqueued {
-        return not_enqueued(size, snapshot);
+        return not_enqueued(size, waiting);
     }
-    let over_queue = || over_capability(&pod.request, Asker::Pod, snapshot);
-    let (found, stage) = if snapshot.members.iter().filter(|member| member.waiting.is_none()).count() >= minimum {
-        (over_queue().or_else(|| nodes::find(pod, snapshot)), Stage::GangRuns)
+    let (found, needs, stage) = if waiting.count(|member| !member.needs_node()) >= size.members {
+        let found = over_capability(&pod.request, Asker::Pod, waiting).or_else(|| nodes::find(pod, waiting));
+        (found, pod.request.clone(), Stage::GangRuns)
     } else {
-        (worst_fit(waiting(), snapshot).or_else(over_queue), Stage::Enqueued)
+        // Volcano lets a gang in without counting what others use above their minimum, and then fails it with no event.
+        let needs = still_needed(size, waiting);
+        (nodes::worst_fit(waiting).or_else(|| over_capability(&needs, Asker::Gang, waiting)), needs, Stage::Enqueued)
     };
-    found.or_else(|| over_nodes(pod, snapshot)).unwrap_or_else(|| unknown(stage, snapshot))
+    found.or_else(|| over_share(&needs, waiting)).unwrap_or_else(|| waiting.unknown(stage))
 }
 
-/// A pod that fits nowhere keeps the gang out however many nodes are added for the others.
-fn worst_fit<'a>(pods: impl Iterator<Item = &'a WaitingPod>, snapshot: &Snapshot) -> Option<Cause> {
-    // One pod of each worker group stands for the rest, so that the work doesn't grow with pods times nodes.
-    let is_failing = |pod: &WaitingPod| {
-        snapshot.complaint_of(pod).is_some_and(|said| said.starts_with("0/") || said.contains("nodes are unavailable"))
-    };
-    let mut pods: Vec<&WaitingPod> = pods.collect();
-    pods.sort_by_key(|pod| is_failing(pod));
-    let samples: BTreeMap<_, _> = pods.into_iter().map(|pod| (&pod.worker_group, pod)).collect();
-    let rank = |cause: &Cause| [WaitReason::NoNodeFits, WaitReason::ClusterFull].map(|reason| cause.reason() != reason);
-    samples.into_values().filter_map(|pod| nodes::find(pod, snapshot)).min_by_key(rank)
-}
-
-fn queue_fault(snapshot: &Snapshot) -> Option<&QueueFault> {
-    let group = snapshot.stored_group();
+fn queue_fault(waiting: &Waiting<'_>) -> Option<QueueFault> {
     // Without the capacity plugin, Volcano does take a group in a queue that has children.
-    let was_considered = group.is_some_and(|group| group.status.is_enqueued || last_refusal(snapshot).is_some());
-    group::queue_fault(snapshot).filter(|fault| !(was_considered && matches!(fault, QueueFault::NotLeaf(_))))
+    let was_considered =
+        waiting.stored_group().is_some_and(|group| group.status.is_enqueued || last_refusal(waiting).is_some());
+    waiting.queue_fault().filter(|fault| !(was_considered && matches!(fault, QueueFault::NotLeaf(_))))
 }
 
 /// Why Volcano last declined to let the group into its queue.
-fn last_refusal(snapshot: &Snapshot) -> Option<&str> {
+fn last_refusal<'a>(waiting: &Waiting<'a>) -> Option<&'a str> {
     let signs = [QUOTA_SIGN, OVERUSED_SIGN, NAMESPACE_QUOTA_SIGN];
-    Some(&snapshot.latest_event(|event| signs.iter().any(|sign| event.message.starts_with(sign)))?.message)
+    Some(&waiting.group_event(|event| signs.iter().any(|sign| event.message.starts_with(sign)))?.message)
 }
 
-/// Numbers come before events, which Volcano repeats only every few minutes and so may be stale.
-fn not_enqueued(size: &GangSize, snapshot: &Snapshot) -> Cause {
+/// The gang's minimum, less what its pods that have a node ask for.
+fn still_needed(size: &GangSize, waiting: &Waiting<'_>) -> Resources {
     // A group that Volcano made also has the names that a ResourceQuota counts, which no node has.
     let mut needs = size.resources.clone();
     needs.retain(|name, _| !["count/", "requests.", "limits."].iter().any(|prefix| name.starts_with(prefix)));
-    if let Some(cause) = over_capability(&needs, Asker::Gang, snapshot) {
+    for member in waiting.members.iter().filter(|member| !member.needs_node()) {
+        for (name, amount) in &mut needs {
+            *amount = amount.minus(amount_in(&member.request, name).times(member.count).unwrap_or_default());
+        }
+    }
+    needs
+}
+
+/// Numbers come before events, which Volcano repeats only every few minutes and so may be stale.
+fn not_enqueued(size: &GangSize, waiting: &Waiting<'_>) -> Cause {
+    let snapshot = waiting.snapshot;
+    let needs = still_needed(size, waiting);
+    if let Some(cause) = over_capability(&needs, Asker::Gang, waiting) {
         return cause;
     }
-    let shortage_of = |(resource, needs): (&String, &Quantity)| Shortage::Of {
-        resource: resource.clone(),
-        needs: *needs,
-        nodes: nodes::total(snapshot, resource),
-    };
     if let Some(too_large) =
         needs.iter().find(|(name, amount)| nodes::total(snapshot, name).is_some_and(|total| total < **amount))
     {
-        return Cause::ClusterTooSmall(shortage_of(too_large));
+        // More nodes of the same kind would not help a pod that fits none.
+        let misfit = nodes::worst_fit(waiting).filter(|cause| cause.reason() == ReasonCode::NoNodeFits);
+        return misfit.unwrap_or_else(|| Cause::ClusterTooSmall(shortage(too_large, waiting)));
     }
-
-    let said = last_refusal(snapshot).unwrap_or_default();
-    let named = needs.iter().find(|(name, _)| said.split([' ', ',']).any(|word| word == *name));
-    let shortage = named.map_or_else(|| Shortage::Quoted { scheduler: VOLCANO, said: said.to_owned() }, shortage_of);
-    // With no capability of its own, a queue's quota is the nodes.
-    let is_capped =
-        |queue: &QueueUsage| queue.capability.keys().any(|name| named.is_none_or(|(short, _)| short == name));
+    if let Some(cause) = guaranteed_to_others(&needs, waiting) {
+        return cause;
+    }
+    let Some(said) = last_refusal(waiting) else {
+        let reported =
+            snapshot.latest_object_event(|event| event.reason == "QueueUnusable" && waiting.all_queues().is_none());
+        return match reported {
+            Some(event) => Cause::Unknown { stage: Stage::NotEnqueued(VOLCANO), likely: Some(event.message.clone()) },
+            None => waiting.unknown(Stage::NotEnqueued(VOLCANO)),
+        };
+    };
     if said.starts_with(NAMESPACE_QUOTA_SIGN) {
-        Cause::NamespaceQuota { scheduler: VOLCANO, said: said.to_owned() }
-    } else if snapshot.queues.is_empty()
-        && let Some(event) = snapshot.latest_event(|event| event.reason == "QueueUnusable")
-    {
-        Cause::QueueUnread { said: event.message.clone() }
-    } else if said.starts_with(QUOTA_SIGN) && snapshot.queues.is_empty() {
-        Cause::QueueOrNodesFull(shortage)
-    } else if said.starts_with(QUOTA_SIGN)
-        && snapshot.queues.iter().any(|queue| is_capped(queue) && queue.has_waiting_groups)
-    {
-        Cause::QueueReserved { queue: snapshot.queue_name.clone().unwrap_or_default(), shortage }
-    } else if said.is_empty() {
-        unknown(Stage::NotEnqueued(VOLCANO), snapshot)
-    } else {
-        Cause::ClusterBusy(shortage)
+        return Cause::NamespaceQuota { scheduler: VOLCANO, said: said.to_owned() };
     }
+    let named = needs.iter().find(|(name, _)| said.split([' ', ',']).any(|word| word == *name));
+    let shortage = named.map_or_else(
+        || Shortage::Quoted { scheduler: VOLCANO, said: said.to_owned() },
+        |named| shortage(named, waiting),
+    );
+    // A queue's quota is the lesser of its capability and the nodes.
+    let is_limit = |(name, limit): (&String, &Quantity)| {
+        named.is_none_or(|(short, _)| short == name) && nodes::total(snapshot, name).is_none_or(|total| *limit < total)
+    };
+    let has_all_numbers = snapshot.surroundings.nodes.is_some() && waiting.all_queues().is_some();
+    match waiting.queues().find(|queue| queue.name != "root" && queue.capability.iter().any(is_limit)) {
+        Some(queue) if said.starts_with(QUOTA_SIGN) && snapshot.surroundings.nodes.is_some() => Cause::QueueFull {
+            queue: queue.name.clone(),
+            shortage,
+            holders: waiting.holders(|_| true),
+            limit: QueueLimit::Capability,
+        },
+        // Volcano asks the nodes first, so that refusal can hide one by the queue.
+        _ if has_all_numbers => Cause::ClusterBusy(shortage),
+        _ => Cause::QueueOrNodesFull(shortage),
+    }
+}
+
+fn shortage((resource, needs): (&String, &Quantity), waiting: &Waiting<'_>) -> Shortage {
+    let nodes = nodes::total(waiting.snapshot, resource).filter(|_| !waiting.snapshot.is_discreet);
+    Shortage::Of { resource: resource.clone(), needs: *needs, nodes }
 }
 
 /// Volcano tries no node for a queue that has its whole share, and says so only in its log.
-fn over_nodes(pod: &WaitingPod, snapshot: &Snapshot) -> Option<Cause> {
-    let queue = snapshot.queues.first()?;
-    let lack = pod
-        .request
+fn over_share(needs: &Resources, waiting: &Waiting<'_>) -> Option<Cause> {
+    let queue = waiting.queues().next()?;
+    let passes_nodes = |(resource, amount): &(&String, &Quantity)| {
+        let total = nodes::total(waiting.snapshot, resource).filter(|total| *total > Quantity::default());
+        total.is_some_and(|total| lack(resource, **amount, amount_in(&queue.allocated, resource), total).is_some())
+    };
+    needs
         .iter()
-        .find_map(|(resource, needs)| lack(resource, *needs, queue, nodes::total(snapshot, resource)?));
-    lack.map(Cause::QueueFillsNodes)
+        .find(passes_nodes)
+        .map(|short| Cause::ClusterBusy(shortage(short, waiting)))
+        .or_else(|| guaranteed_to_others(needs, waiting))
 }
 
-fn over_capability(needs: &Resources, asker: Asker, snapshot: &Snapshot) -> Option<Cause> {
-    let none = Quantity::default();
-    // The root's capability is the nodes'.
-    snapshot.queues.iter().filter(|queue| queue.name != "root").find_map(|queue| {
-        let mut limits =
-            queue.capability.iter().filter(|(resource, limit)| **limit > none && amount_in(needs, resource) > none);
-        let lack = limits.find_map(|(resource, limit)| lack(resource, amount_in(needs, resource), queue, *limit))?;
-        Some(Cause::OverCapability { queue: queue.name.clone(), asker, lack })
+/// A queue never gets more than the nodes have beyond all other queues' guarantees.
+fn guaranteed_to_others(needs: &Resources, waiting: &Waiting<'_>) -> Option<Cause> {
+    let queue = waiting.queues().next()?;
+    let is_own = |other: &QueueUsage| waiting.queues().any(|own| own.name == other.name);
+    needs.iter().find_map(|(resource, &needs)| {
+        let guarantees = waiting
+            .all_queues()?
+            .iter()
+            .filter(|other| !is_own(other))
+            .map(|other| (&other.name, amount_in(&other.guarantee, resource)));
+        let guarantees: Vec<_> = guarantees.filter(|(_, amount)| *amount > Quantity::default()).collect();
+        let (total, used) = (nodes::total(waiting.snapshot, resource)?, amount_in(&queue.allocated, resource));
+        let left = guarantees.iter().fold(total, |left, (_, amount)| left.minus(*amount));
+        lack(resource, needs, used, left).filter(|_| lack(resource, needs, used, total).is_none())?;
+        let each: Vec<String> =
+            guarantees.iter().take(3).map(|(name, amount)| format!("{} to {name}", spell(resource, *amount))).collect();
+        let others = (!waiting.snapshot.is_discreet).then(|| each.join(", "));
+        Some(Cause::Guaranteed { queue: queue.name.clone(), resource: resource.clone(), needs, others })
     })
 }
 
-fn lack(resource: &str, needs: Quantity, queue: &QueueUsage, limit: Quantity) -> Option<Lack> {
-    let used = amount_in(&queue.allocated, resource);
-    (needs.plus(used).ok()? > limit).then(|| Lack { resource: resource.to_owned(), needs, used, limit })
+fn over_capability(needs: &Resources, asker: Asker, waiting: &Waiting<'_>) -> Option<Cause> {
+    // Only the capacity plugin knows parents, and only its event shows that it is on. The root's capability is the nodes'.
+    let depth = if last_refusal(waiting).is_some_and(|said| said.starts_with(QUOTA_SIGN)) { usize::MAX } else { 1 };
+    // Groups that were let in and have not started hold their minimum against those that wait to be let in.
+    let is_enqueued = waiting.stored_group().is_some_and(|group| group.status.is_enqueued);
+    let reserves = |group: &PodGroup| !is_enqueued && !group.status.has_started;
+    let over = |(level, queue): (usize, &QueueUsage)| {
+        let lack = queue.capability.iter().find_map(|(resource, limit)| {
+            let reserved = waiting.neighbours().into_iter().flatten().filter(|group| reserves(group));
+            let used = reserved.fold(amount_in(&queue.allocated, resource), |sum, group| {
+                sum.plus(amount_in(&group.fields.size.resources, resource)).unwrap_or(sum)
+            });
+            lack(resource, amount_in(needs, resource), used, *limit)
+        })?;
+        let holders = waiting.holders(|group| group.status.has_started || reserves(group));
+        let (queue, limit) = (queue.name.clone(), QueueLimit::Capability);
+        if level > 0 && waiting.snapshot.is_discreet {
+            return Some(Cause::QueueFull {
+                queue,
+                shortage: shortage((&lack.resource, &lack.needs), waiting),
+                holders,
+                limit,
+            });
+        }
+        Some(Cause::OverCapability { queue, asker, lack, holders, limit })
+    };
+    waiting.queues().take(depth).enumerate().filter(|(_, queue)| queue.name != "root").find_map(over)
+}
+
+fn lack(resource: &str, needs: Quantity, used: Quantity, limit: Quantity) -> Option<Lack> {
+    (needs > Quantity::default() && needs.plus(used).ok()? > limit).then(|| Lack {
+        resource: resource.to_owned(),
+        needs,
+        used,
+        limit,
+    })
 }

@@ -6,8 +6,8 @@ use std::{cmp::Reverse, sync::Arc};
 use crate::model::{Pod, PodGroup};
 use crate::sources::{Cache, Journal, RayPod, RayPods};
 
-/// A cluster's namespace and name.
-pub type ClusterKey = (String, String);
+/// A cluster's namespace and name. Several maps and queues hold each.
+pub type ClusterKey = Arc<(String, String)>;
 
 pub enum Touched {
     Some(Vec<ClusterKey>),
@@ -83,9 +83,7 @@ impl<'a> Members<'a> {
             let mut touched = Vec::new();
             for [old, new] in pods.into_iter().flatten() {
                 let keys = [self.put_pod(old.as_ref(), false), self.put_pod(new.as_ref(), true)];
-                if !old
-                    .zip(new)
-                    .is_some_and(|(old, new)| (old.is_deleting, &old.traits) == (new.is_deleting, &new.traits))
+                if !old.zip(new).is_some_and(|(old, new)| (old.has_ended, &old.traits) == (new.has_ended, &new.traits))
                 {
                     touched.extend(keys.into_iter().flatten());
                 }
@@ -167,14 +165,14 @@ impl<'a> Members<'a> {
     }
 
     fn put_pod(&mut self, pod: Option<&Arc<RayPod>>, is_current: bool) -> Option<ClusterKey> {
-        let pod = pod.filter(|pod| !pod.is_deleting)?;
-        let key: ClusterKey = (pod.traits.namespace.clone(), pod.traits.cluster.clone()?);
+        let pod = pod.filter(|pod| !pod.has_ended)?;
+        let key: ClusterKey = Arc::new((pod.traits.namespace.clone(), pod.traits.cluster.clone()?));
         self.pods.put(key.clone(), pod, is_current);
         Some(key)
     }
 
     fn put_group(&mut self, group: Option<&Arc<PodGroup>>, is_current: bool) -> Option<ClusterKey> {
-        let key = (group?.namespace.clone(), group?.cluster_name()?.to_owned());
+        let key = Arc::new((group?.namespace.clone(), group?.cluster_name()?.to_owned()));
         self.groups.put(key.clone(), group?, is_current);
         Some(key)
     }

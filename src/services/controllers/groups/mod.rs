@@ -56,7 +56,7 @@ impl GroupController<'_> {
         let mut wake_ups = changes.into_stream(LONGEST_SLEEP);
         let mut members = Members::new(pods, groups);
         let mut triggers = Triggers::new(inventory, format.scheduler);
-        let mut queue = WorkQueue::new(|(namespace, _): &ClusterKey| namespace);
+        let mut queue = WorkQueue::new(|key: &ClusterKey| &key.0);
         let mut running = FuturesUnordered::new();
         // Of the clusters that have a gang, and of those that are being reconciled.
         let mut states: HashMap<ClusterKey, GangState> = HashMap::new();

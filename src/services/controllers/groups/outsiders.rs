@@ -4,32 +4,11 @@ use std::collections::BTreeSet;
 
 use super::reconcile::Reconciler;
 use crate::decide::{GangRequest, Peer};
-use crate::sources::{METRICS, Search};
-
-/// Counts its cluster in the gauge for as long as it lives, which is no longer than this replica leads.
-pub struct SplitCluster(());
-
-impl SplitCluster {
-    fn new() -> Self {
-        METRICS.split_clusters.inc();
-        Self(())
-    }
-}
-
-impl Drop for SplitCluster {
-    fn drop(&mut self) {
-        METRICS.split_clusters.dec();
-    }
-}
+use crate::sources::{METRICS, Search, health::metrics::Counted};
 
 impl Reconciler<'_> {
     /// `restored` are groups that are as good as the cluster's own.
-    pub async fn report_outsiders(
-        &self,
-        request: GangRequest<'_>,
-        restored: &[&str],
-        split: &mut Option<SplitCluster>,
-    ) {
+    pub async fn report_outsiders(&self, request: GangRequest<'_>, restored: &[&str], split: &mut Option<Counted>) {
         let mut tried = BTreeSet::new();
         for Peer { pod, role, .. } in request.peers.iter().filter(|peer| !peer.is_member) {
             let group = self.format.group_of(pod);
@@ -57,7 +36,7 @@ impl Reconciler<'_> {
             if split.is_none() {
                 let message = format!("The pod {} runs outside the cluster's gang: {cause}", pod.metadata.name);
                 self.writer.events.warning(namespace, request.chain, "PodsOutsideGang", message);
-                *split = Some(SplitCluster::new());
+                *split = Some(Counted::in_gauge(METRICS.split_clusters.clone()));
             }
             return;
         }

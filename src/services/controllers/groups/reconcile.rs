@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::creation::may_be_sent_to;
 use super::members::{ClusterKey, ClusterObjects};
-use super::outsiders::SplitCluster;
+
 use super::update::GroupState;
 use crate::admit::Admitter;
 use crate::decide::{GangRequest, GroupFormat, Peer};
@@ -17,6 +17,7 @@ use crate::model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup
 use crate::services::controllers::work_queue::Requeue;
 use crate::sources::{
     ApiServer, Cache, GroupError, GroupWriter, ObjectRef, Search,
+    health::metrics::Counted,
     kube::Found,
     pod_groups::{cluster_specs::may_be_kept, writer::report_failure},
 };
@@ -31,7 +32,7 @@ pub struct GangState {
     group: GroupState,
     /// By the group's name.
     restored: HashMap<String, GroupState>,
-    split: Option<SplitCluster>,
+    split: Option<Counted>,
 }
 
 pub struct ReconcileResult {
@@ -89,7 +90,7 @@ impl Reconciler<'_> {
         state: &mut GangState,
         chain: &mut Vec<Arc<Parent>>,
     ) -> Result<Option<Instant>, GroupError> {
-        let (namespace, cluster_name) = &objects.key;
+        let (namespace, cluster_name) = &*objects.key;
         let inventory = &self.admitter.inventory;
         let search = Search::patient(namespace);
         let names_ours =

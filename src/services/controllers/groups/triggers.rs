@@ -107,5 +107,5 @@ impl<'a> Triggers<'a> {
 }
 
 fn cluster_key(cluster: &Parent) -> ClusterKey {
-    (cluster.namespace.clone(), cluster.name.clone())
+    Arc::new((cluster.namespace.clone(), cluster.name.clone()))
 }

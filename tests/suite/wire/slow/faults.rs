@@ -56,8 +56,8 @@ impl Scene {
         let start = Instant::now();
         thread::sleep(Duration::from_secs(4));
         let retries = self.proxy.take(|request| request.contains("/apis/ray.io/v1/rayclusters?")).len();
-        // An attempt can be a list and a watch.
-        assert!(retries as u64 <= 6 + start.elapsed().as_secs(), "{retries} retries");
+        // An attempt can be a list and a watch, and the leader has a second watch for statuses.
+        assert!(retries as u64 <= 2 * (6 + start.elapsed().as_secs()), "{retries} retries");
     }
 
     fn assert_recovers(mut self) {

@@ -19,5 +19,6 @@ mod preview;
 mod recipes;
 mod registration;
 mod sample_sizes;
+mod states;
+mod status_events;
 mod tenants;
-mod waiting;

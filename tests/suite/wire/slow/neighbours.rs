@@ -29,7 +29,7 @@ fn a_flood_of_missing_groups_costs_another_namespace_no_pod() {
     };
     thread::scope(|scope| {
         let flood = scope.spawn(|| in_parallel(20_000, 500, flood));
-        until("the flood to fill its share", || server.metric("live_reads_total", "podgroups") > 300.0);
+        until("the flood to fill its share", || server.metric("limited_total", "live_reads") > 0.0);
         let answers = [(); 5].map(|()| plane.dry_run(&worker(&quiet)));
         is_done.store(true, Relaxed);
         for answer in answers {
@@ -38,7 +38,7 @@ fn a_flood_of_missing_groups_costs_another_namespace_no_pod() {
         }
         assert!(flood.join().unwrap().contains(&true));
     });
-    assert!(server.metric("limited_total", "live_reads") > 0.0);
+
     assert!(server.daemon.log().contains(r#"the namespace is over its share namespace="noisy""#));
     plane.dry_run(&worker(&noisy).namespace("noisy").annotation(GROUP_NAME, "none")).ok();
 }

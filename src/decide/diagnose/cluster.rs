@@ -1,0 +1,158 @@
+//! The state of one cluster, from its pods. The head's trouble comes first, since the workers' mostly follows from it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::containers::{self, Trouble};
+use super::snapshot::{Cluster, WorkerCounts};
+use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting, evidence, kuberay};
+use crate::model::{Role, fingerprint};
+
+/// A large image takes minutes to pull, and that is no trouble.
+pub const SLOW_AFTER_MINUTES: i64 = 10;
+
+pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> {
+    let object = cluster.stored();
+    if let Some(cause) = object.and_then(|object| kuberay::deleting(object, snapshot)) {
+        return Finding::new(State::Waiting, cause);
+    }
+    if snapshot.are_pods_unread {
+        let of_head = object.and_then(|object| object.status.conditions.message("HeadPodReady", "False"));
+
+        // With no pod anywhere in a file, there may well be none.
+        let has_head = object.is_some_and(|object| {
+            object
+                .status
+                .conditions
+                .get("HeadPodReady", "False")
+                .map_or(object.status.is_provisioned(), |ready| ready.reason != "HeadPodNotFound")
+        });
+        let unread = || match object.and_then(|object| object.status.conditions.get("HeadPodReady", "False")) {
+            Some(_) if !has_head => no_pod(snapshot),
+            _ => Cause::Unread { what: "pods", said: of_head.map(str::to_owned) },
+        };
+        let has_run = object.is_some_and(|object| object.status.is_provisioned());
+        let state = if has_run && of_head.is_some() { State::Failing } else { State::Waiting };
+        return Finding::new(state, lacks_pods(cluster, !has_head, snapshot).unwrap_or_else(unread));
+    }
+    let has = |is_counted: &dyn Fn(&PodState) -> bool, wanted: fn(&WorkerCounts) -> u32| {
+        let mut counts: HashMap<u64, u32> = HashMap::new();
+        for pod in cluster.live_nodes().filter(|pod| pod.role == Role::Worker && is_counted(pod)) {
+            *counts.entry(fingerprint(pod.worker_group().unwrap_or_default())).or_default() += pod.count;
+        }
+        let mut groups = object.into_iter().flat_map(|object| &object.workers);
+        cluster.has_more_pods || groups.all(|(group, all)| counts.get(group).copied().unwrap_or(0) >= wanted(all))
+    };
+    let head = cluster.live_nodes().find(|pod| pod.role == Role::Head);
+    let lacks_head =
+        head.is_none() && object.is_some_and(|object| object.parent_kind.is_some_and(|kind| kind.has_ray_spec()));
+    let was_provisioned = object.is_some_and(|object| object.status.is_provisioned());
+    let required: fn(&WorkerCounts) -> u32 = if was_provisioned { |all| all.fewest } else { |all| all.at_start };
+    let is_running = head.map_or(
+        !lacks_head && cluster.live_nodes().next().is_some() && cluster.live_nodes().all(|pod| pod.status.is_ready()),
+        |head| head.status.is_ready(),
+    ) && has(&|pod| pod.status.is_ready(), required);
+    let is_short = lacks_head || !has(&|_| true, |all| all.made) || cluster.live_nodes().next().is_none();
+
+    let mut findings: Vec<Finding<'a>> = Vec::new();
+    // Pods that are alike have the same answer.
+    let samples: BTreeMap<_, _> = cluster
+        .pods
+        .iter()
+        .rev()
+        .filter(|pod| pod.role.is_node())
+        .map(|pod| ((pod.role, pod.worker_group(), pod.likeness()), pod))
+        .collect();
+    let (heads, workers): (Vec<&PodState>, Vec<&PodState>) =
+        samples.into_values().partition(|pod| pod.role == Role::Head);
+    findings.extend(heads.iter().filter(|pod| !pod.needs_node()).filter_map(|pod| of_pod(pod, cluster, snapshot)));
+    if is_short {
+        findings.extend(lacks_pods(cluster, lacks_head, snapshot).map(|cause| Finding::new(State::Waiting, cause)));
+    }
+    findings.extend(
+        heads.iter().filter(|pod| pod.needs_node()).chain(&workers).filter_map(|pod| of_pod(pod, cluster, snapshot)),
+    );
+    if is_short {
+        let has_none = cluster.live_nodes().next().is_none();
+        let cause = if has_none { no_pod(snapshot) } else { Cause::Unknown { stage: Stage::FewPods, likely: None } };
+        findings.push(Finding::new(State::Waiting, cause));
+    }
+    let Some(mut finding) = findings.into_iter().min_by_key(rank) else {
+        return Finding::plain(if is_running { State::Running } else { State::Starting });
+    };
+    if finding.state != State::Failing && is_running {
+        finding.state = State::Running;
+        finding.cause.take_if(|cause| matches!(cause, Cause::Unknown { stage: Stage::FewPods, .. }));
+    } else if was_provisioned && matches!(finding.cause, Some(Cause::NotReady { .. })) {
+        finding.state = State::Failing;
+    }
+    finding
+}
+
+pub fn no_pod(snapshot: &Snapshot) -> Cause {
+    let likely = evidence::likely_cause(snapshot, snapshot.objects().map(|object| &*object.uid));
+    Cause::Unknown { stage: Stage::NoPod, likely }
+}
+
+/// Lowest first: a cause that will not pass by itself, then one that may, then none.
+fn rank(finding: &Finding<'_>) -> u8 {
+    match &finding.cause {
+        Some(Cause::NotReady { is_killed: false, .. }) => 2,
+        Some(Cause::Unknown { stage: Stage::NoPod | Stage::FewPods, .. }) => 4,
+        Some(Cause::Unknown { likely: None, .. }) => 3,
+        Some(cause) if cause.reason() == ReasonCode::Unknown => 1,
+        Some(_) => 0,
+        None => 5,
+    }
+}
+
+fn lacks_pods(cluster: &Cluster, lacks_head: bool, snapshot: &Snapshot) -> Option<Cause> {
+    let object = cluster.stored()?;
+    let has_group = snapshot.groups.values().any(|group| matches!(group.stored, Some(Some(_))));
+    let of_queue = snapshot
+        .latest_event(&object.uid, |event| event.reason == "PodGroupFailed")
+        .filter(|_| !has_group && cluster.pods.is_empty());
+    let refused = kuberay::pods_refused(object, lacks_head, snapshot);
+    // Volcano 1.11 and earlier refuse the pods of a group that its queue keeps from being made.
+    let is_of_group =
+        |cause: &Cause| matches!(cause, Cause::Refused { said, .. } if said.to_lowercase().contains("podgroup"));
+    let queue_fault =
+        of_queue.and_then(|event| event.queue_fault.clone()).filter(|_| refused.as_ref().is_none_or(is_of_group));
+    kuberay::invalid_by_event(object, snapshot).or(queue_fault.map(Cause::Queue)).or(refused)
+}
+
+/// `None` for a pod that is ready, or that has ended well.
+pub fn of_pod<'a>(pod: &'a PodState, cluster: &'a Cluster, snapshot: &'a Snapshot) -> Option<Finding<'a>> {
+    let mut finding = of_pod_among(pod, &cluster.pods, snapshot)?;
+    let ready_head = cluster
+        .live_nodes()
+        .find(|head| head.role == Role::Head)
+        .and_then(|head| head.status.conditions.get("Ready", "True"));
+    if let Some(container) = containers::wait_for_head(pod) {
+        let since =
+            ready_head.and_then(|ready| ready.last_transition_time.max(container.state.running.as_ref()?.started_at));
+        let is_overdue = snapshot.is_older(since, 2) || (snapshot.is_saved && ready_head.is_some());
+        finding.cause =
+            is_overdue.then(|| Cause::HeadUnreached { pod: pod.name.clone(), container: container.name.clone() });
+    }
+    Some(finding)
+}
+
+pub fn of_pod_among<'a>(pod: &'a PodState, peers: &'a [PodState], snapshot: &'a Snapshot) -> Option<Finding<'a>> {
+    let found = |state: State, cause: Cause| Finding { pod: Some((pod, peers)), ..Finding::new(state, cause) };
+    if pod.needs_node() {
+        return Some(found(State::Waiting, Waiting::new(pod, peers, snapshot).cause()));
+    }
+    // An evicted pod may stay for long after its replacement has come.
+    let has_successor = !pod.is_live()
+        && peers
+            .iter()
+            .any(|other| other.is_live() && other.worker_group() == pod.worker_group() && other.created > pod.created);
+    Some(match containers::trouble(pod, snapshot).filter(|_| !has_successor)? {
+        Trouble::Dead(cause) => found(State::Failing, cause),
+        Trouble::Blocked(cause) | Trouble::Unready(cause) => found(State::Starting, cause),
+        Trouble::Starting(stage) if snapshot.is_older(pod.status.start_time.or(pod.created), SLOW_AFTER_MINUTES) => {
+            found(State::Starting, Cause::Unknown { stage, likely: None })
+        }
+        Trouble::Starting(stage) => Finding { pod: Some((pod, peers)), ..Finding::noted(State::Starting, stage) },
+    })
+}

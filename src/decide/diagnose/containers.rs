@@ -1,0 +1,288 @@
+//! Why a pod that has a node doesn't run, and why it died. Container states come first, and events add the words.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::cause::{Eviction, Place};
+use super::pod_state::{Container, Step};
+use super::{Cause, Event, PodState, Snapshot, Stage, evidence};
+use crate::model::Role;
+
+const IMAGE_FAULTS: [&str; 7] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "ErrImageNeverPull",
+    "ImageInspectError",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+];
+/// KubeRay's init container on each worker.
+const WAITS_FOR_HEAD: &str = "wait-gcs-ready";
+
+pub struct Death {
+    pub cause: Cause,
+    pub time: Option<Timestamp>,
+    /// Whether the container is ready again.
+    pub is_over: bool,
+}
+
+/// It needs nothing but the pod, so the leader can tell it before KubeRay deletes that.
+pub fn death(pod: &PodState) -> Option<Death> {
+    let evicted =
+        |(eviction, time)| Death { cause: Cause::Evicted { pod: pod.name.clone(), eviction }, time, is_over: false };
+    // A pod that is being deleted has its containers killed, and that is no death.
+    let of_containers =
+        pod.status.containers().filter(|_| !pod.is_deleting).filter_map(|container| exit_of(pod, container));
+    eviction(pod).map(evicted).or_else(|| {
+        of_containers.min_by_key(|death| (death.is_over, !matches!(death.cause, Cause::OutOfMemory { .. })))
+    })
+}
+
+fn eviction(pod: &PodState) -> Option<(Eviction, Option<Timestamp>)> {
+    let status = &pod.status;
+    let unready = status.conditions.get("Ready", "False");
+    let disruption = status.conditions.get("DisruptionTarget", "True");
+    let said = [&status.message]
+        .into_iter()
+        .chain(disruption.map(|condition| &condition.message))
+        .find(|said| !said.is_empty())
+        .cloned();
+    let eviction = match (&*status.reason, disruption.map(|condition| &*condition.reason)) {
+        ("Evicted", _) => Eviction::ByKubelet(said.unwrap_or_default()),
+        ("Preempting", _) => Eviction::Preempted,
+        ("NodeLost" | "NodeShutdown" | "Shutdown" | "Terminated", _) => Eviction::NodeLost(said),
+        (_, Some("PreemptionByScheduler")) => by_scheduler(&said.unwrap_or_default()),
+        (_, Some("EvictionByEvictionAPI")) => Eviction::Drained,
+        (_, Some("TerminationByKubelet")) if !said.as_ref().is_some_and(|said| said.contains("shutdown")) => {
+            Eviction::ByKubelet(said.unwrap_or_default())
+        }
+        (_, Some(_)) => Eviction::NodeLost(said),
+        _ if status.phase == "Failed" && status.message.starts_with("Pod was rejected") => {
+            Eviction::Rejected(status.message.clone())
+        }
+        // Only the node controller marks a pod unready and leaves the rest of its status as it was.
+        _ if status.conditions.holds("ContainersReady")
+            && unready.is_some_and(|condition| condition.reason.is_empty()) =>
+        {
+            Eviction::NodeLost(None)
+        }
+        _ => return None,
+    };
+    Some((eviction, disruption.or(unready).and_then(|condition| condition.last_transition_time)))
+}
+
+fn by_scheduler(said: &str) -> Eviction {
+    if said.contains("minimum") || said.contains("stale") { Eviction::ShortGang } else { Eviction::Preempted }
+}
+
+/// For a pod that is gone, from its own event or its PodGroup's.
+pub fn eviction_in(event: &Event) -> Option<Cause> {
+    let eviction = match &*event.reason {
+        "Evicted" if event.message.contains("low on resource") || event.message.contains("exceeds") => {
+            Eviction::ByKubelet(event.message.clone())
+        }
+        "Evicted" => Eviction::Drained,
+        "Evict" | "Preempted" | "Preempting" => by_scheduler(&event.message),
+        "TaintManagerEviction" if !event.message.starts_with("Cancelling") => Eviction::NodeLost(None),
+        _ => return None,
+    };
+    // KAI's event on a PodGroup starts with "Pod NAMESPACE/NAME".
+    let named = event
+        .message
+        .split(' ')
+        .find_map(|word| Some(word.split_once('/')?.1))
+        .filter(|_| event.message.starts_with("Pod "));
+    let pod = if event.kind == "Pod" { &event.name } else { named.unwrap_or("(one of the gang)") };
+    Some(Cause::Evicted { pod: pod.to_owned(), eviction })
+}
+
+fn exit_of(pod: &PodState, container: &Container) -> Option<Death> {
+    let has_restarted = container.state.terminated.is_none();
+    let Step { reason, message, exit_code, finished_at, .. } =
+        container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())?;
+    // An idle worker that the autoscaler stops exits cleanly, and so does a submitter.
+    let must_run_on = container.is_main && (pod.role == Role::Head || (pod.role == Role::Worker && has_restarted));
+    let is_looping = container.state.waiting.as_ref().is_some_and(|step| step.reason == "CrashLoopBackOff");
+    if *exit_code == 0 && reason != "OOMKilled" && !must_run_on && !is_looping {
+        return None;
+    }
+    let place = place(pod, container);
+    let cause = match &**reason {
+        "OOMKilled" => Cause::OutOfMemory { place, limit: container.memory_limit.clone() },
+        "StartError" | "ContainerCannotRun" => Cause::StartFailed { place, said: message.clone() },
+        _ => Cause::Crash {
+            place,
+            code: *exit_code,
+            said: Some(message.clone()).filter(|said| !said.is_empty()),
+            has_restarted,
+        },
+    };
+    Some(Death { cause, time: *finished_at, is_over: container.ready })
+}
+
+fn place(pod: &PodState, container: &Container) -> Place {
+    Place { pod: pod.name.clone(), container: container.name.clone() }
+}
+
+/// What keeps a live pod on its node from being ready.
+pub enum Trouble {
+    /// It died, and doesn't run again yet.
+    Dead(Cause),
+    Blocked(Cause),
+    /// It may only need more time.
+    Unready(Cause),
+    /// Nothing is wrong so far.
+    Starting(Stage),
+}
+
+pub fn trouble(pod: &PodState, snapshot: &Snapshot) -> Option<Trouble> {
+    let death = death(pod).filter(|death| !death.is_over).map(|death| death.cause);
+    if let Some(cause @ Cause::Evicted { .. }) = death {
+        return Some(Trouble::Dead(cause));
+    }
+    if pod.is_live()
+        && let Some(cause) = pod.status.containers().find_map(|container| blocked(pod, container, snapshot))
+    {
+        return Some(Trouble::Blocked(cause));
+    }
+    if let Some(cause) = death {
+        return Some(Trouble::Dead(killed_by_probe(pod, &cause, snapshot).unwrap_or(cause)));
+    }
+    if !pod.is_live() || pod.status.is_ready() {
+        return None;
+    }
+    if let Some(cause) = mount_failure(pod, snapshot) {
+        return Some(Trouble::Blocked(cause));
+    }
+    let running = pod
+        .status
+        .containers()
+        .find(|container| container.state.running.is_some() && (container.is_init || !container.ready));
+    let doing = match running {
+        Some(container) if container.is_init => format!("its init container {} has not ended", container.name),
+        Some(container) => match not_ready(pod, container, snapshot) {
+            Some(cause) => return Some(Trouble::Unready(cause)),
+            None => format!("its container {} is not ready", container.name),
+        },
+        None if pod.status.conditions.holds("ContainersReady") => {
+            format!("is not ready: {}", pod.status.conditions.message("Ready", "False").unwrap_or_default())
+        }
+        None => match snapshot.latest_event(&pod.uid, |event| matches!(&*event.reason, "Pulling" | "Pulled")) {
+            Some(event) if event.reason == "Pulling" => {
+                format!("is {}", event.message.replacen("Pulling", "pulling the", 1))
+            }
+            _ => "its containers have not started".to_owned(),
+        },
+    };
+    let stage = Stage::OnNode { pod: pod.name.clone(), doing };
+    // Once a container runs, a warning about its sandbox is history.
+    Some(
+        match evidence::likely_cause(snapshot, [&*pod.uid])
+            .filter(|_| running.is_none() && !has_pulled_since_warning(pod, snapshot))
+        {
+            Some(said) => Trouble::Blocked(Cause::Unknown { stage, likely: Some(said) }),
+            None => Trouble::Starting(stage),
+        },
+    )
+}
+
+/// The init container in which a worker waits for its head.
+pub fn wait_for_head(pod: &PodState) -> Option<&Container> {
+    pod.status.containers().find(|container| container.name == WAITS_FOR_HEAD && container.state.running.is_some())
+}
+
+fn blocked(pod: &PodState, container: &Container, snapshot: &Snapshot) -> Option<Cause> {
+    let Step { reason, message, .. } = container.state.waiting.as_ref()?;
+    if IMAGE_FAULTS.contains(&&**reason) {
+        let is_of_image = |event: &Event| {
+            event.message.starts_with("Failed to pull image") && event.message.contains(&container.image)
+        };
+        let from_event = snapshot.latest_event(&pod.uid, is_of_image).map(|event| &*event.message);
+        // The kubelet goes back and forth between two messages, which end alike.
+        let said = [Some(&**message), from_event].into_iter().flatten().filter_map(last_of_pull_error).next();
+        return Some(Cause::Image {
+            place: place(pod, container),
+            image: container.image.clone(),
+            said: said.map(str::to_owned),
+        });
+    }
+    match &**reason {
+        "CreateContainerConfigError" => {
+            Some(Cause::Config { object: place(pod, container).to_string(), said: message.clone() })
+        }
+        "CreateContainerError" | "RunContainerError" | "PostStartHookError" => {
+            Some(Cause::StartFailed { place: place(pod, container), said: message.clone() })
+        }
+        _ => None,
+    }
+}
+
+fn last_of_pull_error(message: &str) -> Option<&str> {
+    let is_bare = message.is_empty()
+        || (message.starts_with("Back-off pulling image") && message.ends_with('"') && !message.contains("\": "));
+    (!is_bare).then(|| {
+        message
+            .rsplit_once("failed to resolve reference ")
+            .or(message.split_once("ErrImagePull: "))
+            .map_or(message, |(_, end)| end)
+    })
+}
+
+fn has_pulled_since_warning(pod: &PodState, snapshot: &Snapshot) -> bool {
+    let latest =
+        snapshot.latest_event(&pod.uid, |event| event.is_warning || matches!(&*event.reason, "Pulling" | "Pulled"));
+    latest.is_some_and(|event| !event.is_warning)
+}
+
+/// Volumes are mounted before anything else, and no status says that this fails.
+fn mount_failure(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
+    let has_sandbox = pod.status.conditions.holds("PodReadyToStartContainers")
+        || pod.status.containers().any(|container| container.state.waiting.is_none());
+    if has_sandbox || has_pulled_since_warning(pod, snapshot) {
+        return None;
+    }
+    let is_of_volume =
+        |event: &&Event| matches!(&*event.reason, "FailedMount" | "FailedAttachVolume" | "FailedMapVolume");
+    // One that only says that time ran out comes after the one with the cause.
+    let event = snapshot
+        .events_of(&pod.uid)
+        .filter(is_of_volume)
+        .max_by_key(|event| (!event.message.starts_with("Unable to attach or mount"), event.last_seen))?;
+    let said = event.message.clone();
+    Some(if ["secret \"", "configmap \"", "non-existent"].iter().any(|sign| said.contains(sign)) {
+        Cause::Config { object: format!("Pod/{}", pod.name), said }
+    } else {
+        Cause::Volume { pod: pod.name.clone(), said }
+    })
+}
+
+fn probe_event<'a>(pod: &PodState, container: &str, kinds: [&str; 2], snapshot: &'a Snapshot) -> Option<&'a Event> {
+    snapshot.latest_event(&pod.uid, |event| {
+        let is_its = event.field_path.is_empty() || event.field_path.ends_with(&format!("{{{container}}}"));
+        event.reason == "Unhealthy" && is_its && kinds.iter().any(|kind| event.message.starts_with(kind))
+    })
+}
+
+fn not_ready(pod: &PodState, container: &Container, snapshot: &Snapshot) -> Option<Cause> {
+    let said = probe_event(pod, &container.name, ["Readiness", "Startup"], snapshot)
+        .map(|event| event.message.trim_end_matches(':'));
+    let probe = match (said, &container.probe) {
+        (Some(said), Some(action)) => format!("{said} (the probe: {action})"),
+        (Some(said), None) => said.to_owned(),
+        (None, action) => format!("its probe has not passed ({})", action.as_ref()?),
+    };
+    Some(Cause::NotReady { place: place(pod, container), probe, is_killed: false })
+}
+
+fn killed_by_probe(pod: &PodState, death: &Cause, snapshot: &Snapshot) -> Option<Cause> {
+    let Cause::Crash { place, code, .. } = death else { return None };
+    let said = probe_event(pod, &place.container, ["Liveness", "Startup"], snapshot)?;
+    // A probe also fails when its container has died of something else.
+    let was_killed =
+        snapshot.latest_event(&pod.uid, |event| event.reason == "Killing" && event.message.contains("probe")).is_some();
+    (was_killed || matches!(code, 137 | 143)).then(|| Cause::NotReady {
+        place: place.clone(),
+        probe: said.message.clone(),
+        is_killed: true,
+    })
+}

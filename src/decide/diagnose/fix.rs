@@ -1,0 +1,326 @@
+//! The documented `reason` of each cause, and what to do about it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Cause;
+use super::cause::{Eviction, Finalizing, Holders, KueueHold, Misfit, QueueLimit, Stage};
+use crate::model::{ParentKind, QueueFault};
+
+/// Scripts read these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReasonCode {
+    Invalid,
+    Kueue,
+    Suspended,
+    ClusterMissing,
+    WebhookDown,
+    SubmitterRefused,
+    Gated,
+    GroupMissing,
+    QueueMissing,
+    QueueClosed,
+    QueueNotLeaf,
+    QueueQuota,
+    ClusterFull,
+    NoNodeFits,
+    MembersMissing,
+    Volume,
+    Image,
+    Config,
+    OutOfMemory,
+    Crash,
+    NotReady,
+    Evicted,
+    JobFailed,
+    ServeFailed,
+    Deleting,
+    Unknown,
+}
+
+impl ReasonCode {
+    pub fn code(self) -> String {
+        json!(self).as_str().unwrap_or_default().to_owned()
+    }
+}
+
+/// A cause in words.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Summary {
+    pub reason: ReasonCode,
+    pub cause: String,
+    pub fix: String,
+}
+
+/// Whose objects a fix speaks of.
+#[derive(Clone, Copy)]
+pub struct Audience<'a> {
+    pub namespace: &'a str,
+    /// The kind whose spec has the pod templates.
+    pub kind: Option<ParentKind>,
+}
+
+impl Audience<'_> {
+    /// KubeRay replaces no pod of a RayCluster for an edit, and passes no edit of a RayJob on to its cluster.
+    fn with_edit(self, fix: &str) -> String {
+        match self.kind {
+            Some(ParentKind::CLUSTER) => format!("{fix}. After an edit of a pod template, delete that template's pods"),
+            Some(ParentKind::JOB) => format!("{fix}. For an edit to count, delete the RayJob and apply it again"),
+            _ => fix.to_owned(),
+        }
+    }
+}
+
+impl Cause {
+    pub fn reason(&self) -> ReasonCode {
+        self.reason_and_fix(Audience { namespace: "", kind: None }).0
+    }
+
+    pub fn summary(&self, audience: Audience<'_>) -> Summary {
+        let (reason, fix) = self.reason_and_fix(audience);
+        Summary { reason, cause: self.to_string(), fix }
+    }
+
+    fn reason_and_fix(&self, audience: Audience<'_>) -> (ReasonCode, String) {
+        use ReasonCode::*;
+        let namespace = audience.namespace;
+        let edit = |fix: &str| audience.with_edit(fix);
+        match self {
+            Self::Invalid { is_final: true, .. } => (Invalid, "correct that, then delete the object and apply it again".into()),
+            Self::Invalid { .. } => (Invalid, "correct that in its spec; for another name, delete it and apply it again".into()),
+            Self::Suspended { .. } => (Suspended, "set suspend to false in its spec".into()),
+            Self::NoWorkload { .. } => (
+                Suspended,
+                "check that Kueue runs and manages this kind. To run without Kueue, apply it again with no queue-name label, and not suspended".into(),
+            ),
+            Self::WorkloadUnread { .. } => (Unknown, "ask someone who may read Workloads to run this, or see the object's events".into()),
+            Self::Kueue { hold, .. } => (Kueue, for_kueue(hold, audience)),
+            Self::Wrapped { phase, .. } if phase == "Failed" => (JobFailed, "remove that cause, then delete the AppWrapper and apply it again".into()),
+            Self::Wrapped { .. } => (Unknown, "check that the AppWrapper controller runs, and read its log".into()),
+            Self::ClusterMissing { .. } => (ClusterMissing, "create that RayCluster, or delete the RayJob and apply it again with the right name".into()),
+            Self::WebhookDown { webhook, .. } if webhook.ends_with(".raystamp.io") => {
+                (WebhookDown, "have an administrator run raystamp doctor and bring raystamp back. The operator then tries again".into())
+            }
+            Self::WebhookDown { .. } => (WebhookDown, "have an administrator bring that webhook's server back. The operator then tries again".into()),
+            Self::Refused { said, .. } => (MembersMissing, for_refusal(said, audience)),
+            Self::SubmitterRefused { said } => {
+                (SubmitterRefused, format!("{}. The submitter's template is spec.submitterPodTemplate", for_refusal(said, audience)))
+            }
+            Self::Deleting { wait, .. } => (Deleting, for_finalizer(wait)),
+            Self::Gated { by_kueue: true, .. } => (Kueue, "Kueue lifts its gates once it has admitted the workload; never remove them by hand".into()),
+            Self::Gated { .. } => (Gated, "have whatever set the gates lift them".into()),
+            Self::MembersMissing { outsider: Some(_), .. } => {
+                (MembersMissing, edit("delete that pod. If its replacement is outside too, put its template on the gang's scheduler"))
+            }
+            Self::MembersMissing { some_lack_tasks: true, .. } => (MembersMissing, "some pods lack their task: run raystamp audit --fix".into()),
+            Self::MembersMissing { .. } => (
+                MembersMissing,
+                "remove what stops the operator from creating the pods, such as a ResourceQuota, or lower the gang's minimum".into(),
+            ),
+            Self::NoGroupNamed { said: Some(_), .. } => (Unknown, edit("correct what that message names")),
+            Self::NoGroupNamed { scheduler, .. } => {
+                (Unknown, format!("delete the pod so that its replacement is stamped, and check that {}'s controller runs", scheduler.name()))
+            }
+            Self::GroupMissing { is_ours: true, .. } => {
+                (GroupMissing, "raystamp makes this group: check that it runs and enforces, and see the cluster's PodGroupFailed events".into())
+            }
+            Self::GroupMissing { .. } => (GroupMissing, edit("create the group there, or remove its name from the pod template")),
+            Self::GroupOrQueueMissing { .. } => (Unknown, "ask someone who may read policies and queues to run this".into()),
+            Self::Queue(QueueFault::Misnamed | QueueFault::Missing(_) | QueueFault::Orphan(..)) => (QueueMissing, "create the Queue, or name one that exists".into()),
+            Self::Queue(QueueFault::NotOpen(..)) => (QueueClosed, "open the Queue, or name another".into()),
+            Self::Queue(QueueFault::NotLeaf(_)) => (QueueNotLeaf, "name a queue that has no children".into()),
+            Self::OverCapability { lack, limit, holders, .. } => (QueueQuota, for_queue(*limit, lack.needs <= lack.limit, holders)),
+            Self::QueueFull { limit, holders, .. } => (QueueQuota, for_queue(*limit, holders.named.len() + holders.unnamed > 0, holders)),
+            Self::Guaranteed { .. } => (QueueQuota, "lower the other queues' guarantees, use one of those queues, or make the workload smaller".into()),
+            Self::NamespaceQuota { .. } => (QueueQuota, "raise the namespace's ResourceQuota".into()),
+            Self::QueueOrNodesFull(_) | Self::Unread { .. } => (Unknown, "ask someone who may read more to run this, or save more kinds in the file".into()),
+            Self::ClusterTooSmall(_) => (ClusterFull, "add nodes, or make the workload smaller".into()),
+            Self::ClusterBusy(_) | Self::NodesBusy(_) => (ClusterFull, "add nodes, free some by ending other work, or make the workload smaller".into()),
+            Self::NodesBusyOrSmall(_) => (Unknown, "compare the pod's requests and tolerations with those nodes".into()),
+            Self::NoNodeFits { misfit, .. } => (NoNodeFits, edit(for_misfit(misfit))),
+            Self::Volume { said, .. } => (Volume, edit(for_volume(said))),
+            Self::Image { said, .. } => (Image, edit(for_image(said.as_deref().unwrap_or_default()))),
+            Self::Config { said, .. } if said.contains("not found") || said.contains("Missing") || said.contains("couldn't find key") || said.contains("not exist") => {
+                (Config, edit("create what is missing in this namespace, or correct its name in the pod template"))
+            }
+            Self::Config { .. } => (Config, edit("correct what that message names in the pod template")),
+            Self::OutOfMemory { place, .. } if place.container == "autoscaler" => (OutOfMemory, edit("raise the memory limit in the cluster's autoscalerOptions.resources")),
+            Self::OutOfMemory { limit: Some(_), .. } => (OutOfMemory, edit("raise that container's memory limit, or have it use less")),
+            Self::OutOfMemory { .. } => (OutOfMemory, edit("give that container a memory request and limit that cover what it uses")),
+            Self::Crash { place, has_restarted, .. } => {
+                let previous = if *has_restarted { " --previous" } else { "" };
+                (Crash, edit(&format!("correct what its log shows: kubectl logs -n {namespace} {} -c {}{previous}", place.pod, place.container)))
+            }
+            Self::StartFailed { .. } => (Crash, edit("correct the container's command, image or mounts")),
+            Self::NotReady { probe, .. } if probe.contains("not found") => (NotReady, edit("use an image that has the probe's command, or give the container probes of its own")),
+            Self::NotReady { place, .. } => (
+                NotReady,
+                edit(&format!("see why it doesn't answer: kubectl logs -n {namespace} {} -c {}. If it is only slow, give the probe more time", place.pod, place.container)),
+            ),
+            Self::Evicted { eviction, .. } => (Evicted, for_eviction(eviction, audience)),
+            Self::HeadUnreached { pod, container } => (
+                Unknown,
+                format!("check DNS, NetworkPolicies and any service mesh between it and the head's Service: kubectl logs -n {namespace} {pod} -c {container}"),
+            ),
+            Self::JobFailed { root: Some(root), .. } => (root.reason, root.fix.clone()),
+            Self::JobFailed { why: Some(why), .. } if why.ends_with("DeadlineExceeded") => {
+                (JobFailed, "raise that deadline or remove what delayed the job, then delete the RayJob and apply it again".into())
+            }
+            Self::JobFailed { log, .. } => {
+                let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |pod| format!("read its log: kubectl logs -n {namespace} {pod}"));
+                (JobFailed, format!("{read}. To run it again, delete the RayJob and apply it again"))
+            }
+            Self::ServeFailed { .. } => (ServeFailed, "correct the application's code, or its import_path or runtime_env in serveConfigV2".into()),
+            Self::ServeUnscheduled { resource, .. } => (ClusterFull, format!("add Ray workers that have {resource}, or ask for less of it in serveConfigV2")),
+            Self::Upgrading { old, root } => (root.reason, format!("make room for both clusters: {}. Or accept downtime, and delete RayCluster/{old}", root.fix)),
+            Self::ServeRefused { .. } => (ServeFailed, "correct serveConfigV2, or let KubeRay reach the head's dashboard port".into()),
+            Self::ServeTimedOut { .. } => (ServeFailed, "remove what delayed it or raise ray.io/initializing-timeout, then delete the RayService and apply it again".into()),
+            Self::Reported(summary) => (summary.reason, summary.fix.clone()),
+            Self::Unknown { stage, .. } => (Unknown, for_stage(stage, namespace)),
+        }
+    }
+}
+
+fn for_kueue(hold: &KueueHold, audience: Audience<'_>) -> String {
+    let for_message = |said: &str| {
+        let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+        if says(&["references missing"]) {
+            "have what the ClusterQueue lacks created, or name another queue"
+        } else if says(&["doesn't exist", "not found"]) {
+            "create that queue, or name one that exists in the label kueue.x-k8s.io/queue-name"
+        } else if says(&["inactive", "stopped"]) {
+            "have that queue resumed or its flavors and checks fixed, or name another"
+        } else if says(&["insufficient unused quota"]) {
+            "wait for other work in the queue to end, or have the ClusterQueue given more quota"
+        } else if says(&["insufficient quota", "unavailable in ClusterQueue"]) {
+            "it can never fit this queue: ask for less, or have the ClusterQueue given that quota"
+        } else if says(&["taint", "affinity", "namespace"]) {
+            "change the pod templates or the queue, so that one of its flavors takes this workload"
+        } else {
+            "see the ClusterQueue's status, and Kueue's log"
+        }
+    };
+    match hold {
+        KueueHold::Deactivated { evicted_for: Some(why), .. } if why == "PodsReadyTimeout" => {
+            "set spec.active to true on the Workload, and run this while its pods exist to see why they are not ready in time".into()
+        }
+        KueueHold::Deactivated { .. } => "remove the cause, then set spec.active to true on the Workload".into(),
+        KueueHold::Check(_) => "wait for that check, or fix its controller".into(),
+        KueueHold::Evicted { why, .. } if why == "PodsReadyTimeout" => {
+            "Kueue will try it again. Run this while its pods exist to see why they are not ready in time, or raise waitForPodsReady's timeout".into()
+        }
+        KueueHold::Evicted { now: Some(said), .. } | KueueHold::Unadmitted(Some(said)) => for_message(said).into(),
+        KueueHold::Evicted { why, .. } if why == "Preempted" => "Kueue admits it again when there is room. A higher priority class prevents this".into(),
+        KueueHold::Evicted { said, .. } => for_message(said).into(),
+        KueueHold::FailedToStart(_) => audience.with_edit("remove that conflict between the pod templates and the queue's flavor or checks"),
+        KueueHold::NotResumed | KueueHold::Unadmitted(None) => "check that Kueue runs, and read its log".into(),
+    }
+}
+
+fn for_refusal(said: &str, audience: Audience<'_>) -> String {
+    let fix = if said.contains("exceeded quota") {
+        return "raise that ResourceQuota, or have the namespace ask for less. The operator then tries again".into();
+    } else if said.contains("must specify") || said.contains("usage per") {
+        "give every container the requests and limits that the namespace's ResourceQuota or LimitRange asks for"
+    } else if said.contains("violates PodSecurity") || said.contains("security context constraint") {
+        "give every container the securityContext that the message lists"
+    } else if said.contains("cannot create resource") {
+        return "give the operator that right".into();
+    } else {
+        "correct what that message names"
+    };
+    // A template that was refused has no pods to delete.
+    if audience.kind == Some(ParentKind::JOB) { audience.with_edit(fix) } else { fix.into() }
+}
+
+fn for_finalizer(wait: &Finalizing) -> String {
+    match wait {
+        Finalizing::RedisCleanup(_) => "let that Job be created and reach Redis. Or remove the finalizer, and delete the cluster's keys from Redis yourself",
+        Finalizing::KubeRay(_) => "check that KubeRay runs and watches this namespace. If it is gone for good, remove the finalizer",
+        Finalizing::Dependents => "see what keeps its pods, such as a finalizer or a node that is down",
+        Finalizing::Other(_) => "check the controller that set that finalizer. If it is gone for good, remove the finalizer",
+        Finalizing::Nothing => "wait a moment",
+    }
+    .into()
+}
+
+fn for_queue(limit: QueueLimit, may_wait: bool, holders: &Holders) -> String {
+    let room = match &holders.idle {
+        _ if !may_wait => "make the workload smaller".to_owned(),
+        Some(idle) => format!("fix or delete {idle}, which has no running pod"),
+        None => "wait for its other work to end".to_owned(),
+    };
+    let preemptible = if limit == QueueLimit::NonPreemptibleQuota { ", make the workload preemptible" } else { "" };
+    format!("raise the queue's {limit}, {room}{preemptible}, or use another queue")
+}
+
+fn for_misfit(misfit: &Misfit) -> &'static str {
+    match misfit {
+        Misfit::NoNodeSelected => "correct its nodeSelector, or label or add a node that matches it",
+        Misfit::Tainted(_) => "add a toleration for that taint to the pod template",
+        Misfit::NodesDown => "have those nodes uncordoned or repaired",
+        Misfit::NotOffered(_) => "correct the resource's name, or have such nodes and their device plugin installed",
+        Misfit::TooLarge { .. } | Misfit::NoNodeHasAll => "ask for less in each pod, or add a larger node",
+        Misfit::Quoted(_) => {
+            "change the pod's requests, selectors, affinity, ports or tolerations, as that message shows"
+        }
+    }
+}
+
+fn for_volume(said: &str) -> &'static str {
+    if said.contains("not found") {
+        "create that claim in this namespace, or correct its name in the pod template"
+    } else if said.contains("unbound") || said.contains("available persistent volumes") {
+        "see the claim's events: it needs a StorageClass that exists and works, or a volume that matches it"
+    } else if said.contains("Multi-Attach") || said.contains("ReadWriteOncePod") {
+        "give each pod a volume of its own, or use a ReadWriteMany claim"
+    } else if said.contains("affinity") || said.contains("zone") {
+        "use a volume that the pod's nodes can reach, or let the pod run where the volume is"
+    } else {
+        "correct the volume, or have its storage driver checked"
+    }
+}
+
+fn for_image(said: &str) -> &'static str {
+    let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
+    if says(&["toomanyrequests", "429 Too"]) {
+        "give the pods an imagePullSecret for that registry, or use a mirror"
+    } else if says(&["no space left"]) {
+        "give the nodes larger disks, or use a smaller image"
+    } else if says(&["no match for platform"]) {
+        "use an image that is built for the node's architecture"
+    } else if says(&["not found", "manifest unknown", "invalid reference"]) {
+        "correct the image's name or tag"
+    } else {
+        "check the image's name, its imagePullSecrets, and that the nodes reach its registry"
+    }
+}
+
+fn for_eviction(eviction: &Eviction, audience: Audience<'_>) -> String {
+    match eviction {
+        Eviction::ByKubelet(_) => audience.with_edit("raise the pod's request and limit for what it ran short of, or have it use less"),
+        Eviction::Rejected(_) => "the operator makes a new pod. If it happens again, have that node checked".into(),
+        Eviction::Preempted => "a new pod starts when there is room. A higher priority class, or a queue with more quota, prevents this".into(),
+        Eviction::ShortGang => "find why its other pods don't start, or lower minReplicas".into(),
+        Eviction::Drained => "the operator makes a new pod. A PodDisruptionBudget, or your autoscaler's do-not-disrupt annotation, prevents this".into(),
+        Eviction::NodeLost(_) => "the operator makes a new pod once this one is gone. Keep the head off spot nodes, and let the job retry".into(),
+    }
+}
+
+fn for_stage(stage: &Stage, namespace: &str) -> String {
+    match stage {
+        Stage::NoPod | Stage::FewPods => "check that KubeRay runs and watches this namespace, and read its log".into(),
+        Stage::Unscheduled(_) | Stage::NotEnqueued(_) | Stage::Enqueued | Stage::GangRuns => {
+            "check that its scheduler runs, and read that scheduler's log".into()
+        }
+        Stage::OnNode { pod, .. } => format!("see its events and its log: kubectl describe pod -n {namespace} {pod}"),
+        Stage::JobNotRunning => {
+            "check the job's entrypoint resources and runtimeEnv, the submitter's log, and KubeRay's".into()
+        }
+        Stage::Deploying => "see the deployment's log in the Ray dashboard, or run serve status in the head".into(),
+        Stage::DashboardUnreached | Stage::NotServing => {
+            "check that KubeRay can reach the head's dashboard port, and read KubeRay's log and the head's".into()
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Adds the events to some snapshots of one namespace. The API server has no index of events, so one list serves all.
+
+use std::collections::HashMap;
+
+use super::Gatherer;
+use crate::decide::diagnose::{Event, Snapshot, containers::eviction_in};
+use crate::model::{EVENTS, ParentKind, fingerprint};
+use crate::sources::Query;
+
+/// For one object, each the newest of its kind.
+const EVENT_LIMIT: usize = 16;
+
+impl Gatherer<'_> {
+    pub(super) async fn add_events(&self, snapshots: &mut [Snapshot]) {
+        // By uid, since an earlier object of the same name leaves its events behind.
+        let mut concerned: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, snapshot) in snapshots.iter().enumerate() {
+            let groups = snapshot.groups.values().filter_map(|group| Some(&group.stored.as_ref()?.as_ref()?.uid));
+            let objects = snapshot.objects().chain(&snapshot.appwrapper).map(|object| &object.uid);
+            for uid in objects.chain(groups).chain(snapshot.pods().map(|pod| &pod.uid)).filter(|uid| !uid.is_empty()) {
+                concerned.entry(uid.clone()).or_default().push(index);
+            }
+        }
+        let sort = |json: &str| {
+            let event = Event::read(serde_json::from_str(json)?);
+            let own = concerned.get(&event.uid);
+            for (index, snapshot) in snapshots.iter_mut().enumerate() {
+                let uid = match own {
+                    Some(own) => own.contains(&index).then(|| event.uid.clone()),
+                    None => holder_of(&event, snapshot),
+                };
+                uid.into_iter().for_each(|uid| keep(event.clone(), snapshot.events.entry(uid).or_default()));
+            }
+            Ok(())
+        };
+        self.source.list(&Query::whole(&EVENTS).within(self.source.namespace), sort).await;
+    }
+}
+
+/// The uid of the Ray object that has the events of a Job, or of a pod that is gone. KubeRay's names tell which.
+fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
+    let is_of_job = event.kind == "Job" && event.is_warning;
+    if !is_of_job && (event.kind != "Pod" || eviction_in(event).is_none()) {
+        return None;
+    }
+    let holder = snapshot.objects().find(|object| match event.name.strip_prefix(&object.name) {
+        Some("") if is_of_job => object.is(ParentKind::JOB),
+        Some(rest) if is_of_job => rest == "-redis-cleanup",
+        Some(rest) => match rest.strip_prefix('-').and_then(|rest| rest.rsplit_once("-worker-")) {
+            Some((group, _)) => object.workers.contains_key(&fingerprint(group)),
+            None => {
+                object.is(ParentKind::CLUSTER)
+                    && (rest == "-head" || rest.strip_prefix("-head-").is_some_and(|end| !end.contains('-')))
+            }
+        },
+        None => false,
+    })?;
+    event.last_seen.is_none_or(|time| Some(time) >= holder.created).then(|| holder.uid.clone())
+}
+
+fn keep(event: Event, kept: &mut Vec<Event>) {
+    // Probes, and a scheduler's refusals, share a reason and differ in their first word.
+    let kind = |event: &Event| {
+        let first_word = event.message.split(' ').next().filter(|word| word.chars().all(char::is_alphabetic));
+        fingerprint((&event.reason, &event.field_path, event.is_warning, first_word))
+    };
+    match kept.iter_mut().find(|other| kind(other) == kind(&event)) {
+        Some(other) if other.last_seen <= event.last_seen => *other = event,
+        Some(_) => {}
+        None => kept.push(event),
+    }
+    if kept.len() > EVENT_LIMIT {
+        kept.sort_by_key(|event| (event.is_warning, event.last_seen));
+        kept.remove(0);
+    }
+}

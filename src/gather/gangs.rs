@@ -1,0 +1,185 @@
+//! Adds what a pod that has no node depends on: Kueue's Workloads, its PodGroup, the queues and the nodes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::{Gatherer, Origin, pods::any_of};
+use crate::decide::diagnose::snapshot::{Cluster, GroupState, KueueWorkload, Node, Surroundings};
+use crate::decide::{GangRequest, GroupFormat, Peer, Snapshot};
+use crate::decide::{diagnose::status::Status, gang};
+use crate::model::{
+    CLUSTER_QUEUES, NODES, Object, ParentKind, QueueFault, Scheduler, StringMapExt, WORKLOADS, metadata::part, names,
+    pod_group,
+};
+use crate::sources::{GroupError, ObjectRef, Query, Search};
+
+/// Of one cluster. Its pods name one, or two after a restore.
+const GROUP_LIMIT: usize = 8;
+
+impl Gatherer<'_> {
+    pub(super) async fn add_workloads(&self, snapshots: &mut [Snapshot]) {
+        let uids_of = |snapshot: &Snapshot| -> Vec<String> {
+            snapshot.objects().chain(&snapshot.appwrapper).map(|object| object.uid.clone()).collect()
+        };
+        let may_be_held = |snapshot: &&mut Snapshot| {
+            snapshot.objects().chain(&snapshot.appwrapper).any(|object| object.is_suspended)
+                || snapshot.pods().any(|pod| !pod.gates.is_empty())
+        };
+        let mut held: Vec<(Vec<String>, &mut Snapshot)> =
+            snapshots.iter_mut().filter(may_be_held).map(|snapshot| (uids_of(snapshot), snapshot)).collect();
+        let Some(selector) = any_of(names::KUEUE_JOB_UID, held.iter().flat_map(|(uids, _)| uids)) else { return };
+        let sort = |json: &str| {
+            let object: Object = serde_json::from_str(json)?;
+            let uid = object.metadata.labels.value(names::KUEUE_JOB_UID);
+            for (_, snapshot) in held.iter_mut().filter(|(uids, _)| uids.iter().any(|own| Some(&**own) == uid)) {
+                let workloads = snapshot.workloads.get_or_insert_default();
+                workloads.extend((workloads.len() < GROUP_LIMIT).then(|| KueueWorkload::read(&object)));
+            }
+            Ok(())
+        };
+        if self.source.list(&Query::whole(&WORKLOADS).within(self.source.namespace).labelled(selector), sort).await {
+            for (_, snapshot) in held {
+                snapshot.workloads.get_or_insert_default();
+            }
+        }
+        let mut faults: HashMap<String, Option<String>> = HashMap::new();
+        for workload in snapshots.iter_mut().flat_map(|snapshot| snapshot.workloads.iter_mut().flatten()) {
+            let Some(name) = workload.inactive_queue().map(str::to_owned) else { continue };
+            if !faults.contains_key(&name) {
+                let queue = self.source.get(&CLUSTER_QUEUES, &name).await.flatten();
+                let status: Status = queue.and_then(|queue| part(&queue.status).ok()).unwrap_or_default();
+                faults.insert(name.clone(), status.conditions.message("Active", "False").map(str::to_owned));
+            }
+            workload.queue_fault = faults.get(&name).cloned().flatten();
+        }
+    }
+
+    pub(super) async fn add_groups(&self, snapshot: &mut Snapshot) {
+        for cluster in &snapshot.clusters {
+            let named = cluster
+                .pods
+                .iter()
+                .filter_map(|pod| Some((pod.gang?, gang::backend(pod.gang?).groups.group_of(&pod.outline)?)));
+            for (scheduler, name) in BTreeSet::from_iter(named).into_iter().take(GROUP_LIMIT) {
+                snapshot
+                    .groups
+                    .insert(name.to_owned(), self.group(&gang::backend(scheduler).groups, name, cluster).await);
+            }
+            // Its events may say what became of the pods.
+            if let (Some(object), true) = (cluster.stored(), cluster.pods.is_empty()) {
+                let name = pod_group::name_for(&object.uid);
+                let cached = |scheduler| {
+                    self.admitter.inventory.of(scheduler).groups.cached(ObjectRef::named(self.source.namespace, &name))
+                };
+                if let Some(group) = Scheduler::all().find_map(cached) {
+                    snapshot
+                        .groups
+                        .insert(name, GroupState { stored: Some(Some(group)), is_ours: true, ..GroupState::default() });
+                }
+            }
+        }
+    }
+
+    async fn group(&self, format: &'static GroupFormat, name: &str, cluster: &Cluster) -> GroupState {
+        let inventory = &self.admitter.inventory;
+        let stores = inventory.of(format.scheduler);
+        let search = Search::patient(self.source.namespace);
+        let is_ours = cluster.stored().is_some_and(|object| pod_group::name_for(&object.uid) == name);
+        let is_unsaved = |count: Option<usize>| inventory.is_from_files && count == Some(0);
+        let stored = match search.find(&stores.groups, ObjectRef::named(search.namespace, name)).await {
+            Ok(None)
+                if is_unsaved(stores.groups.snapshot().filter(|_| inventory.is_from_files).map(|all| all.len())) =>
+            {
+                // No group is made for a queue that is at fault, so a file may well hold none.
+                self.source.note_unsaved(format.resource);
+                is_ours.then_some(None)
+            }
+            Ok(found) => Some(found),
+            Err(error) => {
+                self.source.note(format.resource, &error);
+                None
+            }
+        };
+        let mut queue_name = stored.as_ref().and_then(|found| Some(found.as_ref()?.fields.queue_name().to_owned()));
+        if !cluster.pods.iter().any(|pod| pod.needs_node()) {
+            return GroupState { stored, is_ours, queue_name, ..GroupState::default() };
+        }
+        if is_ours && matches!(stored, Some(None)) {
+            queue_name = self.planned_queue(format, name, cluster, search).await;
+        }
+        let queues = stores.queues.snapshot().filter(|all| !is_unsaved(Some(all.len())));
+        let mut queue_fault = None;
+        if let Some(queue) = &queue_name {
+            queue_fault = match inventory.check_queue(format.scheduler, queue, search).await {
+                Err(GroupError::Queue(fault)) => Some(fault),
+                _ if inventory.is_from_files
+                    && queues.as_ref().is_some_and(|all| all.iter().all(|other| other.name != *queue)) =>
+                {
+                    Some(QueueFault::Missing(queue.clone()))
+                }
+                _ => None,
+            };
+        }
+        // Files may lack the group because it was not saved, and the policies that choose its queue too.
+        let is_queue_unchecked = is_ours && (queue_name.is_none() || queues.is_none() || inventory.is_from_files);
+        GroupState { stored, is_ours, queue_name, queue_fault, is_queue_unchecked }
+    }
+
+    /// The queue of our group for this cluster, which has not been made.
+    async fn planned_queue(
+        &self,
+        format: &'static GroupFormat,
+        name: &str,
+        cluster: &Cluster,
+        search: Search<'_>,
+    ) -> Option<String> {
+        let inventory = &self.admitter.inventory;
+        let parent = search
+            .find(inventory.parents(ParentKind::CLUSTER), ObjectRef::named(search.namespace, &cluster.name))
+            .await
+            .ok()??;
+        let spec = &self.admitter.specs.get(&parent, None, search).await.ok()?;
+        let (chain, None) = &inventory.chain(parent, search).await else { return None };
+        let (policies, None) = &inventory.policies.current(search).await else { return None };
+        let members = cluster.live_nodes().filter(|pod| format.group_of(&pod.outline) == Some(name));
+        let peers: Vec<Peer<'_>> = members
+            .map(|pod| Peer { pod: &pod.outline, role: pod.role, is_member: true, task: format.task_of(&pod.outline) })
+            .collect();
+        let request = GangRequest { format, chain, spec, policies, peers: &peers, started: None, restored_name: None };
+        Some(self.admitter.plan_group(request, search).await.ok()?.fields.queue_name().to_owned())
+    }
+
+    /// With the queues and the groups of these schedulers.
+    pub async fn surroundings(&self, schedulers: BTreeSet<Scheduler>) -> Surroundings {
+        let mut surroundings = Surroundings::default();
+        let mut nodes = Vec::new();
+        let is_read = self
+            .source
+            .list(&Query::whole(&NODES), |json| serde_json::from_str(json).map(|node| nodes.push(Node::read(node))))
+            .await;
+        surroundings.nodes = is_read.then_some(nodes);
+        for scheduler in schedulers {
+            let backend = gang::backend(scheduler);
+            let mut queues = Vec::new();
+            let add =
+                |json: &str| serde_json::from_str(json).map(|queue| queues.push((backend.groups.read_usage)(&queue)));
+            if !self.source.list(&Query::whole(backend.queues), add).await {
+                continue;
+            }
+            surroundings.queues.insert(scheduler, queues);
+            let groups = match self.source.origin {
+                // A command's inventory has only one namespace. Few may read more, so that is worth no warning.
+                Origin::Cluster(api, _) if !self.is_leader => {
+                    let mut groups = Vec::new();
+                    let add = |json: &str| {
+                        serde_json::from_str(json).map(|group| groups.push(Arc::new(backend.groups.read(&group))))
+                    };
+                    api.list(&Query::whole(backend.groups.resource), add).await.ok().map(|_| groups)
+                }
+                _ => self.admitter.inventory.of(scheduler).groups.snapshot(),
+            };
+            surroundings.groups.extend(groups.map(|groups| (scheduler, groups)));
+        }
+        surroundings
+    }
+}

@@ -1,0 +1,87 @@
+//! Takes the snapshots that `decide::diagnose` reads, for `explain` and for the leader's events alike. It finds each
+//! target's `objects`, then adds their `pods`, what their `gangs` wait for, and their `events`, all from one `source`.
+//! What can't be read is left out, with a warning.
+
+mod events;
+mod gangs;
+mod objects;
+mod pods;
+mod source;
+
+pub use self::source::{Origin, Source};
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::admit::Admitter;
+use crate::decide::Snapshot;
+use crate::model::{ParentKind, Scheduler};
+
+/// What a command or an event is about.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Pod(String),
+    Object(ParentKind, String),
+    AppWrapper(String),
+}
+
+impl Target {
+    pub fn kind_and_name(&self) -> (&'static str, &str) {
+        match self {
+            Self::Pod(name) => ("Pod", name),
+            Self::Object(kind, name) => (kind.as_str(), name),
+            Self::AppWrapper(name) => ("AppWrapper", name),
+        }
+    }
+}
+
+pub struct Gatherer<'a> {
+    pub admitter: &'a Admitter,
+    pub source: Source<'a>,
+    /// The leader reads and keeps as little as it can, and its answers tell nothing of other namespaces.
+    pub is_leader: bool,
+}
+
+impl Gatherer<'_> {
+    /// One for each target that is there, with its place in `targets`. They lack their surroundings.
+    pub async fn snapshots(&self, targets: &[Target]) -> (Vec<usize>, Vec<Snapshot>) {
+        let reads: Vec<_> = targets.iter().map(|target| self.objects_of(target)).collect();
+        let found = futures::future::join_all(reads).await.into_iter().enumerate();
+        let (places, mut snapshots): (Vec<usize>, Vec<Snapshot>) =
+            found.filter_map(|(place, snapshot)| Some((place, snapshot?))).unzip();
+        if snapshots.is_empty() {
+            return (places, snapshots);
+        }
+        self.add_pods(&mut snapshots).await;
+        self.add_workloads(&mut snapshots).await;
+        for snapshot in &mut snapshots {
+            self.add_groups(snapshot).await;
+        }
+        self.add_events(&mut snapshots).await;
+        for snapshot in &mut snapshots {
+            self.source.namespace.clone_into(&mut snapshot.namespace);
+            snapshot.is_discreet = self.is_leader;
+            snapshot.is_saved = matches!(self.source.origin, Origin::Files(_));
+            snapshot.now = match self.source.origin {
+                Origin::Cluster(..) => Some(Timestamp::now()),
+                Origin::Files(_) => latest_time(snapshot),
+            };
+        }
+        (places, snapshots)
+    }
+}
+
+/// The gang schedulers of the pods that need a node. `None` if no pod does, so that the surroundings don't matter.
+pub fn schedulers_in(snapshot: &Snapshot) -> Option<BTreeSet<Scheduler>> {
+    let mut unscheduled = snapshot.pods().filter(|pod| pod.needs_node()).peekable();
+    unscheduled.peek()?;
+    Some(unscheduled.filter_map(|pod| pod.gang).collect())
+}
+
+/// Files don't say when they were saved, but it was no earlier than this.
+fn latest_time(snapshot: &Snapshot) -> Option<Timestamp> {
+    let conditions =
+        snapshot.pods().flat_map(|pod| &pod.status.conditions.0).map(|condition| condition.last_transition_time);
+    snapshot.events.values().flatten().map(|event| event.last_seen).chain(conditions).max()?
+}

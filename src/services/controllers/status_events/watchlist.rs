@@ -1,0 +1,205 @@
+//! The workloads that show a sign of trouble, when each is next looked at, and what its owner has been told.
+
+use std::collections::{HashMap, HashSet};
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::decide::{ReasonCode, Summary};
+use crate::model::{ParentKind, fingerprint};
+use crate::sources::{METRICS, health::metrics::Counted};
+
+/// A workload that starts within this time costs nothing. It is also the least time between two looks.
+const GRACE: Duration = Duration::from_secs(30);
+/// Some evidence is only in events, which are not watched.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// An event expires after an hour.
+const RENEW_AFTER: Duration = Duration::from_secs(35 * 60);
+/// For an answer that has the same reason, and other numbers or names.
+const REWORD_AFTER: Duration = Duration::from_secs(300);
+
+/// A RayJob, a RayService, or a RayCluster that neither owns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Workload {
+    pub namespace: String,
+    pub kind: ParentKind,
+    pub name: String,
+}
+
+/// What shows a sign: the kind of object, and the fingerprint of its namespace and name.
+pub type Subject = (&'static str, u64);
+
+#[derive(Default)]
+pub struct Watchlist {
+    signs: HashMap<Subject, (u64, Arc<Workload>)>,
+    entries: HashMap<Arc<Workload>, Entry>,
+}
+
+#[derive(Default)]
+struct Entry {
+    signs: usize,
+    /// `None` while it is being looked at, or until a sign changes.
+    due: Option<Instant>,
+    pause: Duration,
+    stuck: Option<Counted>,
+    uid: u64,
+    /// The last event of each of the two kinds.
+    told: [Option<Told>; 2],
+}
+
+#[derive(Clone, Copy)]
+pub struct Told {
+    reason: ReasonCode,
+    words: u64,
+    pub time: Instant,
+}
+
+impl Told {
+    pub fn new(summary: &Summary, age: Duration) -> Self {
+        Self {
+            reason: summary.reason,
+            words: fingerprint(summary),
+            time: Instant::now().checked_sub(age).unwrap_or_else(Instant::now),
+        }
+    }
+
+    /// Whether another event would say nothing new. Each death names another pod, and is still the same news.
+    pub fn covers(&self, summary: &Summary, is_death: bool) -> bool {
+        let age = self.time.elapsed();
+        self.reason == summary.reason
+            && age < RENEW_AFTER
+            && (is_death || age < REWORD_AFTER || self.words == fingerprint(summary))
+    }
+}
+
+impl Watchlist {
+    /// `None` says that the subject is well, or gone.
+    pub fn set(&mut self, subject: Subject, sign: Option<(u64, Workload)>) {
+        let old = self.signs.remove(&subject);
+        if let Some((value, workload)) = sign {
+            let workload = self
+                .entries
+                .get_key_value(&workload)
+                .map_or_else(|| Arc::new(workload.clone()), |(known, _)| Arc::clone(known));
+            let entry = self.entries.entry(Arc::clone(&workload)).or_default();
+            entry.signs += 1;
+            if old.as_ref().is_none_or(|(earlier, _)| *earlier != value) {
+                entry.look_soon();
+            }
+            self.signs.insert(subject, (value, workload));
+        }
+        if let Some((_, workload)) = old
+            && let Some(entry) = self.entries.get_mut(&workload)
+        {
+            entry.signs -= 1;
+            if entry.signs == 0 {
+                (entry.due, entry.stuck) = (None, None);
+            } else if !self.signs.contains_key(&subject) {
+                entry.look_soon();
+            }
+        }
+    }
+
+    /// After a new list of one kind, which had signs only for these.
+    pub fn keep_only(&mut self, kind: &'static str, listed: &HashSet<Subject>) {
+        let gone: Vec<Subject> =
+            self.signs.keys().filter(|subject| subject.0 == kind && !listed.contains(subject)).copied().collect();
+        gone.into_iter().for_each(|subject| self.set(subject, None));
+    }
+
+    pub fn due_namespaces(&mut self) -> HashSet<String> {
+        self.entries.retain(|_, entry| {
+            entry.signs > 0 || entry.told.iter().flatten().any(|told| told.time.elapsed() < RENEW_AFTER)
+        });
+        let now = Instant::now();
+        let due: HashSet<&String> = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.is_due(now))
+            .map(|(workload, _)| &workload.namespace)
+            .collect();
+        due.into_iter().cloned().collect()
+    }
+
+    /// Those that have waited longest. Each must be given back to `finish`.
+    pub fn take_due(&mut self, namespace: &str, limit: usize) -> Vec<Arc<Workload>> {
+        let now = Instant::now();
+        let mut due: Vec<_> = self
+            .entries
+            .iter_mut()
+            .filter(|(workload, entry)| entry.is_due(now) && workload.namespace == namespace)
+            .collect();
+        // One that has had no event goes before one that is only looked at again.
+        due.sort_by_key(|(_, entry)| (entry.stuck.is_some(), entry.due));
+        let take = |(workload, entry): (&Arc<Workload>, &mut Entry)| {
+            entry.due = None;
+            Arc::clone(workload)
+        };
+        due.into_iter().take(limit).map(take).collect()
+    }
+
+    /// With `may_change`, it is looked at again even if no sign changes.
+    pub fn finish(&mut self, workload: &Workload, may_change: bool) {
+        if let Some(entry) =
+            self.entries.get_mut(workload).filter(|entry| entry.signs > 0 && entry.due.is_none() && may_change)
+        {
+            entry.pause = (entry.pause * 2).clamp(GRACE, LONGEST_PAUSE);
+            entry.due = Some(Instant::now() + entry.pause);
+        }
+    }
+
+    pub fn count_as_stuck(&mut self, workload: &Workload, reason: Option<ReasonCode>) {
+        if let Some(entry) = self.entries.get_mut(workload).filter(|entry| entry.signs > 0) {
+            entry.stuck = reason.map(|reason| Counted::in_gauge(METRICS.stuck(reason.code())));
+        }
+    }
+
+    /// What was told to an earlier object of the same name is forgotten.
+    pub fn told(&mut self, workload: &Workload, uid: &str, is_death: bool) -> &mut Option<Told> {
+        let entry = self.entries.entry(Arc::new(workload.clone())).or_default();
+        if std::mem::replace(&mut entry.uid, fingerprint(uid)) != entry.uid {
+            entry.told = [None; 2];
+        }
+        let [of_waiting, of_death] = &mut entry.told;
+        if is_death { of_death } else { of_waiting }
+    }
+}
+
+impl Entry {
+    fn is_due(&self, now: Instant) -> bool {
+        self.due.is_some_and(|due| due <= now)
+    }
+
+    fn look_soon(&mut self) {
+        let soon = Instant::now() + GRACE;
+        self.due = Some(self.due.map_or(soon, |due| due.min(soon)));
+        self.pause = Duration::ZERO;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unchanged_answer_is_written_twice_an_hour_and_never_expires() {
+        let workload = Workload { namespace: "n".into(), kind: ParentKind::JOB, name: "j".into() };
+        let summary = Summary { reason: ReasonCode::Image, cause: "c".into(), fix: "f".into() };
+        let mut watchlist = Watchlist::default();
+        watchlist.set(("RayJob", 1), Some((1, workload.clone())));
+        let mut written = Vec::new();
+        for second in 1..=4 * 3600 {
+            tokio::time::advance(Duration::from_secs(1)).await;
+            for due in watchlist.take_due("n", 1) {
+                let told = watchlist.told(&due, "uid", false);
+                if !told.is_some_and(|told| told.covers(&summary, false)) {
+                    *told = Some(Told::new(&summary, Duration::ZERO));
+                    written.push(second);
+                }
+                watchlist.finish(&due, true);
+            }
+        }
+        assert_eq!((written[0], written.len() > 4), (30, true));
+        assert!(written.windows(2).all(|pair| (1801..3600).contains(&(pair[1] - pair[0]))), "{written:?}");
+    }
+}

@@ -1,0 +1,96 @@
+//! The answer that comes unasked, with the chart's default values.
+
+use crate::{
+    prelude::*,
+    states::{condition, event, pod_status, ready_pod, verdict_in},
+};
+
+fn messages(plane: &Plane, about: &Value, reason: &str) -> Vec<String> {
+    let events = plane.list(&event(about, "", "", ""));
+    let own = events.iter().filter(|event| event["involvedObject"]["uid"] == about["metadata"]["uid"]);
+    own.filter(|event| event["reason"] == reason).map(|event| event["message"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn await_message(plane: &Plane, about: &Value, reason: &str, start: &str) -> String {
+    let found = || messages(plane, about, reason).into_iter().find(|message| message.starts_with(start));
+    until(start, || found().is_some());
+    found().unwrap()
+}
+
+/// Returns the job, its cluster and its head.
+fn running_job(plane: &Plane, name: &str) -> [Value; 3] {
+    let job = plane.create(&ray_job(name));
+    let cluster = plane.create(&cluster(&format!("{name}-c")).owned_by(&job));
+    let pods = [head(&cluster), worker(&cluster), worker(&cluster)].map(|pod| plane.create(&placed(pod)));
+    pods.iter().for_each(|pod| plane.set_status(pod, ready_pod()));
+    plane.set_status(&cluster, json!({"conditions": [condition("RayClusterProvisioned", "True", "", "")]}));
+    let status = json!({"rayClusterName": cluster.name(), "jobDeploymentStatus": "Running", "jobStatus": "RUNNING"});
+    plane.set_status(&job, status);
+    [job, cluster, pods[0].clone()]
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_stuck_or_dead_workload_gets_its_answer_once_and_others_get_none() {
+    let plane = Plane::start();
+    let server = plane.webhook(&[]);
+    let paused = plane.create(&ray_job("paused").spec(json!({"suspend": true})));
+    let [well, ..] = running_job(&plane, "well");
+    let [stuck, stuck_cluster, stuck_head] = running_job(&plane, "stuck");
+    let no_image = json!({"state": {"waiting": {"reason": "ErrImagePull", "message": "\u{1b}[2J not found"}}});
+    plane.set_status(&stuck_head, pod_status("Running", no_image));
+
+    // KubeRay deletes a dead pod at once.
+    let [dead, _, dead_head] = running_job(&plane, "dead");
+    until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), 9.0);
+    let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
+    plane.set_status(&dead_head, pod_status("Failed", killed));
+    plane.delete(&dead_head);
+    plane.set_status(&dead, json!({"jobDeploymentStatus": "Failed", "jobStatus": "FAILED"}));
+    assert!(await_message(&plane, &dead, "PodDied", "[out_of_memory] ").contains(dead_head.name()));
+    let (verdict, words) = verdict_in(&plane.raystamp(&["explain", "rayjob/dead", "-o", "json"]).ok());
+    assert!(verdict == "failed out_of_memory" && words.contains(dead_head.name()), "{verdict}: {words}");
+
+    let message = await_message(&plane, &stuck, "NotStarting", "[image] ");
+    assert!(message.contains("Fix: correct the image") && !message.contains('\u{1b}'), "{message}");
+    assert_eq!((server.metric("stuck_workloads", "image"), server.metric("stuck_workloads", "")), (1.0, 1.0));
+
+    plane.set_status(&stuck_head, ready_pod());
+    until_eq("the gauge to fall", || server.metric("stuck_workloads", ""), 0.0);
+    let counts = [&stuck, &stuck_cluster, &paused, &well].map(|object| messages(&plane, object, "NotStarting").len());
+    assert_eq!(counts, [1, 0, 0, 0]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_tenant_with_view_gets_the_whole_answer_and_no_name_from_another_namespace() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    for role in ["system:aggregate-to-view", "raystamp-view"] {
+        plane.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user=tenant"]).ok();
+    }
+    plane.set_status(
+        &plane.create(&object("v1", "Node", "secret-node")),
+        json!({"allocatable": {"cpu": "64", "memory": "64Gi"}}),
+    );
+    let queue = plane.create(&queue("q").spec(json!({"capability": {"cpu": "4"}})));
+    plane.set_status(&queue, json!({"state": "Open", "allocated": {"cpu": "3"}}));
+    plane.create(&namespace("secret-team"));
+    let holder = pod_group("secret-job").namespace("secret-team").spec(json!({"queue": "q"}));
+    plane.create(&holder.merged(json!({"status": {"phase": "Running"}})));
+    let cluster = plane.create(&gang("c").label("volcano.sh/queue-name", "q"));
+    [head(&cluster), worker(&cluster), worker(&cluster)].iter().for_each(|pod| drop(plane.create(pod)));
+
+    let message = await_message(&plane, &cluster, "NotStarting", "[queue_quota] ");
+    let explain = |flags: &[&str]| plane.raystamp(&[&["explain", "raycluster/c", "-o", "json"], flags].concat()).ok();
+    assert!(explain(&[]).contains("secret-job in secret-team"));
+    let as_tenant = explain(&["--as=tenant"]);
+    assert_eq!(verdict_in(&as_tenant).0, "waiting queue_quota");
+    for told in [message, as_tenant] {
+        assert!(
+            told.contains("3 of the queue's 4 is in use; it is held by 1 other gang") && !told.contains("secret"),
+            "{told}"
+        );
+    }
+}
