@@ -26,7 +26,7 @@ pub(crate) fn finish<T>(work: impl Future<Output = T>) -> T {
 
 pub(crate) fn settings() -> Settings {
     static SETTINGS: LazyLock<Settings> =
-        LazyLock::new(|| Settings::of_flags(&["--parent-label=example.com/ray"]).unwrap());
+        LazyLock::new(|| Settings::of_flags(&["--parent-label=example.com/ray", "--parent-kind=jobset"]).unwrap());
     SETTINGS.clone()
 }
 
@@ -91,7 +91,7 @@ pub fn glob(bytes: &[u8]) {
 pub fn manifest(bytes: &[u8]) {
     let Ok(manifests) = manifests::parse("file", bytes, "default") else { return };
     let Ok(inventory) = finish(Inventory::load(ObjectSource::Files(&manifests), settings())) else { return };
-    checks::doubts(&manifests);
+    checks::doubts(&manifests, &inventory.settings);
     if let Ok(previews) =
         finish((Previewer { admitter: &Admitter::new(None, inventory, true), manifests: &manifests }).run())
     {

@@ -1,6 +1,8 @@
 //! The leader at the size of a fleet, and one very large gang.
 
 use std::{
+    io::Read,
+    process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -21,6 +23,7 @@ use crate::{
             policy, worker,
         },
         plane::Plane,
+        process::{RAYSTAMP, memory_mib},
         schedulers::Scheduler,
         server::Server,
         until_eq,
@@ -154,6 +157,22 @@ pub fn many_gangs(report: &mut Report) {
     // Each step above is 20,000 pods.
     let projected = large + 5.0 * (medium - small).max(large - medium);
     report.target("  with 150,000, projected from the steeper of those steps", projected, "MiB", 256.0);
+    report.target("Peak memory of usage -A over those 50,000 pods", peak_of_usage(&plane), "MiB", 128.0);
+}
+
+fn peak_of_usage(plane: &Plane) -> f64 {
+    let mut command = Command::new(RAYSTAMP);
+    command.args(["usage", "-A", "--by", "ray.io/cluster", "-o", "json", "--kubeconfig"]).arg(&plane.kubeconfig);
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    // The output is larger than a pipe holds, so the process is still there when its first byte has come.
+    let mut output = child.stdout.take().unwrap();
+    let mut printed = vec![0];
+    output.read_exact(&mut printed).unwrap();
+    let peak = memory_mib(child.id(), "VmHWM");
+    output.read_to_end(&mut printed).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(serde_json::from_slice::<Value>(&printed).unwrap()["total"]["pods"], PODS);
+    peak
 }
 
 /// Returns the cluster, whose pods are then the only ones.

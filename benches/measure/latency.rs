@@ -11,7 +11,9 @@ use crate::{
         install::mutating_configuration,
         objects::{Object, namespace, object},
         plane::Plane,
+        presets,
         process::Daemon,
+        proxy::is_read,
         server::{Server, review_of},
         until,
     },
@@ -43,6 +45,7 @@ fn install_constant(plane: &Plane, server: &Server, pod: &Value) -> Daemon {
     std::fs::write(plane.folder().join("reply.json"), reply.text).unwrap();
     let (daemon, address) = floor::start(plane.folder());
     let mut hooks = plane.get(&mutating_configuration())["webhooks"].take();
+    hooks.as_array_mut().unwrap().retain(|hook| hook["rules"][0]["resources"][0] == "pods");
     for hook in hooks.as_array_mut().unwrap() {
         hook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "constant"}});
         json_patch::merge(
@@ -52,6 +55,56 @@ fn install_constant(plane: &Plane, server: &Server, pod: &Value) -> Daemon {
     }
     plane.create(&mutating_configuration().merged(json!({"metadata": {"name": "constant"}, "webhooks": hooks})));
     daemon
+}
+
+/// Of each pod's dry runs, in milliseconds.
+fn median_times<const N: usize>(plane: &Plane, pods: [Value; N]) -> [f64; N] {
+    let requests = pods.map(|pod| (format!("{}?dryRun=All", collection(&pod)), pod));
+    let mut times = [const { Vec::new() }; N];
+    for round in 0..ROUNDS {
+        // The order turns, so that no one always follows the API server's garbage collector.
+        for index in (0..N).map(|step| (round + step) % N) {
+            let start = Instant::now();
+            assert_eq!(plane.call("POST", &requests[index].0, &requests[index].1).code, 201);
+            times[index].push(start.elapsed().as_secs_f64() * 1e3);
+        }
+    }
+    times.map(median)
+}
+
+/// A JobSet's pod, whose direct owner is a Job that raystamp doesn't watch.
+pub fn declared_kind(report: &mut Report) {
+    let plane = Plane::unshared(Schemas::Small, &[]);
+    let preset = presets::all().into_iter().find(|preset| preset.name == "jobset").unwrap();
+    plane.install_crds(&[("jobset.x-k8s.io/v1alpha2", "JobSet")]);
+    plane.install(&["webhook.excludeNamespaces={plain,constant}", "parentKinds.jobset.enabled=true"]);
+    let proxy = plane.proxy();
+    let watched_with_none = {
+        let _server = plane.serve(&proxy.url, &[]);
+        proxy.take(|request| request.contains("jobset")).len()
+    };
+    report.target("Requests about a kind that is turned off", watched_with_none as f64, "", 0.0);
+    let server = plane.serve(&proxy.url, &["--parent-kind=jobset"]);
+    let keys = json!({"metadata": {"annotations": workload::annotations(KEYS)}});
+    let pods = ["plain", "stamped", "constant"].map(|name| {
+        plane.create(&namespace(name));
+        let parent = plane.create(&preset.object.clone().merged(keys.clone()).namespace(name));
+        let of_kuberay = json!({"metadata": {"labels": null}});
+        let own = json!({"metadata": preset.pods[1].0["metadata"]});
+        workload::pod(&parent, VARIABLES).merged(of_kuberay).merged(own).namespace(name)
+    });
+    let _floor = install_constant(&plane, &server, &pods[1]);
+    let keys_of = |pod: &Value| plane.dry_run(pod).ok().annotation_at(MARKER).map(|list| list.split(',').count());
+    until("both webhooks", || pods[1..].iter().all(|pod| keys_of(pod) == Some(KEYS)));
+    proxy.take(is_read);
+    let [plain, stamped, by_constant] = median_times(&plane, pods);
+    report.target(
+        "Time added to a declared kind's pod, against a constant webhook",
+        (stamped - plain) / (by_constant - plain),
+        "x",
+        1.15,
+    );
+    report.target("  API reads for each such pod", proxy.take(is_read).len() as f64 / ROUNDS as f64, "", 0.0);
 }
 
 pub fn measure(report: &mut Report) {
@@ -96,17 +149,7 @@ pub fn measure(report: &mut Report) {
         pod.clone().merged(json!({"metadata": {"ownerReferences": null, "labels": {"ray.io/cluster": null}}}))
     };
     let pods = [unrelated(&plain), unrelated(&stamped), plain, stamped, by_apply, by_patch, by_constant];
-    let requests = pods.map(|pod| (format!("{}?dryRun=All", collection(&pod)), pod));
-    let mut times = [const { Vec::new() }; 7];
-    for round in 0..ROUNDS {
-        // The order turns, so that no one always follows the API server's garbage collector.
-        for index in (0..requests.len()).map(|step| (round + step) % requests.len()) {
-            let start = Instant::now();
-            assert_eq!(plane.call("POST", &requests[index].0, &requests[index].1).code, 201);
-            times[index].push(start.elapsed().as_secs_f64() * 1e3);
-        }
-    }
-    let [other_plain, other_seen, plain, stamped, by_apply, by_patch, by_constant] = times.map(median);
+    let [other_plain, other_seen, plain, stamped, by_apply, by_patch, by_constant] = median_times(&plane, pods);
     report.figure("Pod create with no admission, median", plain, "ms");
     report.figure("  added by raystamp", stamped - plain, "ms");
     report.figure("  added by a MutatingAdmissionPolicy with ApplyConfiguration", by_apply - plain, "ms");

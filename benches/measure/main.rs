@@ -23,9 +23,10 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 13] = [
+const PARTS: [Part; 14] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
+    ("kinds", latency::declared_kind),
     ("updates", updates::measure),
     ("policy", propagation::measure),
     ("uploads", memory::stalled_uploads),

@@ -20,6 +20,19 @@ mode: enforce
 # Find a pod's cluster by ray.io/cluster, ray-cluster-name or one of parentLabels when the cluster doesn't own the pod.
 parentByLabel: true
 parentLabels: []
+# Kinds of other operators whose pods run Ray, or that own RayClusters. docs/other-operators.md shows how to declare your own.
+parentKinds:
+  leaderworkerset: {enabled: false}
+  jobset: {enabled: false}
+  volcanojob: {enabled: false}
+  pytorchjob: {enabled: false}
+  # KServe
+  inferenceservice: {enabled: false}
+  # KAITO
+  workspace: {enabled: false}
+  # AIBrix. The fleet turns on the replica set too.
+  rayclusterfleet: {enabled: false}
+  rayclusterreplicaset: {enabled: false}
 # The schedulerNames that mean Volcano.
 volcanoSchedulers: [volcano]
 # Record on each new Ray object who made it and which workload it is part of, for policies that derive those facts.

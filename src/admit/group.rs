@@ -1,4 +1,4 @@
-//! Plans a cluster's group, and checks that policies can work as they are written.
+//! Plans a cluster's group, and checks that policies and kinds can work as they are written.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::Admitter;
 use crate::decide::{GangFacts, GangRequest, GroupFormat, GroupSpec, NO_CREATOR, Policy, PolicySet, gang};
-use crate::model::{Schedule, Scheduler, chain, syntax};
+use crate::model::{ParentKind, Schedule, Scheduler, chain, syntax};
 use crate::sources::{GroupError, ObjectRef, Search, pod_groups::queues::unless_forbidden};
 
 /// What to tell of a scheduler whose grouper can't be kept away.
@@ -56,6 +56,22 @@ impl Admitter {
         let mut group = facts.plan_group()?;
         group.warnings.extend(warnings);
         Ok(Arc::new(group))
+    }
+
+    /// A line for each kind that is turned on and is not there.
+    pub async fn check_kinds(&self, search: Search<'_>) -> Vec<String> {
+        let check = async |kind: &ParentKind| {
+            let is_missing = matches!(self.inventory.parents(*kind).is_served(search.deadline).await, Ok(false));
+            let (name, resource) = (kind.declared_name()?, kind.resource);
+            is_missing.then(|| {
+                format!(
+                    "the parent kind {name} is turned on, but the cluster has no {} in {}",
+                    resource.name,
+                    resource.api_version()
+                )
+            })
+        };
+        join_all(self.inventory.settings.parent_kinds.iter().map(check)).await.into_iter().flatten().collect()
     }
 
     /// A line for each policy that has a fault, or whose scheduler or queue is not there for it.

@@ -88,7 +88,7 @@ impl Admitter {
         let mut advice = Vec::new();
         if owner.is_none() {
             advice = now.held_back(earlier);
-            advice.extend(Switches::of(&[Arc::new(Parent::new(kind, object.metadata.clone()))]).warnings);
+            advice.extend(Switches::of(&[Arc::new(self.inventory.new_parent(kind, object.metadata.clone()))]).warnings);
             advice.extend(object.spec.repeated_group().map(|name| {
                 format!("two worker groups are called {name}, so KubeRay takes their pods for one group's and never settles: rename one")
             }));
@@ -107,7 +107,8 @@ impl Admitter {
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, Option<Arc<Parent>>) {
-        let (chain, chain_obstacle) = self.expected_chain(Parent::new(kind, object.metadata.clone()), search).await;
+        let (chain, chain_obstacle) =
+            self.expected_chain(self.inventory.new_parent(kind, object.metadata.clone()), search).await;
         // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
         let is_missing = |RayOwner { kind, name, uid }: &RayOwner| {
             let owners = self.inventory.parents(*kind);
@@ -146,7 +147,8 @@ impl Admitter {
                 break;
             }
         }
-        (assessment, chain.get(1).cloned())
+        // Another operator's object may not have been checked, so its operator is not spared.
+        (assessment, chain.get(1).filter(|owner| owner.kind.is_rays()).cloned())
     }
 
     /// A report for each pod that a Ray object will have. `None` if their keys and values need more than is in `room`.
@@ -176,7 +178,7 @@ impl Admitter {
     /// What the person who applies a Ray object should know of its gang.
     pub async fn gang_advice(&self, kind: ParentKind, object: &RayObject, search: Search<'_>) -> BTreeSet<String> {
         let mut advice = BTreeSet::new();
-        self.try_pods(Parent::new(kind, object.metadata.clone()), &object.spec, search, |admitted| {
+        self.try_pods(self.inventory.new_parent(kind, object.metadata.clone()), &object.spec, search, |admitted| {
             let no_group =
                 admitted.context.obstacles.iter().filter(|obstacle| matches!(obstacle, Obstacle::NoGroup { .. }));
             let is_missing = admitted.context.installed == Installed::No;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Admitter;
-use crate::decide::keys::{drift::unstamped, record};
-use crate::decide::{Drift, Limits, Obstacle, PodFacts, Policy, gang};
+use super::{Admitted, Admitter};
+use crate::decide::admission::audit_mode::try_audited;
+use crate::decide::keys::{Edits, drift::unstamped, record};
+use crate::decide::{Drift, Limits, Obstacle, Plan, PodFacts, Policy, Shortfalls, gang};
 use crate::model::{Parent, Pod, StringMapExt, names};
 use crate::sources::Search;
 
@@ -15,6 +16,8 @@ pub struct Comparison {
     pub syncs: bool,
     /// What `Context::sources` gave.
     pub sources: u64,
+    /// What each policy in Audit mode would change or find lacking, unless this is for `sync`.
+    pub trials: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,9 +44,12 @@ impl Admitter {
         let admitted = self.inspect(&bare, None, search).await?;
         let context = &admitted.context;
         // After a failed look-up there is no telling, and above all nothing may be removed.
-        if let Some(obstacle) = context.failed_look_ups().last() {
+        if let Some(obstacle) =
+            context.failed_look_ups().filter(|obstacle| obstacle.is_error() || purpose == Purpose::Sync).last()
+        {
             return Some(Err(obstacle.clone()));
         }
+        let is_orphan = context.chain.is_empty();
         // A slip in a policy must not strip running pods of its keys, or give them those that it withholds.
         let faulty: Vec<_> = admitted.policies.all.faulty_for(PodFacts::of(&bare, context)).collect();
         let blame = |policy: &Policy| format!("the policy {} is invalid, and may be meant for this pod", policy.name);
@@ -52,14 +58,13 @@ impl Admitter {
         let limits = Limits {
             no_removal: faulty.first().map(|policy| blame(policy)).or(unknown_settings),
             synced: (purpose == Purpose::Sync).then_some(&admitted.policies.all),
+            orphaned: is_orphan.then_some(&admitted.policies.enforced),
         };
         let plan = admitted.plan();
         let mut drift = Drift::new(pod, context.settings, &plan, &limits);
-        let waits = gang::named_group(&pod.metadata.annotations).is_some();
-        let advice = if waits { "it is made once that is fixed" } else { "fix that, then delete the pod" };
-        drift.cannot_fix.extend(context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}")));
-        let unapplied = admitted.unapplied(&plan).map(|unapplied| format!("the gang: {unapplied}"));
-        drift.cannot_fix.extend(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?))));
+        if !is_orphan {
+            drift.cannot_fix.extend(gang_faults(pod, &admitted, &plan));
+        }
         if let Some(policy) = faulty.iter().find(|policy| policy.faults.in_selection().is_some())
             && drift.needs_patch()
         {
@@ -69,16 +74,43 @@ impl Admitter {
         let identity = record::identity(&bare, context);
         if let Some(stamped_as) = pod.metadata.labels.value(names::STAMPED_AS)
             && stamped_as != identity
+            && !(is_orphan && stamped_as.starts_with(&identity))
         {
             drift.give_up(format_args!(
                 "it was stamped as {stamped_as}, and its labels or owners now make it {identity}; undo that, or delete the pod"
             ));
         }
+        let mut trials = Vec::new();
+        if purpose != Purpose::Sync {
+            let [mut unmet, mut would_be_unmet] = [Shortfalls::default(), Shortfalls::default()];
+            // Only the plan knows where a value comes from, and it is of no use without the parent.
+            if is_orphan {
+                unmet.add(&drift.applied_to(pod), context, &admitted.policies.enforced, &Edits::default(), None);
+            } else {
+                unmet.add(&bare, context, &admitted.policies.enforced, &plan.edits, None);
+                trials.extend(
+                    try_audited(&bare, context, &admitted.policies, &plan, &mut would_be_unmet)
+                        .iter()
+                        .map(ToString::to_string),
+                );
+            }
+            drift.unmet.extend(unmet.iter().map(|shortfall| shortfall.to_string()));
+            trials.extend(would_be_unmet.iter().map(|shortfall| format!("once enforced, {shortfall}")));
+        }
         Some(Ok(Comparison {
+            trials,
             chain: context.chain.clone(),
             drift,
             syncs: admitted.policies.enforced.syncs(),
             sources: context.sources(),
         }))
     }
+}
+
+fn gang_faults(pod: &Pod, admitted: &Admitted<'_>, plan: &Plan<'_>) -> Vec<String> {
+    let waits = gang::named_group(&pod.metadata.annotations).is_some();
+    let advice = if waits { "it is made once that is fixed" } else { "fix that, then delete the pod" };
+    let of_group = admitted.context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}"));
+    let unapplied = admitted.unapplied(plan).map(|unapplied| format!("the gang: {unapplied}"));
+    of_group.chain(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?)))).collect()
 }

@@ -6,33 +6,27 @@ use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
 use anyhow::ensure;
 use serde_json::Value;
 
-use super::flags::{LiveFlags, target};
+use super::flags::{LiveFlags, PodFlags, TargetArg, target};
 use super::output::{self, OutputFlags};
 use crate::commands::audit::Audit;
-use crate::gather::Target;
-use crate::model::{PODS, syntax::object_name};
-use crate::sources::{Query, Search, inventory::policies::trial_policies, manifests};
+
+use crate::sources::{Search, inventory::policies::trial_policies, manifests};
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits 1 if any pod differs; with --fix, if any still does. No pod is restarted.
+#[command(
+    after_help = "Exits 1 if any pod differs or breaks a require or an allow; with --fix, if any still does. No pod is restarted.
 
 Examples:
   raystamp audit -A
   raystamp audit -n research -f new-policy.yaml
-  raystamp audit -n research --fix --dry-run")]
+  raystamp audit -n research --fix --dry-run"
+)]
 pub struct AuditArgs {
-    /// Only this POD, raycluster/NAME, rayjob/NAME, rayservice/NAME or raycronjob/NAME
+    /// Only this POD, or the pods of this KIND/NAME, such as rayjob/train
     #[arg(value_parser = target, conflicts_with = "all_namespaces")]
-    target: Option<Target>,
-    /// Only the pods with these labels, and the objects above them
-    #[arg(short = 'l', long, value_name = "SELECTOR")]
-    selector: Option<String>,
-    /// The namespace [default: the context's]
-    #[arg(short, long, value_parser = object_name)]
-    namespace: Option<String>,
-    /// Every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
-    all_namespaces: bool,
+    target: Option<TargetArg>,
+    #[command(flatten)]
+    pods: PodFlags,
     /// Try the policies in these files, as if they were applied and enforced
     #[arg(short, long, value_name = "PATH", num_args = 1..)]
     filename: Vec<PathBuf>,
@@ -60,12 +54,8 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     let trials = trial_policies(&manifests).await?;
     ensure!(args.filename.is_empty() || !trials.is_empty(), "the files of -f have no RayPodPolicy");
     let api = args.live.cluster.connect().await?;
-    let namespace = if args.all_namespaces {
-        String::new()
-    } else {
-        args.namespace.unwrap_or_else(|| api.default_namespace().to_owned())
-    };
-    let query = Query { labels: args.selector.clone(), ..Query::whole(&PODS).within(&namespace) };
+    let query = args.pods.query(&api);
+    let namespace = query.namespace.clone();
     let mut live = args.live.load(api, matches, query).await?;
     ensure!(
         namespace.is_empty() || !live.pods.is_empty() || live.has_namespace(&namespace).await,
@@ -73,7 +63,8 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     );
     live.admitter.inventory.policies = live.admitter.inventory.policies.with(&trials);
     let mut uids = BTreeSet::new();
-    let pods = match &args.target {
+    let target = args.target.map(|target| target.resolve(&live.admitter.inventory.settings)).transpose()?;
+    let pods = match &target {
         Some(target) => {
             uids.extend(
                 live.find(target, &namespace)
@@ -87,7 +78,7 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
         }
         None => live.pods.iter().collect(),
     };
-    let is_narrowed = args.target.is_some() || args.selector.is_some();
+    let is_narrowed = target.is_some() || args.pods.selector.is_some();
     for pod in pods.iter().filter(|_| is_narrowed) {
         let found = live.admitter.inventory.context(pod, None, Search::patient(&pod.metadata.namespace)).await;
         uids.extend(found.into_iter().flat_map(|(context, _)| context.chain).map(|parent| parent.uid.clone()));
@@ -112,7 +103,7 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     };
     args.output.print(&audit, |page| output::audit::audit(page, &audit, &closing))?;
     ensure!(audit.unchecked == 0, "{} pods could not be checked; see the warnings", audit.unchecked);
-    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.cannot_fix.is_empty())
+    let settled = audit.pods().all(|pod| pod.fixed && pod.drift.is_fixable())
         && audit.unrecorded.iter().all(|unrecorded| unrecorded.pod.error.is_none());
     Ok(if settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

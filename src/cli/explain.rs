@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::flags::{LiveFlags, target};
+use super::flags::{LiveFlags, TargetArg, target};
 use super::output::{OutputFlags, pods};
 use crate::commands::explain::{explain, saved};
-use crate::gather::Target;
+
 use crate::model::{PODS, syntax::object_name};
 use crate::sources::{Query, manifests};
 
@@ -15,9 +15,9 @@ use crate::sources::{Query, manifests};
   raystamp explain rayjob/train -n research -o json
   raystamp explain rayjob/train -f saved.yaml")]
 pub struct ExplainArgs {
-    /// POD, raycluster/NAME, rayjob/NAME, rayservice/NAME, raycronjob/NAME or appwrapper/NAME
+    /// POD, raycluster/NAME, rayjob/NAME, rayservice/NAME, raycronjob/NAME, appwrapper/NAME, or KIND/NAME of a parent kind
     #[arg(value_parser = target)]
-    target: Target,
+    target: TargetArg,
     /// Its namespace [default: the context's]
     #[arg(short, long, value_parser = object_name)]
     namespace: Option<String>,
@@ -35,11 +35,12 @@ pub async fn run(args: ExplainArgs, matches: &clap::ArgMatches) -> anyhow::Resul
         let api = args.live.cluster.connect().await?;
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
         let live = args.live.load(api, matches, Query::whole(&PODS).within(&namespace)).await?;
-        explain(&live, &namespace, &args.target).await?
+        explain(&live, &namespace, &args.target.resolve(&live.admitter.inventory.settings)?).await?
     } else {
         let namespace = args.namespace.as_deref();
         let manifests = manifests::load(&args.filename, namespace.unwrap_or("default"))?;
-        saved::explain(&manifests, args.live.settings, namespace, &args.target).await?
+        let target = args.target.resolve(&args.live.settings)?;
+        saved::explain(&manifests, args.live.settings, namespace, &target).await?
     };
     args.output.print(&explained, |page| pods::explanations(page, &explained))?;
     Ok(ExitCode::SUCCESS)

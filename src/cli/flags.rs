@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
+use anyhow::bail;
 use k8s_openapi::jiff::SignedDuration;
 
 use crate::commands::installation::Installation;
 use crate::commands::live::Live;
 use crate::gather::Target;
-use crate::model::{Mode, ParentKind, Settings, syntax::object_name};
+use crate::model::{Mode, PODS, ParentKind, Settings, declaration::presets, syntax::object_name};
 use crate::sources::{ApiServer, Query, kube::connect::connect};
 
 #[derive(clap::Args)]
@@ -50,37 +51,85 @@ pub struct LiveFlags {
 }
 
 impl LiveFlags {
-    /// `matches` tells a flag that was given from its default.
-    pub async fn load(mut self, api: ApiServer, matches: &clap::ArgMatches, pods: Query) -> anyhow::Result<Live> {
-        let installation = Installation::read(&api, self.webhook_configuration.as_deref()).await;
+    /// Takes the installed server's settings where no flag was given, which `matches` tells.
+    pub async fn follow_server(&mut self, api: &ApiServer, matches: &clap::ArgMatches) -> anyhow::Result<Installation> {
+        let installation = Installation::read(api, self.webhook_configuration.as_deref()).await;
         if let Ok(installed) = &installation.settings {
             self.settings = self.settings.or_installed(&installed.settings, matches)?;
             self.mode.get_or_insert(installed.mode);
         }
+        Ok(installation)
+    }
+
+    pub async fn load(mut self, api: ApiServer, matches: &clap::ArgMatches, pods: Query) -> anyhow::Result<Live> {
+        let installation = self.follow_server(&api, matches).await?;
         Ok(Live::load(api, installation, self.mode.unwrap_or_default(), self.settings, pods).await?)
     }
 }
 
-/// Takes a kind as kubectl does: `rayjob`, `RayJobs` or `rayjobs.ray.io`.
-pub fn target(text: &str) -> Result<Target, String> {
-    let (given, name) = text.split_once('/').unwrap_or(("pod", text));
-    let given = given.to_lowercase();
-    if matches!(&*given, "po" | "pod" | "pods") {
-        return Ok(Target::Pod(object_name(name)?));
+/// Which pods a command looks at.
+#[derive(clap::Args)]
+pub struct PodFlags {
+    /// Only the pods that have these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    pub selector: Option<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_parser = object_name)]
+    namespace: Option<String>,
+    /// Every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+}
+
+impl PodFlags {
+    pub fn query(&self, api: &ApiServer) -> Query {
+        let namespace =
+            if self.all_namespaces { "" } else { self.namespace.as_deref().unwrap_or(api.default_namespace()) };
+        Query { labels: self.selector.clone(), ..Query::whole(&PODS).within(namespace) }
     }
-    if matches!(given.split('.').next(), Some("aw" | "appwrapper" | "appwrappers")) {
-        return Ok(Target::AppWrapper(object_name(name)?));
+}
+
+/// A target as it was typed. Which kinds there are is known only once the server's settings are.
+#[derive(Clone)]
+pub struct TargetArg {
+    kind: String,
+    name: String,
+}
+
+pub fn target(text: &str) -> Result<TargetArg, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
+    Ok(TargetArg { kind: kind.to_lowercase(), name: object_name(name)? })
+}
+
+impl TargetArg {
+    /// Takes a kind as kubectl does: `rayjob`, `RayJobs` or `rayjobs.ray.io`. A declared one also goes by its name.
+    pub fn resolve(self, settings: &Settings) -> anyhow::Result<Target> {
+        let Self { kind: given, name } = self;
+        if matches!(&*given, "po" | "pod" | "pods") {
+            return Ok(Target::Pod(name));
+        }
+        if matches!(given.split('.').next(), Some("aw" | "appwrapper" | "appwrappers")) {
+            return Ok(Target::AppWrapper(name));
+        }
+        let is_meant = |kind: &ParentKind| {
+            let (plural, group) = kind.resource.plural_and_group();
+            let word = given.strip_suffix(&format!(".{group}")).unwrap_or(&given);
+            word == plural || word.eq_ignore_ascii_case(kind.as_str()) || kind.declared_name() == Some(word)
+        };
+        if let Some(kind) = settings.kinds().find(is_meant) {
+            return Ok(Target::Object(kind, name));
+        }
+        if let Some(preset) = presets().find(is_meant).and_then(ParentKind::declared_name) {
+            bail!(
+                "the kind {given} is turned off; see the chart's parentKinds.{preset}, or add --parent-kind={preset}"
+            );
+        }
+        let forms: BTreeSet<String> = settings.kinds().map(|kind| kind.as_str().to_lowercase() + "/NAME").collect();
+        bail!(
+            "there is no kind {given}; give one of POD, pod/POD, appwrapper/NAME, {}",
+            Vec::from_iter(forms).join(", ")
+        )
     }
-    let is_meant = |kind: &ParentKind| {
-        let (plural, group) = kind.resource.plural_and_group();
-        let word = given.strip_suffix(&format!(".{group}")).unwrap_or(&given);
-        word == plural || word.eq_ignore_ascii_case(kind.as_str())
-    };
-    let Some(kind) = ParentKind::all().find(is_meant) else {
-        let forms: BTreeSet<String> = ParentKind::all().map(|kind| kind.as_str().to_lowercase() + "/NAME").collect();
-        return Err(format!("give one of POD, pod/POD, appwrapper/NAME, {}", Vec::from_iter(forms).join(", ")));
-    };
-    Ok(Target::Object(kind, object_name(name)?))
 }
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -13,6 +13,7 @@ mod preview;
 mod rights;
 mod serve;
 mod trial;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -48,6 +49,8 @@ enum Command {
     Explain(explain::ExplainArgs),
     /// Find running Ray pods that differ from what they would get now, and fix them
     Audit(audit::AuditArgs),
+    /// Add up the GPUs, CPUs and memory that Ray pods hold now, by their labels
+    Usage(usage::UsageArgs),
     /// Check that the API server reaches the webhook
     Doctor(doctor::DoctorArgs),
     /// Write a CA and a serving certificate
@@ -105,6 +108,7 @@ fn dispatch(command: Command, matches: &clap::ArgMatches) -> anyhow::Result<Exit
             Command::Preview(args) => preview::run(args).await,
             Command::Explain(args) => explain::run(args, matches).await,
             Command::Audit(args) => audit::run(args, matches).await,
+            Command::Usage(args) => usage::run(args, matches).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "raystamp", &mut script);

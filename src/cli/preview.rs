@@ -38,7 +38,9 @@ pub async fn run(args: PreviewArgs) -> anyhow::Result<ExitCode> {
     let inventory = Inventory::load(ObjectSource::Files(&manifests), args.settings).await?;
     let admitter = Admitter::new(None, inventory, args.on_error == OnError::Deny);
     let objects = Previewer { admitter: &admitter, manifests: &manifests }.run().await?;
-    checks::doubts(&manifests).iter().for_each(|doubt| output::complain(format_args!("warning: {doubt}")));
+    checks::doubts(&manifests, &admitter.inventory.settings)
+        .iter()
+        .for_each(|doubt| output::complain(format_args!("warning: {doubt}")));
     args.output.print(&json!({"objects": objects}), |page| pods::previews(page, &objects))?;
     Ok(if objects.iter().all(|object| object.refusals.is_empty()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

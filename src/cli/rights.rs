@@ -15,6 +15,9 @@ pub fn needed(
 ) -> Vec<Right> {
     let lease = [namespace, &controllers.lease];
     let mut rights = Vec::new();
+    for kind in &settings.parent_kinds {
+        rights.push(Right::to("watch", kind.resource, "stamp the pods of that kind"));
+    }
     if checks_callers {
         rights.push(Right::to("list", &PODS, "tell tenants' pods from the API server"));
         let [namespace, _] = lease.map(str::to_owned);

@@ -126,7 +126,9 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     if throwaway {
         output::print(&trial::introduction(&admitter, address, &manifests).await?)?;
     }
-    checks::doubts(&manifests).iter().for_each(|doubt| warn!(cause = doubt.to_string(), "doubtful object"));
+    checks::doubts(&manifests, &admitter.inventory.settings)
+        .iter()
+        .for_each(|doubt| warn!(cause = doubt.to_string(), "doubtful object"));
     drop(manifests);
 
     admitter.inventory.follow(&readiness, &mut tasks);

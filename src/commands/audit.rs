@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::live::{InspectError, Live, pod_of};
 use crate::admit::{Comparison, Purpose};
 use crate::decide::{Consequence, Drift, Obstacle, keys::creator};
-use crate::model::{Metadata, Mode, Object, PODS, Parent, ParentKind, Pod, RayObject, names};
+use crate::model::{Metadata, Mode, Object, PODS, Parent, Pod, RayObject, names};
 use crate::sources::{Query, Search};
 
 /// A kubelet's status update between our read and our write is a conflict.
@@ -19,22 +19,32 @@ const ATTEMPTS: usize = 4;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Audit {
+    /// Pods that were checked in full.
     pub checked: usize,
     pub clusters: Vec<ClusterDrift>,
     /// Pods that have the right keys, and no current record to protect them.
     pub unrecorded: Vec<Unrecorded>,
-    /// Pods whose parent was not found, as namespace/name.
+    /// Pods whose parent was not found, as namespace/name. They are checked for what doesn't come from a parent.
     pub orphans: Vec<String>,
     /// Namespaces that were skipped, since the webhook doesn't select them.
     pub unselected: BTreeSet<String>,
     /// Ray objects that break a `require` or an `allow`, and so would be refused if they were new.
     pub refusals: Vec<Refusal>,
+    /// What the stored policies in Audit mode would do.
+    pub trials: Vec<Trial>,
     /// Pods that could not be checked, since a look-up failed.
     pub unchecked: usize,
     pub warnings: Vec<String>,
     /// By uid, the Ray objects that lack a correction of their workload's creator, with the record that has it.
     #[serde(skip)]
     uncorrected: BTreeMap<String, (Arc<Parent>, String)>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Trial {
+    pub finding: String,
+    /// As namespace/name.
+    pub pods: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -74,6 +84,7 @@ impl Audit {
     pub async fn run(live: &Live, pods: &[&Pod]) -> Result<Self, InspectError> {
         let mut audit = Self::default();
         let mut clusters = BTreeMap::<(String, String), Vec<PodDrift>>::new();
+        let mut trials = BTreeMap::<String, Vec<String>>::new();
         for pod in pods {
             let namespace = &*pod.metadata.namespace;
             let name = pod.metadata.name.clone();
@@ -83,14 +94,17 @@ impl Audit {
             }
             match compare(live, pod).await {
                 None => live.confirm_not_ray(pod).await?,
-                Some(Err(obstacle)) if obstacle.is_error() => {
+                Some(Err(obstacle)) => {
                     audit.unchecked += 1;
                     live.note_unread(obstacle.to_string());
                 }
-                Some(Err(_)) => audit.orphans.push(format!("{namespace}/{name}")),
+
                 Some(Ok(comparison)) => {
-                    audit.checked += 1;
-                    let Comparison { chain, drift, .. } = comparison;
+                    audit.checked += usize::from(!comparison.chain.is_empty());
+                    let Comparison { chain, drift, trials: findings, .. } = comparison;
+                    let title = format!("{namespace}/{name}");
+                    findings.into_iter().for_each(|finding| trials.entry(finding).or_default().push(title.clone()));
+                    audit.orphans.extend(chain.is_empty().then_some(title));
                     if live.admitter.inventory.settings.record_creator {
                         let outdated = creator::outdated_records(&chain).into_iter();
                         audit.uncorrected.extend(
@@ -99,7 +113,8 @@ impl Audit {
                     }
                     let pod = PodDrift { name, patch: drift.patch(&pod.metadata), drift, fixed: false, error: None };
                     if !pod.drift.is_empty() {
-                        let parent = chain.first().map(ToString::to_string).unwrap_or_default();
+                        let parent =
+                            chain.first().map_or_else(|| "Pods with no parent".to_owned(), ToString::to_string);
                         clusters.entry((namespace.to_owned(), parent)).or_default().push(pod);
                     } else if pod.drift.needs_patch() {
                         audit.unrecorded.push(Unrecorded { namespace: namespace.to_owned(), pod });
@@ -115,6 +130,7 @@ impl Audit {
         });
         let in_audit =
             (live.mode == Mode::Audit).then(|| "the server is in Audit mode, so new pods will differ too".to_owned());
+        audit.trials = trials.into_iter().map(|(finding, pods)| Trial { finding, pods }).collect();
         audit.warnings.extend(unknown_scope.into_iter().chain(in_audit));
         audit.clusters =
             clusters.into_iter().map(|((namespace, parent), pods)| ClusterDrift { namespace, parent, pods }).collect();
@@ -124,7 +140,13 @@ impl Audit {
     /// Judges the stored Ray objects of `namespace`, or of all if that is empty, that `is_wanted` picks.
     pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata) -> bool) {
         let stored = live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
-        for kind in ParentKind::all().filter(|_| stored.iter().any(|policy| policy.compiled.checks_objects())) {
+        for kind in live
+            .admitter
+            .inventory
+            .settings
+            .kinds()
+            .filter(|_| stored.iter().any(|policy| policy.compiled.checks_objects()))
+        {
             let resource = kind.resource;
             let objects: Vec<Object> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
                 Err(error) if !error.is_not_served() => {

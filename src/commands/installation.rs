@@ -37,6 +37,11 @@ pub struct Installation {
 }
 
 impl Installation {
+    pub fn warning(&self) -> Option<String> {
+        let cause = self.settings.as_ref().err()?;
+        Some(format!("could not read the server's settings, so flags and defaults are used: {cause}"))
+    }
+
     pub async fn read(api: &ApiServer, name: Option<&str>) -> Self {
         let found = match registration::find(api, name).await {
             Err(error) if error.has_code(403) && name.is_none() => {

@@ -21,7 +21,9 @@ pub enum InspectError {
     Read(String, #[source] ApiError),
     #[error("there is no {0} in the namespace {1}; check the name, -n and --context")]
     NotFound(String, String),
-    #[error("{0} is not a Ray pod: it has no RayCluster owner, no parent label, and no Job of a RayJob")]
+    #[error(
+        "{0} is not a Ray pod: it has no RayCluster owner, no parent label, no label of a parent kind, and no Job of a RayJob"
+    )]
     NotRay(String),
     #[error("the files have no {0}; they hold {1}")]
     NotSaved(String, String),
@@ -83,10 +85,7 @@ impl Live {
 
     /// On what could not be read, so far.
     pub fn warnings(&self) -> Vec<String> {
-        let unknown = self.installation.settings.as_ref().err();
-        let settings = unknown
-            .map(|cause| format!("could not read the server's settings, so flags and defaults are used: {cause}"));
-        settings.into_iter().chain(self.unread.lock().iter().cloned()).collect()
+        self.installation.warning().into_iter().chain(self.unread.lock().iter().cloned()).collect()
     }
 
     pub fn note_unread(&self, warning: String) {

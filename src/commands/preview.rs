@@ -9,7 +9,7 @@ use crate::admit::{Admitter, ExpectedChain, ray_object::REPORT_LIMIT_MIB};
 use crate::decide::keys::{creator::assume_creator, owner_labels};
 use crate::decide::{Consequence, Context, PodReport};
 use crate::model::{
-    APPWRAPPERS, Incoming, Link, Metadata, OwnerReference, PODS, Parent, ParentKind, Pod, RayObject, RaySpec,
+    APPWRAPPERS, Incoming, Link, Metadata, OwnerReference, PODS, ParentKind, Pod, RayObject, RaySpec, Settings,
     UNKNOWN_UID, parent::is_appwrapper_kind,
 };
 use crate::sources::{FLEET_KINDS, Manifest, ManifestError, ObjectRef, REVIEW_KIND, Search};
@@ -47,7 +47,7 @@ impl Previewer<'_> {
         let mut previews = Vec::new();
         let mut room = REPORT_LIMIT_MIB << 20;
         for manifest in self.manifests {
-            for target in targets(manifest)? {
+            for target in targets(manifest, &self.admitter.inventory.settings)? {
                 let mut preview = match target.kind {
                     Some(kind) => self.ray_object(kind, &target, &mut room).await?,
                     None => self.pod(&target.manifest).await?,
@@ -100,7 +100,7 @@ impl Previewer<'_> {
         target: &Previewed,
         room: &mut usize,
     ) -> Result<ObjectPreview, ManifestError> {
-        let no_cluster = check_spec(kind, &target.manifest.child("spec"))?;
+        let no_cluster = if kind.is_rays() { check_spec(kind, &target.manifest.child("spec"))? } else { None };
         let mut object = read_ray_object(kind, &target.manifest)?;
         if self.admitter.inventory.settings.record_creator && object.metadata.uid.is_empty() {
             assume_creator(&mut object.metadata, UNKNOWN_CREATOR);
@@ -114,7 +114,7 @@ impl Previewer<'_> {
         let metadata = &object.metadata;
         let mut preview = ObjectPreview::of(kind.as_str(), metadata);
         preview.warnings.extend(no_cluster.map(|warning| warning.to_string()));
-        let parent = Parent::new(kind, metadata.clone());
+        let parent = self.admitter.inventory.new_parent(kind, metadata.clone());
         let search = Search::patient(&metadata.namespace);
 
         if kind.is_cluster() {
@@ -126,6 +126,16 @@ impl Previewer<'_> {
         preview.pods = self.admitter.report_expected(parent, &object.spec, room, search).await.ok_or_else(|| {
 target.manifest.error(format!("the pods' keys and values pass the limit of {REPORT_LIMIT_MIB} MiB; preview fewer objects or worker groups at a time"))
 })?;
+        if let Some(declaration) = kind.declaration.filter(|_| preview.pods.is_empty()) {
+            let cause = if declaration.pod_label.is_none() {
+                "its kind has no podLabel, so only the RayClusters that it owns have Ray pods"
+            } else if object.spec.templates.iter().next().is_some() {
+                "none of its pod templates has the labels of its kind's podSelector"
+            } else {
+                "its spec has no pod template, so only its operator knows its pods. Add one of its pods with -f"
+            };
+            preview.warnings.push(format!("no pod can be shown: {cause}"));
+        }
         let old = target.before.as_ref().map(|before| read_ray_object(kind, before)).transpose()?;
         let review = self.admitter.review(kind, &object, old.as_ref(), usize::MAX, search).await;
         for (consequence, shortfall) in review.findings() {
@@ -174,9 +184,9 @@ fn read_ray_object(kind: ParentKind, manifest: &Manifest) -> Result<RayObject, M
     RayObject::new(kind, manifest.object()?).map_err(|error| manifest.error(error))
 }
 
-fn targets(manifest: &Manifest) -> Result<Vec<Previewed>, ManifestError> {
+fn targets(manifest: &Manifest, settings: &Settings) -> Result<Vec<Previewed>, ManifestError> {
     let target = |manifest: Manifest, (group, kind): (&str, &str), wrapper: Option<&str>, before: Option<Manifest>| {
-        let ray_kind = ParentKind::of(group, kind);
+        let ray_kind = settings.kind_of(group, kind);
         (ray_kind.is_some() || (group, kind) == ("", "Pod")).then(|| Previewed {
             manifest,
             kind: ray_kind,

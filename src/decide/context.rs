@@ -2,7 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::model::{Field, KeySource, Link, Parent, Pod, PodGroup, Role, Settings, Switches, fingerprint};
+use crate::model::{
+    Field, KeySource, Link, Parent, Pod, PodGroup, Role, Settings, StringMapExt, Switches, fingerprint,
+};
 
 #[derive(Clone, Debug)]
 pub struct Context<'a> {
@@ -63,6 +65,20 @@ impl<'a> Context<'a> {
         let others = [&self.namespace, &self.appwrapper]
             .map(|found| found.as_ref().map(|source| Field::BOTH.map(|field| source.field(field))));
         fingerprint((chain.collect::<Vec<_>>(), others))
+    }
+
+    /// The pod's worker group, or the head's.
+    pub fn worker_group<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
+        let declared = self.link.declaration().and_then(|kind| pod.metadata.labels.filled(kind.group_label.as_ref()?));
+        declared.or_else(|| pod.group(self.role))
+    }
+
+    /// Such as `head`, or `worker gpu`.
+    pub fn place(&self, pod: &Pod) -> String {
+        match self.worker_group(pod) {
+            Some(group) if self.role == Role::Worker => format!("worker {group}"),
+            _ => self.role.name().to_owned(),
+        }
     }
 
     pub fn cluster(&self) -> Option<&Parent> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Gatherer;
-use crate::decide::diagnose::{Event, Snapshot, containers::eviction_in};
+use crate::decide::diagnose::{Event, Snapshot, containers::eviction_in, snapshot::ObjectState};
 use crate::model::{EVENTS, ParentKind, fingerprint};
 use crate::sources::Query;
 
@@ -39,6 +39,15 @@ impl Gatherer<'_> {
 
 /// The uid of the Ray object that has the events of a Job, or of a pod that is gone. KubeRay's names tell which.
 fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
+    // A LeaderWorkerSet's StatefulSets are called NAME, and NAME with a number.
+    if event.kind == "StatefulSet" {
+        let stem =
+            event.name.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok()).map(|(stem, _)| stem);
+        let is_its =
+            |object: &&ObjectState| object.is_declared() && (object.name == event.name || Some(&*object.name) == stem);
+        let holder = snapshot.objects().find(is_its)?;
+        return event.last_seen.is_none_or(|time| Some(time) >= holder.created).then(|| holder.uid.clone());
+    }
     let is_of_job = event.kind == "Job" && event.is_warning;
     if !is_of_job && (event.kind != "Pod" || eviction_in(event).is_none()) {
         return None;

@@ -18,6 +18,7 @@ impl Gatherer<'_> {
         match target {
             Target::Pod(name) => self.add_around_pod(name, &mut snapshot).await?,
             Target::AppWrapper(name) => self.add_wrapped(self.appwrapper(name).await?, &mut snapshot).await,
+            Target::Object(kind, name) if !kind.is_rays() => self.add_declared(*kind, name, &mut snapshot).await?,
             Target::Object(kind, name) => match self.first_called(*kind, name).await {
                 Some(object) => {
                     snapshot.focus = if kind.is_cluster() { Focus::Cluster } else { Focus::Workload };
@@ -86,6 +87,26 @@ impl Gatherer<'_> {
         found
     }
 
+    /// It stands for the RayClusters below it, as a fleet does, or else for its own pods.
+    async fn add_declared(&self, kind: ParentKind, name: &str, snapshot: &mut Snapshot) -> Option<()> {
+        let object = self.read(kind, name).await??;
+        let inventory = &self.admitter.inventory;
+        let mut below = inventory.clusters().snapshot().unwrap_or_default();
+        below.retain(|cluster| {
+            let is_target = |parent: &Arc<Parent>| parent.kind == kind && parent.name == name;
+            cluster.namespace == self.source.namespace
+                && inventory.cached_chain(Arc::clone(cluster)).iter().any(is_target)
+        });
+        below.sort_by(|a, b| a.name.cmp(&b.name));
+        for own in below {
+            snapshot.clusters.push(cluster(&own.name, self.read(own.kind, &own.name).await));
+        }
+        if snapshot.clusters.is_empty() {
+            snapshot.clusters.push(cluster(name, Some(Some(object))));
+        }
+        Some(())
+    }
+
     async fn add_wrapped(&self, wrapper: ObjectState, snapshot: &mut Snapshot) {
         let is_its = |parent: &Parent| parent.appwrapper.as_ref() == Some(&wrapper.name);
         let top = ParentKind::all().filter_map(|kind| self.newest(kind, is_its)).last();
@@ -109,7 +130,9 @@ impl Gatherer<'_> {
         };
         match (parent, pod.link(&inventory.settings)?) {
             (Some(parent), _) => self.add_around(parent, snapshot).await,
-            (None, Link::Owner { name, .. } | Link::Label { name, .. }) => snapshot.clusters.push(cluster(name, None)),
+            (None, Link::Owner { name, .. } | Link::Label { name, .. } | Link::Declared { name, .. }) => {
+                snapshot.clusters.push(cluster(name, None))
+            }
             (None, Link::Job { .. }) => {}
         }
         Some(())

@@ -2,7 +2,10 @@
 
 use super::Gatherer;
 use crate::decide::Snapshot;
-use crate::decide::diagnose::{PodState, snapshot::Focus};
+use crate::decide::diagnose::{
+    PodState,
+    snapshot::{Cluster, Focus, ObjectState},
+};
 use crate::model::{Incoming, Link, Object, PODS, ParentKind, Role, metadata::part, names, syntax};
 use crate::sources::{Query, inventory::pod_traits::PodTraits};
 
@@ -48,7 +51,7 @@ impl Gatherer<'_> {
                     self.keep(state(), &mut snapshot.submitters);
                 }
             }
-            for cluster in snapshot.clusters.iter_mut().filter(|cluster| link.cluster_name() == Some(&cluster.name)) {
+            for cluster in snapshot.clusters.iter_mut().filter(|cluster| is_home(cluster, link)) {
                 let is_of_namesake = matches!((link, cluster.stored()), (Link::Owner { uid, .. }, Some(stored)) if stored.uid != uid && !stored.uid.is_empty());
                 if !is_of_namesake {
                     cluster.has_more_pods |= !self.keep(state(), &mut cluster.pods);
@@ -74,6 +77,13 @@ impl Gatherer<'_> {
         }
         kept.push(pod);
         true
+    }
+}
+
+fn is_home(cluster: &Cluster, link: Link<'_>) -> bool {
+    match link {
+        Link::Declared { kind, name } => cluster.name == name && cluster.stored().is_none_or(|object| object.is(kind)),
+        _ => link.cluster_name() == Some(&cluster.name) && !cluster.stored().is_some_and(ObjectState::is_declared),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Field, Parent, StringMapExt};
+use super::{Field, Parent, RayOwner, StringMapExt};
 
 /// Every entry, nearest object first. A key that KubeRay copied down is left to the object above, while that exists.
 pub fn entries(chain: &[Arc<Parent>], field: Field) -> impl Iterator<Item = (&Parent, &str, &str)> {
@@ -25,4 +25,9 @@ pub fn find<'a>(chain: &'a [Arc<Parent>], field: Field, key: &str) -> Option<(&'
 /// The name of the AppWrapper that owns the chain.
 pub fn appwrapper(chain: &[Arc<Parent>]) -> Option<&str> {
     chain.iter().find_map(|parent| parent.appwrapper.as_deref())
+}
+
+/// The owner that would come next. Owner references can form a circle, so no kind comes twice.
+pub fn next_owner(chain: &[Arc<Parent>]) -> Option<&RayOwner> {
+    chain.last()?.owner.as_ref().filter(|owner| chain.iter().all(|parent| parent.kind != owner.kind))
 }

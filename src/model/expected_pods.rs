@@ -22,7 +22,9 @@ pub struct ExpectedPod {
 pub fn expected_pods(spec: &RaySpec, chain: &[Arc<Parent>]) -> Vec<ExpectedPod> {
     let Some(object) = chain.first() else { return Vec::new() };
     let mut own = Vec::new();
-    if object.kind == ParentKind::CLUSTER {
+    if let Some(declaration) = object.kind.declaration {
+        own = super::declared_pods::of(declaration, object, spec);
+    } else if object.kind == ParentKind::CLUSTER {
         own = cluster_pods(object, spec);
     } else if object.kind == ParentKind::LEGACY_CLUSTER {
         own = spec.pod_types.iter().map(|group| legacy_pod(object, spec, group)).collect();
@@ -94,7 +96,7 @@ fn legacy_pod(cluster: &Parent, spec: &RaySpec, group: &Group) -> Pod {
 }
 
 /// The template's labels win over `defaults`, and lose to `forced`.
-fn pod(
+pub(super) fn pod(
     template: Option<&PodTemplate>,
     defaults: &[(&str, &str)],
     forced: &[(&str, &str)],

@@ -3,6 +3,8 @@
 
 pub mod chain;
 pub mod cluster_spec;
+pub mod declaration;
+mod declared_pods;
 pub mod expected_pods;
 pub mod footprint;
 pub mod glob;
@@ -33,6 +35,7 @@ pub mod workload;
 
 pub use self::{
     cluster_spec::{ClusterSpec, SizeError, Template},
+    declaration::Declaration,
     expected_pods::{ExpectedPod, UNKNOWN_UID},
     footprint::Footprint,
     glob::Globs,

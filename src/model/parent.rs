@@ -9,7 +9,7 @@ use super::{
     managed_fields::written_by_operator, resources::APPWRAPPERS, text::as_name,
 };
 
-/// An owner reference to a Ray object.
+/// An owner reference to an object of a parent kind.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RayOwner {
     pub kind: ParentKind,
@@ -19,7 +19,14 @@ pub struct RayOwner {
 
 impl RayOwner {
     pub fn of(owner: &OwnerReference) -> Option<Self> {
-        let kind = ParentKind::of(owner.group(), &owner.kind)?;
+        Self::among(owner, &[])
+    }
+
+    /// To one of Ray's kinds, or to one that is `declared`.
+    pub fn among(owner: &OwnerReference, declared: &[ParentKind]) -> Option<Self> {
+        let mut kinds = ParentKind::all().chain(declared.iter().copied());
+        let kind =
+            kinds.find(|kind| kind.as_str() == owner.kind && kind.resource.group_and_kind().0 == owner.group())?;
         Some(Self { kind, name: as_name(&owner.name), uid: as_name(&owner.uid) })
     }
 
@@ -73,9 +80,11 @@ impl CopiedKeys {
 }
 
 impl Parent {
-    pub fn new(kind: ParentKind, metadata: Metadata) -> Self {
+    /// `declared` are the kinds of other operators that count as its owner.
+    pub fn new(kind: ParentKind, metadata: Metadata, declared: &[ParentKind]) -> Self {
         let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper_kind(owner.group(), &owner.kind));
-        let owner = RayOwner::find(&metadata, |owner| kind.may_be_owned_by(owner));
+        let owners = metadata.owner_references.iter().filter_map(|owner| RayOwner::among(owner, declared));
+        let owner = owners.filter(|owner| kind.may_be_owned_by(owner.kind)).min_by_key(|owner| !owner.kind.is_rays());
         let is_copied_to = owner.as_ref().and_then(|owner| owner.kind.child).is_some_and(|child| child.gets_keys);
         Self {
             kind,

@@ -1,7 +1,7 @@
-//! The one table of the kinds that can be above a Ray pod. The chain, the watches, the file loader and the commands all
-//! read it, so a new kind is one row of `ParentKind::ALL`.
+//! The one table of Ray's kinds that can be above a pod. The chain, the watches, the file loader and the commands all
+//! read it, so a new kind is one row of `ParentKind::ALL`. `Settings::kinds` adds those that are declared.
 
-use super::{Resource, resources::V1};
+use super::{Declaration, Resource, resources::V1};
 
 /// KubeRay serves only v1alpha1 before 1.0.
 const KUBERAY: &[&str] = &["v1", "v1alpha1"];
@@ -13,6 +13,8 @@ pub struct ParentKind {
     pub has_records: bool,
     /// What its operator makes for it. A cluster has only pods.
     pub child: Option<&'static Child>,
+    /// For a kind of another operator.
+    pub declaration: Option<&'static Declaration>,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -30,17 +32,20 @@ impl ParentKind {
     pub const CLUSTER: Self = Self {
         resource: &Resource::namespaced("RayCluster", "rayclusters.ray.io", KUBERAY),
         has_records: true,
+        declaration: None,
         child: None,
     };
     /// The RayCluster of Ray 1.x.
     pub const LEGACY_CLUSTER: Self = Self {
         resource: &Resource::namespaced("RayCluster", "rayclusters.cluster.ray.io", V1),
         has_records: false,
+        declaration: None,
         child: None,
     };
     pub const JOB: Self = Self {
         resource: &Resource::namespaced("RayJob", "rayjobs.ray.io", KUBERAY),
         has_records: true,
+        declaration: None,
         child: Some(&Child {
             kind: Self::CLUSTER,
             spec_path: &["rayClusterSpec"],
@@ -52,6 +57,7 @@ impl ParentKind {
     pub const SERVICE: Self = Self {
         resource: &Resource::namespaced("RayService", "rayservices.ray.io", KUBERAY),
         has_records: true,
+        declaration: None,
         child: Some(&Child {
             kind: Self::CLUSTER,
             spec_path: &["rayClusterConfig"],
@@ -68,6 +74,7 @@ impl ParentKind {
         Self {
             resource: &Resource::namespaced("RayCronJob", "raycronjobs.ray.io", V1),
             has_records: true,
+            declaration: None,
             child: Some(&Child { kind: Self::JOB, spec_path: &["jobTemplate"], gets_keys: false, is_periodic: true }),
         },
     ];
@@ -85,20 +92,23 @@ impl ParentKind {
     }
 
     pub fn is_cluster(self) -> bool {
-        self.child.is_none()
+        self.child.is_none() && self.is_rays()
     }
 
-    /// Whether its spec is one of Ray's, which has a head.
-    pub fn has_ray_spec(self) -> bool {
-        self.resource.name.ends_with("ray.io")
+    pub fn is_rays(self) -> bool {
+        self.declaration.is_none()
+    }
+
+    pub fn declared_name(self) -> Option<&'static str> {
+        Some(&self.declaration?.name)
     }
 
     pub fn is_periodic(self) -> bool {
         self.child.is_some_and(|child| child.is_periodic)
     }
 
-    /// Constants can't refer to each other in a circle, so no set of owner references can make a chain loop.
+    /// Any kind may be owned by a declared one, so whoever follows owners must stop at a kind that comes again.
     pub fn may_be_owned_by(self, owner: Self) -> bool {
-        owner.child.is_some_and(|child| child.kind == self)
+        owner.child.is_some_and(|child| child.kind == self) || (!owner.is_rays() && owner != self)
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::names::{self, DEFAULT_SCHEDULER};
-use super::{Metadata, ParentKind, Role, Settings, StringMapExt, role::HEAD_GROUP};
+use super::{Declaration, Metadata, ParentKind, Role, Settings, StringMapExt, role::HEAD_GROUP};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -60,6 +60,11 @@ pub enum Link<'a> {
         key: &'a str,
         name: &'a str,
     },
+    /// By the `podLabel` of another operator's kind.
+    Declared {
+        kind: ParentKind,
+        name: &'a str,
+    },
     /// A Kubernetes Job, which may or may not belong to a RayJob.
     Job {
         name: &'a str,
@@ -71,8 +76,12 @@ impl<'a> Link<'a> {
     pub fn cluster_name(self) -> Option<&'a str> {
         match self {
             Self::Owner { name, .. } | Self::Label { name, .. } => Some(name),
-            Self::Job { .. } => None,
+            Self::Declared { .. } | Self::Job { .. } => None,
         }
+    }
+
+    pub fn declaration(self) -> Option<&'static Declaration> {
+        if let Self::Declared { kind, .. } = self { kind.declaration } else { None }
     }
 }
 
@@ -89,9 +98,12 @@ impl Pod {
             .find_map(|key| self.metadata.labels.filled(key).map(|name| Link::Label { key, name }));
         let job = owners().find(|owner| owner.group() == "batch" && owner.kind == "Job");
         let by_job = job.map(|job| Link::Job { name: &job.name, uid: &job.uid });
-        let links =
-            if self.claims_to_be_submitter() { [by_owner, by_job, by_label] } else { [by_owner, by_label, by_job] };
-        links.into_iter().flatten()
+        let by_kind = settings.parent_kinds.iter().filter_map(|&kind| {
+            Some(Link::Declared { kind, name: kind.declaration?.parent_of(&self.metadata.labels)? })
+        });
+        let (early_job, late_job) = if self.claims_to_be_submitter() { (by_job, None) } else { (None, by_job) };
+        // An operator forces its own label, while a template can name any cluster.
+        by_owner.into_iter().chain(early_job).chain(by_kind).chain(by_label).chain(late_job)
     }
 
     pub fn link<'a>(&'a self, settings: &'a Settings) -> Option<Link<'a>> {
@@ -101,6 +113,11 @@ impl Pod {
     pub fn role(&self, link: Link<'_>) -> Role {
         if matches!(link, Link::Job { .. }) {
             return Role::Submitter;
+        }
+        if let Some(kind) = link.declaration() {
+            let is_head =
+                kind.is_head(&self.metadata.labels) || self.metadata.labels.value(names::RAY_NODE_TYPE) == Some("head");
+            return if is_head { Role::Head } else { Role::Worker };
         }
         match self.either_label(names::RAY_NODE_TYPE, names::LEGACY_NODE_TYPE) {
             Some("head") => Role::Head,
@@ -114,14 +131,6 @@ impl Pod {
     pub fn group(&self, role: Role) -> Option<&str> {
         let named = self.either_label(names::RAY_GROUP, names::LEGACY_GROUP);
         named.or((role == Role::Head).then_some(HEAD_GROUP))
-    }
-
-    /// Such as `head`, or `worker gpu`.
-    pub fn place(&self, role: Role) -> String {
-        match self.group(role) {
-            Some(group) if role == Role::Worker => format!("worker {group}"),
-            _ => role.name().to_owned(),
-        }
     }
 
     /// Whether the pod says that it is a submitter, which its Job alone can confirm.

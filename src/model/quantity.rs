@@ -62,6 +62,11 @@ impl Quantity {
         format!("{}{suffix}", self.0 / unit)
     }
 
+    /// With no suffix, such as 1.5.
+    pub fn decimal(self) -> String {
+        format!("{}.{:09}", self.0 / NANO, self.0 % NANO).trim_end_matches('0').trim_end_matches('.').to_owned()
+    }
+
     fn within_limit(nanos: Option<u128>) -> Result<Self, QuantityError> {
         nanos.filter(|nanos| *nanos <= LIMIT).map(Self).ok_or(QuantityError::TooLarge)
     }

@@ -46,6 +46,10 @@ pub struct RaySpec {
     pub cluster_selector: StringMap,
     pub submission_mode: String,
     pub submitter_pod_template: Option<PodTemplate>,
+    // A declared kind
+    #[serde(skip)]
+    pub templates: Groups,
+
     /// The spec of the object that its operator makes for it.
     #[serde(skip)]
     pub child: Option<Box<Self>>,
@@ -53,6 +57,12 @@ pub struct RaySpec {
 
 impl RaySpec {
     fn read(kind: ParentKind, mut json: &RawValue) -> serde_json::Result<Self> {
+        if !kind.is_rays() {
+            let mut read = Vec::new();
+            super::declared_pods::find_templates(json, "", 0, &mut read);
+            let unread = read.len().saturating_sub(GROUP_LIMIT);
+            return Ok(Self { templates: Groups { read, unread }, ..Self::default() });
+        }
         let own: Self = Option::deserialize(json)?.unwrap_or_default();
         let Some(child) = kind.child else { return Ok(own) };
         for field in child.spec_path {
@@ -74,7 +84,10 @@ impl RaySpec {
 
     /// How many groups there are past the limit, at any depth.
     pub fn unread_groups(&self) -> usize {
-        self.worker_group_specs.unread + self.pod_types.unread + self.child.as_deref().map_or(0, Self::unread_groups)
+        self.worker_group_specs.unread
+            + self.pod_types.unread
+            + self.templates.unread
+            + self.child.as_deref().map_or(0, Self::unread_groups)
     }
 
     /// A name that two worker groups of one cluster share, at any depth.

@@ -21,7 +21,7 @@ pub fn legal_keys() -> Value {
 
 macro_rules! string {
     ($name:ident $(, $rule:meta)*) => {
-        #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
         #[serde(transparent)]
         #[schemars(inline $(, $rule)*)]
         pub struct $name(pub String);

@@ -10,7 +10,7 @@ use super::{Field, StringMap, StringMapExt};
 
 const VALUES_RULE: &str = "In and NotIn need values; Exists and DoesNotExist take none";
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a label selector")]
 pub struct Selector {
     /// Labels that must all have these values.
@@ -23,7 +23,7 @@ pub struct Selector {
     match_expressions: Vec<Expression>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a key, an operator and values")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
@@ -39,7 +39,7 @@ struct Expression {
     values: Vec<LabelValue>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 enum Operator {
     In,
     NotIn,
@@ -55,6 +55,28 @@ impl Selector {
     /// One label that everything which it matches has.
     pub fn required_label(&self) -> Option<(&str, &str)> {
         self.match_labels.first_key_value().map(|(key, value)| (key.as_str(), value.0.as_str()))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.match_labels
+            .keys()
+            .chain(self.match_expressions.iter().map(|expression| &expression.key.0))
+            .map(String::as_str)
+    }
+
+    /// As a query's label selector has it, with a comma in front of each term.
+    pub fn as_terms(&self) -> String {
+        let term = |Expression { key: Key(key), operator, values }: &Expression| {
+            let values = values.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(",");
+            match operator {
+                Operator::In => format!(",{key} in ({values})"),
+                Operator::NotIn => format!(",{key} notin ({values})"),
+                Operator::Exists => format!(",{key}"),
+                Operator::DoesNotExist => format!(",!{key}"),
+            }
+        };
+        let equal = self.match_labels.iter().map(|(key, LabelValue(value))| format!(",{key}={value}"));
+        equal.chain(self.match_expressions.iter().map(term)).collect()
     }
 
     pub fn matches(&self, labels: &StringMap) -> bool {

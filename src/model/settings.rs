@@ -4,8 +4,8 @@ use clap::{ArgAction, ArgMatches, parser::ValueSource};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::names;
-use super::syntax::{self, object_name};
+use super::syntax::{label_key, object_name};
+use super::{Declaration, ParentKind, declaration, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OnError {
@@ -36,6 +36,10 @@ pub struct Settings {
     /// Find the cluster of a pod that it doesn't own by the pod's labels
     #[arg(long, env = "RAYSTAMP_PARENT_BY_LABEL", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub parent_by_label: bool,
+    /// A kind of another operator that can be above a Ray pod: a preset's name, or a declaration in JSON (repeatable)
+    #[arg(long = "parent-kind", env = "RAYSTAMP_PARENT_KIND", value_name = "KIND", value_delimiter = ';', value_parser = declaration::parent_kind)]
+    #[serde(default, with = "declaration")]
+    pub parent_kinds: Vec<ParentKind>,
     /// A schedulerName that means Volcano (repeatable)
     #[arg(long = "volcano-scheduler", env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]
     pub volcano_schedulers: Vec<String>,
@@ -51,6 +55,19 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Ray's kinds, and then those that are declared.
+    pub fn kinds(&self) -> impl Iterator<Item = ParentKind> {
+        ParentKind::all().chain(self.parent_kinds.iter().copied())
+    }
+
+    pub fn kind_of(&self, group: &str, kind: &str) -> Option<ParentKind> {
+        self.kinds().find(|known| known.as_str() == kind && known.resource.group_and_kind() == (group, kind))
+    }
+
+    pub fn declarations(&self) -> impl Iterator<Item = &'static Declaration> {
+        self.parent_kinds.iter().filter_map(|kind| kind.declaration)
+    }
+
     /// The labels that name a pod's cluster, in the order in which they are tried.
     pub fn cluster_labels(&self) -> impl Iterator<Item = &str> {
         let built_in = [names::RAY_CLUSTER, names::LEGACY_CLUSTER].into_iter();
@@ -62,6 +79,22 @@ impl Settings {
     pub fn watched_labels(&self) -> impl Iterator<Item = &str> {
         let others = self.cluster_labels().filter(|label| *label != names::RAY_CLUSTER);
         std::iter::once(names::RAY_CLUSTER).chain(others).chain([names::GANG_MEMBER, names::SUBMITTER])
+    }
+
+    /// Label selectors that together find every Ray pod. A selector can't say "or", so each leaves out earlier ones' pods.
+    pub fn pod_selectors(&self) -> Vec<String> {
+        let built_in = self.watched_labels().map(|label| (label, String::new()));
+        let declared =
+            self.declarations().filter_map(|kind| Some((kind.pod_label.as_deref()?, kind.pod_selector.as_terms())));
+        let mut earlier = String::new();
+        let select = |(label, terms): (&str, String)| {
+            let selector = format!("{label}{terms}{earlier}");
+            if terms.is_empty() {
+                earlier += &format!(",!{label}");
+            }
+            selector
+        };
+        built_in.chain(declared).map(select).collect()
     }
 
     /// These settings, with the `installed` server's value for each that no flag or variable gave.
@@ -80,8 +113,4 @@ impl Settings {
         let command = <Self as clap::Args>::augment_args(clap::Command::default().no_binary_name(true));
         clap::FromArgMatches::from_arg_matches(&command.try_get_matches_from(flags)?)
     }
-}
-
-fn label_key(text: &str) -> Result<String, &'static str> {
-    syntax::is_label_key(text).then(|| text.to_owned()).ok_or(syntax::KEY_RULE)
 }

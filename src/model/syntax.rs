@@ -18,6 +18,11 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
     is_object_name(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits, '-' and '.'")
 }
 
+/// For a flag's value.
+pub fn label_key(text: &str) -> Result<String, &'static str> {
+    is_label_key(text).then(|| text.to_owned()).ok_or(KEY_RULE)
+}
+
 pub fn is_label_key(key: &str) -> bool {
     is_key(key, is_object_name)
 }

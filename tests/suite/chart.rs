@@ -12,6 +12,9 @@ use crate::{
 
 const EVERYTHING: &[&str] = &[
     "serviceMonitor.enabled=true",
+    "parentKinds.rayclusterfleet.enabled=true",
+    "parentKinds.pytorchjob.enabled=true",
+    "parentKinds.pytorchjob.podSelector.matchLabels.runs=ray",
     "tls.mode=cert-manager",
     "tls.clientCAConfigMap=clients",
     "service.ipFamilies={IPv6}",
@@ -66,6 +69,10 @@ fn an_unknown_or_contradictory_value_is_named() {
         (&["tls.mod=managed"], "mod"),
         (&["failurePolicy=fail"], "failurePolicy"),
         (&["parentLabels={a b}"], "parentLabels"),
+        (&["parentKinds.lws.enabled=true"], "parentKinds.lws.apiVersion is needed"),
+        (&["parentKinds.jobset.enabled=true", "parentKinds.jobset.resource=*"], "resource"),
+        (&["parentKinds.jobset.enabled=true", "parentKinds.jobset.podSelector.app=ray"], "podSelector"),
+        (&["parentKinds.volcanojob.enabled=true", "parentKinds.volcanojob.apiVersion=batch/v1"], "volcanojob.kind"),
         (&["hostNetwork=true"], "10250 is the kubelet's"),
         (&["port=8080"], "adminPort"),
         (&["networkPolicy.enabled=true"], "networkPolicy.apiServerFrom"),
@@ -135,7 +142,7 @@ fn rights_exist_only_for_features_that_are_on() {
             .iter()
             .any(|verb| right.starts_with(verb))
             && !right.contains("secrets")
-            && !["watch pods", "list nodes", "list events"].contains(&&**right)),
+            && !["watch pods", "list events"].contains(&&**right)),
         "{least:?}"
     );
 }

@@ -32,3 +32,10 @@ pub fn render(values: &[&str]) -> Vec<Value> {
 pub fn is_crd(object: &Value) -> bool {
     object["kind"] == "CustomResourceDefinition"
 }
+
+/// The `--parent-kind` flags of the server.
+pub fn kind_flags(values: &[&str]) -> Vec<String> {
+    let deployment = render(values).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    args.iter().filter_map(Value::as_str).filter(|arg| arg.starts_with("--parent-kind=")).map(String::from).collect()
+}

@@ -28,7 +28,13 @@ impl Plane {
         self.serve(&self.url, flags)
     }
 
-    /// The same, with a proxy between it and the API server.
+    /// The same with other values, of which the replica follows `parentKinds`.
+    pub fn webhook_with(&self, values: &[&str]) -> Server {
+        self.install(values);
+        self.serve(&self.url, &chart::kind_flags(values).iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// The default chart, with a proxy between it and the API server.
     pub fn proxied_webhook(&self, flags: &[&str]) -> (Server, Proxy) {
         self.install(&[]);
         let proxy = self.proxy();

@@ -8,6 +8,7 @@ pub mod http;
 pub mod install;
 pub mod objects;
 pub mod plane;
+pub mod presets;
 pub mod process;
 pub mod proxy;
 pub mod schedulers;

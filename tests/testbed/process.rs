@@ -56,6 +56,12 @@ pub fn make_certs(folder: &Path, hosts: &[&str]) {
     finish(Command::new(RAYSTAMP).args(["certs", "--force", "--out"]).arg(folder).args(hosts)).ok();
 }
 
+pub fn memory_mib(process: u32, measure: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
+    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
 /// Killed on drop. If the test is failing, the end of its log is printed.
 pub struct Daemon {
     child: Child,
@@ -82,9 +88,7 @@ impl Daemon {
 
     /// `VmRSS` is now, and `VmHWM` the peak.
     pub fn memory_mib(&self, measure: &str) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with(measure)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+        memory_mib(self.id(), measure)
     }
 
     pub fn signal(&self, name: &str) {

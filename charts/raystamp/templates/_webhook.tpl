@@ -23,7 +23,7 @@
 {{- range $guards }}{{ $names = append $names (printf "%s-%s" (include "raystamp.fullname" $) .) }}{{ end }}
 {{- dict "mode" .Values.mode "parentByLabel" .Values.parentByLabel "parentLabels" (get $lists "parent-label")
   "volcanoSchedulers" (get $lists "volcano-scheduler") "podGroups" .Values.podGroups.enabled "policies" .Values.policies.enabled
-  "recordCreator" $records "admissionPolicies" $names | toJson -}}
+  "parentKinds" (include "raystamp.kinds" . | fromJsonArray) "recordCreator" $records "admissionPolicies" $names | toJson -}}
 {{- end -}}
 
 {{- define "raystamp.webhookMetadata" -}}

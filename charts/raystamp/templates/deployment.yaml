@@ -73,6 +73,9 @@ spec:
             {{- range .Values.parentLabels }}
             - --parent-label={{ . }}
             {{- end }}
+            {{- range include "raystamp.kinds" . | fromJsonArray }}
+            - {{ toJson . | printf "--parent-kind=%s" | quote }}
+            {{- end }}
             {{- range .Values.volcanoSchedulers }}
             - --volcano-scheduler={{ . }}
             {{- end }}

@@ -1,4 +1,5 @@
 {{- /* Every condition guards with has(): an error in one would follow failurePolicy, for any pod. */ -}}
+{{- $kinds := include "raystamp.kinds" . | fromJsonArray -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
@@ -35,6 +36,21 @@ webhooks:
           'ray.io/originated-from-crd' in object.metadata.labels && object.metadata.labels['ray.io/originated-from-crd'] == 'RayJob'))
     {{- end }}
   {{- end }}
+  {{- range $kind := $kinds }}
+  {{- if $kind.podLabel }}
+  {{- $name := printf "%s.kinds" $kind.name }}
+  {{- $selector := deepCopy (default dict $kind.podSelector) }}
+  {{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) (dict "key" $kind.podLabel "operator" "Exists")) }}
+  - name: {{ $name }}.raystamp.io
+    {{- include "raystamp.webhookCommon" (list $ "/mutate" $name) | nindent 4 }}
+    failurePolicy: {{ include "raystamp.failurePolicy" $ }}
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    objectSelector: {{- toYaml $selector | nindent 6 }}
+  {{- end }}
+  {{- end }}
   - name: submitter-jobs.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/mutate" "submitter-jobs") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
@@ -66,6 +82,26 @@ webhooks:
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [CREATE], scope: Namespaced}
+      {{- range $kinds }}
+      {{- if not (include "raystamp.isShared" (list $ .)) }}
+      - {{ include "raystamp.kindRule" (list . "CREATE") }}
+      {{- end }}
+      {{- end }}
+  {{- /* Not every object of these kinds runs Ray, so in an outage only one that brings a record of its own has to wait. */}}
+  {{- range $hook, $condition := dict "given-creators" "exists(key, %s)" "other-creators" "all(key, !%s)" }}
+  {{- with include "raystamp.sharedKindRules" $ }}
+  - name: {{ $hook }}.raystamp.io
+    {{- include "raystamp.webhookCommon" (list $ "/mutate" $hook) | nindent 4 }}
+    failurePolicy: {{ ternary (include "raystamp.failurePolicy" $) "Ignore" (eq $hook "given-creators") }}
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules: {{- . | nindent 6 }}
+    matchConditions:
+      - name: by-its-records
+        expression: >-
+          ['raystamp.io/creator', 'raystamp.io/workload'].{{ printf $condition "object.metadata.?annotations[?key].hasValue()" }}
+  {{- end }}
+  {{- end }}
   - name: creator-updates.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/mutate" "creator-updates") | nindent 4 }}
     # It puts back records that an update lost by accident. The admission policy refuses the rest, with no server.
@@ -74,6 +110,9 @@ webhooks:
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs, rayservices, raycronjobs], operations: [UPDATE], scope: Namespaced}
+      {{- range $kinds }}
+      - {{ include "raystamp.kindRule" (list . "UPDATE") }}
+      {{- end }}
     matchConditions:
       - name: changes-its-records
         expression: {{ include "raystamp.changedRecords" . | printf "size(%s) > 0" | quote }}

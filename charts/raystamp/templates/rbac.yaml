@@ -15,6 +15,9 @@ rules:
   - apiGroups: [cluster.ray.io]
     resources: [rayclusters]
     verbs: [get, list, watch]
+  {{- range include "raystamp.kinds" . | fromJsonArray }}
+  - { {{- include "raystamp.kindResource" . }}, verbs: [get, list, watch]}
+  {{- end }}
   # The Job between a submitter pod and its RayJob.
   - apiGroups: [batch]
     resources: [jobs]

@@ -2,6 +2,7 @@
 {{- if .Values.rbac.create -}}
 {{- $fullname := include "raystamp.fullname" . -}}
 {{- $tenants := default dict .Values.tenants -}}
+{{- $kinds := include "raystamp.kinds" . | fromJsonArray -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -16,6 +17,32 @@ rules:
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
   - {apiGroups: [workload.codeflare.dev, mcad.ibm.com], resources: [appwrappers], verbs: [get, list]}
+  {{- range $kinds }}
+  - { {{- include "raystamp.kindResource" . }}, verbs: [get, list]}
+  {{- end }}
+{{- if and $kinds (dig "aggregateToView" true $tenants) }}
+---
+# Without the server's settings, a tenant's commands would leave out the pods of these kinds.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $fullname }}-settings
+  labels: {{- include "raystamp.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "raystamp.webhookName" . | quote }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $fullname }}-settings
+  labels: {{- include "raystamp.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $fullname }}-settings}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

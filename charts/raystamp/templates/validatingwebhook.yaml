@@ -1,4 +1,5 @@
 {{- if or .Values.policies.enabled .Values.podGroups.enabled -}}
+{{- $kinds := include "raystamp.kinds" . | fromJsonArray -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
@@ -14,6 +15,19 @@ webhooks:
         resources: [rayclusters, rayjobs, rayservices, raycronjobs]
         operations: [CREATE]
         scope: Namespaced
+      {{- range $kinds }}
+      {{- if and .podLabel (not (include "raystamp.isShared" (list $ .))) }}
+      - {{ include "raystamp.kindRule" (list . "CREATE") }}
+      {{- end }}
+      {{- end }}
+  {{- with include "raystamp.sharedKindRules" . }}
+  - name: require-others.raystamp.io
+    {{- include "raystamp.webhookCommon" (list $ "/validate" "require-others") | nindent 4 }}
+    # Not every object of these kinds runs Ray.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules: {{- . | nindent 6 }}
+  {{- end }}
   - name: require-updates.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/validate" "require-updates") | nindent 4 }}
     # While raystamp is down, a cluster must still be suspended or scaled, or no capacity could be freed.
@@ -25,6 +39,11 @@ webhooks:
         resources: [rayclusters, rayjobs, rayservices, raycronjobs]
         operations: [UPDATE]
         scope: Namespaced
+      {{- range $kinds }}
+      {{- if .podLabel }}
+      - {{ include "raystamp.kindRule" (list . "UPDATE") }}
+      {{- end }}
+      {{- end }}
     # Finalizing and deleting never wait for raystamp.
     matchConditions:
       - name: is-not-being-deleted
@@ -37,7 +56,7 @@ webhooks:
   {{- if .Values.policies.enabled }}
   - name: policies.raystamp.io
     {{- include "raystamp.webhookCommon" (list . "/validate" "policies") | nindent 4 }}
-    # A policy can be installed with raystamp, and mended while it is down.
+    # A policy can be installed with raystamp, and fixed while it is down.
     failurePolicy: Ignore
     sideEffects: None
     rules:

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
-use crate::commands::audit::{Audit, ClusterDrift, Unrecorded};
+use crate::commands::audit::{Audit, ClusterDrift, Trial, Unrecorded};
 use crate::decide::Change;
 use crate::model::names;
 
@@ -15,16 +15,25 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
         refusal.reasons.iter().for_each(|reason| page.line(BAD, format!("  {reason}")));
     }
     page.gap();
+    for Trial { finding, pods } in &audit.trials {
+        page.line(NOTICE, format!("In Audit mode: {finding} ({})", some_of(pods)));
+    }
     unrecorded(page, &audit.unrecorded);
     if !audit.orphans.is_empty() {
-        page.line(NOTICE, format!("Not checked, since their parent was not found: {}", some_of(&audit.orphans)));
+        page.line(
+            NOTICE,
+            format!("Their parent was not found, so only their other keys were checked: {}", some_of(&audit.orphans)),
+        );
     }
     if !audit.unselected.is_empty() {
         let namespaces = some_of(&Vec::from_iter(&audit.unselected));
         page.line(NOTICE, format!("Not checked, since the webhook doesn't select them: the namespaces {namespaces}"));
     }
     audit.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
-    page.line(PLAIN, format!("{} of {} Ray pods differ.{closing}", audit.pods().count(), audit.checked));
+    page.line(
+        PLAIN,
+        format!("{} of {} Ray pods differ.{closing}", audit.pods().count(), audit.checked + audit.orphans.len()),
+    );
 }
 
 fn unrecorded(page: &mut Page, pods: &[Unrecorded]) {
@@ -51,7 +60,14 @@ fn cluster(page: &mut Page, cluster: &ClusterDrift) {
             changes.entry(change).or_default().push(&pod.name);
         }
         let failed = pod.error.iter().map(|error| format!("failed: {}", error.replace(&pod.name, "<pod>")));
-        for trouble in pod.drift.cannot_fix.iter().map(|what| format!("cannot fix {what}")).chain(failed) {
+        for trouble in pod
+            .drift
+            .cannot_fix
+            .iter()
+            .map(|what| format!("cannot fix {what}"))
+            .chain(pod.drift.unmet.iter().cloned())
+            .chain(failed)
+        {
             troubles.entry(trouble).or_default().push(&pod.name);
         }
     }

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod page;
 pub mod pods;
+pub mod usage;
 use std::io::{IsTerminal, Write};
 
 use serde::Serialize;
@@ -11,7 +12,7 @@ use self::page::Page;
 use crate::model::text::{is_unprintable, printable};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Table,
     Json,
     Yaml,
@@ -26,8 +27,14 @@ pub struct OutputFlags {
 
 impl OutputFlags {
     pub fn print(&self, data: &impl Serialize, table: impl FnOnce(&mut Page)) -> anyhow::Result<()> {
+        self.output.print(data, table)
+    }
+}
+
+impl Format {
+    pub fn print(self, data: &impl Serialize, table: impl FnOnce(&mut Page)) -> anyhow::Result<()> {
         let json = || serde_json::to_string_pretty(data).map(|json| escape_controls(&json) + "\n");
-        let text = match self.output {
+        let text = match self {
             Format::Json => json()?,
             Format::Yaml => match serde_saphyr::to_string(data)? {
                 // The YAML writer leaves a few of these raw. JSON is YAML too, and can escape them.

@@ -33,14 +33,16 @@ impl Page {
         }
     }
 
-    pub fn table<const N: usize>(&mut self, rows: Vec<(Style, [String; N])>) {
-        let rows: Vec<_> =
-            rows.into_iter().map(|(style, cells)| (style, cells.map(|cell| printable(&cell).into_owned()))).collect();
+    pub fn table(&mut self, rows: Vec<(Style, impl AsRef<[String]>)>) {
+        let escaped =
+            |cells: &[String]| -> Vec<String> { cells.iter().map(|cell| printable(cell).into_owned()).collect() };
+        let rows: Vec<_> = rows.into_iter().map(|(style, cells)| (style, escaped(cells.as_ref()))).collect();
+        let columns = rows.first().map_or(0, |(_, cells)| cells.len());
         let width = |column: usize| {
             rows.iter().filter_map(|(_, cells)| cells.get(column)).map(|cell| cell.chars().count()).max()
         };
         // A formatting width can't pass 65,535.
-        let widths: Vec<usize> = (0..N).map(|column| width(column).unwrap_or(0).min(400)).collect();
+        let widths: Vec<usize> = (0..columns).map(|column| width(column).unwrap_or(0).min(400)).collect();
         for (style, cells) in rows {
             let line: String = cells.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
             self.line(style, line.trim_end());

@@ -17,7 +17,7 @@ use crate::admit::{Admitter, ray_object::REPORT_LIMIT_MIB};
 use crate::decide::diagnose::{PodState, answer, of_unscheduled};
 use crate::decide::{Answer, Diagnosis, KeyState, PodReport, ReasonCode, Snapshot};
 use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
-use crate::model::{Mode, Object, Parent, ParentKind, Pod, RayObject};
+use crate::model::{Mode, Object, ParentKind, Pod, RayObject};
 use crate::sources::{ApiError, Search};
 
 #[derive(Debug, Serialize)]
@@ -85,7 +85,7 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
             .and_then(|object| RayObject::new(kind, object))
             .map_err(|error| InspectError::Read(format!("the {}", kind.as_str()), ApiError::from(error)))?;
         let (mut room, search) = (REPORT_LIMIT_MIB << 20, Search::patient(namespace));
-        let parent = Parent::new(kind, ray_object.metadata);
+        let parent = live.admitter.inventory.new_parent(kind, ray_object.metadata);
         let reports =
             live.admitter.report_expected(parent, &ray_object.spec, &mut room, search).await.unwrap_or_else(|| {
                 live.note_unread(format!("the keys of its pods pass the limit of {REPORT_LIMIT_MIB} MiB"));

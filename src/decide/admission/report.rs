@@ -147,7 +147,7 @@ impl PodReport {
     pub fn outline(pod: &Pod, context: &Context<'_>) -> Self {
         Self {
             role: context.role,
-            group: pod.group(context.role).map(str::to_owned),
+            group: context.worker_group(pod).map(str::to_owned),
             parents: context.chain.iter().map(ToString::to_string).collect(),
             policies: Vec::new(),
             keys: Vec::new(),

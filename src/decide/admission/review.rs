@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::model::text::{printable, shortened};
-use crate::model::{Incoming, POLICIES, ParentKind, RayObject, Resource};
+use crate::model::{Incoming, POLICIES, ParentKind, RayObject, Resource, Settings};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 /// The API server cuts warnings to this length once they total 4,096 characters.
@@ -99,8 +99,8 @@ impl Kind {
         resource.group_and_kind() == (&self.group, &self.kind)
     }
 
-    pub fn parent_kind(&self) -> Option<ParentKind> {
-        ParentKind::of(&self.group, &self.kind)
+    pub fn parent_kind(&self, settings: &Settings) -> Option<ParentKind> {
+        settings.kind_of(&self.group, &self.kind)
     }
 }
 

@@ -86,7 +86,7 @@ impl Assessment {
             let with_queue = || Some(policies.queue(plan.gang.scheduler?)?.1);
             self.escaped = policies.forced().map(|(_, policy)| policy).or_else(with_queue).map(str::to_owned);
         }
-        self.pods.insert(pod.place(context.role));
+        self.pods.insert(context.place(pod));
         self.enforced.add(pod, context, policies, &plan.edits, None);
         if let Some(escape) = escape::of_expected(pod, context, policies, groups) {
             self.enforced.add_escape(pod, context, escape);

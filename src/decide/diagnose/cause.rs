@@ -239,6 +239,8 @@ pub enum Misfit {
 pub enum Stage {
     #[error("it has no pod yet")]
     NoPod,
+    #[error("it has no pod that raystamp selects")]
+    NoSelectedPod,
     #[error("it lacks some of its pods")]
     FewPods,
     #[error("its scheduler {0} has not scheduled it")]

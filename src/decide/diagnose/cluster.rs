@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::containers::{self, Trouble};
 use super::snapshot::{Cluster, WorkerCounts};
-use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting, evidence, kuberay};
+use super::{
+    Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting, evidence, kuberay, other_operators,
+};
 use crate::model::{Role, fingerprint};
 
 /// A large image takes minutes to pull, and that is no trouble.
@@ -14,6 +16,9 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
     let object = cluster.stored();
     if let Some(cause) = object.and_then(|object| kuberay::deleting(object, snapshot)) {
         return Finding::new(State::Waiting, cause);
+    }
+    if let Some(object) = object.filter(|object| object.is_declared()) {
+        return other_operators::examine(object, cluster, snapshot);
     }
     if snapshot.are_pods_unread {
         let of_head = object.and_then(|object| object.status.conditions.message("HeadPodReady", "False"));
@@ -43,8 +48,7 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
         cluster.has_more_pods || groups.all(|(group, all)| counts.get(group).copied().unwrap_or(0) >= wanted(all))
     };
     let head = cluster.live_nodes().find(|pod| pod.role == Role::Head);
-    let lacks_head =
-        head.is_none() && object.is_some_and(|object| object.parent_kind.is_some_and(|kind| kind.has_ray_spec()));
+    let lacks_head = head.is_none() && object.is_some();
     let was_provisioned = object.is_some_and(|object| object.status.is_provisioned());
     let required: fn(&WorkerCounts) -> u32 = if was_provisioned { |all| all.fewest } else { |all| all.at_start };
     let is_running = head.map_or(
@@ -94,7 +98,7 @@ pub fn no_pod(snapshot: &Snapshot) -> Cause {
 }
 
 /// Lowest first: a cause that will not pass by itself, then one that may, then none.
-fn rank(finding: &Finding<'_>) -> u8 {
+pub fn rank(finding: &Finding<'_>) -> u8 {
     match &finding.cause {
         Some(Cause::NotReady { is_killed: false, .. }) => 2,
         Some(Cause::Unknown { stage: Stage::NoPod | Stage::FewPods, .. }) => 4,

@@ -101,7 +101,8 @@ fn exit_of(pod: &PodState, container: &Container) -> Option<Death> {
     let Step { reason, message, exit_code, finished_at, .. } =
         container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())?;
     // An idle worker that the autoscaler stops exits cleanly, and so does a submitter.
-    let must_run_on = container.is_main && (pod.role == Role::Head || (pod.role == Role::Worker && has_restarted));
+    let must_run_on =
+        container.is_main && !pod.may_end && (pod.role == Role::Head || (pod.role == Role::Worker && has_restarted));
     let is_looping = container.state.waiting.as_ref().is_some_and(|step| step.reason == "CrashLoopBackOff");
     if *exit_code == 0 && reason != "OOMKilled" && !must_run_on && !is_looping {
         return None;

@@ -310,6 +310,7 @@ fn for_eviction(eviction: &Eviction, audience: Audience<'_>) -> String {
 
 fn for_stage(stage: &Stage, namespace: &str) -> String {
     match stage {
+        Stage::NoSelectedPod => "see its status and its operator's log, and check the kind's podSelector".into(),
         Stage::NoPod | Stage::FewPods => "check that KubeRay runs and watches this namespace, and read its log".into(),
         Stage::Unscheduled(_) | Stage::NotEnqueued(_) | Stage::Enqueued | Stage::GangRuns => {
             "check that its scheduler runs, and read that scheduler's log".into()

@@ -41,7 +41,7 @@ fn refusal(what: &'static str, said: &str) -> Option<Cause> {
     lacks_account.then(|| Cause::Config { object: what.to_owned(), said: said.to_owned() })
 }
 
-fn refused(what: &'static str, said: &str) -> Cause {
+pub fn refused(what: &'static str, said: &str) -> Cause {
     refusal(what, said).unwrap_or_else(|| Cause::Refused { what, said: said.to_owned() })
 }
 

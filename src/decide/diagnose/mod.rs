@@ -12,6 +12,7 @@ pub mod fix;
 mod kuberay;
 pub mod kueue;
 pub mod nodes;
+mod other_operators;
 pub mod pod_state;
 pub mod scheduling;
 pub mod snapshot;

@@ -24,6 +24,8 @@ pub struct PodState {
     /// With only the keys that decide its role and its gang.
     pub outline: Pod,
     pub role: Role,
+    /// Whether it is another operator's, whose heads and workers may well run to an end.
+    pub may_end: bool,
     /// The gang scheduler that it is on.
     pub gang: Option<Scheduler>,
     /// How many pods that are like it this one stands for.
@@ -126,7 +128,9 @@ struct ContainerSpec {
 
 impl PodState {
     pub fn read(object: &Object, outline: Pod, settings: &Settings) -> Self {
-        let role = outline.link(settings).map_or(Role::Worker, |link| outline.role(link));
+        let link = outline.link(settings);
+        let role = link.map_or(Role::Worker, |link| outline.role(link));
+        let may_end = link.is_some_and(|link| link.declaration().is_some());
         let gang = outline.scheduler().and_then(|name| choice::named(name, settings)).map(|(scheduler, _)| scheduler);
         let spec: Spec = part(&object.spec).unwrap_or_default();
         let mut status: PodStatus = part(&object.status).unwrap_or_default();
@@ -147,6 +151,7 @@ impl PodState {
             is_deleting: object.metadata.is_deleting(),
             outline,
             role,
+            may_end,
             gang,
             count: 1,
             request: request.into_iter().flatten().take(LIST_LIMIT).collect(),

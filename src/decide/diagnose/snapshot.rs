@@ -184,7 +184,7 @@ impl ObjectState {
 
     pub fn of_parent(kind: ParentKind, object: Object) -> Self {
         let mut state = Self { parent_kind: Some(kind), ..Self::read(kind.as_str(), &object) };
-        let Parent { owner, appwrapper, .. } = Parent::new(kind, object.metadata.clone());
+        let Parent { owner, appwrapper, .. } = Parent::new(kind, object.metadata.clone(), &[]);
         (state.owner, state.appwrapper) = (owner, appwrapper);
         let Ok(RayObject { spec, .. }) = RayObject::new(kind, object) else { return state };
         // A suspended RayCronJob only makes no more jobs, and its template says nothing of itself.
@@ -204,6 +204,10 @@ impl ObjectState {
     /// Such as `RayJob/train`.
     pub fn title(&self) -> String {
         format!("{}/{}", self.kind, self.name)
+    }
+
+    pub fn is_declared(&self) -> bool {
+        self.parent_kind.is_some_and(|kind| !kind.is_rays())
     }
 
     pub fn is(&self, kind: ParentKind) -> bool {

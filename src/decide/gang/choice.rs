@@ -67,6 +67,9 @@ pub fn choose<'a>(
 }
 
 pub fn for_pod<'a>(pod: &Pod, context: &Context<'a>, policies: &EnforcedPolicies) -> Choice<'a> {
+    if context.link.declaration().is_some() {
+        return Choice::Neither(NoGang::OtherOperator);
+    }
     if pod.has_scheduling_group {
         return Choice::Neither(NoGang::SchedulingGroup);
     }

@@ -44,6 +44,7 @@ pub fn of_expected<'a>(
     };
     let chosen = match choice::for_pod(pod, context, policies) {
         _ if !context.role.is_node() => return None,
+        Choice::Neither(NoGang::OtherOperator) => return None,
         Choice::Gang(scheduler, _) => scheduler,
         // KubeRay's batch scheduler would take it all the same.
         Choice::Neither(NoGang::NothingAsks) if known.has_kuberays == Some(true) => {

@@ -41,6 +41,8 @@ pub enum NoGang {
     NotANode,
     #[error("nothing asks for {}", Scheduler::all().map(Scheduler::name).collect::<Vec<_>>().join(" or "))]
     NothingAsks,
+    #[error("raystamp makes gangs only for RayClusters")]
+    OtherOperator,
     #[error("it has another scheduler")]
     OtherScheduler,
     #[error("it has a schedulingGroup, which is a gang of Kubernetes' own")]
@@ -119,7 +121,7 @@ impl Gang<'_> {
     pub fn unapplied(&self, pod: &Pod, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<Unapplied> {
         let unapplied =
             |policy: &str, wanted: String, cause: String| Some(Unapplied { policy: policy.to_owned(), wanted, cause });
-        let current = pod.scheduler().filter(|_| context.role.is_node())?;
+        let current = pod.scheduler().filter(|_| context.role.is_node() && context.link.declaration().is_none())?;
         let is_left_behind = current == DEFAULT_SCHEDULER && self.move_to.is_none();
         if let Some((forced, policy)) = policies.forced()
             && (self.scheduler != Some(forced) || is_left_behind)

@@ -13,6 +13,9 @@ pub fn for_new(kind: ParentKind, object: &Metadata, user: &str, owners: Option<&
     let workload = owners.map(|owners| {
         Workload::recorded(owners).or_else(|| owners.last().map(|top| Workload::of(top))).unwrap_or(own).to_string()
     });
+    // A fleet's operator keeps copying its annotations down, and would otherwise find a difference for ever.
+    let declared_owner = owners.and_then(<[_]>::first).filter(|owner| !owner.kind.is_rays());
+    let user = declared_owner.and_then(|owner| owner.annotations.value(names::CREATOR)).unwrap_or(user);
     edits(object, [(!user.is_empty()).then(|| user.to_owned().into()), workload.map(Into::into)])
 }
 

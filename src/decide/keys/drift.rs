@@ -19,6 +19,8 @@ pub struct Drift {
     pub changes: Vec<Change>,
     #[serde(rename = "cannotMend")]
     pub cannot_fix: Vec<String>,
+    /// Each `require` or `allow` that it would break even after the changes.
+    pub unmet: Vec<String>,
     /// To the pod's record. They are patched along with the others, and not shown.
     #[serde(skip)]
     pub record_changes: Vec<Change>,
@@ -70,11 +72,14 @@ impl Drift {
         let pod = &pod.metadata;
         let edits = &plan.edits;
         let mut drift = Self::default();
-        if let Some(scheduler) = plan.gang.move_to.and(plan.gang.scheduler).map(Scheduler::name) {
+        let has_parent = limits.orphaned.is_none();
+        if let Some(scheduler) = plan.gang.move_to.and(plan.gang.scheduler).map(Scheduler::name)
+            && has_parent
+        {
             drift
                 .cannot_fix
                 .push(format!("the scheduler: it should be {scheduler}, and can't be changed; delete the pod"));
-        } else if plan.names_group() {
+        } else if plan.names_group() && has_parent {
             drift.cannot_fix.push(NO_GROUP.to_owned());
         }
         let stored = Record::read(pod);
@@ -106,14 +111,14 @@ impl Drift {
                     record.restore(&stored, field, key);
                 }
                 // Without its source, the key of a policy that is deleted later would look like a built-in copy.
-                if let Some(policy) = holds.claimant(field, key).filter(|_| written.contains(key)) {
+                if let Some(policy) = holds.claimant(field, key).filter(|_| written.contains(key) && has_parent) {
                     record.sources.entry((field, key)).or_insert(policy);
                 }
             }
             let list = listed.into_iter().collect::<Vec<_>>().join(",");
             drift.note(pod, Field::Annotation, field.marker(), Some(&*list).filter(|list| !list.is_empty()));
         }
-        if limits.no_removal.is_some() {
+        if limits.no_removal.is_some() || !has_parent {
             record.protected.extend(&stored.protected);
         }
         drift.frees_keys = !stored.protected.is_subset(&record.protected);
@@ -145,7 +150,22 @@ impl Drift {
 
     /// Whether there is nothing to show.
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.cannot_fix.is_empty()
+        self.changes.is_empty() && self.is_fixable()
+    }
+
+    pub fn is_fixable(&self) -> bool {
+        self.cannot_fix.is_empty() && self.unmet.is_empty()
+    }
+
+    /// The pod after the changes.
+    pub fn applied_to(&self, pod: &Pod) -> Pod {
+        let mut fixed = pod.clone();
+        for Change { field, key, to, .. } in &self.changes {
+            let map = field.pick(&mut fixed.metadata.annotations, &mut fixed.metadata.labels);
+            map.remove(key);
+            map.extend(to.clone().map(|value| (key.clone(), value)));
+        }
+        fixed
     }
 
     /// A merge patch that applies only to the version of the pod that was compared.

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Claim, Reason, Record, held_back};
+use super::{Claim, Holder, Reason, Record, Source, held_back};
 use crate::decide::gang::{self, GangKey};
-use crate::decide::{plan::Plan, policy::PolicySet};
-use crate::model::Field;
+use crate::decide::{
+    plan::Plan,
+    policy::{EnforcedPolicies, PolicySet},
+};
+use crate::model::{Field, Origin};
 
 /// What the caller may not change.
 #[derive(Default)]
@@ -14,6 +17,8 @@ pub struct Limits<'a> {
     pub no_removal: Option<String>,
     /// For `sync`, which follows only the built-in copy and those of these policies that ask for it.
     pub synced: Option<&'a PolicySet>,
+    /// For a pod whose parent is gone, the policies that select it or may do so.
+    pub orphaned: Option<&'a EnforcedPolicies>,
 }
 
 pub struct Hold {
@@ -53,7 +58,7 @@ impl<'a> Holds<'a> {
     pub fn of(&self, field: Field, key: &'a str, has: Option<&str>, wanted: Option<&str>) -> Option<Hold> {
         let untouched = Some(Hold { reason: None, keeps_record: true });
         let value_stays = |reason: &str| Some(Hold { reason: Some(reason.to_owned()), keeps_record: false });
-        if !self.is_followed(field, key) {
+        if !self.is_followed(field, key) || self.needs_parent(field, key, has) {
             return untouched;
         }
         if has == wanted {
@@ -84,6 +89,25 @@ impl<'a> Holds<'a> {
             .or_else(|| self.withheld.get(&(field, key)).copied())
             .or_else(|| self.stored.sources.get(&(field, key)).copied());
         deciding.is_none_or(|name| policies.enforced().any(|policy| policy.name == name && policy.sync))
+    }
+
+    /// Whether the key's right value can't be told, since the pod's parent is gone.
+    fn needs_parent(&self, field: Field, key: &'a str, has: Option<&str>) -> bool {
+        let Some(policies) = self.limits.orphaned else { return false };
+        if self.stored.sources.get(&(field, key)).is_some_and(|policy| policies.is_undecided(policy)) {
+            return true;
+        }
+        let is_forced = self.claims.get(&(field, key)).is_some_and(|claim| claim.is_forced);
+        match self.plan.edits.get(field, key).map(|edit| edit.source) {
+            Some(Source::Set { .. }) => false,
+            // A value that the pod has may be the parent's, which beats one that isn't forced.
+            Some(Source::Copied { holder: Holder::Namespace(_), .. } | Source::Default { .. })
+                if is_forced || has.is_none() =>
+            {
+                false
+            }
+            _ => policies.exclusive(field, key).is_none_or(|(_, rule)| rule.from != Origin::Namespace),
+        }
     }
 
     /// A pod joins its gang before it is scheduled, or never.

@@ -107,7 +107,7 @@ impl<'a> Record<'a> {
 /// What policies select a pod by, and take its facts from. A tenant can edit all of it on a stored pod.
 pub fn identity(pod: &Pod, context: &Context<'_>) -> String {
     let parent = context.chain.first().map(|parent| &*parent.name);
-    let parts = [Some(context.role.name()), pod.group(context.role), parent];
+    let parts = [Some(context.role.name()), context.worker_group(pod), parent];
     legalised(&parts.into_iter().flatten().collect::<Vec<_>>().join("_")).into_owned()
 }
 

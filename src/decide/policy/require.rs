@@ -60,7 +60,7 @@ impl Shortfalls {
                     let requirement =
                         Requirement { policy: policy.name.clone(), field: Some(field), key: key.to_owned(), allowed };
                     let lack = self.0.entry(requirement).or_insert_with(|| Lack { pods: BTreeSet::new(), fix: fix() });
-                    lack.pods.insert(pod.place(context.role));
+                    lack.pods.insert(context.place(pod));
                 };
                 for key in rules.require.iter().filter(|key| value(key).is_none_or(str::is_empty)) {
                     note(key, None, &|| precedence::way_in(pod, field, key, context, policies));
@@ -79,7 +79,7 @@ impl Shortfalls {
 
     pub fn add_escape(&mut self, pod: &Pod, context: &Context<'_>, Escape { policy, queue, fix }: Escape<'_>) {
         let requirement = Requirement { policy: policy.to_owned(), field: None, key: queue.to_owned(), allowed: None };
-        self.0.entry(requirement).or_insert(Lack { pods: BTreeSet::new(), fix }).pods.insert(pod.place(context.role));
+        self.0.entry(requirement).or_insert(Lack { pods: BTreeSet::new(), fix }).pods.insert(context.place(pod));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Shortfall<'_>> {

@@ -29,7 +29,7 @@ pub struct PodFacts<'a> {
 impl<'a> PodFacts<'a> {
     pub fn of(pod: &'a Pod, context: &'a Context<'_>) -> Self {
         let parent = context.chain.first().map(|parent| &**parent);
-        Self { role: context.role, group: pod.group(context.role), parent, namespace: context.namespace.as_deref() }
+        Self { role: context.role, group: context.worker_group(pod), parent, namespace: context.namespace.as_deref() }
     }
 }
 
@@ -193,6 +193,10 @@ impl EnforcedPolicies {
             selection.queues.sort_by(|a, b| strength(&a.0).cmp(&strength(&b.0)));
         }
         selection
+    }
+
+    pub fn is_undecided(&self, name: &str) -> bool {
+        self.undecided.iter().any(|policy| policy.name == name)
     }
 
     pub fn needs_namespace(&self) -> bool {

@@ -62,7 +62,7 @@ fn marked(object: &Value, edits: &[Edit<'_>]) -> Value {
 
 /// As `/mutate` leaves it. `operated` is the owner that `user` is the operator of.
 fn created(object: Value, user: &str, operated: Option<&Value>) -> Value {
-    let owners = Vec::from_iter(operated.map(|owner| Parent::new(kind(owner), metadata(owner)).into()));
+    let owners = Vec::from_iter(operated.map(|owner| Parent::new(kind(owner), metadata(owner), &[]).into()));
     marked(&object, &creator::for_new(kind(&object), &metadata(&object), user, Some(&owners)))
 }
 

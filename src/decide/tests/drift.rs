@@ -45,7 +45,7 @@ fn a_forged_marker_cannot_remove_a_protected_key() {
 
 #[test]
 fn nothing_is_taken_from_a_pod_whose_parent_is_gone() {
-    assert_eq!(drift(&[], &stamp(&[cluster(json!({"a": "1"}))], &worker()).pod), None);
+    assert_eq!(drift(&[], &stamp(&[cluster(json!({"a": "1"}))], &worker()).pod), Some(Default::default()));
 }
 
 #[test]

@@ -112,7 +112,7 @@ impl Webhook {
         deadline: Instant,
     ) -> (&'static str, Reply) {
         let admitter = &self.admitter;
-        match (&*review.operation, review.kind.parent_kind()) {
+        match (&*review.operation, review.kind.parent_kind(&admitter.inventory.settings)) {
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
             ("CREATE", _) if review.kind.is(&PODS) => ("pod", pods::admit(self, review, object, deadline).await),
             ("CREATE", _) if review.kind.is(&JOBS) => ("job", objects::label_job(object)),
@@ -133,7 +133,7 @@ impl Webhook {
         deadline: Instant,
     ) -> Result<bool, Rejection> {
         let Some(callers) = &self.callers else { return Ok(true) };
-        let kind = review.kind.parent_kind();
+        let kind = review.kind.parent_kind(&self.admitter.inventory.settings);
         let nothing = Metadata::default();
         let shows_uid = |search| self.admitter.inventory.confirms_uid(kind, object.unwrap_or(&nothing), search);
         let mut search = Search::until(&review.namespace, deadline);

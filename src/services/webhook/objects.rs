@@ -28,7 +28,8 @@ pub async fn mark(
 
     let Some(Incoming { metadata: Some(object), .. }) = object else { return reply };
     let search = Search::until(&review.namespace, deadline);
-    let (chain, obstacle) = admitter.inventory.chain(Arc::new(Parent::new(kind, object.clone())), search).await;
+    let (chain, obstacle) =
+        admitter.inventory.chain(Arc::new(admitter.inventory.new_parent(kind, object.clone())), search).await;
     let before = review.old_object.read().and_then(|old: Incoming| old.metadata);
     let mut edits = if kind.is_cluster() { owner_labels::cluster_edits(&object, &chain) } else { Vec::new() };
 

@@ -57,7 +57,7 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
         enforcing: mode == Mode::Enforce,
         problem: problem.map(ToString::to_string),
         is_forbidden: problem.and_then(Obstacle::failed_read).is_some_and(|failure| failure.is_forbidden),
-        warnings: admitter.check_policies(&policies.all, search).await,
+        warnings: [admitter.check_policies(&policies.all, search).await, admitter.check_kinds(search).await].concat(),
         missing_rights: timeout_at(search.deadline, missing_rights(webhook, search.namespace))
             .await
             .unwrap_or_default(),

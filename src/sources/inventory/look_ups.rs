@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Inventory, Search, Store, search::first_of};
 use crate::decide::{Context, FailedRead, MatchedPolicies, Obstacle, PodFacts, Policy, PolicySet};
 use crate::model::{
-    Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, Selector, chain, names,
+    Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, RayOwner, Selector, chain, names,
 };
 use crate::sources::kube::{ApiError, Found, ObjectRef, Record};
 
@@ -17,11 +17,16 @@ impl Inventory {
         chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
     ) -> Option<(Context<'a>, MatchedPolicies)> {
-        for link in pod.links(&self.settings) {
+        let mut links = pod.links(&self.settings).peekable();
+        while let Some(link) = links.next() {
+            let has_other_kind =
+                link.declaration().is_some() && links.peek().is_some_and(|next| next.declaration().is_some());
             let (chain, obstacle) = match chain {
                 Some(chain) => (chain.to_vec(), None),
                 None => match self.parent(pod, link, search).await {
                     Some(Ok(parent)) => self.chain(parent, search).await,
+                    // A template can add another kind's label, and that must not hide the pod's real parent.
+                    Some(Err(Obstacle::ParentNotFound { .. })) if has_other_kind => continue,
                     Some(Err(obstacle)) => (Vec::new(), Some(obstacle)),
                     None => continue,
                 },
@@ -100,7 +105,7 @@ impl Inventory {
     /// `nearest` and the Ray objects above it, as far as they could be read.
     pub async fn chain(&self, nearest: Arc<Parent>, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
         let mut chain = vec![nearest];
-        while let Some(owner) = chain.last().and_then(|parent| parent.owner.as_ref()) {
+        while let Some(owner) = chain::next_owner(&chain) {
             match self.owner(owner.kind, &owner.name, &owner.uid, search).await {
                 Ok(parent) => chain.push(parent),
                 Err(obstacle) => return (chain, obstacle.is_error().then_some(obstacle)),
@@ -109,11 +114,26 @@ impl Inventory {
         (chain, None)
     }
 
+    /// The same from memory alone, where objects may be cut.
+    pub fn cached_chain(&self, nearest: Arc<Parent>) -> Vec<Arc<Parent>> {
+        let namespace = nearest.namespace.clone();
+        let mut chain = vec![nearest];
+        while let Some(RayOwner { kind, name, uid }) = chain::next_owner(&chain)
+            && let Some(owner) = self.parents(*kind).cached(ObjectRef { namespace: &namespace, name, uid })
+        {
+            chain.push(owner);
+        }
+        chain
+    }
+
     /// `None` for a pod of a Job that has nothing to do with Ray.
     async fn parent(&self, pod: &Pod, link: Link<'_>, search: Search<'_>) -> Option<Result<Arc<Parent>, Obstacle>> {
         let namespace = search.namespace;
         Some(match link {
             Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
+            Link::Declared { kind, name } => {
+                required(search.find(self.parents(kind), ObjectRef::named(namespace, name)).await, kind.as_str(), name)
+            }
             Link::Label { key, name } => {
                 let wanted = ObjectRef::named(namespace, name);
                 let current = (self.clusters(), wanted);
@@ -167,7 +187,7 @@ impl Inventory {
         let owners = object.owner_references.iter();
         let ray_owner = owners
             .clone()
-            .find_map(|owner| Some((ParentKind::of(owner.group(), &owner.kind)?, &owner.name, &owner.uid)));
+            .find_map(|owner| Some((self.settings.kind_of(owner.group(), &owner.kind)?, &owner.name, &owner.uid)));
         for (kind, name, uid) in kind.map(|kind| (kind, &object.name, &object.uid)).into_iter().chain(ray_owner) {
             if self.has(self.parents(kind), name, uid, search).await {
                 return true;

@@ -40,7 +40,7 @@ pub struct SchedulerStores {
 pub struct Inventory {
     pub settings: Settings,
     pub is_from_files: bool,
-    /// In the order of `ParentKind::ALL`.
+    /// In the order of `Settings::kinds`.
     parents: Vec<Store<Parent>>,
     /// In the order of `Scheduler::ALL`.
     schedulers: Vec<SchedulerStores>,
@@ -57,11 +57,12 @@ impl Inventory {
         let is_from_files = matches!(source, ObjectSource::Files(_));
         // One after another, so that no object is newer than what we know of its owner.
         let mut parents = Vec::new();
-        for kind in ParentKind::all() {
+        for kind in settings.kinds() {
+            let declared = settings.parent_kinds.clone();
             let keep = move |object: Object| {
                 let has_spec = kind == ParentKind::CLUSTER && is_from_files;
                 let spec = has_spec.then(|| Arc::new(ClusterSpec { at_rest: None, ..ClusterSpec::stored(&object) }));
-                Parent { spec, ..Parent::new(kind, without_snapshots(object.metadata)) }
+                Parent { spec, ..Parent::new(kind, without_snapshots(object.metadata), &declared) }
             };
             parents.push(source.store(Query::metadata(kind.resource), keep).await?);
         }
@@ -102,7 +103,12 @@ impl Inventory {
 
     #[expect(clippy::indexing_slicing, reason = "`load` makes a store for each kind")]
     pub fn parents(&self, kind: ParentKind) -> &Store<Parent> {
-        &self.parents[ParentKind::all().take_while(|other| *other != kind).count()]
+        &self.parents[self.settings.kinds().take_while(|other| *other != kind).count()]
+    }
+
+    /// For an object that is not from a store.
+    pub fn new_parent(&self, kind: ParentKind, metadata: Metadata) -> Parent {
+        Parent::new(kind, metadata, &self.settings.parent_kinds)
     }
 
     pub fn clusters(&self) -> &Store<Parent> {
@@ -117,7 +123,10 @@ impl Inventory {
     /// Starts the watches. The server is ready without those that a role of the user's own may lack.
     pub fn follow(&self, readiness: &Readiness, tasks: &mut JoinSet<()>) {
         let Settings { policies, pod_groups, .. } = self.settings;
-        self.parents.iter().for_each(|store| store.follow(Some(readiness), tasks));
+        for kind in self.settings.kinds() {
+            // Trouble with another operator's kind must not stop KubeRay's pods.
+            self.parents(kind).follow(kind.is_rays().then_some(readiness), tasks);
+        }
         self.jobs.follow(Some(readiness), tasks);
         self.policies.stored.follow(Some(readiness), tasks);
         tasks.spawn(self.policies.clone().keep_fresh());

@@ -62,7 +62,8 @@ impl PodTraits {
 fn kept_keys(pod: &Pod, settings: &Settings) -> [StringMap; 2] {
     let metadata = &pod.metadata;
     let [mut annotations, mut labels] = [StringMap::new(), StringMap::new()];
-    for key in settings.watched_labels().chain(IDENTITY_LABELS) {
+    let declared = settings.declarations().flat_map(|kind| kind.identity_labels().chain(kind.pod_selector.keys()));
+    for key in settings.watched_labels().chain(IDENTITY_LABELS).chain(declared) {
         labels.extend(metadata.labels.get_key_value(key).map(|(key, value)| (key.clone(), value.clone())));
     }
     // Its value differs for each replica, and only its presence counts.

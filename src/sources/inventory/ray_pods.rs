@@ -74,16 +74,13 @@ pub fn keys_of(pod: &Metadata) -> u64 {
 pub struct RayPods(Vec<Cache<RayPod>>);
 
 impl RayPods {
-    /// A selector can't say "or", so each label has its own watch, which leaves out the earlier ones' pods.
     pub fn new(api: &ApiServer, settings: &Settings) -> Self {
-        let labels: Vec<&str> = settings.watched_labels().collect();
-        let cache = |(index, label): (usize, &&str)| {
-            let earlier: String = labels.iter().take(index).map(|earlier| format!(",!{earlier}")).collect();
-            let query = Query::whole(&PODS).labelled(format!("{label}{earlier}"));
+        let cache = |selector: String| {
+            let query = Query::whole(&PODS).labelled(selector);
             let (settings, known) = (settings.clone(), Mutex::new(KnownTraits::default()));
             Cache::new(api, query, move |object| RayPod::new(object, &settings, &known))
         };
-        Self(labels.iter().enumerate().map(cache).collect())
+        Self(settings.pod_selectors().into_iter().map(cache).collect())
     }
 
     /// Runs until dropped.

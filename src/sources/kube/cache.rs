@@ -380,7 +380,7 @@ mod tests {
     async fn while_discovery_fails_a_kind_is_what_it_was_last_known_to_be() {
         let api = fake::api(|_, _| Answer::status(429));
         let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |object| {
-            Parent::new(ParentKind::CLUSTER, object.metadata)
+            Parent::new(ParentKind::CLUSTER, object.metadata, &[])
         });
         let is_served = async || cache.is_served(Instant::now() + Duration::from_secs(5)).await.ok();
         assert_eq!(is_served().await, None);
@@ -399,7 +399,7 @@ mod tests {
             Answer::ok(json!({"metadata": {"name": "c", "uid": "u"}})).lasting(1)
         });
         let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |object| {
-            Parent::new(ParentKind::CLUSTER, object.metadata)
+            Parent::new(ParentKind::CLUSTER, object.metadata, &[])
         });
         let find = async |uid| {
             let deadline = Instant::now() + Duration::from_secs(5);

@@ -6,13 +6,14 @@ use serde_json::Value;
 
 use super::{Manifest, ManifestError, documents::FLEET_KINDS};
 use crate::model::{
-    Field, Metadata, ParentKind, Quantity, QuantityError, StringMapExt, parent::is_appwrapper_kind, syntax,
+    Field, Metadata, ParentKind, Quantity, QuantityError, Settings, StringMapExt, declaration::presets,
+    parent::is_appwrapper_kind, syntax,
 };
 
 pub const REVIEW_KIND: (&str, &str) = ("admission.k8s.io", "AdmissionReview");
 
 /// What may be a mistake, and may be meant: an object that replaces an earlier one, or one that is nearly a Ray object.
-pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
+pub fn doubts(manifests: &[Manifest], settings: &Settings) -> Vec<ManifestError> {
     let mut seen = HashMap::new();
     let doubt = |manifest| {
         let (group, kind) = Manifest::group_and_kind(manifest);
@@ -20,10 +21,16 @@ pub fn doubts(manifests: &[Manifest]) -> Vec<ManifestError> {
             let cause = format!("raystamp knows no {kind} in the group {group}, and skips it; check the spelling");
             return Some(manifest.error(cause));
         }
-        let is_read = ParentKind::of(group, kind).is_some()
-            || is_appwrapper_kind(group, kind)
-            || (group, kind) == REVIEW_KIND
-            || FLEET_KINDS.contains(&kind);
+        if let Some(preset) = presets().find(|preset| preset.resource.group_and_kind() == (group, kind))
+            && settings.kind_of(group, kind).is_none()
+        {
+            let name = preset.declared_name().unwrap_or_default();
+            return Some(
+                manifest.error(format!("this kind is turned off, so no pod gets its keys; add --parent-kind={name}")),
+            );
+        }
+        let is_read =
+            settings.kind_of(group, kind).is_some() || is_appwrapper_kind(group, kind) || (group, kind) == REVIEW_KIND;
         if !is_read && kind != "CustomResourceDefinition" && has_cluster_spec(manifest.value()) {
             return Some(
                 manifest

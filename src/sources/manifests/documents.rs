@@ -115,7 +115,10 @@ fn normalise(value: &mut Value, nulls: Nulls) -> usize {
 
 /// AIBrix makes RayClusters from this template, which has no type or name of its own.
 fn type_fleet_template(fleet: &mut Value) {
-    let identity = json!({"name": fleet.pointer("/metadata/name"), "namespace": fleet.pointer("/metadata/namespace")});
+    let [api_version, kind, name, namespace] =
+        ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].map(|path| fleet.pointer(path));
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": name});
+    let identity = json!({"name": name, "namespace": namespace, "ownerReferences": [owner]});
     if fleet.get("kind").and_then(Value::as_str).is_some_and(|kind| FLEET_KINDS.contains(&kind))
         && let Some(template) = fleet.pointer_mut("/spec/template").filter(|template| template.is_object())
     {

@@ -3,6 +3,7 @@
 mod bad_requests;
 mod explain;
 mod files;
+mod other_operators;
 mod preview;
 mod replies;
 mod start_up;

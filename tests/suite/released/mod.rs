@@ -1,7 +1,7 @@
 //! What users of each release rely on. A removal or a changed meaning fails here, and an addition passes.
 //!
 //! The fixtures are each release's own input and output, so nothing regenerates them. If a test here fails, an upgrade
-//! would break someone: mend the product.
+//! would break someone: fix the product.
 
 mod chart;
 mod commands;

@@ -12,7 +12,9 @@ fn the_released_records_give_the_same_facts_and_the_released_group_stays() {
     let upgraded = Upgraded::from("0.2.0", &["recordCreator=true"]);
     let plane = &upgraded.plane;
     let group = upgraded.get("podgroup-uid-of-train-abc");
-    upgraded.assert_as_recorded("audit -A");
+    // As the changelog says, a running pod that breaks an `allow` now fails the audit.
+    let clusters = json!([{"pods": [{"name": "head", "changes": [], "unmet": ["<text>"]}]}]);
+    upgraded.assert_as_recorded_but("audit -A", json!({"code": 1, "output": {"clusters": clusters}}));
     upgraded.assert_as_recorded("explain raycluster/paused -n research");
 
     let server = plane.serve(&plane.url, &["--record-creator"]);

@@ -85,6 +85,9 @@ fn a_server_follows_the_released_policies_keeps_their_group_and_exposes_the_rele
 fn explain_and_audit_read_the_released_pods_and_keep_their_json_and_exit_codes() {
     let upgraded = Upgraded::from("0.1.0", &["sync.enabled=true", "failurePolicy=Ignore"]);
     let plane = &upgraded.plane;
+    // As the changelog says, a pod whose parent is gone is now checked, and this one lacks a key that a policy sets.
+    assert_eq!(plane.raystamp(&["audit", "-A"]).code, 1);
+    plane.raystamp(&["audit", "orphan", "-n", "research", "--fix"]).ok();
     upgraded.assert_as_recorded("audit -A");
     upgraded.assert_as_recorded("explain pod/submitter -n research");
 

@@ -58,10 +58,16 @@ impl Upgraded {
     /// Runs a command that commands.json has the exit code and output of.
     #[track_caller]
     pub fn assert_as_recorded(&self, command: &str) {
+        self.assert_as_recorded_but(command, json!({}));
+    }
+
+    /// `intended` is a merge patch for what has changed on purpose since.
+    #[track_caller]
+    pub fn assert_as_recorded_but(&self, command: &str, intended: Value) {
         let args: Vec<_> = command.split(' ').chain(["-o", "json"]).collect();
         let run = self.plane.raystamp(&args);
         let output: Value = serde_json::from_str(&run.stdout).expect(&run.stderr);
-        let released = self.with_uids(&fixture(&format!("{}/commands.json", self.release))[command]);
+        let released = self.with_uids(&fixture(&format!("{}/commands.json", self.release))[command]).merged(intended);
         assert_kept(command, &released, &json!({"code": run.code, "output": output}), Arrays::InOrder);
     }
 }

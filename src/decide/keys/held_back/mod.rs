@@ -36,7 +36,8 @@ static INDEX: LazyLock<RuleIndex> = LazyLock::new(|| {
 
 /// The table's rule, or the one for the labels that this installation finds parents by.
 pub fn installed(settings: &Settings, field: Field, key: &str) -> Option<&'static Rule> {
-    let finds_parents = field == Field::Label && settings.cluster_labels().any(|label| label == key);
+    let mut labels = settings.cluster_labels().chain(settings.declarations().flat_map(|kind| kind.identity_labels()));
+    let finds_parents = field == Field::Label && labels.any(|label| label == key);
     if finds_parents { Some(&PARENT_LABEL) } else { rule(field, key) }
 }
 

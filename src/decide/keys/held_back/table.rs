@@ -44,7 +44,7 @@ impl Rule {
     }
 }
 
-/// For the labels of `--parent-label`.
+/// For the labels of `--parent-label` and `--parent-kind`.
 pub static PARENT_LABEL: Rule = never(&[], "raystamp finds a pod's parent by it").only_labels();
 
 /// For the roles `submitter` and `cleanup`, with a value that turns the injector on. These are the switches that
@@ -155,6 +155,18 @@ pub static RULES: &[Rule] = &[
     by_name(
         &["external-dns.alpha.kubernetes.io/*", "external-dns.kubernetes.io/*"],
         "each pod would claim the parent's DNS name",
+    ),
+    by_name(
+        &[
+            "leaderworkerset.sigs.k8s.io/*",
+            "jobset.sigs.k8s.io/*",
+            "training.kubeflow.org/*",
+            "serving.kserve.io/*",
+            "autoscaling.knative.dev/*",
+            "kaito.sh/*",
+            "kaito.io/*",
+        ],
+        "another operator's setting, which that operator puts on the pods that need it",
     ),
     by_name(&["app.kubernetes.io/*"], "says which tool manages an object"),
     by_name(

@@ -14,7 +14,7 @@ impl Reconciler<'_> {
             let group = self.format.group_of(pod);
             // One pod stands for those that are like it.
             if group.is_some_and(|name| restored.contains(&name))
-                || !tried.insert((pod.place(*role), pod.scheduler(), group))
+                || !tried.insert((*role, pod.group(*role), pod.scheduler(), group))
             {
                 continue;
             }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::creation::may_be_sent_to;
 use super::members::{ClusterKey, Members, Touched};
-use crate::model::{KeySource, Parent, ParentKind, Scheduler, StringMapExt, names};
+use crate::model::{KeySource, Parent, Scheduler, StringMapExt, names};
 use crate::sources::{Inventory, Journal, Record, Search};
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ pub struct Triggers<'a> {
 
 impl<'a> Triggers<'a> {
     pub fn new(inventory: &'a Inventory, scheduler: Scheduler) -> Self {
-        let above = ParentKind::all().filter(|kind| !kind.is_cluster());
+        let above = inventory.settings.kinds().filter(|kind| !kind.is_cluster());
         Self {
             inventory,
             scheduler,

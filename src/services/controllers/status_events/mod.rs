@@ -158,12 +158,13 @@ impl<'a> StatusEvents<'a> {
         let (kind, name) = match link {
             Link::Job { name, .. } => (ParentKind::JOB, name),
             Link::Owner { name, .. } | Link::Label { name, .. } => (ParentKind::CLUSTER, name),
+            Link::Declared { .. } => return None,
         };
         let parent = inventory.parents(kind).cached(ObjectRef::named(namespace, name))?;
         let (kind, name) = parent
             .owner
             .as_ref()
-            .filter(|_| kind.is_cluster())
+            .filter(|owner| kind.is_cluster() && owner.kind.is_rays())
             .map_or((kind, name), |owner| (owner.kind, &*owner.name));
         Some((Workload { namespace: namespace.clone(), kind, name: name.to_owned() }, outline.role(link)))
     }

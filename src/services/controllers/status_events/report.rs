@@ -154,11 +154,8 @@ impl StatusEvents<'_> {
 
     /// The workload's own object, and any above it.
     fn chain_of(&self, Workload { namespace, kind, name }: &Workload) -> Vec<Arc<Parent>> {
-        let parents = |kind| self.admitter.inventory.parents(kind);
-        let owner_of = |parent: &Arc<Parent>| {
-            let owner = parent.owner.as_ref()?;
-            parents(owner.kind).cached(ObjectRef { namespace, name: &owner.name, uid: &owner.uid })
-        };
-        std::iter::successors(parents(*kind).cached(ObjectRef::named(namespace, name)), owner_of).collect()
+        let inventory = &self.admitter.inventory;
+        let own = inventory.parents(*kind).cached(ObjectRef::named(namespace, name));
+        own.map(|own| inventory.cached_chain(own)).unwrap_or_default()
     }
 }
