@@ -1,6 +1,6 @@
 apiVersion: v2
 name: raystamp
-description: Stamps Ray pods with their parent's annotations and their Volcano gang
+description: Gives Ray pods cost labels, their parents' annotations and a Volcano or KAI gang, and explains stuck jobs in events
 type: application
 version: 0.3.0
 appVersion: 0.3.0

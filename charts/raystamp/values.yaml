@@ -1,26 +1,28 @@
-# For a parent chart, whose dependency says `condition: raystamp.enabled`.
+# Only for use as a subchart. Give the parent chart's dependency `condition: raystamp.enabled`.
 enabled: true
 
 image:
-  # A released chart names its own image. From a checkout, give the one that you built.
+  # A released chart names its own image. If you install from a checkout, name the image that you built.
   repository: raystamp
-  # Empty for the chart's appVersion.
+  # If empty, the chart's appVersion is used.
   tag: ""
-  # sha256:..., which replaces the tag.
+  # A digest such as sha256:... If set, it is used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 # What happens to a new Ray pod or Ray object when raystamp is down or a look-up fails. Fail refuses it, and its operator
-# tries again. Ignore admits it unstamped, outside its queue and its gang for good.
+# tries again. Ignore admits it unstamped, and such a pod never joins its gang or its queue.
 failurePolicy: Fail
-# audit decides and records everything, and changes and refuses nothing.
+# enforce or audit. In audit mode, raystamp logs and counts what it would do, but changes nothing and refuses nothing.
 mode: enforce
 
-# Find a pod's cluster by ray.io/cluster, ray-cluster-name or one of parentLabels when the cluster doesn't own the pod.
+# If no RayCluster owns a pod, find its cluster by the label ray.io/cluster, ray-cluster-name or one of parentLabels.
 parentByLabel: true
+# Further labels whose value is the name of a pod's RayCluster.
 parentLabels: []
-# Kinds of other operators whose pods run Ray, or that own RayClusters. docs/other-operators.md shows how to declare your own.
+# Kinds of other operators whose pods run Ray, or that own RayClusters. These are the presets. To declare a kind of your
+# own, see docs/other-operators.md.
 parentKinds:
   leaderworkerset: {enabled: false}
   jobset: {enabled: false}
@@ -30,111 +32,126 @@ parentKinds:
   inferenceservice: {enabled: false}
   # KAITO
   workspace: {enabled: false}
-  # AIBrix. The fleet turns on the replica set too.
+  # AIBrix. Turning on rayclusterfleet also turns on rayclusterreplicaset.
   rayclusterfleet: {enabled: false}
   rayclusterreplicaset: {enabled: false}
-# The schedulerNames that mean Volcano.
+# The values of a pod's schedulerName that mean Volcano.
 volcanoSchedulers: [volcano]
-# Record on each new Ray object who made it and which workload it is part of, for policies that derive those facts.
+# Annotate each new Ray object with who created it and which workload it is part of, so that policies can put those facts
+# on its pods.
 recordCreator: true
 
 podGroups:
   # Make a PodGroup for each cluster that asks for Volcano or KAI, and keep it up to date.
   enabled: true
-  # How long such a group may have no member before it is deleted.
+  # raystamp deletes such a PodGroup when it has had no pods for this long.
   idleSeconds: 300
 
 policies:
-  # Follow RayPodPolicies, and check what they require at /validate.
+  # Apply RayPodPolicies to pods, and refuse Ray objects that break their `require` or `allow` rules.
   enabled: true
-  # Install and upgrade their CRD. It is kept on uninstall, and with it your policies.
+  # Install and upgrade the RayPodPolicy CRD. The CRD and your policies stay when you uninstall the chart.
   installCRD: true
-  # RayPodPolicies to make, as a map from name to spec. They are kept on uninstall, and when taken out of this map.
+  # RayPodPolicies to create, as a map from name to spec. Helm never deletes them, not even when you uninstall the chart
+  # or take one out of this map.
   items: {}
 
 statusEvents:
-  # Say why a workload doesn't start, or why a pod of it died, in a NotStarting or PodDied event on its Ray object.
-  # It lets raystamp list events, nodes, queues and Kueue's Workloads.
+  # Put a NotStarting event on a workload that doesn't start, and a PodDied event on one whose pod died, each with the
+  # cause and a fix. This gives raystamp the right to read events, nodes, queues, and Kueue's Workloads and ClusterQueues.
   enabled: true
 
 sync:
-  # Update running pods for policies that say `sync: true`. It lets raystamp change any pod's labels and annotations.
+  # Keep running pods up to date with the policies that say `sync: true`. This gives raystamp the right to change any
+  # pod's labels and annotations.
   enabled: false
 
-# Rights for `raystamp explain` and `raystamp audit`.
+# The rights that your users need for `raystamp explain`, `audit` and `usage`.
 tenants:
-  # Let whoever has `view` in a namespace read its Ray objects, PodGroups, Workloads and AppWrappers.
+  # Let whoever has the `view` role in a namespace read its Ray objects, objects of parentKinds, PodGroups, Workloads and
+  # AppWrappers. If a parent kind is on, this also lets every signed-in user read raystamp's mutating webhook
+  # configuration.
   aggregateToView: true
   # Groups that may also read policies, queues, nodes and the server's settings, such as system:authenticated.
   readerGroups: []
 
 webhook:
-  # API servers call webhooks in the order of their configurations' names. Empty for 00-<fullname>, which comes before
-  # Istio's and Vault's injectors, so that they see the copied annotations.
+  # The name of the webhook configurations. The API server calls mutating webhooks in the order of these names. If empty,
+  # it is 00-<fullname>, so that raystamp runs before Istio's and Vault's injectors and they see the copied annotations.
   name: ""
+  # Annotations for the webhook configurations, such as one that has a CA injected.
   annotations: {}
   timeoutSeconds: 5
-  # A label selector. Ray pods in other namespaces are never seen.
+  # A label selector for the namespaces whose Ray pods are stamped. If empty, it selects all namespaces.
   namespaceSelector: {}
+  # Ray pods in these namespaces are never stamped.
   excludeNamespaces: [kube-system]
+  # Also skip the namespace that raystamp is installed in. Set this to false if Ray runs there too.
   excludeReleaseNamespace: true
-  # raystamp turns away pods that call it. Name here any namespace besides kube-system where your control plane's tunnel runs.
+  # raystamp refuses calls from pods outside kube-system. If your control plane reaches pods through a tunnel that runs in
+  # another namespace, name that namespace here.
   trustedNamespaces: []
 
 tls:
-  # managed: raystamp keeps a CA in a Secret. cert-manager: a Certificate. existingSecret: your own Secret.
+  # Where the webhook's certificate comes from: managed (raystamp keeps its own CA in a Secret), cert-manager, or
+  # existingSecret. See docs/tls.md.
   mode: managed
-  # managed: how long a new CA is published before it signs.
+  # For mode managed: how long a new CA is in the webhooks' caBundle before raystamp signs with it.
   caSettleSeconds: 300
   certManager:
-    # Empty for a CA of the release's own.
+    # For mode cert-manager: the issuer. If empty, the chart sets up a CA for this release.
     issuerRef: {}
-  # existingSecret: the name of a kubernetes.io/tls Secret.
+  # For mode existingSecret: the name of a kubernetes.io/tls Secret.
   existingSecret: ""
-  # existingSecret: its CA as PEM, unless something injects it because of webhook.annotations.
+  # For mode existingSecret: the certificate's CA, as PEM. Leave it empty if webhook.annotations have the CA injected.
   caBundle: ""
-  # A ConfigMap whose ca.crt signs the API server's client certificate. Other clients are then refused.
+  # The name of a ConfigMap whose ca.crt is the CA of the API server's client certificate. If set, raystamp refuses every
+  # client that has no certificate from that CA.
   clientCAConfigMap: ""
 
-# 10250 is open from the control plane to pods on a private GKE cluster. With hostNetwork it is the kubelet's.
+# The webhook's port. The default is one that a private GKE cluster's firewall leaves open from the control plane to pods.
 port: 10250
+# The port for health checks and metrics.
 adminPort: 8080
-# For clusters whose control plane can't reach pod addresses. Needs another port, and two nodes or more.
+# Turn this on if the control plane can't reach pod addresses. You then need two nodes or more, and another `port`,
+# because the kubelet uses 10250.
 hostNetwork: false
 
 service:
   annotations: {}
-  # For IPv6 or dual-stack. The server listens on both families.
+  # Set these two for an IPv6 or dual-stack cluster. The server listens on both families.
   ipFamilyPolicy: ""
   ipFamilies: []
 
 networkPolicy:
   enabled: false
-  # NetworkPolicy peers for the webhook port: your API servers' ipBlocks. Required when enabled.
+  # Who may reach the webhook's port, as NetworkPolicy peers. List your API servers' ipBlocks. Required when enabled.
   apiServerFrom: []
-  # Peers for the admin port. Empty for anyone.
+  # Who may reach the admin port. If empty, anyone may.
   metricsFrom: []
 
+# Have the Prometheus operator scrape raystamp's metrics.
 serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
-# Alert rules, for the Prometheus operator.
+# Alert rules for the Prometheus operator. docs/production.md lists them.
 prometheusRule:
   enabled: false
   labels: {}
-# A ConfigMap for Grafana's dashboard sidecar.
+# A dashboard, in a ConfigMap for Grafana's dashboard sidecar.
 grafanaDashboard:
   enabled: false
   labels: {grafana_dashboard: "1"}
 
 test:
-  # Where `helm test` tries its dry-run pod: a namespace that the webhook selects. Empty for default, or for
-  # kube-public if the release is in default.
+  # The namespace in which `helm test` creates a pod as a dry run. The webhook must select it. If empty, it is `default`,
+  # or `kube-public` when raystamp is installed in `default`.
   namespace: ""
 
 log:
   level: info
+  # text or json.
   format: text
 
 replicaCount: 2
@@ -146,13 +163,14 @@ resources:
   limits: {memory: 256Mi}
 
 rbac:
+  # If false, you must grant the rights yourself. docs/security.md lists them.
   create: true
 serviceAccount:
   create: true
   name: ""
   annotations: {}
 
-# No uid or gid, so that OpenShift can choose its own.
+# This sets no uid or gid, so that OpenShift can choose its own.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
@@ -170,11 +188,11 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 affinity: {}
-# Empty to spread over nodes and zones where there is room.
+# If empty, the replicas are spread over nodes and zones where there is room.
 topologySpreadConstraints: []
 extraArgs: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
-# Further objects of any kind. They are taken as they are, not as templates.
+# Further objects of any kind to install. They are not rendered as templates.
 extraObjects: []
