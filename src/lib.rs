@@ -1,5 +1,5 @@
-//! A Kubernetes admission webhook that stamps Ray pods with their parent's annotations and their
-//! Volcano gang.
+//! A Kubernetes admission webhook that gives Ray pods cost labels, their parents' annotations and a Volcano or KAI
+//! gang, and says why a Ray job is stuck.
 //!
 //! ```text
 //! review bytes -> pod -> look up its context -> plan -> JSON Patch

@@ -30,7 +30,9 @@ pub fn measure(report: &mut Report) {
     // The Lease, the watches and the search for kinds that are not installed go on whatever the workloads do.
     let is_for_workloads =
         |request: &str| !is_watch(request) && (request.contains("/team-") || request.contains("/nodes"));
-    report.target("Requests for 1,000 workloads that are well", proxy.take(is_for_workloads).len() as f64, "", 0.0);
+    let requests = proxy.take(is_for_workloads);
+    requests.iter().take(10).for_each(|request| eprintln!("{request}"));
+    report.target("Requests for 1,000 workloads that are well", requests.len() as f64, "", 0.0);
 
     server.daemon.kill();
     let server = plane.serve(&plane.url, &[]);

@@ -38,15 +38,15 @@ impl Review {
         self.now.findings(self.before.as_ref(), self.owner.is_none())
     }
 
-    /// For an object that is too large to check.
+    /// For a fault that is no shortfall, such as being too large to check.
     pub fn refusal(&self) -> Option<String> {
-        let (consequence, message) = self.size_fault(self.owner.is_none())?;
+        let (consequence, message) = self.own_fault(self.owner.is_none())?;
         (consequence == Consequence::Refused).then_some(message)
     }
 
     pub fn advice(&self) -> impl Iterator<Item = String> {
         let warning =
-            self.size_fault(self.owner.is_none()).filter(|(consequence, _)| *consequence != Consequence::Refused);
+            self.own_fault(self.owner.is_none()).filter(|(consequence, _)| *consequence != Consequence::Refused);
         self.advice.iter().cloned().chain(warning.map(|(_, message)| message))
     }
 
@@ -54,13 +54,16 @@ impl Review {
     pub fn sparing_owner(&self) -> Option<&Parent> {
         let owner = self.owner.as_deref()?;
         let findings = self.now.findings(self.before.as_ref(), true).map(|(consequence, _)| consequence);
-        let mut consequences = findings.chain(self.size_fault(true).map(|(consequence, _)| consequence));
+        let mut consequences = findings.chain(self.own_fault(true).map(|(consequence, _)| consequence));
         consequences.any(|consequence| consequence != Consequence::Warned).then_some(owner)
     }
 
-    fn size_fault(&self, may_refuse: bool) -> Option<(Consequence, String)> {
+    fn own_fault(&self, may_refuse: bool) -> Option<(Consequence, String)> {
         let before = self.before.as_ref();
-        self.now.oversize(before, may_refuse).or_else(|| self.now.escape(before, may_refuse))
+        self.now
+            .oversize(before, may_refuse)
+            .or_else(|| self.now.escape(before, may_refuse))
+            .or_else(|| self.now.rivalry(before, may_refuse))
     }
 }
 
@@ -116,8 +119,12 @@ impl Admitter {
         };
         let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_missing);
         *obstacle = chain_obstacle.filter(|_| !is_ownerless).or(obstacle.take());
-        let mut expected_pods = expected_pods(&object.spec, &chain);
+        let is_guess = !kind.is_rays() && object.spec.templates.iter().next().is_none();
+        let blank = RaySpec::with_blank_template();
+        let mut expected_pods = expected_pods(if is_guess { &blank } else { &object.spec }, &chain);
         let mut assessment = Assessment::new(object, &expected_pods, audit_budget);
+        assessment.is_guess = is_guess;
+        assessment.rival = expected_pods.iter().find_map(|expected| self.inventory.rival_parent(&expected.pod, &chain));
         // The head's chain and the last pod's, which may be the submitter's, stand for the rest.
         if assessment.is_oversize() && expected_pods.len() > 2 {
             expected_pods.drain(1..expected_pods.len() - 1);
@@ -131,7 +138,9 @@ impl Admitter {
                 tokio::task::yield_now().await;
                 rested = Instant::now();
             }
-            let Some(link) = expected.pod.link(&self.inventory.settings) else { continue };
+            let Some(link) = expected.pod.links(&self.inventory.settings).find(|link| !link.strays_from(kind)) else {
+                continue;
+            };
             let mut context = Context::new(&self.inventory.settings, &expected.pod, link, expected.chain.to_vec());
             let selected = self.inventory.select(&expected.pod, &mut context, policies.take(), search).await;
             if selected.names_queue()

@@ -27,7 +27,7 @@ const EXIT_ERROR: u8 = 2;
 /// A large node has many cores, and each thread costs memory that we have no work for.
 const THREAD_LIMIT: usize = 4;
 
-/// Stamps Ray pods with their parent's annotations and their Volcano gang
+/// Gives Ray pods cost labels, their parents' annotations and a gang, and says why a Ray job is stuck
 #[derive(Parser)]
 #[command(
     name = "raystamp",

@@ -37,7 +37,8 @@ pub fn find_templates(json: &RawValue, name: &str, depth: usize, found: &mut Vec
 /// A head, if the kind has one, and a worker for each other template. It leaves out those outside the `podSelector`.
 pub fn of(declaration: &Declaration, object: &Parent, spec: &RaySpec) -> Vec<Pod> {
     let Some(pod_label) = &declaration.pod_label else { return Vec::new() };
-    let has_head = !declaration.head_labels.is_empty();
+    // A head that is told by its group needs no pod of its own here.
+    let has_head = declaration.head_labels.keys().any(|key| Some(key) != declaration.group_label.as_ref());
     let is_for_head =
         |group: &&Group| has_head && ["leader", "master", "head"].iter().any(|word| group.group_name.starts_with(word));
     // Where the head has no template of its own, it is the first pod of the workers'.

@@ -15,6 +15,8 @@ pub struct Object {
     pub api_version: String,
     #[serde(deserialize_with = "null_as_default")]
     pub metadata: Metadata,
+    /// KAITO's Workspace has no spec, and keeps its pod template here.
+    #[serde(alias = "inference")]
     pub spec: Box<RawValue>,
     pub status: Box<RawValue>,
     /// A RuntimeClass has this in place of a spec.

@@ -56,7 +56,7 @@ pub struct Parent {
     pub appwrapper: Option<String>,
     /// Its cluster's spec, where that can't be read from the API server: in a file, or yet to be made.
     pub spec: Option<Arc<ClusterSpec>>,
-    /// The keys that KubeRay copied down from the object above, which go stale.
+    /// The keys that an operator copied down from the object above, which go stale.
     pub copied: Option<Box<CopiedKeys>>,
     pub footprint: Footprint,
 }
@@ -77,6 +77,11 @@ impl CopiedKeys {
         };
         Self { labels: flags(Field::Label), annotations: flags(Field::Annotation) }
     }
+
+    /// AIBrix copies all of a fleet's annotations to its replica sets, and never removes one.
+    fn of_replica_set(replica_set: &Metadata) -> Self {
+        Self { labels: Box::default(), annotations: vec![true; replica_set.annotations.len()].into() }
+    }
 }
 
 impl Parent {
@@ -85,10 +90,14 @@ impl Parent {
         let appwrapper = metadata.owner_references.iter().find(|owner| is_appwrapper_kind(owner.group(), &owner.kind));
         let owners = metadata.owner_references.iter().filter_map(|owner| RayOwner::among(owner, declared));
         let owner = owners.filter(|owner| kind.may_be_owned_by(owner.kind)).min_by_key(|owner| !owner.kind.is_rays());
-        let is_copied_to = owner.as_ref().and_then(|owner| owner.kind.child).is_some_and(|child| child.gets_keys);
+        let copied = match &owner {
+            Some(owner) if owner.kind.child.is_some_and(|child| child.gets_keys) => Some(CopiedKeys::of(&metadata)),
+            Some(_) if kind.as_str() == "RayClusterReplicaSet" => Some(CopiedKeys::of_replica_set(&metadata)),
+            _ => None,
+        };
         Self {
             kind,
-            copied: is_copied_to.then(|| Box::new(CopiedKeys::of(&metadata))),
+            copied: copied.map(Box::new),
             namespace: metadata.namespace.clone(),
             name: metadata.display_name().into(),
             created: metadata.creation_timestamp,

@@ -80,6 +80,11 @@ impl<'a> Link<'a> {
         }
     }
 
+    /// Whether it points at an object of another declared kind than this.
+    pub fn strays_from(self, own: ParentKind) -> bool {
+        matches!(self, Self::Declared { kind, .. } if kind != own)
+    }
+
     pub fn declaration(self) -> Option<&'static Declaration> {
         if let Self::Declared { kind, .. } = self { kind.declaration } else { None }
     }

@@ -73,6 +73,11 @@ impl RaySpec {
         Ok(Self { child: Some(Box::new(Self::read(child.kind, json)?)), ..own })
     }
 
+    /// Stands for a declared kind's spec that has no pod template.
+    pub fn with_blank_template() -> Self {
+        Self { templates: Groups { read: vec![Group::default()], unread: 0 }, ..Self::default() }
+    }
+
     pub fn is_suspended(&self) -> bool {
         self.suspend == Some(true) || self.child.as_deref().is_some_and(|child| child.suspend == Some(true))
     }

@@ -43,7 +43,7 @@ pub struct Settings {
     /// A schedulerName that means Volcano (repeatable)
     #[arg(long = "volcano-scheduler", env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]
     pub volcano_schedulers: Vec<String>,
-    /// Make a PodGroup for a cluster whose Volcano pods have none
+    /// Make a PodGroup for a cluster whose Volcano or KAI pods have none
     #[arg(long, env = "RAYSTAMP_POD_GROUPS", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub pod_groups: bool,
     /// Follow RayPodPolicies

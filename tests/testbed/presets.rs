@@ -63,7 +63,7 @@ pub fn all() -> Vec<Preset> {
         },
         Preset {
             name: "volcanojob",
-            pods: [(of_volcano("head"), "worker head"), (of_volcano("gpu"), "worker gpu")],
+            pods: [(of_volcano("head"), "head head"), (of_volcano("gpu"), "worker gpu")],
             object: volcano_job,
             has_templates: true,
         },

@@ -17,6 +17,8 @@ volcanojob:
   kind: Job
   resource: jobs
   podLabel: volcano.sh/job-name
+  # Volcano's own ray plugin gives the head's task this name.
+  headLabels: {volcano.sh/task-spec: head}
   groupLabel: volcano.sh/task-spec
 pytorchjob:
   apiVersion: kubeflow.org/v1

@@ -1,6 +1,6 @@
 //! Whether a Ray object may be stored, judged by the pods that it will have.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::audit_mode::{audit_cost, key_work, try_audited};
 use crate::decide::gang::escape::{self, KnownGroups};
@@ -9,7 +9,7 @@ use crate::decide::keys::held_back::table::{Class, Rule};
 use crate::decide::keys::{Reason, Source};
 use crate::decide::policy::{MatchedPolicies, PodFacts, Shortfall, Shortfalls};
 use crate::decide::{context::Context, plan::plan};
-use crate::model::{ExpectedPod, Field, GROUP_LIMIT, Pod, RayObject, StringMap, StringMapExt, Switches};
+use crate::model::{ExpectedPod, Field, GROUP_LIMIT, Parent, Pod, RayObject, StringMap, StringMapExt, Switches};
 
 /// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
 const WORK_LIMIT: usize = 250_000;
@@ -17,6 +17,10 @@ const WORK_LIMIT: usize = 250_000;
 /// What one version of an object's pods would get.
 #[derive(Debug, Default)]
 pub struct Assessment {
+    /// Whether the object has no pod template. Its operator may add what is lacking, so it is only warned.
+    pub is_guess: bool,
+    /// Another workload that a pod template's labels name.
+    pub rival: Option<Arc<Parent>>,
     work: usize,
     unread_groups: usize,
     /// What policies in Audit mode may still cost. `None` once that has run out.
@@ -116,6 +120,17 @@ impl Assessment {
         Some((if may_refuse && is_new { Consequence::Refused } else { Consequence::Warned }, message))
     }
 
+    /// One that was so already is only warned.
+    pub fn rivalry(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+        let rival = self.rival.as_ref()?;
+        let label = rival.kind.declaration?.pod_label.as_ref()?;
+        let is_new = before.is_none_or(|before| before.rival.is_none());
+        let message = format!(
+            "a pod template has the label {label}, so its pods could count as those of {rival}: remove that label"
+        );
+        Some((if may_refuse && is_new { Consequence::Refused } else { Consequence::Warned }, message))
+    }
+
     /// Whether the object is too large to check. One that was so already only can't grow.
     pub fn oversize(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
         let policy = self.unchecked.as_ref()?;
@@ -138,7 +153,7 @@ impl Assessment {
         may_refuse: bool,
     ) -> impl Iterator<Item = (Consequence, Shortfall<'a>)> {
         // What an unchecked version lacked is unknown, so nothing counts as new.
-        let may_refuse = may_refuse && before.is_none_or(|before| before.unchecked.is_none());
+        let may_refuse = may_refuse && !self.is_guess && before.is_none_or(|before| before.unchecked.is_none());
         let counts = move |shortfall: &Shortfall<'_>, earlier: fn(&Self) -> &Shortfalls| {
             may_refuse && before.is_none_or(|before| earlier(before).is_outdone_by(shortfall, &before.pods))
         };

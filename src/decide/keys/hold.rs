@@ -97,7 +97,11 @@ impl<'a> Holds<'a> {
         if self.stored.sources.get(&(field, key)).is_some_and(|policy| policies.is_undecided(policy)) {
             return true;
         }
-        let is_forced = self.claims.get(&(field, key)).is_some_and(|claim| claim.is_forced);
+        let claim = self.claims.get(&(field, key));
+        if has.is_some() && claim.is_some_and(|claim| policies.overwrites_from_workload(field, key, claim.policy)) {
+            return true;
+        }
+        let is_forced = claim.is_some_and(|claim| claim.is_forced);
         match self.plan.edits.get(field, key).map(|edit| edit.source) {
             Some(Source::Set { .. }) => false,
             // A value that the pod has may be the parent's, which beats one that isn't forced.

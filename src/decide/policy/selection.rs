@@ -233,6 +233,13 @@ impl EnforcedPolicies {
         })
     }
 
+    /// Whether a policy that is no weaker than `claimant` would put the workload's own value of the key over the pod's.
+    pub fn overwrites_from_workload(&self, field: Field, key: &str, claimant: &str) -> bool {
+        let rank = self.applied.iter().position(|policy| policy.name == claimant).unwrap_or_default();
+        let mut copies = self.applied.iter().take(rank + 1).flat_map(|policy| &policy.rules(field).copy);
+        copies.any(|copy| copy.from != Origin::Namespace && copy.overwrite && copy.keys.matches(key))
+    }
+
     /// What the strongest policy that speaks of this scheduler says, and that policy's place in `applied`.
     fn schedule_of(&self, scheduler: Scheduler) -> Option<(usize, Schedule)> {
         self.applied.iter().enumerate().find_map(|(rank, policy)| Some((rank, policy.schedule(scheduler)?)))

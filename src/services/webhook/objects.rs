@@ -59,7 +59,9 @@ fn restored_records<'a>(
     chain: &[Arc<Parent>],
     reply: &mut Reply,
 ) -> Vec<Edit<'a>> {
-    let restored = creator::for_update(object, before, chain.get(1).map(|owner| &**owner));
+    // A fleet's operator would find a difference for ever, so it may copy the fleet's records down.
+    let owner = chain.get(1).filter(|owner| owner.kind.is_rays());
+    let restored = creator::for_update(object, before, owner.map(|owner| &**owner));
     for edit in &restored {
         reply.warn(format_args!("{} is kept as it was; {WHO_CORRECTS}", edit.key));
     }

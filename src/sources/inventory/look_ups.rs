@@ -22,6 +22,7 @@ impl Inventory {
             let has_other_kind =
                 link.declaration().is_some() && links.peek().is_some_and(|next| next.declaration().is_some());
             let (chain, obstacle) = match chain {
+                Some([nearest, ..]) if link.strays_from(nearest.kind) => continue,
                 Some(chain) => (chain.to_vec(), None),
                 None => match self.parent(pod, link, search).await {
                     Some(Ok(parent)) => self.chain(parent, search).await,
@@ -37,6 +38,16 @@ impl Inventory {
             return Some((context, policies));
         }
         None
+    }
+
+    /// A stored object of a declared kind that the pod's labels name, although it is not in the pod's `chain`.
+    pub fn rival_parent(&self, pod: &Pod, chain: &[Arc<Parent>]) -> Option<Arc<Parent>> {
+        let nearest = chain.first().filter(|nearest| !nearest.kind.is_rays())?;
+        pod.links(&self.settings).find_map(|link| {
+            let Link::Declared { kind, name } = link else { return None };
+            let is_own = chain.iter().any(|parent| parent.kind == kind && parent.name == name);
+            self.parents(kind).cached(ObjectRef::named(&nearest.namespace, name)).filter(|_| !is_own)
+        })
     }
 
     pub async fn appwrapper(&self, name: &str, search: Search<'_>) -> Found<KeySource> {

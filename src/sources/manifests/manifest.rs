@@ -123,10 +123,11 @@ impl Manifest {
         if metadata.namespace.is_empty() {
             metadata.namespace = self.default_namespace.to_string();
         }
+        let spec = self.child(if self.group_and_kind() == ("kaito.sh", "Workspace") { "inference" } else { "spec" });
         Ok(Object {
             api_version: self.text("apiVersion").into(),
             metadata,
-            spec: serde_json::value::to_raw_value(self.child("spec").value()).map_err(|error| self.error(error))?,
+            spec: serde_json::value::to_raw_value(spec.value()).map_err(|error| self.error(error))?,
             overhead: self.child("overhead").value().is_object().then(|| self.child("overhead").typed()).transpose()?,
             status: serde_json::value::to_raw_value(self.child("status").value()).map_err(|error| self.error(error))?,
         })

@@ -52,3 +52,27 @@ fn a_faulty_declaration_stops_the_server_and_names_the_field() {
     raystamp(&["serve", "--parent-kind", declaration]).assert_error(&["--parent-kind", "resource: write the plural"]);
     raystamp(&["serve", "--parent-kind", "lws"]).assert_error(&["leaderworkerset"]);
 }
+
+#[test]
+fn another_kinds_label_in_a_template_neither_hides_the_head_nor_moves_the_bill() {
+    let [lws, jobset] = [0, 1].map(|n| presets::all().remove(n).object);
+    let posing = template().label("jobset.sigs.k8s.io/jobset-name", "x");
+    let lws = lws.spec(json!({"leaderWorkerTemplate": {"workerTemplate": posing}}));
+    let of_heads = policy("heads", json!({"roles": ["head"], "annotations": {"require": ["a"]}}));
+    let flags = ["--parent-kind=jobset", "--parent-kind=leaderworkerset"];
+    let (shown, _) = preview(&[lws.clone(), of_heads], &flags);
+    assert!(shown["refusals"].to_string().contains("requires the annotation a"), "{shown}");
+    assert_eq!(shown["pods"][0]["role"], "head");
+    let (shown, _) = preview(&[lws, jobset], &flags);
+    assert!(shown["refusals"].to_string().contains("could count as those of JobSet/x"), "{shown}");
+}
+
+#[test]
+fn a_workspace_has_its_template_outside_a_spec() {
+    let workspace = object("kaito.sh/v1beta1", "Workspace", "w").merged(json!({"inference": {"template": template()}}));
+    let (shown, _) = preview(&[workspace], &["--parent-kind=workspace"]);
+    assert_eq!(
+        shown["pods"].as_array().unwrap().iter().map(place_in).collect::<Vec<_>>(),
+        ["head headgroup", "worker"]
+    );
+}

@@ -89,7 +89,9 @@ fn a_fleet_is_the_workload_of_its_clusters() {
     plane.enact(&facts(json!({"annotations": {"require": ["a"]}})));
     let fleet = plane
         .create(&object(aibrix, "RayClusterFleet", "f").annotation("a", "1").label("ray.io/scheduler-name", "volcano"));
-    let replicas = plane.create(&object(aibrix, "RayClusterReplicaSet", "f-1").owned_by(&fleet));
+    // AIBrix copies the fleet's annotations down, and leaves one that the fleet has lost.
+    let replicas =
+        plane.create(&object(aibrix, "RayClusterReplicaSet", "f-1").annotation("a", "stale").owned_by(&fleet));
     for name in ["f-1-a", "f-1-b"] {
         let parent = plane.create(&cluster(name).owned_by(&replicas));
         let pod = plane.create(&head(&parent));
@@ -105,6 +107,16 @@ fn a_fleet_is_the_workload_of_its_clusters() {
         "{explained}"
     );
 
+    // It copies the records down too, which differ for a fleet with a generated name.
+    let unnamed = json!({"metadata": {"name": null, "generateName": "g-"}});
+    let generated = plane.create(&object(aibrix, "RayClusterFleet", "").merged(unnamed));
+    let below = plane.create(&object(aibrix, "RayClusterReplicaSet", "g-1").owned_by(&generated));
+    let records = &generated["metadata"]["annotations"];
+    assert_eq!(
+        &plane.patch(&below, json!({"metadata": {"annotations": records}})).ok()["metadata"]["annotations"],
+        records
+    );
+
     // The fleet itself is not checked, so its operator is not spared. Owners that form a circle end the chain.
     plane.patch(&fleet, json!({"metadata": {"annotations": {"a": null}}}).owned_by(&replicas)).ok();
     until("the refusal", || {
@@ -116,7 +128,8 @@ fn a_fleet_is_the_workload_of_its_clusters() {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_declared_kind_works_once_its_crd_arrives_and_an_outage_spares_its_other_pods() {
     let plane = Plane::start();
-    let mut server = plane.webhook_with(&[&TRAINING[..], &["sync.enabled=true"]].concat());
+    let mut server = plane
+        .webhook_with(&[&TRAINING[..], &["sync.enabled=true", "parentKinds.inferenceservice.enabled=true"]].concat());
     assert!(
         plane
             .raystamp(&["doctor"])
@@ -125,7 +138,7 @@ fn a_declared_kind_works_once_its_crd_arrives_and_an_outage_spares_its_other_pod
     );
     assert_eq!(plane.create(&head(&plane.create(&cluster("c").annotation("a", "1")))).annotation_at("a"), Some("1"));
 
-    plane.install_crds(&[("example.com/v1", "Training")]);
+    plane.install_crds(&[("example.com/v1", "Training"), ("serving.kserve.io/v1beta1", "InferenceService")]);
     plane.enact(&facts(json!({"sync": true, "annotations": {"require": ["a"]}})));
     let training =
         |name: &str, pod: Value| object("example.com/v1", "Training", name).spec(json!({"worker": {"template": pod}}));
@@ -145,6 +158,8 @@ fn a_declared_kind_works_once_its_crd_arrives_and_an_outage_spares_its_other_pod
     until("sync", || plane.get(&pod).annotation_at("a") == Some("2"));
     plane.dry_run(&training("lacking", template().label("runs", "ray"))).assert_refused(&["requires the annotation a"]);
     plane.dry_run(&training("not-ray", template())).ok();
+    let no_template = plane.dry_run(&object("serving.kserve.io/v1beta1", "InferenceService", "x"));
+    assert!(no_template.warns("requires the annotation a") && no_template.ok().name() == "x");
 
     plane.create(&namespace("other"));
     let posing = plane.dry_run(&training_pod("t").owned_by(&stored).namespace("other").label("WorkloadName", "t"));

@@ -124,3 +124,19 @@ fn audit_checks_an_orphan_for_what_does_not_come_from_its_parent() {
     let lacking = audit(&["--fix"]);
     assert!(lacking.code == 1 && lacking.stdout.contains("requires the label team"), "{}", lacking.stdout);
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn audit_leaves_an_orphan_the_value_that_its_parent_may_have_given() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    plane.create(&namespace("home").label("team", "shared"));
+    let copy = |from: &str| json!({"labels": {"copy": [{"keys": ["team"], "from": from, "overwrite": true}]}});
+    plane.enact(&policy("own", copy("Parent")));
+    plane.enact(&policy("fallback", copy("Namespace").merged(json!({"priority": -1}))));
+    let parent = plane.create(&cluster("c").namespace("home").label("team", "vision"));
+    let pod = plane.create(&head(&parent));
+    plane.delete(&parent);
+    plane.raystamp(&["audit", "-n", "home", "--fix"]).ok();
+    assert_eq!(plane.get(&pod).label_at("team"), Some("vision"));
+}
