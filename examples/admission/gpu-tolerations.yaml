@@ -1,6 +1,6 @@
 # Lets the Ray pods that ask for GPUs onto nodes with the taint nvidia.com/gpu. Submitters and other pods stay off them.
-# Kubernetes 1.34 and 1.35 need the feature gate MutatingAdmissionPolicy, and its v1beta1 API turned on.
-# From 1.36 it needs neither: change v1beta1 to v1.
+# It needs Kubernetes 1.34. On 1.34 and 1.35, start the API server with --feature-gates=MutatingAdmissionPolicy=true
+# and --runtime-config=admissionregistration.k8s.io/v1beta1=true. From 1.36 it needs neither: change v1beta1 to v1.
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
 metadata:
@@ -9,34 +9,43 @@ spec:
   reinvocationPolicy: IfNeeded
   matchConstraints:
     resourceRules:
-      - {apiGroups: [ray.io], apiVersions: [v1], resources: [rayclusters, rayjobs, rayservices], operations: [CREATE]}
+      - apiGroups: [ray.io]
+        apiVersions: [v1]
+        resources: [rayclusters, rayjobs, rayservices]
+        # Updates count too, because a second `kubectl apply` replaces the whole list of worker groups.
+        operations: [CREATE, UPDATE]
   variables:
     - name: field
       expression: "{'RayCluster': '', 'RayJob': 'rayClusterSpec', 'RayService': 'rayClusterConfig'}[request.kind.kind]"
-    - name: cluster
-      expression: "variables.field == '' ? dyn(object.spec) : dyn(object.spec)[?variables.field].orValue({})"
     - name: root
       expression: "variables.field == '' ? '/spec' : '/spec/' + variables.field"
-    # The pod spec of the head and of each worker group, with its path in the object.
+    # Two lists of the head's and the workers' pod specs, with their paths: for the new object, and for the stored one.
     - name: pods
       expression: >-
-        (has(variables.cluster.headGroupSpec) ? [variables.cluster.headGroupSpec] : []).map(group,
-          {'path': dyn(variables.root + '/headGroupSpec/template/spec'), 'spec': dyn(group.template.spec)}) +
-        variables.cluster.?workerGroupSpecs.orValue([]).transformList(index, group,
-          {'path': dyn(variables.root + '/workerGroupSpecs/' + string(index) + '/template/spec'), 'spec': dyn(group.template.spec)})
-    - name: gpuPods
+        [dyn(object), oldObject == null ? dyn({}) : dyn(oldObject)]
+        .map(version, version.?spec.orValue({}))
+        .map(spec, variables.field == '' ? spec : spec[?variables.field].orValue({}))
+        .map(cluster,
+          [{'path': dyn('/headGroupSpec'), 'spec': dyn(cluster.?headGroupSpec.?template.?spec.orValue({}))}] +
+          cluster.?workerGroupSpecs.orValue([]).transformList(index, group,
+            {'path': dyn('/workerGroupSpecs/' + string(index)), 'spec': dyn(group.?template.?spec.orValue({}))}))
+    - name: toChange
       expression: >-
-        variables.pods.filter(pod, pod.spec.containers.exists(container,
-          string(container.?resources.?limits[?'nvidia.com/gpu'].orValue('0')) != '0'))
+        variables.pods.map(pods, pods.filter(pod,
+          (pod.spec.?containers.orValue([]) + pod.spec.?initContainers.orValue([])).exists(container,
+            string(dyn(container.?resources.?limits[?'nvidia.com/gpu'].orValue('0'))) != '0') &&
+          !pod.spec.?tolerations.orValue([]).exists(own, own.?key.orValue('') == 'nvidia.com/gpu')))
   mutations:
+    # An object from before this policy is left alone, because a change to its templates could restart it.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.gpuPods
-          .filter(pod, !pod.spec.?tolerations.orValue([]).exists(own, own.?key.orValue('') == 'nvidia.com/gpu'))
-          .map(pod, has(pod.spec.tolerations) ?
-            JSONPatch{op: 'add', path: pod.path + '/tolerations/-', value: {'key': 'nvidia.com/gpu', 'operator': 'Exists'}} :
-            JSONPatch{op: 'add', path: pod.path + '/tolerations', value: [{'key': 'nvidia.com/gpu', 'operator': 'Exists'}]})
+          variables.toChange[0].filter(pod, size(variables.toChange[1]) == 0).map(pod,
+            has(pod.spec.tolerations) ?
+            JSONPatch{op: 'add', path: variables.root + pod.path + '/template/spec/tolerations/-',
+              value: {'key': 'nvidia.com/gpu', 'operator': 'Exists'}} :
+            JSONPatch{op: 'add', path: variables.root + pod.path + '/template/spec/tolerations',
+              value: [{'key': 'nvidia.com/gpu', 'operator': 'Exists'}]})
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding

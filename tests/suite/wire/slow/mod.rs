@@ -1,6 +1,7 @@
 //! Tests that inject faults, make load, run many commands or wait out real timers.
 //! `scripts/test --quick` leaves out every module of this name.
 
+mod admission_recipes;
 mod bad_answers;
 mod certificates;
 mod fault_run;
