@@ -4,6 +4,7 @@
 //! as ignored; `scripts/test` provides the components and runs them.
 
 mod chart;
+mod manual;
 mod node;
 mod offline;
 mod released;

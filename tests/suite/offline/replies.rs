@@ -1,13 +1,16 @@
 use std::process::Command;
 
 use crate::{
+    manual::{blocks, read},
     prelude::*,
     testbed::process::{Daemon, RAYSTAMP},
 };
 
 #[test]
-fn the_printed_curl_line_returns_a_patch() {
-    let flags = ["serve", "--objects", "examples", "--listen", "0", "--admin-listen", "0"];
+fn the_readmes_first_command_prints_no_warning_and_a_curl_line_that_returns_a_patch() {
+    let readme = read("README.md");
+    let arguments = blocks(&readme, "sh")[0].strip_prefix("cargo run -- ").unwrap();
+    let flags = arguments.split_whitespace().chain(["--listen", "0", "--admin-listen", "0"]);
     let daemon = Daemon::start(Command::new(RAYSTAMP).current_dir(root()).args(flags));
     until("the curl line", || daemon.log().ends_with("'\n\n"));
     let log = daemon.log();
@@ -19,6 +22,8 @@ fn the_printed_curl_line_returns_a_patch() {
     let answer: Value = serde_json::from_str(&finish(Command::new("sh").args(["-c", line])).ok()).unwrap();
     let pod = patched(&json!({"metadata": {"labels": {}}, "spec": {}}), &answer["response"]);
     assert_eq!(pod.annotation_at("example.com/cost-center"), Some("4711"));
+    let log = daemon.log();
+    assert!(!["warn", "error"].iter().any(|word| log.to_lowercase().contains(word)), "{log}");
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod look_ups;
 mod monitoring;
 mod neighbours;
 mod preview;
+mod readme;
 mod recipes;
 mod registration;
 mod sample_sizes;
