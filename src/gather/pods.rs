@@ -4,6 +4,7 @@ use super::Gatherer;
 use crate::decide::Snapshot;
 use crate::decide::diagnose::{
     PodState,
+    pod_state::PodStatus,
     snapshot::{Cluster, Focus, ObjectState},
 };
 use crate::model::{Incoming, Link, Object, PODS, ParentKind, Role, metadata::part, names, syntax};
@@ -43,7 +44,18 @@ impl Gatherer<'_> {
         let settings = &self.admitter.inventory.settings;
         let pod = Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod();
         let Some(link) = pod.link(settings) else { return };
-        let state = || PodState::read(object, PodTraits::of(&pod, settings).pod(), settings);
+        let state = || {
+            // A file that was edited by hand can have any shape.
+            if !self.is_leader
+                && let Err(error) = part::<PodStatus>(&object.status)
+            {
+                self.source
+                    .unread
+                    .lock()
+                    .insert(format!("could not read the status of Pod/{}: {error}", pod.metadata.name));
+            }
+            PodState::read(object, PodTraits::of(&pod, settings).pod(), settings)
+        };
         for snapshot in snapshots {
             if let Link::Job { name, .. } = link {
                 let is_asked_for = matches!(&snapshot.focus, Focus::Pod(asked) if *asked == pod.metadata.name);

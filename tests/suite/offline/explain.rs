@@ -92,3 +92,15 @@ fn a_containers_message_is_cut_and_stays_text() {
     let leads: Vec<_> = printed.lines().take(3).map(|line| line.split(' ').next().unwrap()).collect();
     assert_eq!(leads, ["RayCluster/c", "Pending:", "Fix:"]);
 }
+
+#[test]
+fn a_status_that_cannot_be_read_is_named() {
+    let parent = cluster("c");
+    let pod =
+        head(&parent).merged(json!({"metadata": {"name": "p"}, "status": {"containerStatuses": [{"ready": "no"}]}}));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!([parent, pod]).to_string()).unwrap();
+    let run = raystamp(&["explain", "raycluster/c", "-f", file.path().to_str().unwrap()]);
+    let said = run.stdout + &run.stderr;
+    assert!(said.contains("could not read the status of Pod/p: containerStatuses[0].ready"), "{said}");
+}
