@@ -14,6 +14,7 @@ use super::{
 pub const ADMIN_TOKEN: &str = "test-admin";
 
 const CLUSTER_SCOPED: &[&str] = &[
+    "ClusterPolicy",
     "ClusterQueue",
     "ClusterRole",
     "ClusterRoleBinding",
@@ -25,6 +26,7 @@ const CLUSTER_SCOPED: &[&str] = &[
     "Node",
     "Queue",
     "RayPodPolicy",
+    "ResourceFlavor",
     "RuntimeClass",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",

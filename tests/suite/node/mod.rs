@@ -2,8 +2,9 @@
 
 mod cluster;
 mod containers;
+mod pages;
 mod port;
-mod tutorial;
+mod stand_ins;
 mod upgrade;
 
 use std::process::Command;
@@ -20,6 +21,9 @@ const PORT: u64 = 10250;
 #[ignore = "needs root, for a real node: run scripts/test"]
 fn the_chart_misses_no_pod_from_install_to_uninstall() {
     let node = Node::connect();
+    // First, because the pages audit every namespace and the later steps leave thousands of pods.
+    pages::can_be_followed(&node);
+
     node.deploy("install", root(), &[]);
     assert_eq!(node.fault(), None);
     containers::are_explained(&node);
@@ -42,7 +46,6 @@ fn the_chart_misses_no_pod_from_install_to_uninstall() {
     uninstalling_leaves_only_the_policies(&node);
 
     upgrade::from_the_last_release_and_back(&node);
-    tutorial::follow(&node.api);
 }
 
 fn helm_test_finds_a_broken_service(node: &Node) {
@@ -108,8 +111,12 @@ fn an_outage_traps_no_one(node: &Node) {
     node.api.delete(&leaving);
     until("the namespace to go", || node.api.get(&leaving).is_null());
 
-    let page = std::fs::read_to_string(root().join("docs/troubleshooting.md")).unwrap();
-    let commands: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("helm upgrade ")).collect();
+    let page = std::fs::read_to_string(root().join("docs/production.md")).unwrap();
+    let commands: Vec<_> = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("helm upgrade "))
+        .filter(|line| line.contains("failurePolicy="))
+        .collect();
     let [let_through, undo] = commands.try_into().unwrap();
     let run = |command: &str| node.helm(&[vec!["upgrade"], command.split(' ').collect()].concat()).ok();
     run(let_through);

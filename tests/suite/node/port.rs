@@ -54,15 +54,11 @@ pub fn tells_a_tenants_pod_nothing(node: &Node) {
     std::thread::sleep(std::time::Duration::from_secs(10));
     assert_refused("no API server calls from it");
 
-    assert_eq!(
-        api.list(&pod_group("")).len()
-            + api
-                .list(&object("v1", "Event", ""))
-                .iter()
-                .filter(|event| event["involvedObject"]["name"] == "c")
-                .count(),
-        0
-    );
+    assert_eq!(api.list(&pod_group("")).len(), 0);
+    // No pod of `c` runs, so it gets a NotStarting event whatever the tenant does.
+    let mut events = api.list(&object("v1", "Event", ""));
+    events.retain(|event| event["involvedObject"]["name"] == "c" && event["reason"] != "NotStarting");
+    assert!(events.is_empty(), "{events:?}");
     // The API server's own review of such a pod is answered.
     assert_eq!(api.dry_run(&by_label).ok().annotation_at("a"), Some("1"));
 }
