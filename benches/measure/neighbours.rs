@@ -112,7 +112,9 @@ pub fn idle(report: &mut Report) {
     let plane = Plane::unshared(Schemas::Small, &[]);
     plane.install(&[]);
     let proxy = plane.proxy();
-    let server = plane.serve(&proxy.url, &["--ca-secret", "raystamp-ca", "--webhook-configuration", WEBHOOK_NAME]);
+    // The new CA takes over from the testbed's, and a replica is not idle until that has settled.
+    let flags = ["--ca-secret", "raystamp-ca", "--ca-settle=5s", "--webhook-configuration", WEBHOOK_NAME];
+    let server = plane.serve(&proxy.url, &flags);
     let parent = provisioned(&plane, &gang("c").annotation("owner", "ann"));
     plane.bind(&plane.create(&head(&parent)));
     thread::sleep(Duration::from_secs(90));
