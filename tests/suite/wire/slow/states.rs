@@ -81,7 +81,8 @@ fn each_state_has_its_answer() {
     {
         let text = std::fs::read_to_string(&file).unwrap();
         let target = text.lines().nth(1).unwrap().split(' ').nth(3).unwrap();
-        let mut objects = read_yaml(&file)[0]["items"].as_array().unwrap().clone();
+        let items = |document: Value| document["items"].as_array().cloned().unwrap_or(vec![document]);
+        let mut objects: Vec<Value> = read_yaml(&file).into_iter().flat_map(items).collect();
         let order = ["AppWrapper", "RayCronJob", "RayJob", "RayService", "RayCluster", "Job", "PodGroup", "Pod"];
         objects.sort_by_key(|object| order.iter().position(|kind| object["kind"] == *kind).unwrap_or(order.len()));
         // An event from before its object was made would be an earlier object's.
