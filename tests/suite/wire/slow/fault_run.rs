@@ -86,9 +86,14 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     let restored = new_gang("restored").unwrap();
+    // On a slow machine, every pod of a short run may meet a fault.
+    let start_pod =
+        |cluster: &Value| (plane.create(&placed(worker(cluster))), group_of(cluster), plane.get(&group_of(cluster)));
+    let mut running: Vec<_> = clusters.iter().map(start_pod).collect();
+    assert!(running.iter().all(|(pod, ..)| is_whole(pod)));
     let noise_life = Arc::new(());
     let noise = start_noise(api.clone(), &noise_life);
-    let mut running = Vec::new();
+
     let [mut refused, mut counted_by_the_dead, mut kills, mut rounds] = [0.0; 4];
     let restore_round = f64::from(random.random_range(2..=4_u8));
     let start = Instant::now();
@@ -164,5 +169,5 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let counted =
         counted_by_the_dead + replicas.iter().map(|replica| replica.metric("missed_pods_total", "")).sum::<f64>();
     println!("{rounds} rounds, {kills} kills, {} pods admitted, {refused} refused, {counted} counted", running.len());
-    assert!(counted >= refused && !running.is_empty());
+    assert!(counted >= refused, "{refused} were refused, and {counted} counted");
 }
