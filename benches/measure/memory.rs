@@ -73,7 +73,7 @@ pub fn at_scale(report: &mut Report) {
     assert_eq!(server.metric("cache_objects", "rayclusters.ray.io"), CLUSTERS as f64);
     until_eq("the controllers", || server.metric("leader", ""), 1.0);
     in_parallel(500, 16, |index| server.mutate(&workload::pod(&clusters[index], VARIABLES)));
-    report.target("Peak memory with 10,000 RayClusters", server.daemon.memory_mib("VmHWM"), "MiB", 56.0);
+    report.target("Peak memory with 10,000 RayClusters", server.daemon.memory_mib("VmHWM"), "MiB", 48.0);
 
     let before = server.daemon.memory_mib("VmRSS");
     in_parallel(PODS, 8, |index| plane.create(&worker(&clusters[index % 100])));
