@@ -1,6 +1,6 @@
 //! The table of `audit`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
 use crate::commands::audit::{Audit, ClusterDrift, Trial, Unrecorded};
@@ -30,10 +30,16 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
         page.line(NOTICE, format!("Not checked, since the webhook doesn't select them: the namespaces {namespaces}"));
     }
     audit.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
-    page.line(
-        PLAIN,
-        format!("{} of {} Ray pods differ.{closing}", audit.pods().count(), audit.checked + audit.orphans.len()),
-    );
+    let (differing, all) = (audit.pods().count(), audit.checked + audit.orphans.len());
+    page.line(PLAIN, format!("{differing} of {all} Ray pods differ.{closing}"));
+    let on_trial: BTreeSet<&String> = audit.trials.iter().flat_map(|trial| &trial.pods).collect();
+    if !on_trial.is_empty() {
+        let count = on_trial.len();
+        page.line(
+            NOTICE,
+            format!("{count} of {all} would differ or break a rule if the policies in Audit mode were enforced."),
+        );
+    }
 }
 
 fn unrecorded(page: &mut Page, pods: &[Unrecorded]) {

@@ -37,7 +37,11 @@ pub fn explanations(page: &mut Page, explained: &Explained) {
         _ => NOTICE,
     };
     let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-    let verb = if matches!(state, State::Failed | State::Succeeded) { "has" } else { "is" };
+    let verb = match state {
+        State::Failed | State::Succeeded => "has",
+        State::Starting if pending.is_some() => "has trouble",
+        _ => "is",
+    };
     page.line(style, format!("{} {verb} {}{detail}", explained.target, json!(state).as_str().unwrap_or_default()));
     let is_own = |pending: &&Diagnosis| failure.as_ref().is_none_or(|failure| failure.summary != pending.summary);
     pending.iter().filter(is_own).for_each(|diagnosis| reason(page, "", "Pending", diagnosis));

@@ -80,6 +80,11 @@ fn audit_fails_for_a_running_pod_that_breaks_a_rule_and_shows_what_a_trial_would
         assert!(trial.lines().any(|printed| printed.contains(line) && printed.contains(pod.name())), "{trial}");
     }
 
+    assert!(
+        trial.ends_with("1 of 1 would differ or break a rule if the policies in Audit mode were enforced.\n"),
+        "{trial}"
+    );
+
     plane.patch(&rules, json!({"spec": {"mode": "Enforce", "labels": {"set": null}}})).ok();
     for (fix, unmet) in [(json!({}), 2), (json!({}).label("team", "vision"), 1)] {
         plane.patch(&pod, fix).ok();
