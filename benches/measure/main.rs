@@ -23,7 +23,7 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 14] = [
+const PARTS: [Part; 15] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("kinds", latency::declared_kind),
@@ -35,6 +35,7 @@ const PARTS: [Part; 14] = [
     ("others", fleet::other_pods),
     ("gangs", fleet::many_gangs),
     ("large", neighbours::large_objects),
+    ("many", neighbours::many_objects),
     ("floods", neighbours::floods),
     ("idle", neighbours::idle),
     ("stuck", stuck::measure),

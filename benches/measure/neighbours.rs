@@ -7,10 +7,13 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::fleet::{provisioned, settled_leader, unregistered_plane};
-use crate::testbed::objects::{BULK, GROUP_NAME, Object, bulky, cluster, gang, group_of, head, namespace, worker};
+use crate::testbed::objects::{
+    BULK, GROUP_NAME, Object, bulky, cluster, gang, group_of, head, namespace, object, worker,
+};
 use crate::testbed::{api::Schemas, chart::WEBHOOK_NAME, in_parallel, plane::Plane};
 use crate::{Report, median, p99_of_creates};
 
+const MANY: usize = 200_000;
 const ROUNDS: usize = 5;
 const FLOOD_THREADS: usize = 200;
 /// Long enough to hold one look for each kind that is not installed.
@@ -34,6 +37,27 @@ pub fn large_objects(report: &mut Report) {
         let what = format!("Peak memory beside one namespace's {count} clusters of 250 KB");
         report.target(&what, server.daemon.memory_mib("VmHWM"), "MiB", 128.0);
     }
+}
+
+pub fn many_objects(report: &mut Report) {
+    let mut plane = unregistered_plane(Schemas::Small);
+    plane.create(&namespace("noisy"));
+    let job = |number: usize| {
+        object("ray.io/v1", "RayJob", &format!("j{number}")).namespace("noisy").annotation("owner", "ann")
+    };
+    plane.processes().store_unchecked((0..MANY).map(job));
+    let server = plane.replica(&plane.url, &[]);
+    // None of them has started, so the leader keeps a note of each too.
+    thread::sleep(Duration::from_secs(120));
+    let parent = plane.create(&cluster("c").namespace("noisy").annotation("owner", "ann"));
+    assert_eq!(server.mutate(&worker(&parent)).annotation_at("owner"), Some("ann"));
+    assert!(server.metric("stuck_workloads", "") > 0.0 && server.metric("limited_total", "objects") > 0.0);
+    report.target(
+        "Peak memory beside one namespace's 200,000 small RayJobs",
+        server.daemon.memory_mib("VmHWM"),
+        "MiB",
+        128.0,
+    );
 }
 
 /// Runs `request` at a steady rate while `measure` does.

@@ -115,7 +115,8 @@ impl Admitter {
         // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
         let is_missing = |RayOwner { kind, name, uid }: &RayOwner| {
             let owners = self.inventory.parents(*kind);
-            owners.version().is_some() && owners.cached(ObjectRef { namespace: search.namespace, name, uid }).is_none()
+            let owner = ObjectRef { namespace: search.namespace, name, uid };
+            owners.version().is_some() && owners.cached(owner).is_none() && !owners.is_left_out(owner)
         };
         let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_missing);
         *obstacle = chain_obstacle.filter(|_| !is_ownerless).or(obstacle.take());

@@ -22,6 +22,9 @@ use super::{
     until, until_eq,
 };
 
+/// The most that etcd takes.
+const TRANSACTION_STEPS: usize = 128;
+
 pub struct ControlPlane {
     pub api: Api,
     /// The first three bytes of its addresses.
@@ -142,8 +145,8 @@ impl ControlPlane {
         let newer =
             json!({"key": first, "range_end": end, "keys_only": true, "min_create_revision": self.clean_revision + 1});
         let found = self.call_etcd("range", newer);
-        // etcd takes 128 steps in one transaction.
-        for entries in found["kvs"].as_array().map_or(&[][..], Vec::as_slice).chunks(128) {
+
+        for entries in found["kvs"].as_array().map_or(&[][..], Vec::as_slice).chunks(TRANSACTION_STEPS) {
             let deletions = entries.iter().map(|entry| json!({"request_delete_range": {"key": entry["key"]}}));
             self.call_etcd("txn", json!({"success": deletions.collect::<Value>()}));
         }
@@ -151,6 +154,21 @@ impl ControlPlane {
             let answer = self.api.dry_run(&plain_pod().label("ray.io/cluster", "none"));
             answer.code == 201 && answer.warnings.is_empty()
         });
+    }
+
+    /// Puts Ray objects straight into etcd, which takes them far faster than the API server does.
+    pub fn store_unchecked(&self, objects: impl Iterator<Item = Value>) {
+        let put = |(number, object): (usize, Value)| {
+            let object = object.merged(json!({"metadata": {"uid": format!("{number:036}"), "generation": 1}}));
+            let [kind, namespace] =
+                [&object["kind"], &object["metadata"]["namespace"]].map(|text| text.as_str().unwrap());
+            let key = format!("/registry/ray.io/{}s/{namespace}/{}", kind.to_lowercase(), object.name());
+            json!({"request_put": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(object.to_string())}})
+        };
+        let mut puts = objects.enumerate().map(put).peekable();
+        while puts.peek().is_some() {
+            self.call_etcd("txn", json!({"success": puts.by_ref().take(TRANSACTION_STEPS).collect::<Value>()}));
+        }
     }
 
     fn call_etcd(&self, method: &str, request: Value) -> Value {

@@ -21,8 +21,16 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::{Mutex, MutexGuard};
+
 /// Long, because it only ends a test that has already failed.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// For a test that keeps the machine busy. Several at once would starve each other's servers until calls time out.
+pub fn take_turn_at_load() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock()
+}
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))

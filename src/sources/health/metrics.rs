@@ -145,7 +145,7 @@ impl Metrics {
             metrics.pod_group_failures.series(&reason);
         }
         metrics.stuck("unknown".to_owned());
-        for what in ["live_reads", "events", "cache", "requests"] {
+        for what in ["live_reads", "events", "cache", "objects", "requests"] {
             metrics.limited.series(what);
         }
         for reason in ["queue", "cluster", "forbidden", "api"] {

@@ -52,7 +52,7 @@ impl Inventory {
         let groups = &self.of(format.scheduler).groups;
         let is_anothers =
             groups.cached(ObjectRef::named(namespace, name)).is_some_and(|group| group.manager == Manager::Other);
-        if is_anothers || groups.version().is_none() {
+        if is_anothers || !groups.has_all_of(namespace) || !self.clusters().has_all_of(namespace) {
             return false;
         }
         self.clusters().snapshot().is_some_and(|clusters| clusters.iter().all(|cluster| cluster.uid != uid))

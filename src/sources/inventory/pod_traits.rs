@@ -49,6 +49,10 @@ impl PodTraits {
         }
     }
 
+    pub fn weight(&self) -> usize {
+        self.json.len()
+    }
+
     /// A stored pod with no name, that has these traits and nothing else.
     pub fn pod(&self) -> Pod {
         let mut pod = serde_json::from_str(&self.json).map(Incoming::into_pod).unwrap_or_default();

@@ -9,10 +9,15 @@ use super::pod_traits::{KnownTraits, PodTraits};
 use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
 use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part};
 use crate::sources::health::Gate;
+use crate::sources::kube::memory::{POD_MEMORY, Pool};
 use crate::sources::kube::{ApiServer, Cache, Changes, Journal, Query, Record};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
+/// For a record and its entries in maps.
+const RECORD_BYTES: usize = 256;
+/// For a cause, with the words that it quotes.
+const DEATH_BYTES: usize = 1024;
 const RECENT: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(PartialEq)]
@@ -30,7 +35,16 @@ pub struct RayPod {
     pub death: Option<Box<Cause>>,
 }
 
-impl Record for RayPod {}
+impl Record for RayPod {
+    fn pool() -> Option<&'static Pool> {
+        Some(&POD_MEMORY)
+    }
+
+    /// As if no other pod had its traits, since a tenant decides that.
+    fn least_weight(&self) -> usize {
+        RECORD_BYTES + self.traits.weight() + if self.death.is_some() { DEATH_BYTES } else { 0 }
+    }
+}
 
 impl RayPod {
     fn new(object: Object, settings: &Settings, known: &Mutex<KnownTraits>) -> Self {

@@ -4,6 +4,14 @@ use crate::model::{
     Field, Footprint, KeySource, Parent, PodGroup, Queue, RayOwner, RuntimeClass, footprint::weight_of,
 };
 use crate::sources::kube::Record;
+use crate::sources::kube::memory::{OBJECT_MEMORY, Pool};
+
+/// For a record and its entries in maps, with names of the usual length.
+const RECORD_BYTES: usize = 768;
+
+fn weight_of_owner(owner: Option<&RayOwner>) -> usize {
+    owner.map_or(0, |owner| owner.name.len() + owner.uid.len())
+}
 
 /// What we keep of a Kubernetes Job.
 #[derive(PartialEq)]
@@ -13,12 +21,28 @@ pub struct Job {
 }
 
 impl Record for Job {
+    fn pool() -> Option<&'static Pool> {
+        Some(&OBJECT_MEMORY)
+    }
+
+    fn least_weight(&self) -> usize {
+        RECORD_BYTES / 2 + weight_of_owner(self.ray_job.as_ref())
+    }
+
     fn uid(&self) -> &str {
         &self.uid
     }
 }
 
 impl Record for Parent {
+    fn pool() -> Option<&'static Pool> {
+        Some(&OBJECT_MEMORY)
+    }
+
+    fn least_weight(&self) -> usize {
+        RECORD_BYTES + weight_of_owner(self.owner.as_ref()) + self.appwrapper.as_ref().map_or(0, String::len)
+    }
+
     fn uid(&self) -> &str {
         &self.uid
     }
@@ -37,6 +61,14 @@ impl Record for Parent {
 }
 
 impl Record for KeySource {
+    fn pool() -> Option<&'static Pool> {
+        Some(&OBJECT_MEMORY)
+    }
+
+    fn least_weight(&self) -> usize {
+        RECORD_BYTES
+    }
+
     fn footprint(&self) -> Option<&Footprint> {
         Some(&self.footprint)
     }
@@ -51,6 +83,14 @@ impl Record for KeySource {
 }
 
 impl Record for PodGroup {
+    fn pool() -> Option<&'static Pool> {
+        Some(&OBJECT_MEMORY)
+    }
+
+    fn least_weight(&self) -> usize {
+        RECORD_BYTES + self.owners.iter().take(2).map(|owner| weight_of_owner(owner.as_ref())).sum::<usize>()
+    }
+
     fn footprint(&self) -> Option<&Footprint> {
         Some(&self.footprint)
     }

@@ -49,9 +49,9 @@ impl<'a> Search<'a> {
         Asker { namespace: self.payer, deadline: self.deadline, is_review: self.is_review }
     }
 
-    /// The whole object. One that is cut, or too old for a review, is no miss, so it is always read.
+    /// The whole object. One that is cut, left out or too old for a review, is no miss, so it is always read.
     pub async fn find<T: Record>(self, store: &Store<T>, wanted: ObjectRef<'_>) -> Found<T> {
-        if !self.live {
+        if !self.live && !store.is_left_out(wanted) {
             let known = store.cached(wanted);
             let is_old = self.is_review && store.cache().is_some_and(|cache| !cache.is_fresh());
             if known.as_ref().is_none_or(|record| !record.is_cut() && !is_old) {
@@ -69,8 +69,10 @@ pub async fn first_of<T: Record>(
     search: Search<'_>,
     fits: impl Fn(&T) -> bool,
 ) -> Found<T> {
-    let in_memory = places.iter().find(|(store, wanted)| store.cached(*wanted).is_some_and(|record| fits(&record)));
-    for (store, wanted) in in_memory.into_iter().chain(places) {
+    let is_known = |(store, wanted): &&(&Store<T>, ObjectRef<'_>)| {
+        store.is_left_out(*wanted) || store.cached(*wanted).is_some_and(|record| fits(&record))
+    };
+    for (store, wanted) in places.iter().find(is_known).into_iter().chain(places) {
         if let Some(record) = search.find(store, *wanted).await?.filter(|record| fits(record)) {
             return Ok(Some(record));
         }

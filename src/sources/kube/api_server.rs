@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::Request;
 use hyper::header::{CONNECTION, HeaderValue, RETRY_AFTER};
+use hyper::{Request, body::Bytes};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams};
 use kube::core::{NamespaceResourceScope, Request as Requests, Status};
 use kube::{Client, client::Body};
@@ -24,6 +24,8 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
 /// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
 const PAGE_BYTES: usize = 4 << 20;
+/// The allocator keeps what a page has needed, so later pages are kept to about this.
+const USUAL_PAGE_BYTES: usize = 1 << 20;
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -285,8 +287,10 @@ impl ApiServer {
                 }
                 read => read?,
             };
-            if json.len() < PAGE_BYTES / 4 {
+            if json.len() < USUAL_PAGE_BYTES / 2 {
                 page_size = PAGE_SIZE.min(page_size * 2);
+            } else if json.len() > USUAL_PAGE_BYTES {
+                page_size = page_size.div_ceil(2);
             }
             let page: ListPage<'_> = serde_json::from_str(&json)?;
             is_empty &= page.items.as_ref().is_none_or(Vec::is_empty);
@@ -407,10 +411,15 @@ impl ApiServer {
 }
 
 async fn read_text(body: Body, limit: usize) -> Result<String, ApiError> {
-    let collected =
-        timeout(REQUEST_TIMEOUT, Limited::new(body, limit).collect()).await.map_err(|_| ApiError::Timeout)?;
-    let bytes = collected.map_err(|error| ApiError::Transport(error.into()))?.to_bytes();
-    String::from_utf8(bytes.into()).map_err(|error| ApiError::Transport(Arc::new(error)))
+    // `collect` would hold the frames and their copy at once.
+    let append = |mut bytes: Vec<u8>, frame: Bytes| async move {
+        bytes.extend_from_slice(&frame);
+        Ok(bytes)
+    };
+    let read = Limited::new(body, limit).into_data_stream().try_fold(Vec::new(), append);
+    let read = timeout(REQUEST_TIMEOUT, read).await.map_err(|_| ApiError::Timeout)?;
+    String::from_utf8(read.map_err(|error| ApiError::Transport(error.into()))?)
+        .map_err(|error| ApiError::Transport(Arc::new(error)))
 }
 
 pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {

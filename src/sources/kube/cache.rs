@@ -1,7 +1,6 @@
 //! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
 //! say when it is stale, and keeps whole objects.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -15,14 +14,20 @@ use super::index::{Health, Index};
 use super::memory::{CACHE_MEMORY, Pool, REQUEST_MEMORY};
 use super::watch::{self, Event};
 use super::{
-    ApiError, ApiServer, Changes, FairThrottle, Found, Journal, ObjectRef, Query, Reader, Record, Records, SharedCalls,
-    changes::Replacement, reader::key_of, shares::report_limited,
+    ApiError, ApiServer, Changes, FairThrottle, Found, Journal, ObjectRef, Query, Reader, Record, SharedCalls,
+    changes::Replacement,
+    kept::Kept,
+    reader::{key_of, namespace_in},
+    shares::report_limited,
 };
 use crate::model::{Object, Resource};
 use crate::sources::health::{Gate, METRICS};
 
 /// How long a look-up that may not read waits for the watch to bring the object.
 const WATCH_DELAY: Duration = Duration::from_millis(500);
+
+/// Between two checks of whether objects that were left out would now fit.
+const RELIST_PAUSE: Duration = Duration::from_secs(60);
 
 /// The share of the controllers, which no tenant's reviews can use up.
 const OURSELVES: &str = "";
@@ -64,7 +69,7 @@ impl<T: Record> Cache<T> {
     pub fn new(api: &ApiServer, query: Query, keep: impl Fn(Object) -> T + Send + Sync + 'static) -> Self {
         Self(Arc::new(Inner {
             reader: Reader { api: api.clone(), query, keep: Box::new(keep) },
-            index: RwLock::new(Index::new(Health::Untrusted, HashMap::new())),
+            index: RwLock::new(Index::new(Health::Untrusted, Kept::default())),
             changed: Sender::new(0),
             reads: SharedCalls::default(),
             throttle: FairThrottle::default(),
@@ -81,6 +86,17 @@ impl<T: Record> Cache<T> {
     /// The object, if memory has it and can be believed. It may be cut.
     pub fn cached(&self, wanted: ObjectRef<'_>) -> Option<Arc<T>> {
         self.0.index.read().get(&wanted.key()).filter(|record| wanted.accepts(&***record)).cloned()
+    }
+
+    /// Whether the object exists, and its namespace has no room for a record of it.
+    pub fn is_left_out(&self, wanted: ObjectRef<'_>) -> bool {
+        self.0.index.read().objects.is_left_out(&wanted.key())
+    }
+
+    /// Whether an object of this namespace that memory lacks surely doesn't exist.
+    pub fn has_all_of(&self, namespace: &str) -> bool {
+        let index = self.0.index.read();
+        index.is_trusted() && index.objects.has_all_of(namespace)
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -186,13 +202,13 @@ impl<T: Record> Cache<T> {
     /// The same without live reads, so that each has come through the journal.
     pub fn watched(&self) -> Option<Vec<Arc<T>>> {
         let index = self.0.index.read();
-        index.is_trusted().then(|| index.objects.values().cloned().collect())
+        index.is_trusted().then(|| index.objects.records().values().cloned().collect())
     }
 
     /// The same, of one namespace.
     pub fn watched_in(&self, namespace: &str) -> Option<Vec<Arc<T>>> {
         let index = self.0.index.read();
-        let own = index.objects.iter().filter(|(key, _)| namespace_in(key) == namespace);
+        let own = index.objects.records().iter().filter(|(key, _)| namespace_in(key) == namespace);
         index.is_trusted().then(|| own.map(|(_, record)| Arc::clone(record)).collect())
     }
 
@@ -241,16 +257,31 @@ impl<T: Record> Cache<T> {
 
     /// Keeps the cache current until dropped. `loaded` opens at the first whole answer, and stays open.
     pub async fn follow(self, loaded: Gate) {
+        let has_room_again = async || loop {
+            sleep(RELIST_PAUSE).await;
+            if self.0.index.read().objects.has_room_again() {
+                return;
+            }
+        };
+        loop {
+            tokio::select! {
+                () = self.list_and_watch(&loaded) => {}
+                () = has_room_again() => {}
+            }
+        }
+    }
+
+    async fn list_and_watch(&self, loaded: &Gate) {
         let Reader { api, query, .. } = &self.0.reader;
         let resource = query.resource.name;
         let status = METRICS.cache(resource, query.labels.as_deref());
-        let mut listed = HashMap::new();
+        let mut listed = Kept::default();
         let mut said = "";
         watch::follow(api, query, |event| {
             match &event {
                 Event::Heard(_) if said != "watching" => {
                     said = "watching";
-                    info!(resource, objects = self.0.index.read().objects.len(), "watching");
+                    info!(resource, objects = self.0.index.read().objects.records().len(), "watching");
                 }
                 Event::Absent if said != "absent" => {
                     said = "absent";
@@ -265,7 +296,7 @@ impl<T: Record> Cache<T> {
             }
             self.apply(event, &mut listed);
             let index = self.0.index.read();
-            status.report(index.is_trusted(), index.objects.len());
+            status.report(index.is_trusted(), index.objects.records().len());
             if index.health == Health::Absent {
                 status.stop_ageing();
             }
@@ -277,9 +308,9 @@ impl<T: Record> Cache<T> {
     }
 
     /// `listed` holds a list in progress.
-    fn apply(&self, event: Event, listed: &mut Records<T>) {
+    fn apply(&self, event: Event, listed: &mut Kept<T>) {
         let index = || self.0.index.write();
-        let restart = |health: Health, objects: Records<T>| {
+        let restart = |health: Health, objects: Kept<T>| {
             let was_absent = std::mem::replace(&mut *index(), Index::new(health, objects)).health == Health::Absent;
             if !(was_absent && health == Health::Absent) {
                 self.record(None);
@@ -288,28 +319,28 @@ impl<T: Record> Cache<T> {
         let replace = |key: String, record: Option<Arc<T>>| {
             // Most events change nothing that we keep, such as a cluster's status.
             let is_same = |kept: &&Arc<T>| !kept.is_cut() && Some(*kept) == record.as_ref();
-            let kept = self.0.index.read().objects.get(&key).filter(is_same).cloned();
+            let kept = self.0.index.read().objects.records().get(&key).filter(is_same).cloned();
             if kept.is_some() {
                 index().apply(key, kept);
                 return;
             }
             let record = record.map(|record| fit(namespace_in(&key), record));
-            let old = index().apply(key, record.clone());
-            self.record(Some([old, record]));
+            let replacement = index().apply(key, record);
+            self.record(Some(replacement));
             self.0.reader.api.activity.note();
         };
         match event {
             Event::Listing => {
-                listed.clear();
+                *listed = Kept::default();
                 // Dropped now, so that the list doesn't double our memory.
                 if index().health != Health::Absent {
-                    restart(Health::Untrusted, HashMap::new());
+                    restart(Health::Untrusted, Kept::default());
                 }
             }
             Event::Listed(object) => {
                 let (key, record) = self.0.reader.entry(object);
                 let record = fit(namespace_in(&key), record);
-                listed.insert(key, record);
+                listed.put(key, Some(record));
             }
             Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
             Event::Heard(silence) => {
@@ -321,11 +352,11 @@ impl<T: Record> Cache<T> {
             }
             Event::Absent => {
                 *self.0.was_served.lock() = Some(false);
-                restart(Health::Absent, HashMap::new());
+                restart(Health::Absent, Kept::default());
             }
             Event::Broken(_) => {
                 let objects = std::mem::take(&mut index().objects);
-                if let Some((namespace, name)) = objects.keys().next().and_then(|key| key.split_once('/')) {
+                if let Some((namespace, name)) = objects.records().keys().next().and_then(|key| key.split_once('/')) {
                     let Reader { api, query, .. } = &self.0.reader;
                     api.presence.set_witness(query.resource, Some((namespace.to_owned(), name.to_owned())));
                 }
@@ -348,10 +379,6 @@ impl<T: Record> Cache<T> {
     }
 }
 
-fn namespace_in(key: &str) -> &str {
-    key.split_once('/').map_or("", |(namespace, _)| namespace)
-}
-
 fn charge(pool: &'static Pool, namespace: &str, record: &impl Record) -> bool {
     record.footprint().is_none_or(|footprint| pool.charge(namespace, footprint, record.weight()))
 }
@@ -371,7 +398,6 @@ mod tests {
 
     use serde_json::json;
 
-    use super::super::reader::{ObjectRef, Records};
     use super::*;
     use crate::model::{Parent, ParentKind};
     use crate::sources::kube::fake::{self, Answer};
@@ -385,10 +411,41 @@ mod tests {
         let is_served = async || cache.is_served(Instant::now() + Duration::from_secs(5)).await.ok();
         assert_eq!(is_served().await, None);
         for (event, expected) in [(Event::Absent, false), (Event::Heard(watch::SILENCE), true)] {
-            cache.apply(event, &mut Records::new());
-            cache.apply(Event::Broken(ApiError::Timeout), &mut Records::new());
+            cache.apply(event, &mut Kept::default());
+            cache.apply(Event::Broken(ApiError::Timeout), &mut Kept::default());
             assert_eq!(is_served().await, Some(expected));
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn objects_that_were_left_out_come_back_once_there_is_room() {
+        static POOL: Pool = Pool::for_each_holder(100);
+        #[derive(PartialEq)]
+        struct Tiny;
+        impl Record for Tiny {
+            fn pool() -> Option<&'static Pool> {
+                Some(&POOL)
+            }
+        }
+        let list =
+            json!({"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"namespace": "n", "name": "c"}}]});
+        let api = fake::api(move |line, _| {
+            if line.contains("watch=") {
+                Answer::ok(json!({"type": "BOOKMARK", "object": {}})).lasting(5)
+            } else {
+                Answer::ok(list.clone())
+            }
+        });
+        let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |_| Tiny);
+        let others = POOL.take("n", 100);
+        tokio::spawn(cache.clone().follow(Gate::default()));
+        let state =
+            || (cache.is_left_out(ObjectRef::named("n", "c")), cache.cached(ObjectRef::named("n", "c")).is_some());
+        sleep(RELIST_PAUSE * 3 / 2).await;
+        assert_eq!(state(), (true, false));
+        drop(others);
+        sleep(RELIST_PAUSE).await;
+        assert_eq!(state(), (false, true));
     }
 
     #[tokio::test(start_paused = true)]
@@ -407,14 +464,14 @@ mod tests {
             cache.find(ObjectRef { namespace: "n", name: "c", uid }, asker).await.unwrap().is_some()
         };
         assert_eq!((tokio::join!(find("u"), find("u")), READS.load(Relaxed)), ((true, true), 1));
-        cache.apply(Event::Heard(watch::SILENCE), &mut Records::new());
+        cache.apply(Event::Heard(watch::SILENCE), &mut Kept::default());
         assert_eq!((find("u").await, find("u").await, READS.load(Relaxed)), (true, true, 2));
         assert_eq!((find("another").await, READS.load(Relaxed)), (false, 3));
 
         // The long watch of an idle replica is good enough for a controller, and not for a review.
-        cache.apply(Event::Heard(Duration::from_secs(103)), &mut Records::new());
+        cache.apply(Event::Heard(Duration::from_secs(103)), &mut Kept::default());
         let object = serde_json::from_str(r#"{"metadata": {"namespace": "n", "name": "c", "uid": "u"}}"#).unwrap();
-        cache.apply(Event::Applied(object), &mut Records::new());
+        cache.apply(Event::Applied(object), &mut Kept::default());
         assert_eq!((find("u").await, READS.load(Relaxed)), (true, 3));
         sleep(watch::SILENCE).await;
         assert!(cache.cached(ObjectRef::named("n", "c")).is_some());

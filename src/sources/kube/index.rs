@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Records, watch::SILENCE};
+use super::{Record, changes::Replacement, kept::Kept, watch::SILENCE};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
@@ -16,7 +16,7 @@ pub enum Health {
 
 pub struct Index<T> {
     pub health: Health,
-    pub objects: Records<T>,
+    pub objects: Kept<T>,
     /// For a kind that is not installed, this is when it was last looked for.
     made: Instant,
     /// Live reads that the watch hasn't caught up with. Any event for the key
@@ -29,8 +29,8 @@ enum LiveRead<T> {
     Done(Option<Arc<T>>),
 }
 
-impl<T> Index<T> {
-    pub fn new(health: Health, objects: Records<T>) -> Self {
+impl<T: Record> Index<T> {
+    pub fn new(health: Health, objects: Kept<T>) -> Self {
         Self { health, objects, made: Instant::now(), ahead: HashMap::new() }
     }
 
@@ -54,18 +54,19 @@ impl<T> Index<T> {
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
         let record = match self.ahead.get(key) {
             Some((sent, LiveRead::Done(record))) if sent.elapsed() < SILENCE => record.as_ref(),
-            _ => self.objects.get(key),
+            _ => self.objects.records().get(key),
         };
         record.filter(|_| self.is_trusted())
     }
 
     pub fn all(&self) -> Option<Vec<Arc<T>>> {
-        let keys = self.objects.keys().chain(self.ahead.keys().filter(|key| !self.objects.contains_key(*key)));
+        let records = self.objects.records();
+        let keys = records.keys().chain(self.ahead.keys().filter(|key| !records.contains_key(*key)));
         self.is_trusted().then(|| keys.filter_map(|key| self.get(key)).cloned().collect())
     }
 
-    /// An event of the watch. `None` deletes. Returns what was there.
-    pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Option<Arc<T>> {
+    /// An event of the watch. `None` deletes.
+    pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Replacement<T> {
         // After a long silence, an event may be the first of many that were missed.
         if let Health::Watching(heard, _) = &mut self.health
             && heard.elapsed() < SILENCE
@@ -73,10 +74,7 @@ impl<T> Index<T> {
             *heard = Instant::now();
         }
         self.ahead.remove(&key);
-        match record {
-            Some(record) => self.objects.insert(key, record),
-            None => self.objects.remove(&key),
-        }
+        self.objects.put(key, record)
     }
 
     pub fn begin_read(&mut self, key: String, sent: Instant) {
@@ -99,8 +97,12 @@ impl<T> Index<T> {
 mod tests {
     use super::*;
 
+    impl Record for u8 {}
+
     fn watched() -> Index<u8> {
-        Index::new(Health::Watching(Instant::now(), SILENCE), [("a".to_owned(), Arc::new(1))].into())
+        let mut objects = Kept::default();
+        objects.put("a".to_owned(), Some(Arc::new(1)));
+        Index::new(Health::Watching(Instant::now(), SILENCE), objects)
     }
 
     #[test]

@@ -13,10 +13,16 @@ pub const MIB: usize = 1 << 20;
 pub static CACHE_MEMORY: Pool = Pool::new(64 * MIB);
 /// For large reviews and replies, and for objects that were read for a review and that no cache had room for.
 pub static REQUEST_MEMORY: Pool = Pool::new(64 * MIB);
+/// For what the caches need of any object, however it is cut. A large cluster may have any number in all.
+pub static OBJECT_MEMORY: Pool = Pool::for_each_holder(32 * MIB);
+/// The same for the leader's Ray pods.
+pub static POD_MEMORY: Pool = Pool::for_each_holder(80 * MIB);
 
 /// No holder may have more than is left free. So one alone gets half, a second a quarter, and many small ones nearly all.
 pub struct Pool {
     usage: Mutex<Usage>,
+    /// The most that one holder may have, whatever is free.
+    holder_limit: usize,
     freed: Notify,
 }
 
@@ -35,7 +41,16 @@ pub struct Share {
 
 impl Pool {
     pub const fn new(bytes: usize) -> Self {
-        Self { usage: Mutex::new(Usage { free: bytes, held: BTreeMap::new() }), freed: Notify::const_new() }
+        Self::limited(bytes, bytes)
+    }
+
+    /// With no limit on the total.
+    pub const fn for_each_holder(bytes: usize) -> Self {
+        Self::limited(usize::MAX / 2, bytes)
+    }
+
+    const fn limited(free: usize, holder_limit: usize) -> Self {
+        Self { usage: Mutex::new(Usage { free, held: BTreeMap::new() }), holder_limit, freed: Notify::const_new() }
     }
 
     /// With no bytes yet.
@@ -55,12 +70,22 @@ impl Pool {
 }
 
 impl Share {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Whether its holder has at most half of what it may have.
+    pub fn is_holder_at_ease(&self) -> bool {
+        self.pool.usage.lock().held.get(&self.holder).is_none_or(|held| *held <= self.pool.holder_limit / 2)
+    }
+
     /// Whether there was room. A holder's only share may be as large as what is free, or a large object could never have a turn.
     pub fn resize(&mut self, bytes: usize) -> bool {
         let Usage { free, held } = &mut *self.pool.usage.lock();
         let other_shares = held.get(&self.holder).map_or(0, |all| all - self.bytes);
         let Some(left) = (*free + self.bytes).checked_sub(bytes) else { return false };
-        if bytes > self.bytes && other_shares > 0 && other_shares + bytes > left {
+        let is_greedy = other_shares > 0 && other_shares + bytes > left;
+        if bytes > self.bytes && (is_greedy || other_shares + bytes > self.pool.holder_limit) {
             return false;
         }
         (*free, self.bytes) = (left, bytes);

@@ -1,7 +1,7 @@
 //! The API server. A `watch` feeds a `cache`, whose `index` answers look-ups while the watch is trusted. A miss is one
 //! live read through `api_server`, shared by all who wait for it. The `throttle` paces reads, and `shares` has
 //! the namespaces take turns at it. They share `memory` too: an object past its namespace's share is cached without
-//! its keys, and read when those are needed.
+//! its keys, and read when those are needed. Of a namespace with very many objects, only some are `kept` at all.
 
 pub mod access;
 pub mod activity;
@@ -12,6 +12,7 @@ pub mod changes;
 pub mod connect;
 pub mod events;
 pub mod index;
+pub mod kept;
 pub mod memory;
 pub mod presence;
 pub mod reader;

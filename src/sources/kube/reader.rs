@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{ApiError, ApiServer, Query};
+use super::{ApiError, ApiServer, Query, memory::Pool};
 use crate::model::{Footprint, Object};
 use crate::sources::health::METRICS;
 
@@ -16,6 +16,16 @@ pub trait Record: PartialEq + Sized + Send + Sync + 'static {
     /// `None` for a kind whose size no tenant decides.
     fn footprint(&self) -> Option<&Footprint> {
         None
+    }
+
+    /// Where `least_weight` counts. `None` for a kind that no tenant can make.
+    fn pool() -> Option<&'static Pool> {
+        None
+    }
+
+    /// The bytes that it takes in the caches and the controllers, even when it is cut.
+    fn least_weight(&self) -> usize {
+        0
     }
 
     /// The bytes that `cut` frees.
@@ -101,4 +111,8 @@ impl<T> Reader<T> {
 
 pub fn key_of(object: &Object) -> String {
     ObjectRef::named(&object.metadata.namespace, &object.metadata.name).key()
+}
+
+pub fn namespace_in(key: &str) -> &str {
+    key.split_once('/').map_or("", |(namespace, _)| namespace)
 }

@@ -87,7 +87,7 @@ impl<'a> StatusEvents<'a> {
             }
             Event::Applied(object) => drop(self.note_object(kind, object)),
             Event::Deleted(Object { metadata, .. }) => {
-                self.watchlist.lock().set(subject(kind.as_str(), &metadata.namespace, &metadata.name), None)
+                self.watchlist.lock().set(subject(kind.as_str(), &metadata.namespace, &metadata.name), None);
             }
             Event::Heard(_) | Event::Broken(_) => {}
         })
@@ -112,9 +112,7 @@ impl<'a> StatusEvents<'a> {
         let (kind, name) = owner.map_or((kind, &object.name), |owner| (owner.kind, &owner.name));
         let sign =
             signs::of(&object).map(|sign| (sign, Workload { namespace: namespace.clone(), kind, name: name.clone() }));
-        let has_sign = sign.is_some();
-        self.watchlist.lock().set(subject, sign);
-        has_sign.then_some(subject)
+        self.watchlist.lock().set(subject, sign).then_some(subject)
     }
 
     async fn follow_pods(&self, pods: &RayPods) {

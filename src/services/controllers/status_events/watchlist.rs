@@ -6,7 +6,9 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::decide::{ReasonCode, Summary};
-use crate::model::{ParentKind, fingerprint};
+use crate::model::{PODS, ParentKind, fingerprint};
+use crate::sources::kube::memory::{MIB, Pool, Share};
+use crate::sources::kube::shares::report_limited;
 use crate::sources::{METRICS, health::metrics::Counted};
 
 /// A workload that starts within this time costs nothing. It is also the least time between two looks.
@@ -17,6 +19,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const RENEW_AFTER: Duration = Duration::from_secs(35 * 60);
 /// For an answer that has the same reason, and other numbers or names.
 const REWORD_AFTER: Duration = Duration::from_secs(300);
+
+/// For the signs of Ray objects. Those of pods are bounded by the cache of pods.
+static SIGN_MEMORY: Pool = Pool::for_each_holder(8 * MIB);
+/// For a sign and its workload's entry.
+const SIGN_BYTES: usize = 512;
 
 /// A RayJob, a RayService, or a RayCluster that neither owns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,8 +38,14 @@ pub type Subject = (&'static str, u64);
 
 #[derive(Default)]
 pub struct Watchlist {
-    signs: HashMap<Subject, (u64, Arc<Workload>)>,
+    signs: HashMap<Subject, Sign>,
     entries: HashMap<Arc<Workload>, Entry>,
+}
+
+struct Sign {
+    value: u64,
+    workload: Arc<Workload>,
+    _room: Share,
 }
 
 #[derive(Default)]
@@ -73,10 +86,12 @@ impl Told {
 }
 
 impl Watchlist {
-    /// `None` says that the subject is well, or gone.
-    pub fn set(&mut self, subject: Subject, sign: Option<(u64, Workload)>) {
-        let old = self.signs.remove(&subject);
-        if let Some((value, workload)) = sign {
+    /// `None` says that the subject is well, or gone. Returns whether it is now on the list.
+    pub fn set(&mut self, subject: Subject, sign: Option<(u64, Workload)>) -> bool {
+        let old = self.signs.remove(&subject).map(|old| (old.value, old.workload));
+        if let Some((value, workload)) = sign
+            && let Some(_room) = room_for(subject, &workload)
+        {
             let workload = self
                 .entries
                 .get_key_value(&workload)
@@ -86,7 +101,7 @@ impl Watchlist {
             if old.as_ref().is_none_or(|(earlier, _)| *earlier != value) {
                 entry.look_soon();
             }
-            self.signs.insert(subject, (value, workload));
+            self.signs.insert(subject, Sign { value, workload, _room });
         }
         if let Some((_, workload)) = old
             && let Some(entry) = self.entries.get_mut(&workload)
@@ -98,13 +113,16 @@ impl Watchlist {
                 entry.look_soon();
             }
         }
+        self.signs.contains_key(&subject)
     }
 
     /// After a new list of one kind, which had signs only for these.
     pub fn keep_only(&mut self, kind: &'static str, listed: &HashSet<Subject>) {
         let gone: Vec<Subject> =
             self.signs.keys().filter(|subject| subject.0 == kind && !listed.contains(subject)).copied().collect();
-        gone.into_iter().for_each(|subject| self.set(subject, None));
+        for subject in gone {
+            self.set(subject, None);
+        }
     }
 
     pub fn due_namespaces(&mut self) -> HashSet<String> {
@@ -165,6 +183,15 @@ impl Watchlist {
     }
 }
 
+fn room_for((kind, _): Subject, workload: &Workload) -> Option<Share> {
+    let bytes = if kind == PODS.kind { 0 } else { SIGN_BYTES + workload.name.len() };
+    let room = SIGN_MEMORY.take(&workload.namespace, bytes);
+    if room.is_none() {
+        report_limited(&workload.namespace, "objects");
+    }
+    room
+}
+
 impl Entry {
     fn is_due(&self, now: Instant) -> bool {
         self.due.is_some_and(|due| due <= now)
@@ -180,6 +207,17 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_namespace_with_very_many_stuck_workloads_leaves_room_for_another() {
+        let mut watchlist = Watchlist::default();
+        let mut is_listed = |namespace: &str, number: u64| {
+            let workload = Workload { namespace: namespace.into(), kind: ParentKind::JOB, name: number.to_string() };
+            watchlist.set(("RayJob", number), Some((1, workload)))
+        };
+        assert!((15_000..20_000).contains(&(0..30_000).filter(|number| is_listed("crowded", *number)).count()));
+        assert!(is_listed("crowded", 0) && is_listed("other", 30_000));
+    }
 
     #[tokio::test(start_paused = true)]
     async fn an_unchanged_answer_is_written_twice_an_hour_and_never_expires() {

@@ -9,7 +9,7 @@ use proptest::{
     test_runner::{RngAlgorithm, TestRng},
 };
 
-use crate::testbed::{api::Api, balancer::Balancer};
+use crate::testbed::{api::Api, balancer::Balancer, take_turn_at_load};
 use crate::{prelude::*, wire::gangs::await_event};
 
 const FAULTS: [Fault; 7] = [
@@ -57,6 +57,7 @@ fn start_noise(api: Api, life: &Arc<()>) -> JoinHandle<()> {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
+    let _turn = take_turn_at_load();
     let seconds = setting("RAYSTAMP_TEST_FAULT_SECONDS", 25);
     let mut random =
         TestRng::from_seed(RngAlgorithm::ChaCha, &setting("RAYSTAMP_TEST_FAULT_SEED", 1).to_le_bytes().repeat(4));
@@ -86,11 +87,9 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     let restored = new_gang("restored").unwrap();
-    // On a slow machine, every pod of a short run may meet a fault.
-    let start_pod =
-        |cluster: &Value| (plane.create(&placed(worker(cluster))), group_of(cluster), plane.get(&group_of(cluster)));
-    let mut running: Vec<_> = clusters.iter().map(start_pod).collect();
-    assert!(running.iter().all(|(pod, ..)| is_whole(pod)));
+
+    let mut running = Vec::new();
+
     let noise_life = Arc::new(());
     let noise = start_noise(api.clone(), &noise_life);
 
@@ -125,7 +124,8 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
         }
         clusters.extend(new_gang(&format!("round-{rounds}")));
         let mut unlucky = clusters.iter().cycle().skip(random.random_range(..clusters.len()));
-        while Instant::now() < round_end {
+        // The first round has no fault, and goes on until there are pods to check at the end.
+        while Instant::now() < round_end || running.len() < 5 {
             assert_ne!(plane.try_create(&ray_job("unowned")).code, 201, "a violating object got in under {fault:?}");
             let cluster = unlucky.next().unwrap();
             let answer = plane.try_create(&placed(worker(cluster)));
@@ -133,6 +133,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
                 assert!(is_whole(&answer.ok()), "an unstamped pod got in under {fault:?}");
                 running.push((answer.ok(), group_of(cluster), plane.get(&group_of(cluster))));
             }
+            assert!(answer.code == 201 || rounds > 1.0, "the noise alone cost a pod: {answer:?}");
             assert!(!answer.text.contains("over its share"), "{answer:?}");
             refused += f64::from(answer.text.contains("denied the request"));
             thread::sleep(Duration::from_millis(200));

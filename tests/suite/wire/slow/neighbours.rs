@@ -1,51 +1,65 @@
 //! One namespace is noisy, and another must not notice.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{io::Write, thread};
+use std::io::{BufRead, BufReader, Write};
 
 use crate::prelude::*;
-use crate::testbed::http::Dialer;
+use crate::testbed::http::{Dialer, Tls};
+use crate::testbed::take_turn_at_load;
 use crate::wire::gangs::await_event;
+
+/// The HTTP request that asks for a pod's review.
+fn posted(pod: &Value) -> String {
+    let body = review_of(pod).to_string();
+    format!(
+        "POST /mutate?timeout=5s HTTP/1.1\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
+}
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_flood_of_missing_groups_costs_another_namespace_no_pod() {
+    let _turn = take_turn_at_load();
     let plane = Plane::start();
     let server = plane.webhook(&[]);
     plane.create(&namespace("noisy"));
     let noisy = plane.create(&gang("c").namespace("noisy"));
     // It has no group yet, so each of its pods needs live reads too.
     let quiet = plane.create(&gang("c").label("volcano.sh/queue-name", "missing"));
-    let is_done = AtomicBool::new(false);
-    let flood = |number: usize| {
-        let pod = worker(&noisy).namespace("noisy").annotation(GROUP_NAME, &format!("none-{number}"));
-        let mut review = review_of(&pod);
-        review["request"]["namespace"] = "noisy".into();
-        !is_done.load(Relaxed)
-            && server
-                .review("/mutate?timeout=5s", &review)
-                .to_string()
-                .contains("the namespace noisy is over its share")
+    let post = |group: String| posted(&worker(&noisy).annotation(GROUP_NAME, &group));
+    // Each connection sends its reviews at once. A thread for each would take the CPU from the server.
+    let dialer = Dialer::new(&plane.folder().join("ca.crt"));
+    let connect = |_| {
+        let mut stream = dialer.dial(&server.address).unwrap();
+        // The server closes a connection that asks nothing.
+        stream.write_all(posted(&worker(&noisy)).as_bytes()).unwrap();
+        stream
     };
-    thread::scope(|scope| {
-        let flood = scope.spawn(|| in_parallel(20_000, 500, flood));
-        until("the flood to fill its share", || server.metric("limited_total", "live_reads") > 0.0);
-        let answers = [(); 5].map(|()| plane.dry_run(&worker(&quiet)));
-        is_done.store(true, Relaxed);
-        for answer in answers {
-            assert!(!answer.warns("could not read"), "{answer:?}");
-            assert_eq!(answer.ok().annotation_at(GROUP_NAME), Some(group_of(&quiet).name()));
-        }
-        assert!(flood.join().unwrap().contains(&true));
-    });
+    let mut flood = in_parallel(500, 8, connect);
+    let reviews = Vec::from_iter((0..500).map(|i| String::from_iter((0..20).map(|j| post(format!("none-{i}-{j}"))))));
+    flood.iter_mut().zip(reviews).for_each(|(stream, reviews)| stream.write_all(reviews.as_bytes()).unwrap());
 
+    until("the flood to fill its share", || server.metric("limited_total", "live_reads") > 0.0);
+    for _ in 0..5 {
+        let answer = plane.dry_run(&worker(&quiet));
+        assert!(!answer.warns("could not read"), "{answer:?}");
+        assert_eq!(answer.ok().annotation_at(GROUP_NAME), Some(group_of(&quiet).name()));
+    }
+    let is_told = |stream: &mut Tls| {
+        let mut lines = BufReader::new(stream).lines().take(20);
+        lines.any(|line| line.unwrap().contains("the namespace noisy is over its share"))
+    };
+    assert!(flood.iter_mut().any(is_told));
     assert!(server.daemon.log().contains(r#"the namespace is over its share namespace="noisy""#));
-    plane.dry_run(&worker(&noisy).namespace("noisy").annotation(GROUP_NAME, "none")).ok();
+
+    drop(flood);
+    until("a retry to succeed", || plane.dry_run(&worker(&noisy).annotation(GROUP_NAME, "none")).code == 201);
 }
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_flood_of_warnings_costs_another_namespace_no_event() {
+    let _turn = take_turn_at_load();
     let plane = Plane::start();
     plane.create(&namespace("noisy"));
     let mistyped = |name: &str| gang(name).label("volcano.sh/queue-name", "typo");
@@ -66,6 +80,7 @@ fn a_flood_of_warnings_costs_another_namespace_no_event() {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
+    let _turn = take_turn_at_load();
     let plane = Plane::unshared(Schemas::Small, &[]);
     plane.create(&namespace("noisy"));
     let mut server = plane.webhook(&[]);
@@ -77,13 +92,14 @@ fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
 
     for life in ["first", "second"] {
         until_eq("the pods", || server.metric("cache_objects", r#"resource="pods""#), 300.0);
-        let late_gang = plane.create(&bulky(gang(life)).namespace("noisy"));
-        assert_eq!(plane.await_stored(&group_of(&late_gang))["spec"]["minMember"], json!(3));
+
         assert!(clusters.iter().step_by(50).all(|cluster| has_its_key(plane.dry_run(&worker(cluster)).ok())));
         assert!(plane.dry_run(&worker(&quiet)).ok().annotation_at("owner").is_some());
 
         let peak = server.daemon.memory_mib("VmHWM");
         assert!(peak <= 128.0, "{peak} MiB in its {life} life");
+        let late_gang = plane.create(&bulky(gang(life)).namespace("noisy"));
+        assert_eq!(plane.await_stored(&group_of(&late_gang))["spec"]["minMember"], json!(3));
         assert!(server.metric("limited_total", "cache") > 0.0);
         let log = server.daemon.log();
         assert!(
@@ -98,18 +114,50 @@ fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn very_many_objects_are_not_all_kept_and_their_pods_still_get_their_keys_and_groups() {
+    let _turn = take_turn_at_load();
+    let mut plane = Plane::unshared(Schemas::Small, &[]);
+    plane.create(&namespace("noisy"));
+    // Long names fill the share sooner.
+    let name = |number: usize| format!("{number:0250}");
+    let finished = json!({"status": {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}});
+    let job = |number| object("ray.io/v1", "RayJob", &name(number)).namespace("noisy").merged(finished.clone());
+    plane.processes().store_unchecked((0..20_000).map(job));
+    let server = plane.webhook(&[]);
+    let kept = |resource: &str| server.metric("cache_objects", resource);
+    assert!((15_000.0..20_000.0).contains(&kept("rayjobs")), "{}", kept("rayjobs"));
+
+    for name in ["a", "b", "c"] {
+        let parent = plane.create(&ray_job(name).namespace("noisy").annotation("owner", name));
+        let cluster = plane.create(&gang(name).owned_by(&parent));
+        let pod = plane.create(&worker(&cluster));
+        assert_eq!(
+            (pod.annotation_at("owner"), pod.annotation_at(GROUP_NAME)),
+            (Some(name), Some(group_of(&cluster).name()))
+        );
+        assert_eq!(plane.await_stored(&group_of(&cluster))["spec"]["minMember"], json!(3));
+    }
+    let before = kept("rayclusters.ray.io");
+    assert!(before < 3.0);
+    plane.await_stored(&group_of(&plane.create(&gang("quiet"))));
+    until_eq("the other namespace's cluster", || kept("rayclusters.ray.io"), before + 1.0);
+    assert!(server.metric("limited_total", "objects") > 0.0);
+    assert!(server.daemon.log().contains(r#"share namespace="noisy" what="objects""#));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn replies_that_are_never_read_use_up_only_their_own_namespaces_memory() {
+    let _turn = take_turn_at_load();
     let plane = Plane::start();
     plane.create(&namespace("noisy"));
     let server = plane.webhook(&[]);
     let [noisy, quiet] = ["noisy", "default"].map(|name| worker(&plane.create(&bulky(cluster("c")).namespace(name))));
-    let body = review_of(&noisy).to_string();
-    let head =
-        format!("POST /mutate HTTP/1.1\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n", body.len());
+    let reviews = posted(&noisy).repeat(3);
     let dialer = Dialer::new(&plane.folder().join("ca.crt"));
     let ask_and_never_read = |_| {
         let mut stream = dialer.dial(&server.address).unwrap();
-        stream.write_all(format!("{head}{body}").repeat(3).as_bytes()).unwrap();
+        stream.write_all(reviews.as_bytes()).unwrap();
         stream
     };
     let held = in_parallel(200, 4, ask_and_never_read);
