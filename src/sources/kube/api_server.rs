@@ -21,11 +21,10 @@ pub const FIELD_MANAGER: &str = "raystamp";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const FIRST_PAGE_SIZE: u32 = 32;
 const PAGE_SIZE: u32 = 250;
 /// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
 const PAGE_BYTES: usize = 4 << 20;
-/// The allocator keeps what a page has needed, so later pages are kept to about this.
-const USUAL_PAGE_BYTES: usize = 1 << 20;
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -272,7 +271,8 @@ impl ApiServer {
             field_selector: query.fields.clone(),
             ..ListParams::default()
         };
-        let mut page_size = PAGE_SIZE;
+        let mut page_size = FIRST_PAGE_SIZE;
+        let mut bytes_read: usize = 0;
         let mut is_empty = true;
         loop {
             params.limit = Some(page_size);
@@ -287,9 +287,12 @@ impl ApiServer {
                 }
                 read => read?,
             };
-            if json.len() < USUAL_PAGE_BYTES / 2 {
+            bytes_read += json.len();
+            // The allocator keeps what a page has needed, so only a long list gets large pages.
+            let wanted_bytes = (bytes_read / 128).clamp(PAGE_BYTES / 16, PAGE_BYTES / 2);
+            if json.len() < wanted_bytes / 2 {
                 page_size = PAGE_SIZE.min(page_size * 2);
-            } else if json.len() > USUAL_PAGE_BYTES {
+            } else if json.len() > wanted_bytes {
                 page_size = page_size.div_ceil(2);
             }
             let page: ListPage<'_> = serde_json::from_str(&json)?;
