@@ -59,11 +59,7 @@ impl Review {
     }
 
     fn own_fault(&self, may_refuse: bool) -> Option<(Consequence, String)> {
-        let before = self.before.as_ref();
-        self.now
-            .oversize(before, may_refuse)
-            .or_else(|| self.now.escape(before, may_refuse))
-            .or_else(|| self.now.rivalry(before, may_refuse))
+        self.now.fault(self.before.as_ref(), may_refuse)
     }
 }
 
@@ -93,7 +89,7 @@ impl Admitter {
             advice = now.held_back(earlier);
             advice.extend(Switches::of(&[Arc::new(self.inventory.new_parent(kind, object.metadata.clone()))]).warnings);
             advice.extend(object.spec.repeated_group().map(|name| {
-                format!("two worker groups are called {name}, so KubeRay takes their pods for one group's and never settles: rename one")
+                format!("two worker groups are called {name}, so KubeRay mixes up their pods and keeps replacing them: rename one")
             }));
         }
         advice.extend((!now.was_audited()).then(|| NOT_AUDITED.to_owned()));

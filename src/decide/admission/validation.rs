@@ -110,40 +110,42 @@ impl Assessment {
         self.undelivered.retain(|(key, _)| plan.edits.value(&pod.metadata, Field::Annotation, key).is_none());
     }
 
-    /// One that was so already is only warned.
-    pub fn escape(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+    /// A fault of the object as a whole. It is refused only if the stored version, `before`, didn't have it already.
+    pub fn fault(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+        let (is_new, message) =
+            self.oversize(before).or_else(|| self.escape(before)).or_else(|| self.rivalry(before))?;
+        Some((if may_refuse && is_new { Consequence::Refused } else { Consequence::Warned }, message))
+    }
+
+    fn escape(&self, before: Option<&Self>) -> Option<(bool, String)> {
         let policy = self.escaped.as_ref()?;
-        let is_new = before.is_none_or(|before| before.escaped.is_none());
         let message = format!(
             "RayPodPolicy {policy} puts the pods in a gang, but a pod template's annotations leave no room for its keys: shorten them"
         );
-        Some((if may_refuse && is_new { Consequence::Refused } else { Consequence::Warned }, message))
+        Some((before.is_none_or(|before| before.escaped.is_none()), message))
     }
 
-    /// One that was so already is only warned.
-    pub fn rivalry(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+    fn rivalry(&self, before: Option<&Self>) -> Option<(bool, String)> {
         let rival = self.rival.as_ref()?;
         let label = rival.kind.declaration?.pod_label.as_ref()?;
-        let is_new = before.is_none_or(|before| before.rival.is_none());
         let message = format!(
             "a pod template has the label {label}, so its pods could count as those of {rival}: remove that label"
         );
-        Some((if may_refuse && is_new { Consequence::Refused } else { Consequence::Warned }, message))
+        Some((before.is_none_or(|before| before.rival.is_none()), message))
     }
 
-    /// Whether the object is too large to check. One that was so already only can't grow.
-    pub fn oversize(&self, before: Option<&Self>, may_refuse: bool) -> Option<(Consequence, String)> {
+    /// Whether the object is too large to check. That counts as new if it has grown.
+    fn oversize(&self, before: Option<&Self>) -> Option<(bool, String)> {
         let policy = self.unchecked.as_ref()?;
         let grew = before.is_none_or(|before| (self.unread_groups, self.work) > (before.unread_groups, before.work));
         let cause = if self.unread_groups > 0 {
             format!("the object has more than {GROUP_LIMIT} worker groups: use fewer")
         } else {
-            format!("the object's groups times its labels and annotations pass {WORK_LIMIT}: use fewer of either")
+            format!(
+                "the number of worker groups multiplied by the number of labels and annotations is above {WORK_LIMIT}: use fewer of either"
+            )
         };
-        Some((
-            if may_refuse && grew { Consequence::Refused } else { Consequence::Warned },
-            format!("what RayPodPolicy {policy} requires cannot be checked, since {cause}"),
-        ))
+        Some((grew, format!("what RayPodPolicy {policy} requires cannot be checked, since {cause}")))
     }
 
     /// `before` is the stored version, on an update.
