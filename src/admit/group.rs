@@ -28,7 +28,7 @@ impl Admitter {
         let namespace = match self.inventory.namespace(search).await {
             // With policies, whose selectors need it, the pod's own look-up has failed first.
             Err(error) if error.has_code(403) => {
-                warnings.push("the Namespace may not be read, so a queue that it names is not used".to_owned());
+                warnings.push("this account has no right to read the Namespace, so any queue that the Namespace names is not used".to_owned());
                 None
             }
             found => Some(found?),
@@ -39,16 +39,17 @@ impl Admitter {
         for name in classes.into_iter().filter(|name| syntax::is_object_name(name)) {
             match unless_forbidden(search.find(&self.inventory.runtime_classes, ObjectRef::named("", name)).await)? {
                 Some(class) => overheads.extend(class.map(|class| (name, class))),
-                None => {
-                    warnings.push(format!("the RuntimeClass {name} may not be read, so its overhead is not counted"))
-                }
+                None => warnings.push(format!(
+                    "this account has no right to read the RuntimeClass {name}, so its overhead is not counted"
+                )),
             }
         }
         let mut appwrapper = None;
         if let (Some(_), Some(name)) = (&request.format.grouper, chain::appwrapper(request.chain)) {
             match unless_forbidden(self.inventory.appwrapper(name, search).await)? {
                 Some(found) => appwrapper = found,
-                None => warnings.push("the AppWrapper may not be read, so its settings are not used".to_owned()),
+                None => warnings
+                    .push("this account has no right to read the AppWrapper, so its settings are not used".to_owned()),
             }
         }
         let (settings, namespace, overheads) = (&self.inventory.settings, namespace.as_deref(), &overheads);

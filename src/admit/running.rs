@@ -109,7 +109,7 @@ impl Admitter {
 
 fn gang_faults(pod: &Pod, admitted: &Admitted<'_>, plan: &Plan<'_>) -> Vec<String> {
     let waits = gang::named_group(&pod.metadata.annotations).is_some();
-    let advice = if waits { "it is made once that is fixed" } else { "fix that, then delete the pod" };
+    let advice = if waits { "raystamp makes the PodGroup once that is fixed" } else { "fix that, then delete the pod" };
     let of_group = admitted.context.obstacles.iter().map(|obstacle| format!("the group: {obstacle}; {advice}"));
     let unapplied = admitted.unapplied(plan).map(|unapplied| format!("the gang: {unapplied}"));
     of_group.chain(unapplied.or_else(|| Some(format!("the queue: {}", admitted.queue_difference()?)))).collect()

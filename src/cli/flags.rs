@@ -45,7 +45,7 @@ pub struct LiveFlags {
     webhook_configuration: Option<String>,
     #[command(flatten)]
     pub settings: Settings,
-    /// Whether the server's decisions take effect. This and the flags above default to the installed server's
+    /// The server's --mode. This flag and those above default to the settings of the installed server
     #[arg(long, env = "RAYSTAMP_MODE")]
     mode: Option<Mode>,
 }

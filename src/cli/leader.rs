@@ -27,7 +27,7 @@ pub struct ControllerFlags {
     /// Say in events why a workload doesn't start, or why a pod of it died
     #[arg(long, env = "RAYSTAMP_STATUS_EVENTS", value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub status_events: bool,
-    /// The Lease by which replicas choose who runs the controllers
+    /// The Lease that replicas use to elect the leader, which runs the controllers
     #[arg(long, env = "RAYSTAMP_LEASE", value_name = "NAME", default_value = "raystamp", value_parser = object_name)]
     pub lease: String,
 }

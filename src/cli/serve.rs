@@ -35,25 +35,25 @@ pub struct ServeArgs {
     /// The webhook's [HOST]:PORT [default: port 9443, on loopback only with --objects]
     #[arg(long, env = "RAYSTAMP_LISTEN", value_name = "ADDRESS", default_value = ":9443", hide_default_value = true, value_parser = address)]
     listen: Address,
-    /// The [HOST]:PORT for /healthz, /readyz and /metrics [default: port 8080, bound the same way]
+    /// The [HOST]:PORT for /healthz, /readyz and /metrics [default: port 8080, on loopback only with --objects]
     #[arg(long, env = "RAYSTAMP_ADMIN_LISTEN", value_name = "ADDRESS", default_value = ":8080", hide_default_value = true, value_parser = address)]
     admin_listen: Address,
     /// Take objects from these files or folders, and use no cluster (repeatable)
     #[arg(long, env = "RAYSTAMP_OBJECTS", value_name = "PATH", value_delimiter = ',')]
     objects: Vec<PathBuf>,
-    /// What a failed look-up does to the pod
+    /// What happens to a pod when raystamp cannot read what it needs
     #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "deny")]
     on_error: OnError,
-    /// Whether decisions take effect
+    /// Whether to change and refuse objects, or only to log what would happen
     #[arg(long, env = "RAYSTAMP_MODE", default_value = "enforce")]
     mode: Mode,
     /// The namespace of raystamp's own objects [default: the pod's, or the context's]
     #[arg(long, env = "RAYSTAMP_NAMESPACE", value_parser = object_name)]
     namespace: Option<String>,
-    /// How long to keep serving after SIGTERM, while the Service forgets this replica
+    /// How long to keep serving after SIGTERM, until the Service stops sending it requests
     #[arg(long, env = "RAYSTAMP_SHUTDOWN_DELAY", value_name = "TIME", default_value = "5s", value_parser = duration)]
     shutdown_delay: Duration,
-    /// A namespace besides kube-system whose pods may pass on the API server's calls (repeatable)
+    /// A namespace besides kube-system whose pods may forward the API server's calls, as a tunnel does (repeatable)
     #[arg(long, env = "RAYSTAMP_TRUSTED_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = object_name)]
     trusted_namespace: Vec<String>,
     #[command(flatten)]
@@ -80,7 +80,7 @@ struct TlsFlags {
     /// Make certificates from a CA kept in this Secret, and publish it in --webhook-configuration
     #[arg(long, env = "RAYSTAMP_CA_SECRET", value_name = "NAME", requires = "webhook_configuration", conflicts_with = "tls_cert", value_parser = object_name)]
     ca_secret: Option<String>,
-    /// How long a new CA is published before it signs
+    /// How long to wait after publishing a new CA before serving its certificates
     #[arg(long, env = "RAYSTAMP_CA_SETTLE", value_name = "TIME", default_value = "5m", value_parser = duration)]
     ca_settle: Duration,
     /// Be ready only while the webhook configurations of this name trust the certificate

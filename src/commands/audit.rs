@@ -124,7 +124,7 @@ impl Audit {
         }
         let unknown_scope = live.installation.scope.as_ref().err().map(|error| {
             format!(
-                "every namespace was checked, since those that the webhook selects cannot be read: {}",
+                "every namespace was checked, since the webhook's namespaceSelector could not be read: {}",
                 error.briefly()
             )
         });

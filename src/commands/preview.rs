@@ -68,7 +68,7 @@ impl Previewer<'_> {
             stored.iter().filter(|policy| policy.compiled.needs_namespace()).map(|policy| &*policy.name).collect();
         (!needy.is_empty() && inventory.namespaces.cached(ObjectRef::named("", name)).is_none()).then(|| {
             let policies = Vec::from_iter(needy).join(", ");
-            format!("the files don't hold the Namespace {name}, which the policy {policies} reads, so it is taken to have no keys; add it with -f")
+            format!("the files don't hold the Namespace {name}, which the policy {policies} reads, so it is assumed to have no labels or annotations; add it with -f")
         })
     }
 
@@ -124,7 +124,7 @@ impl Previewer<'_> {
                 edits.into_iter().filter_map(|edit| Some((edit.key.to_owned(), edit.value?.into_owned()))).collect();
         }
         preview.pods = self.admitter.report_expected(parent, &object.spec, room, search).await.ok_or_else(|| {
-target.manifest.error(format!("the pods' keys and values pass the limit of {REPORT_LIMIT_MIB} MiB; preview fewer objects or worker groups at a time"))
+target.manifest.error(format!("the pods' keys and values exceed the limit of {REPORT_LIMIT_MIB} MiB; preview fewer objects or worker groups at a time"))
 })?;
         if let Some(declaration) = kind.declaration.filter(|_| preview.pods.is_empty()) {
             let cause = if declaration.pod_label.is_none() {

@@ -29,7 +29,7 @@ impl RuntimeClass {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, thiserror::Error)]
 pub enum QueueFault {
     // The text may be anything, so it is not quoted.
-    #[error("what is given as its queue cannot be the name of a Queue")]
+    #[error("the value that is given as its queue is not a valid name for a Queue")]
     Misnamed,
     #[error("the queue {0} does not exist")]
     Missing(String),

@@ -21,7 +21,7 @@ pub enum Mode {
     /// Change and refuse objects
     #[default]
     Enforce,
-    /// Decide and record everything; change and refuse nothing
+    /// Log and count what would happen, but change and refuse nothing
     Audit,
 }
 
@@ -33,7 +33,7 @@ pub struct Settings {
     /// Another label that names a pod's RayCluster (repeatable)
     #[arg(long = "parent-label", env = "RAYSTAMP_PARENT_LABEL", value_name = "KEY", value_delimiter = ',', value_parser = label_key)]
     pub parent_labels: Vec<String>,
-    /// Find the cluster of a pod that it doesn't own by the pod's labels
+    /// Find a pod's RayCluster by the pod's labels when no RayCluster owns it
     #[arg(long, env = "RAYSTAMP_PARENT_BY_LABEL", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub parent_by_label: bool,
     /// A kind of another operator that can be above a Ray pod: a preset's name, or a declaration in JSON (repeatable)
@@ -49,7 +49,7 @@ pub struct Settings {
     /// Follow RayPodPolicies
     #[arg(long, env = "RAYSTAMP_POLICIES", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub policies: bool,
-    /// Record who creates each Ray object, for the fact Creator
+    /// Record who creates each Ray object, so that policies can derive a label from it
     #[arg(long, env = "RAYSTAMP_RECORD_CREATOR", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub record_creator: bool,
 }

@@ -22,12 +22,18 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
     if !audit.orphans.is_empty() {
         page.line(
             NOTICE,
-            format!("Their parent was not found, so only their other keys were checked: {}", some_of(&audit.orphans)),
+            format!(
+                "The parent of these pods was not found, so the keys that come from it were not checked: {}",
+                some_of(&audit.orphans)
+            ),
         );
     }
     if !audit.unselected.is_empty() {
         let namespaces = some_of(&Vec::from_iter(&audit.unselected));
-        page.line(NOTICE, format!("Not checked, since the webhook doesn't select them: the namespaces {namespaces}"));
+        page.line(
+            NOTICE,
+            format!("These namespaces were not checked, since the webhook doesn't select them: {namespaces}"),
+        );
     }
     audit.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
     let (differing, all) = (audit.pods().count(), audit.checked + audit.orphans.len());
@@ -46,9 +52,14 @@ fn unrecorded(page: &mut Page, pods: &[Unrecorded]) {
     let mut outcomes = BTreeMap::<String, Vec<String>>::new();
     for Unrecorded { namespace, pod } in pods {
         let outcome = match &pod.error {
-            Some(error) => format!("Their record could not be written ({})", error.replace(&pod.name, "<pod>")),
-            None if pod.fixed => "Given the record that protects their keys".to_owned(),
-            None => "Their keys are right, but lack the record that protects them, which --fix writes".to_owned(),
+            Some(error) => format!(
+                "The record of protected keys could not be written on these pods ({})",
+                error.replace(&pod.name, "<pod>")
+            ),
+            None if pod.fixed => "These pods were given the record that protects their keys".to_owned(),
+            None => {
+                "These pods have the right keys, but lack the record that protects them, which --fix writes".to_owned()
+            }
         };
         outcomes.entry(outcome).or_default().push(format!("{namespace}/{}", pod.name));
     }

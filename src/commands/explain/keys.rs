@@ -69,7 +69,7 @@ impl KeyExplainer<'_> {
         let mut report = PodReport::outline(pod, context);
         for field in Field::BOTH {
             for key in written(&pod.metadata, field, context.settings) {
-                let detail = "raystamp wrote it; its source can't be told without what could not be read";
+                let detail = "raystamp wrote it; its source is unknown, since some objects could not be read";
                 report.add(KeyRow::new(field, key, pod.metadata.field(field).value(key), KeyState::Stamped, detail));
             }
         }
@@ -81,7 +81,7 @@ impl KeyExplainer<'_> {
     async fn why_not(&self, pod: &Pod, edit: &Edit<'_>) -> (KeyState, String) {
         let wanted = match &edit.value {
             Some(value) => format!("a new pod would get {value:?} from {}", edit.source),
-            None => format!("a new pod would lose it to {}", edit.source),
+            None => format!("in a new pod it would be overruled by {}", edit.source),
         };
         let was_stamped = Field::BOTH.iter().any(|field| pod.metadata.annotations.value(field.marker()).is_some());
         let editor =

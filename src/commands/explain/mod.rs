@@ -88,7 +88,7 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
         let parent = live.admitter.inventory.new_parent(kind, ray_object.metadata);
         let reports =
             live.admitter.report_expected(parent, &ray_object.spec, &mut room, search).await.unwrap_or_else(|| {
-                live.note_unread(format!("the keys of its pods pass the limit of {REPORT_LIMIT_MIB} MiB"));
+                live.note_unread(format!("the keys of its pods exceed the limit of {REPORT_LIMIT_MIB} MiB"));
                 Vec::new()
             });
         explanations.extend(reports.into_iter().map(|report| Explanation {

@@ -173,7 +173,8 @@ impl PodReport {
             };
             for (key, value) in pod.metadata.field(field).pairs().filter(|(key, _)| is_news(key)) {
                 let derived = is_derived(key) && !pod.metadata.uid.is_empty();
-                let detail = if derived { "derived when the pod was made, or its own" } else { "the pod's own" };
+                let detail =
+                    if derived { "from the pod's template, or derived when the pod was made" } else { "the pod's own" };
                 self.add(KeyRow::new(field, key, Some(value), KeyState::Own, detail));
             }
         }

@@ -15,7 +15,7 @@ pub enum Cause {
     NoWorkload { object: String, queue: String },
     #[error("{object} is suspended and is in Kueue's queue {queue}, but its Workload could not be read")]
     WorkloadUnread { object: String, queue: String },
-    #[error("Kueue holds {object}, by the Workload {workload}: {hold}")]
+    #[error("Kueue has not started {object} (Workload {workload}): {hold}")]
     Kueue { object: String, workload: String, hold: KueueHold },
     #[error("{object} has not made its Ray object: it is in the phase {phase}{}", after(": ", said))]
     Wrapped { object: String, phase: String, said: Option<String> },
@@ -61,7 +61,7 @@ pub enum Cause {
     ClusterBusy(Shortage),
     #[error("the nodes are too few or too busy: {0}")]
     NodesBusy(NoRoom),
-    #[error("{0}; there is no telling whether the nodes that it may use are busy or all too small")]
+    #[error("{0}; it is not known whether the nodes that it may use are busy or too small")]
     NodesBusyOrSmall(NoRoom),
     #[error("Pod/{pod} fits no node: {misfit}")]
     NoNodeFits { pod: String, misfit: Misfit },
@@ -73,7 +73,7 @@ pub enum Cause {
     Image { place: Place, image: String, said: Option<String> },
     #[error("{object} cannot start: {said}")]
     Config { object: String, said: String },
-    #[error("{place} was killed for want of memory, {}", limit.as_ref().map_or("and has no limit of its own".to_owned(), |limit| format!("at its limit of {limit}")))]
+    #[error("{place} was killed when it ran out of memory, {}", limit.as_ref().map_or("and has no limit of its own".to_owned(), |limit| format!("at its limit of {limit}")))]
     OutOfMemory { place: Place, limit: Option<String> },
     #[error("{place} exited with the code {code}{}{}", meaning_of(*code), after(": ", said))]
     Crash { place: Place, code: i32, said: Option<String>, has_restarted: bool },
@@ -97,7 +97,7 @@ pub enum Cause {
     Upgrading { old: String, root: Summary },
     #[error("KubeRay cannot deploy its Serve applications: {said}")]
     ServeRefused { said: String },
-    #[error("it was not ready in time, and KubeRay has given it up: {said}")]
+    #[error("it was not ready in time, and KubeRay has stopped waiting: {said}")]
     ServeTimedOut { said: String },
 
     /// What raystamp's leader or the pod itself said earlier, in an event.
@@ -150,7 +150,7 @@ pub enum Finalizing {
 pub enum Eviction {
     #[error("was evicted by its node: {0}")]
     ByKubelet(String),
-    #[error("was turned away by its node: {0}")]
+    #[error("was rejected by its node: {0}")]
     Rejected(String),
     /// A scheduler's own message may name a workload of another namespace.
     #[error("was preempted by its scheduler, for other work")]
@@ -226,11 +226,11 @@ pub enum Misfit {
     Tainted(Option<String>),
     #[error("the nodes that would suit it are cordoned or not ready")]
     NodesDown,
-    #[error("it asks for {resource} {}, and {}", spell(resource, *needs), largest.map_or("no node that is open to it has that much".to_owned(), |most| format!("the largest node that is open to it has {}", spell(resource, most))))]
+    #[error("it asks for {resource} {}, and {}", spell(resource, *needs), largest.map_or("no node that it may use has that much".to_owned(), |most| format!("the largest node that it may use has {}", spell(resource, most))))]
     TooLarge { resource: String, needs: Quantity, largest: Option<Quantity> },
-    #[error("it asks for {0}, which no node that is open to it offers")]
+    #[error("it asks for {0}, which no node that it may use offers")]
     NotOffered(String),
-    #[error("no node that is open to it has all that it asks for")]
+    #[error("no node that it may use has all that it asks for")]
     NoNodeHasAll,
 }
 

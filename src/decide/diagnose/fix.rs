@@ -66,7 +66,7 @@ impl Audience<'_> {
     fn with_edit(self, fix: &str) -> String {
         match self.kind {
             Some(ParentKind::CLUSTER) => format!("{fix}. After an edit of a pod template, delete that template's pods"),
-            Some(ParentKind::JOB) => format!("{fix}. For an edit to count, delete the RayJob and apply it again"),
+            Some(ParentKind::JOB) => format!("{fix}. For an edit to take effect, delete the RayJob and apply it again"),
             _ => fix.to_owned(),
         }
     }
@@ -109,7 +109,7 @@ impl Cause {
             }
             Self::Deleting { wait, .. } => (Deleting, for_finalizer(wait)),
             Self::Gated { by_kueue: true, .. } => (Kueue, "Kueue lifts its gates once it has admitted the workload; never remove them by hand".into()),
-            Self::Gated { .. } => (Gated, "have whatever set the gates lift them".into()),
+            Self::Gated { .. } => (Gated, "ask whoever runs the controller that set the gates to remove them".into()),
             Self::MembersMissing { outsider: Some(_), .. } => {
                 (MembersMissing, edit("delete that pod. If its replacement is outside too, put its template on the gang's scheduler"))
             }
@@ -186,15 +186,15 @@ fn for_kueue(hold: &KueueHold, audience: Audience<'_>) -> String {
     let for_message = |said: &str| {
         let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
         if says(&["references missing"]) {
-            "have what the ClusterQueue lacks created, or name another queue"
+            "ask an administrator to create what the ClusterQueue lacks, or name another queue"
         } else if says(&["doesn't exist", "not found"]) {
             "create that queue, or name one that exists in the label kueue.x-k8s.io/queue-name"
         } else if says(&["inactive", "stopped"]) {
-            "have that queue resumed or its flavors and checks fixed, or name another"
+            "ask an administrator to resume that queue or to fix its flavors and checks, or name another"
         } else if says(&["insufficient unused quota"]) {
-            "wait for other work in the queue to end, or have the ClusterQueue given more quota"
+            "wait for other work in the queue to end, or ask an administrator for more quota in the ClusterQueue"
         } else if says(&["insufficient quota", "unavailable in ClusterQueue"]) {
-            "it can never fit this queue: ask for less, or have the ClusterQueue given that quota"
+            "it can never fit this queue: request less, or ask an administrator for more quota in the ClusterQueue"
         } else if says(&["taint", "affinity", "namespace"]) {
             "change the pod templates or the queue, so that one of its flavors takes this workload"
         } else {
@@ -259,8 +259,10 @@ fn for_misfit(misfit: &Misfit) -> &'static str {
     match misfit {
         Misfit::NoNodeSelected => "correct its nodeSelector, or label or add a node that matches it",
         Misfit::Tainted(_) => "add a toleration for that taint to the pod template",
-        Misfit::NodesDown => "have those nodes uncordoned or repaired",
-        Misfit::NotOffered(_) => "correct the resource's name, or have such nodes and their device plugin installed",
+        Misfit::NodesDown => "ask an administrator to uncordon or repair those nodes",
+        Misfit::NotOffered(_) => {
+            "correct the resource's name, or ask an administrator to add such nodes and their device plugin"
+        }
         Misfit::TooLarge { .. } | Misfit::NoNodeHasAll => "ask for less in each pod, or add a larger node",
         Misfit::Quoted(_) => {
             "change the pod's requests, selectors, affinity, ports or tolerations, as that message shows"
@@ -278,7 +280,7 @@ fn for_volume(said: &str) -> &'static str {
     } else if said.contains("affinity") || said.contains("zone") {
         "use a volume that the pod's nodes can reach, or let the pod run where the volume is"
     } else {
-        "correct the volume, or have its storage driver checked"
+        "correct the volume, or ask an administrator to check its storage driver"
     }
 }
 
@@ -300,7 +302,7 @@ fn for_image(said: &str) -> &'static str {
 fn for_eviction(eviction: &Eviction, audience: Audience<'_>) -> String {
     match eviction {
         Eviction::ByKubelet(_) => audience.with_edit("raise the pod's request and limit for what it ran short of, or have it use less"),
-        Eviction::Rejected(_) => "the operator makes a new pod. If it happens again, have that node checked".into(),
+        Eviction::Rejected(_) => "the operator makes a new pod. If it happens again, ask an administrator to check that node".into(),
         Eviction::Preempted => "a new pod starts when there is room. A higher priority class, or a queue with more quota, prevents this".into(),
         Eviction::ShortGang => "find why its other pods don't start, or lower minReplicas".into(),
         Eviction::Drained => "the operator makes a new pod. A PodDisruptionBudget, or your autoscaler's do-not-disrupt annotation, prevents this".into(),

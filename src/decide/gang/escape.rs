@@ -87,7 +87,7 @@ pub fn pod_refusal(gang: &Gang<'_>, context: &Context<'_>, policies: &EnforcedPo
         return None;
     }
     Some(format!(
-        "RayPodPolicy {name} requires the queue {queue}, but KubeRay has put the PodGroup {} in {actual}: make the Ray object anew, with the label {} set to {queue}",
+        "RayPodPolicy {name} requires the queue {queue}, but KubeRay has put the PodGroup {} in {actual}: delete the Ray object and apply it again, with the label {} set to {queue}",
         group.name, format.kuberay_queue_label?
     ))
 }

@@ -11,7 +11,7 @@ use super::{Limits, Record, markers::marked, record};
 use crate::decide::plan::Plan;
 use crate::model::{Field, Metadata, Pod, Scheduler, Settings, StringMapExt, names, syntax::ANNOTATIONS_LIMIT};
 
-const NO_GROUP: &str = "the group: a pod joins its gang before it is scheduled, or never; delete the pod";
+const NO_GROUP: &str = "the group: a pod can join a gang only before it is scheduled; delete the pod";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -128,7 +128,7 @@ impl Drift {
                 let changes = record.entries(room).map(|(field, key, to)| Change::of(pod, field, key, to.as_deref()));
                 drift.record_changes.extend(changes.into_iter().flatten());
             }
-            None => drift.give_up("the pod's annotations would pass 256 KiB"),
+            None => drift.give_up("the pod's annotations would exceed 256 KiB"),
         }
         drift
     }

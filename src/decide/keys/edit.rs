@@ -197,7 +197,7 @@ impl fmt::Display for Reason<'_> {
                 write!(formatter, "policy {policy} takes it only from another source, which has no value")
             }
             Self::OwnValue => formatter.write_str("the pod has its own value"),
-            Self::TooLarge => formatter.write_str("the pod's annotations would pass 256 KiB"),
+            Self::TooLarge => formatter.write_str("the pod's annotations would exceed 256 KiB"),
             Self::Illegal(rule) => write!(formatter, "illegal: {rule}"),
         }
     }

@@ -71,7 +71,7 @@ impl<'a> Holds<'a> {
             return None;
         }
         if self.claims.get(&(field, key)).is_some_and(|claim| claim.is_unknown_fact) {
-            return value_stays("its fact is unknown for this pod, so the value that it has is unchecked, and stays");
+            return value_stays("its fact is unknown for this pod, so its value was not checked and is left as it is");
         }
         // The marker is the tenant's to edit, so it is no licence to remove such a key.
         if held_back::rule(field, key).is_some() {

@@ -136,7 +136,8 @@ pub fn way_in(pod: &Pod, field: Field, key: &str, context: &Context<'_>, policie
     let rules = || policies.applied.iter().map(|policy| policy.rules(field));
     match rules().flat_map(|rules| &rules.facts).find(|(other, _)| other == key) {
         Some((_, Fact::Creator)) => {
-            return "its creator is not recorded; turn on recordCreator, then create it anew".to_owned();
+            return "its creator is not recorded; turn on recordCreator, then delete the object and apply it again"
+                .to_owned();
         }
         Some((_, fact)) => {
             return format!("it is the fact {fact:?}, which is unknown for this pod; narrow the policy's roles");
@@ -159,7 +160,7 @@ pub fn way_in(pod: &Pod, field: Field, key: &str, context: &Context<'_>, policie
     let Some(rule) = rule else { return format!("give it a value in the pod templates' metadata.{}", field.plural()) };
     let (map, what) = rule.original.as_ref().map_or((field.plural(), "it"), |(field, key)| (field.plural(), key));
     match rule.from {
-        Origin::Namespace => format!("have {what} added to the Namespace's {map}"),
+        Origin::Namespace => format!("ask an administrator to add {what} to the Namespace's {map}"),
         origin => format!("add {what} to {}'s metadata.{map}", origin.noun()),
     }
 }

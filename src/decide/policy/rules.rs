@@ -12,8 +12,7 @@ use crate::model::{
     syntax,
 };
 
-pub const NO_CREATOR: &str =
-    "it derives a key from Creator, which no pod gets while recording is off; set the chart's recordCreator to true";
+pub const NO_CREATOR: &str = "it derives a key from Creator, and no pod gets that key while creators are not recorded; set the chart's recordCreator to true";
 
 #[derive(Debug)]
 pub struct Policy {
@@ -81,7 +80,7 @@ impl Policy {
         let faults: Vec<String> = self.faults.0.iter().take(8).map(ToString::to_string).collect();
         let cost = match self.faults.in_selection() {
             Some(field) => format!("it selects no pod until its {field} is fixed"),
-            None => "its faulty entries are ignored, and the rest holds".to_owned(),
+            None => "its faulty entries are ignored, and the rest applies".to_owned(),
         };
         (!faults.is_empty()).then(|| format!("{cost}: {}", faults.join("; ")))
     }
@@ -133,7 +132,7 @@ fn scheduler_rules(spec: &RayPodPolicySpec, faults: &mut Faults) -> BTreeMap<Sch
         }
         if rules.queue.take_if(|queue| gang::has_queue_label(scheduler) && !syntax::is_label_value(&queue.0)).is_some()
         {
-            faults.add(&[&field, "queue"], "this cannot be the name of a Queue; a pod's label must hold it");
+            faults.add(&[&field, "queue"], "this cannot be the name of a Queue; it must also be a valid label value");
         }
         if rules.schedule == Some(Schedule::Always) && *forced.get_or_insert(scheduler) != scheduler {
             let first = forced.map_or("", Scheduler::name);

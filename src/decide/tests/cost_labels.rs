@@ -212,7 +212,7 @@ fn an_entry_that_cannot_be_read_costs_only_itself_unless_it_selects() {
     let policy = Policy::stored("p", json!({"later": {}, "labels": labels}));
     let rules = policy.rules(crate::model::metadata::Field::Label);
     assert_eq!((policy.faults.0.len(), rules.copy.len(), rules.set.len(), rules.require.len()), (3, 1, 1, 1));
-    assert!(policy.complaint().unwrap().contains("the rest holds"));
+    assert!(policy.complaint().unwrap().contains("the rest applies"));
     let unsure = Policy::stored("p", json!({"namespaceSelector": {"matchLabels": {"a": 1}}}));
     assert!(unsure.complaint().unwrap().starts_with("it selects no pod until its namespaceSelector is fixed"));
 }

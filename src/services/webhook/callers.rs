@@ -66,7 +66,7 @@ impl Callers {
     pub async fn identify(self: &Arc<Self>, peer: &Peer, deadline: Instant) -> Holder {
         let address = peer.address;
         let known = self.known.lock().get(&address).cloned();
-        let late = || Holder::Unknown("the API server has not said in time whose it is".to_owned());
+        let late = || Holder::Unknown("the API server did not say in time which pod has it".to_owned());
         match known {
             Some((holder, at)) if at.elapsed() < FRESH_FOR => holder,
             // A slow API server, or a tenant who keeps the throttle busy, must not shut out the control plane.

@@ -87,7 +87,10 @@ async fn new_records(
         return Vec::new();
     }
     for edit in records.iter().filter(|edit| object.annotations.value(edit.key).is_some()) {
-        reply.warn(format_args!("the given {} is replaced by the true one; {WHO_CORRECTS}", edit.key));
+        reply.warn(format_args!(
+            "the given {} is replaced by the value that raystamp records; {WHO_CORRECTS}",
+            edit.key
+        ));
     }
     records
 }

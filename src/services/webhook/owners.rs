@@ -28,7 +28,9 @@ pub async fn confirm<'a>(
         match answer.unwrap_or(Err(ApiError::Timeout)) {
             Ok(true) => {}
             Ok(false) => {
-                reply.warn(format_args!("it is no part of the workload of {owner}, since you are not its operator"));
+                reply.warn(format_args!(
+                    "it does not count as part of the workload of {owner}, since you are not that object's operator"
+                ));
                 return Some(&[]);
             }
             // It is nearly always the operator, so if the object is admitted, its owner reference is trusted.

@@ -86,7 +86,7 @@ impl Metrics {
                 r,
                 "reason",
                 "skipped_keys",
-                "Keys that were on offer to a pod and not written",
+                "Keys that a parent or a policy had for a pod, and that were not written",
             ),
             rejected_requests: CounterBy::new(
                 r,

@@ -9,7 +9,7 @@ use crate::model::text::shortened;
 pub enum ApiError {
     #[error("the cluster does not serve that kind of object")]
     NotServed,
-    #[error("the answer was that there is no such thing, which the API server has not confirmed")]
+    #[error("the answer was \"not found\", but the API server has not confirmed that")]
     Unconfirmed,
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String },
@@ -34,7 +34,7 @@ impl ApiError {
 
     /// The API server's words for a missing right are long, and the same each time.
     pub fn briefly(&self) -> String {
-        if self.has_code(403) { "this account has no right to (403)".to_owned() } else { self.to_string() }
+        if self.has_code(403) { "this account lacks the right (403)".to_owned() } else { self.to_string() }
     }
 
     pub fn has_code(&self, wanted: u16) -> bool {

@@ -120,7 +120,7 @@ impl Manifest {
         if metadata.annotations.pairs().map(|(key, value)| key.len() + value.len()).sum::<usize>()
             > syntax::ANNOTATIONS_LIMIT
         {
-            return Err(place.error("the annotations pass Kubernetes' limit of 256 KiB; shorten them"));
+            return Err(place.error("the annotations exceed Kubernetes' limit of 256 KiB; shorten them"));
         }
         Ok(metadata)
     }

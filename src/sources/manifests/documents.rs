@@ -127,16 +127,16 @@ fn type_fleet_template(fleet: &mut Value) {
 }
 
 fn too_many_values() -> String {
-    format!("the files pass the limit of {VALUE_LIMIT} keys and values; give fewer objects at a time")
+    format!("the files exceed the limit of {VALUE_LIMIT} keys and values; give fewer objects at a time")
 }
 
 fn describe(error: &Error) -> String {
     match error {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            format!("it passes the limit of {NESTING_LIMIT} levels of nesting")
+            format!("it exceeds the limit of {NESTING_LIMIT} levels of nesting")
         }
         Error::Budget { breach: BudgetBreach::Aliases { .. }, .. } => {
-            format!("it passes the limit of {ALIAS_LIMIT} YAML aliases")
+            format!("it exceeds the limit of {ALIAS_LIMIT} YAML aliases")
         }
         Error::Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. }, .. } => too_many_values(),
         Error::IOError { cause } => {

@@ -45,7 +45,7 @@ pub fn open(path: &Path) -> Result<(String, Box<dyn Read>), ManifestError> {
     if path.metadata().is_ok_and(|file| file.len() > (SIZE_LIMIT_MIB << 20) as u64) {
         return Err(ManifestError::new(
             path.display(),
-            format!("it passes the limit of {SIZE_LIMIT_MIB} MiB; split it"),
+            format!("it exceeds the limit of {SIZE_LIMIT_MIB} MiB; split it"),
         ));
     }
     match File::open(path) {

@@ -88,7 +88,7 @@ pub fn all() -> Vec<State> {
                 "ClusterQueue/all",
                 json!({"conditions": [condition("Active", "False", "", "references missing ResourceFlavor(s): spot")]}),
             )
-            .is("waiting kueue", &["spot", "have what the ClusterQueue lacks created"]),
+            .is("waiting kueue", &["spot", "create what the ClusterQueue lacks"]),
         held(ray_job("j"), &[])
             .edit("Workload/w", json!({"spec": {"active": false}}))
             .status(

@@ -60,7 +60,7 @@ fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_late
     }
 
     let claim = tenant.try_create(&cluster("claim").owned_by(&others));
-    assert!(claim.warns("no part of the workload of RayJob/others"), "{claim:?}");
+    assert!(claim.warns("does not count as part of the workload of RayJob/others"), "{claim:?}");
     assert_eq!(labels(&claim.ok()), "RayCluster claim tenant");
     proxy.inject(|request| request.contains("/subjectaccessreviews"), Fault::PlainNotFound);
     plane

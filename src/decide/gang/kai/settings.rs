@@ -76,7 +76,9 @@ fn topology(
 ) -> Option<Value> {
     let (level, source) = required.as_ref().or(preferred.as_ref())?;
     let Some((name, _)) = name else {
-        reader.warnings.push(format!("{source} needs {} beside it, so it is left out of the PodGroup", keys::TOPOLOGY));
+        reader
+            .warnings
+            .push(format!("{source} works only together with {}, so it is left out of the PodGroup", keys::TOPOLOGY));
         return None;
     };
     reader.record(field, Some((format!("{level} of {name}"), source.clone())));

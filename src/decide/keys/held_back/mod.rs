@@ -164,10 +164,11 @@ mod tests {
         let mut page = String::from(
             "# Held-back keys\n\n\
              <!-- Generated from src/decide/keys/held_back/table.rs: UPDATE_GENERATED=1 cargo test --lib -->\n\n\
-             raystamp copies every annotation of a pod's parents except these. `example.com/*` covers that domain and its\n\
-             subdomains, so `ray.io/*` covers `odh.ray.io/x` and not `notray.io/x`. `*text*` covers every key that has that\n\
-             text in it. A row holds for labels and annotations alike unless it says otherwise.\n\
-             A key that the pod's own template has is never removed.\n",
+             raystamp copies a parent's annotations to its pods, but some keys would do harm there. It holds back the keys on this page.\n\
+             It never removes one that the pod's own template has.\n\n\
+             A row applies to both labels and annotations, unless it says otherwise. The tables use two kinds of pattern:\n\n\
+             - `ray.io/*` covers that domain and its subdomains. It matches `ray.io/x` and `odh.ray.io/x`, but not `notray.io/x`.\n\
+             - `*text*` matches every key that contains that text.\n",
         );
         for (class, heading) in [
             (Class::Never, "## Never\n\nNo policy can write these."),

@@ -135,7 +135,7 @@ impl Reconciler<'_> {
             Err(error @ GroupError::Api(_)) => Err(error),
             // Its pods must not start in the wrong queue meanwhile.
             usable => {
-                self.writer.release(Some(cluster), &group, "it is not in a queue where the gang belongs").await?;
+                self.writer.release(Some(cluster), &group, "it is not in the gang's queue").await?;
                 usable?;
                 self.writer.create(cluster, spec).await.map(drop)
             }

@@ -68,7 +68,7 @@ fn chargeback(plane: &Plane) {
     }
     plane
         .try_create(&forge(cluster("no-team")))
-        .assert_refused(&["example.com/team", "added to the Namespace's labels"]);
+        .assert_refused(&["example.com/team", "add it to the Namespace's labels"]);
 }
 
 fn mesh_for_submitters(plane: &Plane) {
