@@ -21,7 +21,7 @@ pub const FIELD_MANAGER: &str = "raystamp";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
-const FIRST_PAGE_SIZE: u32 = 32;
+
 const PAGE_SIZE: u32 = 250;
 /// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
 const PAGE_BYTES: usize = 4 << 20;
@@ -271,8 +271,7 @@ impl ApiServer {
             field_selector: query.fields.clone(),
             ..ListParams::default()
         };
-        let mut page_size = FIRST_PAGE_SIZE;
-        let mut bytes_read: usize = 0;
+        let mut page_size = PAGE_SIZE;
         let mut is_empty = true;
         loop {
             params.limit = Some(page_size);
@@ -287,13 +286,8 @@ impl ApiServer {
                 }
                 read => read?,
             };
-            bytes_read += json.len();
-            // The allocator keeps what a page has needed, so only a long list gets large pages.
-            let wanted_bytes = (bytes_read / 128).clamp(PAGE_BYTES / 16, PAGE_BYTES / 2);
-            if json.len() < wanted_bytes / 2 {
+            if json.len() < PAGE_BYTES / 4 {
                 page_size = PAGE_SIZE.min(page_size * 2);
-            } else if json.len() > wanted_bytes {
-                page_size = page_size.div_ceil(2);
             }
             let page: ListPage<'_> = serde_json::from_str(&json)?;
             is_empty &= page.items.as_ref().is_none_or(Vec::is_empty);
