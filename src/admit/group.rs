@@ -28,7 +28,10 @@ impl Admitter {
         let namespace = match self.inventory.namespace(search).await {
             // With policies, whose selectors need it, the pod's own look-up has failed first.
             Err(error) if error.has_code(403) => {
-                warnings.push("this account has no right to read the Namespace, so any queue that the Namespace names is not used".to_owned());
+                warnings.push(
+                    "raystamp has no right to read the Namespace, so any queue that the Namespace names is not used"
+                        .to_owned(),
+                );
                 None
             }
             found => Some(found?),
@@ -40,7 +43,7 @@ impl Admitter {
             match unless_forbidden(search.find(&self.inventory.runtime_classes, ObjectRef::named("", name)).await)? {
                 Some(class) => overheads.extend(class.map(|class| (name, class))),
                 None => warnings.push(format!(
-                    "this account has no right to read the RuntimeClass {name}, so its overhead is not counted"
+                    "raystamp has no right to read the RuntimeClass {name}, so its overhead is not counted"
                 )),
             }
         }
@@ -49,7 +52,7 @@ impl Admitter {
             match unless_forbidden(self.inventory.appwrapper(name, search).await)? {
                 Some(found) => appwrapper = found,
                 None => warnings
-                    .push("this account has no right to read the AppWrapper, so its settings are not used".to_owned()),
+                    .push("raystamp has no right to read the AppWrapper, so its settings are not used".to_owned()),
             }
         }
         let (settings, namespace, overheads) = (&self.inventory.settings, namespace.as_deref(), &overheads);

@@ -121,7 +121,15 @@ impl Admitter {
         let mut expected_pods = expected_pods(if is_guess { &blank } else { &object.spec }, &chain);
         let mut assessment = Assessment::new(object, &expected_pods, audit_budget);
         assessment.is_guess = is_guess;
-        assessment.rival = expected_pods.iter().find_map(|expected| self.inventory.rival_parent(&expected.pod, &chain));
+        for expected in &expected_pods {
+            match self.inventory.rival_parent(&expected.pod, &chain, search).await {
+                Ok(None) => continue,
+                Ok(rival) => assessment.rival = rival,
+                Err(error) => *obstacle = Some(Obstacle::read_failed("the parent that a pod template names", &error)),
+            }
+            break;
+        }
+
         // The head's chain and the last pod's, which may be the submitter's, stand for the rest.
         if assessment.is_oversize() && expected_pods.len() > 2 {
             expected_pods.drain(1..expected_pods.len() - 1);

@@ -24,7 +24,7 @@ pub struct PreviewArgs {
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default", value_parser = object_name)]
     namespace: String,
-    /// Accepted as for serve. It has no effect here, since reading from files cannot fail in this way
+    /// The server's --on-error. It has no effect here, since a look-up in files never fails
     #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "deny")]
     on_error: OnError,
     #[command(flatten)]

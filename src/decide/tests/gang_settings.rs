@@ -91,7 +91,7 @@ fn a_pod_whose_queue_cannot_take_the_group_waits_for_it_on_volcano() {
         queue("shut", json!({"status": {"state": "Closed"}})),
     ];
     for (name, cause) in
-        [("science", "not a leaf"), ("root", "not a leaf"), ("shut", "is Closed"), ("Not a name", "cannot be the name")]
+        [("science", "not a leaf"), ("root", "not a leaf"), ("shut", "is Closed"), ("Not a name", "not a valid name")]
     {
         let objects = [&queues[..], &[gang(json!([])).with("annotations", json!({QUEUE_ANNOTATION: name}))]].concat();
         let (group, warnings) = group_for(&objects, &head());

@@ -61,7 +61,13 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     let mut refusals = Vec::from_iter(checked.refusal());
     let mut audited = Vec::new();
     if !refusals.is_empty() {
-        warn!(uid, namespace, kind = kind.as_str(), name, "the object is refused for its size or its pod templates");
+        warn!(
+            uid,
+            namespace,
+            kind = kind.as_str(),
+            name,
+            "the object fails the check of its size or its pod templates"
+        );
     }
     for (consequence, shortfall) in checked.findings() {
         let finding = match consequence {

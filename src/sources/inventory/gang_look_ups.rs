@@ -50,9 +50,13 @@ impl Inventory {
     pub fn is_stale_group(&self, format: &GroupFormat, namespace: &str, name: &str) -> bool {
         let Some(uid) = pod_group::uid_in(name) else { return false };
         let groups = &self.of(format.scheduler).groups;
-        let is_anothers =
-            groups.cached(ObjectRef::named(namespace, name)).is_some_and(|group| group.manager == Manager::Other);
-        if is_anothers || !groups.has_all_of(namespace) || !self.clusters().has_all_of(namespace) {
+        let named = ObjectRef::named(namespace, name);
+        let is_anothers = groups.cached(named).is_some_and(|group| group.manager == Manager::Other);
+        if is_anothers
+            || groups.version().is_none()
+            || groups.is_left_out(named)
+            || !self.clusters().has_all_of(namespace)
+        {
             return false;
         }
         self.clusters().snapshot().is_some_and(|clusters| clusters.iter().all(|cluster| cluster.uid != uid))

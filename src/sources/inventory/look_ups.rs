@@ -41,13 +41,21 @@ impl Inventory {
     }
 
     /// A stored object of a declared kind that the pod's labels name, although it is not in the pod's `chain`.
-    pub fn rival_parent(&self, pod: &Pod, chain: &[Arc<Parent>]) -> Option<Arc<Parent>> {
-        let nearest = chain.first().filter(|nearest| !nearest.kind.is_rays())?;
-        pod.links(&self.settings).find_map(|link| {
-            let Link::Declared { kind, name } = link else { return None };
-            let is_own = chain.iter().any(|parent| parent.kind == kind && parent.name == name);
-            self.parents(kind).cached(ObjectRef::named(&nearest.namespace, name)).filter(|_| !is_own)
-        })
+    pub async fn rival_parent(&self, pod: &Pod, chain: &[Arc<Parent>], search: Search<'_>) -> Found<Parent> {
+        if chain.first().is_none_or(|nearest| nearest.kind.is_rays()) {
+            return Ok(None);
+        }
+        for link in pod.links(&self.settings) {
+            let Link::Declared { kind, name } = link else { continue };
+            if chain.iter().any(|parent| parent.kind == kind && parent.name == name) {
+                continue;
+            }
+            let wanted = ObjectRef::named(search.namespace, name);
+            if let Some(rival) = search.without_reads().find(self.parents(kind), wanted).await? {
+                return Ok(Some(rival));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn appwrapper(&self, name: &str, search: Search<'_>) -> Found<KeySource> {
@@ -190,7 +198,7 @@ impl Inventory {
     /// A record that is cut or old still shows that its object exists, and costs no read.
     async fn has<T: Record>(&self, store: &Store<T>, name: &str, uid: &str, search: Search<'_>) -> bool {
         let is_cached = !uid.is_empty() && store.cached(ObjectRef { namespace: search.namespace, name, uid }).is_some();
-        is_cached || matches!(self.find_owner(store, name, uid, search).await, Ok(Some(_)))
+        is_cached || (search.live && matches!(self.find_owner(store, name, uid, search).await, Ok(Some(_))))
     }
 
     /// Whether the object, or one that it names as an owner, is a stored Ray object or Job with that very uid.

@@ -116,6 +116,10 @@ impl RayPods {
         Some(pods.into_iter().flatten().filter(|pod| !pod.has_ended).collect())
     }
 
+    pub fn has_all_of(&self, namespace: &str) -> bool {
+        self.0.iter().all(|cache| cache.has_all_of(namespace))
+    }
+
     pub fn is_trusted(&self) -> bool {
         self.0.iter().all(|cache| cache.version().is_some())
     }

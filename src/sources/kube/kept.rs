@@ -3,11 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::{Record, Records, changes::Replacement, memory::Share, reader::namespace_in, shares::report_limited};
 use crate::model::fingerprint;
 
 /// A key is also in the maps and queues of the controllers.
 const KEY_COPIES: usize = 4;
+/// No record is added past this. The rest is for the records that are kept to grow, as a pod's does when it dies.
+const FULL_PERCENT: usize = 90;
+const REFILL_PERCENT: usize = 50;
 
 pub struct Kept<T> {
     records: Records<T>,
@@ -19,6 +24,8 @@ struct Room {
     share: Share,
     /// The fingerprints of the keys of objects that exist, and have no record.
     left_out: HashSet<u64>,
+    /// When an object, or a change to one, was last left out.
+    last_left_out: Option<Instant>,
 }
 
 impl<T> Default for Kept<T> {
@@ -46,18 +53,20 @@ impl<T: Record> Kept<T> {
         let namespace = namespace_in(key);
         let Some(pool) = T::pool().filter(|_| !namespace.is_empty()) else { return true };
         let cost = |record: Option<&T>| record.map_or(0, |record| record.least_weight() + KEY_COPIES * key.len());
-        let Room { share, left_out } = self
+        let Room { share, left_out, last_left_out } = self
             .namespaces
             .entry(namespace.to_owned())
-            .or_insert_with(|| Room { share: pool.share_of(namespace), left_out: HashSet::new() });
+            .or_insert_with(|| Room { share: pool.share_of(namespace), left_out: HashSet::new(), last_left_out: None });
 
         let others = share.bytes().saturating_sub(cost(old));
-        let has_room = share.resize(others + cost(new));
+        let is_added = old.is_none() && new.is_some();
+        let has_room = (!is_added || share.percent_used() < FULL_PERCENT) && share.resize(others + cost(new));
         if has_room {
             left_out.remove(&fingerprint(key));
         } else {
             share.resize(others);
             left_out.insert(fingerprint(key));
+            *last_left_out = Some(Instant::now());
             report_limited(namespace, "objects");
         }
         if share.bytes() == 0 && left_out.is_empty() {
@@ -74,9 +83,16 @@ impl<T: Record> Kept<T> {
         self.namespaces.get(namespace).is_none_or(|room| room.left_out.is_empty())
     }
 
-    /// Whether a new list would bring back many of the objects that were left out.
-    pub fn has_room_again(&self) -> bool {
-        self.namespaces.values().any(|room| !room.left_out.is_empty() && room.share.is_holder_at_ease())
+    /// Whether the object is left out, and no change to it can have been left out since `time`.
+    pub fn is_left_out_unchanged(&self, key: &str, time: Instant) -> bool {
+        self.is_left_out(key)
+            && self.namespaces.get(namespace_in(key)).is_some_and(|room| room.last_left_out < Some(time))
+    }
+
+    /// The namespaces that now have room for many of their objects that were left out.
+    pub fn to_refill(&self) -> Vec<String> {
+        let has_room = |room: &Room| !room.left_out.is_empty() && room.share.percent_used() <= REFILL_PERCENT;
+        self.namespaces.iter().filter(|(_, room)| has_room(room)).map(|(namespace, _)| namespace.clone()).collect()
     }
 }
 
@@ -86,33 +102,36 @@ mod tests {
     use super::*;
 
     #[derive(PartialEq)]
-    struct Small;
+    struct Bytes(usize);
 
-    impl Record for Small {
+    impl Record for Bytes {
         fn pool() -> Option<&'static Pool> {
-            static POOL: Pool = Pool::for_each_holder(400);
+            static POOL: Pool = Pool::for_each_holder(440);
             Some(&POOL)
         }
 
         fn least_weight(&self) -> usize {
-            100 - KEY_COPIES * "a/0".len()
+            self.0 - KEY_COPIES * "a/0".len()
         }
     }
 
     #[test]
     fn a_crowded_namespace_keeps_its_older_objects_and_costs_another_none() {
         let mut kept = Kept::default();
-        let mut is_kept = |key: &str| kept.put(key.to_owned(), Some(Arc::new(Small)))[1].is_some();
+        let mut is_kept = |key: &str| kept.put(key.to_owned(), Some(Arc::new(Bytes(100))))[1].is_some();
         let keys = ["a/0", "a/1", "a/2", "a/3", "a/4", "a/5", "a/0", "b/0"];
         assert_eq!(keys.map(&mut is_kept), [true, true, true, true, false, false, true, true]);
         assert_eq!(["a/3", "a/4", "a/9"].map(|key| kept.is_left_out(key)), [false, true, false]);
-        assert_eq!((kept.has_all_of("a"), kept.has_all_of("b"), kept.has_room_again()), (false, true, false));
+        assert_eq!((kept.has_all_of("a"), kept.has_all_of("b"), kept.to_refill().len()), (false, true, 0));
 
-        for key in ["a/0", "a/1", "a/2", "a/4"] {
+        assert!(kept.put("a/0".to_owned(), Some(Arc::new(Bytes(130))))[1].is_some(), "a kept record may grow");
+        assert!(kept.put("a/9".to_owned(), Some(Arc::new(Bytes(KEY_COPIES * 3))))[1].is_none());
+
+        for key in ["a/0", "a/1", "a/2", "a/4", "a/9"] {
             kept.put(key.to_owned(), None);
         }
-        assert!(kept.has_room_again() && !kept.is_left_out("a/4"));
-        kept.put("a/5".to_owned(), Some(Arc::new(Small)));
+        assert!(kept.to_refill() == ["a"] && !kept.is_left_out("a/4"));
+        kept.put("a/5".to_owned(), Some(Arc::new(Bytes(100))));
         assert!(kept.has_all_of("a") && kept.records().contains_key("a/5"));
     }
 }

@@ -14,9 +14,9 @@ pub static CACHE_MEMORY: Pool = Pool::new(64 * MIB);
 /// For large reviews and replies, and for objects that were read for a review and that no cache had room for.
 pub static REQUEST_MEMORY: Pool = Pool::new(64 * MIB);
 /// For what the caches need of any object, however it is cut. A large cluster may have any number in all.
-pub static OBJECT_MEMORY: Pool = Pool::for_each_holder(32 * MIB);
+pub static OBJECT_MEMORY: Pool = Pool::for_each_holder(36 * MIB);
 /// The same for the leader's Ray pods.
-pub static POD_MEMORY: Pool = Pool::for_each_holder(80 * MIB);
+pub static POD_MEMORY: Pool = Pool::for_each_holder(88 * MIB);
 
 /// No holder may have more than is left free. So one alone gets half, a second a quarter, and many small ones nearly all.
 pub struct Pool {
@@ -74,9 +74,9 @@ impl Share {
         self.bytes
     }
 
-    /// Whether its holder has at most half of what it may have.
-    pub fn is_holder_at_ease(&self) -> bool {
-        self.pool.usage.lock().held.get(&self.holder).is_none_or(|held| *held <= self.pool.holder_limit / 2)
+    /// How much its holder has of what it may have.
+    pub fn percent_used(&self) -> usize {
+        self.pool.usage.lock().held.get(&self.holder).map_or(0, |held| held * 100 / self.pool.holder_limit)
     }
 
     /// Whether there was room. A holder's only share may be as large as what is free, or a large object could never have a turn.

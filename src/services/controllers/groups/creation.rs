@@ -55,8 +55,12 @@ impl Reconciler<'_> {
         let Some(cluster) = chain.first() else { return false };
         let is_of_chain = |owner: &Option<RayOwner>| matches!(owner, Some(owner) if chain.iter().any(|parent| parent.uid == owner.uid));
         let is_kuberays = |name: String| {
-            let group = self.groups.cached(ObjectRef::named(&cluster.namespace, &name));
-            group.is_some_and(|group| !group.is_deleting && group.owners.iter().all(is_of_chain))
+            let wanted = ObjectRef::named(&cluster.namespace, &name);
+            self.groups.is_left_out(wanted)
+                || self
+                    .groups
+                    .cached(wanted)
+                    .is_some_and(|group| !group.is_deleting && group.owners.iter().all(is_of_chain))
         };
         let is_groupers =
             |peer: &Peer<'_>| self.is_on_scheduler(peer) && placement::is_left_to_grouper(self.format, peer.pod, chain);

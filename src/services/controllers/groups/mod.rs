@@ -46,7 +46,7 @@ impl GroupController<'_> {
         let stores = inventory.of(format.scheduler);
         let Some(groups) = stores.groups.cache() else { return };
         let writer = GroupWriter::new(api, format, groups.clone());
-        let reconciler = Reconciler { admitter, api, format, groups, writer, configuration, idle_limit };
+        let reconciler = Reconciler { admitter, api, format, pods, groups, writer, configuration, idle_limit };
         let changes = pods
             .changes()
             .and(inventory.changes())

@@ -16,7 +16,7 @@ use crate::decide::{GangRequest, GroupFormat, Peer};
 use crate::model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, pod_group};
 use crate::services::controllers::work_queue::Requeue;
 use crate::sources::{
-    ApiServer, Cache, GroupError, GroupWriter, ObjectRef, Search,
+    ApiError, ApiServer, Cache, GroupError, GroupWriter, ObjectRef, RayPods, Search,
     health::metrics::Counted,
     kube::Found,
     pod_groups::{cluster_specs::may_be_kept, writer::report_failure},
@@ -48,6 +48,7 @@ pub struct Reconciler<'a> {
     pub admitter: &'a Admitter,
     pub api: &'a ApiServer,
     pub format: &'static GroupFormat,
+    pub pods: &'a RayPods,
     pub groups: &'a Cache<PodGroup>,
     pub writer: GroupWriter,
     /// The name of our webhook configuration, if the server was told it.
@@ -182,6 +183,11 @@ impl Reconciler<'_> {
     pub async fn stored_group(&self, namespace: &str, name: &str) -> Found<PodGroup> {
         let groups = &self.admitter.inventory.of(self.format.scheduler).groups;
         Search::in_memory(namespace).find(groups, ObjectRef::named(namespace, name)).await
+    }
+
+    /// Our watch may not show a member yet, so the API server is asked. That is too dear where pods have been left out.
+    pub async fn may_have_member(&self, group: &PodGroup) -> Result<bool, ApiError> {
+        Ok(!self.pods.has_all_of(&group.namespace) || self.writer.has_member(group).await?)
     }
 
     /// The cluster's heads and workers.

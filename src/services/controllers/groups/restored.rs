@@ -67,6 +67,7 @@ impl Reconciler<'_> {
                 Manager::Us(owner) => {
                     let owner = ObjectRef { namespace: &group.namespace, name: &owner.name, uid: &owner.uid };
                     if clusters.cached(owner).is_none()
+                        && !clusters.is_left_out(owner)
                         && clusters.read_live(owner).await?.is_none()
                         && clusters.is_served(Instant::now() + RETRY_AFTER).await?
                     {
@@ -76,7 +77,7 @@ impl Reconciler<'_> {
                 Manager::Restored(_)
                     if !objects.pods.iter().any(|pod| self.format.group_of(pod) == Some(&group.name)) =>
                 {
-                    if self.writer.has_member(group).await? {
+                    if self.may_have_member(group).await? {
                         recheck = Some(Instant::now() + RECHECK_AFTER);
                     } else {
                         self.writer.release(None, group, "its cluster is gone, and it has no member").await?;

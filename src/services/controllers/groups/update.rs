@@ -121,7 +121,6 @@ impl Reconciler<'_> {
         (group.fields != *written).then(|| [written, &group.fields].map(fingerprint))
     }
 
-    /// Our watch may not show a member yet, so the API server is asked.
     async fn release_empty(
         &self,
         cluster: &Parent,
@@ -130,7 +129,7 @@ impl Reconciler<'_> {
         state: &mut GroupState,
     ) -> Result<Option<Instant>, GroupError> {
         state.progress = None;
-        if self.writer.has_member(group).await? {
+        if self.may_have_member(group).await? {
             return Ok(Some(Instant::now() + RETRY_AFTER));
         }
         self.writer.release(Some(cluster), group, why).await?;

@@ -1,6 +1,8 @@
 //! Objects of one kind: from a watch while that is healthy, and from shared live reads otherwise. kube's reflector can't
 //! say when it is stale, and keeps whole objects.
 
+mod feed;
+
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -8,26 +10,17 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep, timeout_at};
-use tracing::{info, warn};
 
 use super::index::{Health, Index};
 use super::memory::{CACHE_MEMORY, Pool, REQUEST_MEMORY};
-use super::watch::{self, Event};
 use super::{
     ApiError, ApiServer, Changes, FairThrottle, Found, Journal, ObjectRef, Query, Reader, Record, SharedCalls,
-    changes::Replacement,
-    kept::Kept,
-    reader::{key_of, namespace_in},
-    shares::report_limited,
+    kept::Kept, reader::namespace_in, shares::report_limited,
 };
 use crate::model::{Object, Resource};
-use crate::sources::health::{Gate, METRICS};
 
 /// How long a look-up that may not read waits for the watch to bring the object.
 const WATCH_DELAY: Duration = Duration::from_millis(500);
-
-/// Between two checks of whether objects that were left out would now fit.
-const RELIST_PAUSE: Duration = Duration::from_secs(60);
 
 /// The share of the controllers, which no tenant's reviews can use up.
 const OURSELVES: &str = "";
@@ -254,129 +247,6 @@ impl<T: Record> Cache<T> {
         let answer = timeout_at(deadline, probe).await.unwrap_or(Err(ApiError::Timeout));
         answer.or_else(|error| self.0.was_served.lock().ok_or(error))
     }
-
-    /// Keeps the cache current until dropped. `loaded` opens at the first whole answer, and stays open.
-    pub async fn follow(self, loaded: Gate) {
-        let has_room_again = async || loop {
-            sleep(RELIST_PAUSE).await;
-            if self.0.index.read().objects.has_room_again() {
-                return;
-            }
-        };
-        loop {
-            tokio::select! {
-                () = self.list_and_watch(&loaded) => {}
-                () = has_room_again() => {}
-            }
-        }
-    }
-
-    async fn list_and_watch(&self, loaded: &Gate) {
-        let Reader { api, query, .. } = &self.0.reader;
-        let resource = query.resource.name;
-        let status = METRICS.cache(resource, query.labels.as_deref());
-        let mut listed = Kept::default();
-        let mut said = "";
-        watch::follow(api, query, |event| {
-            match &event {
-                Event::Heard(_) if said != "watching" => {
-                    said = "watching";
-                    info!(resource, objects = self.0.index.read().objects.records().len(), "watching");
-                }
-                Event::Absent if said != "absent" => {
-                    said = "absent";
-                    info!(resource, "not installed; will keep looking for it");
-                }
-                Event::Broken(error) => {
-                    said = "broken";
-                    warn!(resource, %error, "the watch is broken; reading live until it is back");
-                    loaded.explain(error);
-                }
-                _ => {}
-            }
-            self.apply(event, &mut listed);
-            let index = self.0.index.read();
-            status.report(index.is_trusted(), index.objects.records().len());
-            if index.health == Health::Absent {
-                status.stop_ageing();
-            }
-            if index.is_trusted() {
-                loaded.open();
-            }
-        })
-        .await;
-    }
-
-    /// `listed` holds a list in progress.
-    fn apply(&self, event: Event, listed: &mut Kept<T>) {
-        let index = || self.0.index.write();
-        let restart = |health: Health, objects: Kept<T>| {
-            let was_absent = std::mem::replace(&mut *index(), Index::new(health, objects)).health == Health::Absent;
-            if !(was_absent && health == Health::Absent) {
-                self.record(None);
-            }
-        };
-        let replace = |key: String, record: Option<Arc<T>>| {
-            // Most events change nothing that we keep, such as a cluster's status.
-            let is_same = |kept: &&Arc<T>| !kept.is_cut() && Some(*kept) == record.as_ref();
-            let kept = self.0.index.read().objects.records().get(&key).filter(is_same).cloned();
-            if kept.is_some() {
-                index().apply(key, kept);
-                return;
-            }
-            let record = record.map(|record| fit(namespace_in(&key), record));
-            let replacement = index().apply(key, record);
-            self.record(Some(replacement));
-            self.0.reader.api.activity.note();
-        };
-        match event {
-            Event::Listing => {
-                *listed = Kept::default();
-                // Dropped now, so that the list doesn't double our memory.
-                if index().health != Health::Absent {
-                    restart(Health::Untrusted, Kept::default());
-                }
-            }
-            Event::Listed(object) => {
-                let (key, record) = self.0.reader.entry(object);
-                let record = fit(namespace_in(&key), record);
-                listed.put(key, Some(record));
-            }
-            Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
-            Event::Heard(silence) => {
-                *self.0.was_served.lock() = Some(true);
-                let watching = Health::Watching(Instant::now(), silence);
-                if std::mem::replace(&mut index().health, watching) == Health::Untrusted {
-                    self.record(None);
-                }
-            }
-            Event::Absent => {
-                *self.0.was_served.lock() = Some(false);
-                restart(Health::Absent, Kept::default());
-            }
-            Event::Broken(_) => {
-                let objects = std::mem::take(&mut index().objects);
-                if let Some((namespace, name)) = objects.records().keys().next().and_then(|key| key.split_once('/')) {
-                    let Reader { api, query, .. } = &self.0.reader;
-                    api.presence.set_witness(query.resource, Some((namespace.to_owned(), name.to_owned())));
-                }
-                restart(Health::Untrusted, objects);
-            }
-            Event::Applied(object) => {
-                let (key, record) = self.0.reader.entry(object);
-                replace(key, Some(record));
-            }
-            Event::Deleted(object) => replace(key_of(&object), None),
-        }
-    }
-
-    fn record(&self, change: Option<Replacement<T>>) {
-        self.0
-            .journals
-            .lock()
-            .retain(|journal| journal.upgrade().inspect(|journal| journal.note(change.clone())).is_some());
-        self.0.changed.send_modify(|version| *version += 1);
-    }
 }
 
 fn charge(pool: &'static Pool, namespace: &str, record: &impl Record) -> bool {
@@ -401,6 +271,7 @@ mod tests {
     use super::*;
     use crate::model::{Parent, ParentKind};
     use crate::sources::kube::fake::{self, Answer};
+    use crate::sources::kube::watch::{self, Event};
 
     #[tokio::test(start_paused = true)]
     async fn while_discovery_fails_a_kind_is_what_it_was_last_known_to_be() {
@@ -415,37 +286,6 @@ mod tests {
             cache.apply(Event::Broken(ApiError::Timeout), &mut Kept::default());
             assert_eq!(is_served().await, Some(expected));
         }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn objects_that_were_left_out_come_back_once_there_is_room() {
-        static POOL: Pool = Pool::for_each_holder(100);
-        #[derive(PartialEq)]
-        struct Tiny;
-        impl Record for Tiny {
-            fn pool() -> Option<&'static Pool> {
-                Some(&POOL)
-            }
-        }
-        let list =
-            json!({"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"namespace": "n", "name": "c"}}]});
-        let api = fake::api(move |line, _| {
-            if line.contains("watch=") {
-                Answer::ok(json!({"type": "BOOKMARK", "object": {}})).lasting(5)
-            } else {
-                Answer::ok(list.clone())
-            }
-        });
-        let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |_| Tiny);
-        let others = POOL.take("n", 100);
-        tokio::spawn(cache.clone().follow(Gate::default()));
-        let state =
-            || (cache.is_left_out(ObjectRef::named("n", "c")), cache.cached(ObjectRef::named("n", "c")).is_some());
-        sleep(RELIST_PAUSE * 3 / 2).await;
-        assert_eq!(state(), (true, false));
-        drop(others);
-        sleep(RELIST_PAUSE).await;
-        assert_eq!(state(), (false, true));
     }
 
     #[tokio::test(start_paused = true)]
