@@ -11,6 +11,9 @@ use crate::sources::health::METRICS;
 
 /// Of one namespace's calls: a second's worth. The pods of one gang share their reads, however many they are.
 const WAITING_LIMIT: usize = 100;
+/// The same for reviews, while the rate is used up. Each that waits takes one of the API server's connections to us, and
+/// another namespace's review must then open a new one.
+const THROTTLED_LIMIT: usize = 16;
 /// Of one namespace's calls. Each answer may be a large object.
 const RUNNING_LIMIT: usize = 8;
 /// The one share of all callers that are not known to be the API server, since they can name any namespace.
@@ -23,9 +26,9 @@ pub fn report_limited(namespace: &str, what: &'static str) {
 }
 
 /// A throttle at which the namespaces take turns. One that is alone gets the whole rate.
-#[derive(Default)]
 pub struct FairThrottle {
     throttle: Throttle,
+    throttled_limit: usize,
     lines: Mutex<HashMap<String, Arc<Line>>>,
 }
 
@@ -35,9 +38,16 @@ struct Line {
     first: tokio::sync::Mutex<()>,
 }
 
+impl Default for FairThrottle {
+    /// For calls that reviews wait for.
+    fn default() -> Self {
+        Self { throttled_limit: THROTTLED_LIMIT, ..Self::new(Throttle::default()) }
+    }
+}
+
 impl FairThrottle {
     pub fn new(throttle: Throttle) -> Self {
-        Self { throttle, lines: Mutex::default() }
+        Self { throttle, throttled_limit: WAITING_LIMIT, lines: Mutex::default() }
     }
 
     pub async fn paced<T>(
@@ -51,7 +61,8 @@ impl FairThrottle {
             let new = || Arc::new(Line { running: Semaphore::new(RUNNING_LIMIT), first: tokio::sync::Mutex::new(()) });
             Arc::clone(lines.entry(namespace.to_owned()).or_insert_with(new))
         };
-        if Arc::strong_count(&line) > WAITING_LIMIT + 1 {
+        let limit = if self.throttle.is_used_up() { self.throttled_limit } else { WAITING_LIMIT };
+        if Arc::strong_count(&line) > limit + 1 {
             report_limited(namespace, "live_reads");
             return Err(ApiError::OverShare(namespace.to_owned()));
         }
@@ -80,7 +91,32 @@ mod tests {
         let (flood, waited) =
             tokio::join!(join_all((0..1000).map(|_| throttle.paced("noisy", async { Ok(()) }))), quiet);
         assert!(waited.unwrap() <= 20);
-        assert!((100..=210).contains(&flood.iter().flatten().count()));
+        let served = flood.iter().flatten().count();
+        assert!((100..=210).contains(&served), "{served}");
         throttle.paced("noisy", async { Ok(()) }).await.unwrap();
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_namespace_that_is_past_the_rate_is_not_kept_waiting() {
+        let throttle = FairThrottle::default();
+        let wait_of = async |arrival: u64| {
+            tokio::time::sleep(std::time::Duration::from_millis(arrival)).await;
+            let start = Instant::now();
+            let _ = throttle.paced("noisy", async { Ok(()) }).await;
+            start.elapsed().as_millis()
+        };
+        let longest = join_all((0..1000).map(wait_of)).await.into_iter().max().unwrap();
+        assert!((100..=200).contains(&longest), "{longest}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_that_are_only_slow_may_form_a_longer_line() {
+        let throttle = FairThrottle::default();
+        let slow = async || {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            Ok(())
+        };
+        let answers = join_all((0..150).map(|_| throttle.paced("n", slow()))).await;
+        assert_eq!(answers.iter().flatten().count(), WAITING_LIMIT);
     }
 }

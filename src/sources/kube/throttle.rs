@@ -1,5 +1,6 @@
 //! Bounds the load that raystamp puts on the API server.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
@@ -15,6 +16,7 @@ pub struct Throttle {
     full_at: Mutex<Instant>,
     interval: Duration,
     burst: Duration,
+    is_used_up: AtomicBool,
 }
 
 impl Default for Throttle {
@@ -31,6 +33,7 @@ impl Throttle {
             full_at: Mutex::new(Instant::now()),
             interval: Duration::from_secs(1) / per_second,
             burst: Duration::ZERO,
+            is_used_up: AtomicBool::new(false),
         }
     }
 
@@ -39,9 +42,16 @@ impl Throttle {
         request.await
     }
 
+    /// Whether the latest caller had to wait.
+    pub fn is_used_up(&self) -> bool {
+        self.is_used_up.load(Relaxed)
+    }
+
     pub async fn turn(&self) {
         let mut full_at = self.full_at.lock().await;
-        if let Some(turn) = full_at.checked_sub(self.burst).filter(|turn| *turn > Instant::now()) {
+        let later_turn = full_at.checked_sub(self.burst).filter(|turn| *turn > Instant::now());
+        self.is_used_up.store(later_turn.is_some(), Relaxed);
+        if let Some(turn) = later_turn {
             sleep_until(turn).await;
         }
         *full_at = (*full_at).max(Instant::now()) + self.interval;

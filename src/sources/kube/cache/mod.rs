@@ -20,7 +20,7 @@ use super::{
 use crate::model::{Object, Resource};
 
 /// How long a look-up that may not read waits for the watch to bring the object.
-const WATCH_DELAY: Duration = Duration::from_millis(500);
+const WATCH_DELAY: Duration = Duration::from_millis(200);
 
 /// The share of the controllers, which no tenant's reviews can use up.
 const OURSELVES: &str = "";
