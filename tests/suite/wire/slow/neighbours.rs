@@ -39,7 +39,7 @@ fn a_flood_of_missing_groups_costs_another_namespace_no_pod() {
     let reviews = Vec::from_iter((0..500).map(|i| String::from_iter((0..20).map(|j| post(format!("none-{i}-{j}"))))));
     flood.iter_mut().zip(reviews).for_each(|(stream, reviews)| stream.write_all(reviews.as_bytes()).unwrap());
 
-    until("the flood to fill its share", || server.metric("limited_total", "live_reads") > 0.0);
+    until("the flood to use up the reads", || server.metric("live_reads_total", "podgroups") > 150.0);
     for _ in 0..5 {
         let answer = plane.dry_run(&worker(&quiet));
         assert!(!answer.warns("could not read"), "{answer:?}");
@@ -50,6 +50,7 @@ fn a_flood_of_missing_groups_costs_another_namespace_no_pod() {
         lines.any(|line| line.unwrap().contains("the namespace noisy is over its share"))
     };
     assert!(flood.iter_mut().any(is_told));
+    assert!(server.metric("limited_total", "live_reads") > 0.0);
     assert!(server.daemon.log().contains(r#"the namespace is over its share namespace="noisy""#));
 
     drop(flood);
