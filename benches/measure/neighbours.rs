@@ -42,22 +42,19 @@ pub fn large_objects(report: &mut Report) {
 pub fn many_objects(report: &mut Report) {
     let mut plane = unregistered_plane(Schemas::Small);
     plane.create(&namespace("noisy"));
+    let parent = |number: usize| provisioned(&plane, &bulky(cluster(&format!("c{number}"))).namespace("noisy"));
+    let pods = in_parallel(600, 4, |number| worker(&parent(number)));
     let job = |number: usize| {
         object("ray.io/v1", "RayJob", &format!("j{number}")).namespace("noisy").annotation("owner", "ann")
     };
     plane.processes().store_unchecked((0..MANY).map(job));
     let server = plane.replica(&plane.url, &[]);
-    // None of them has started, so the leader keeps a note of each too.
+    // None of the jobs has started, so the leader keeps a note of each too.
     thread::sleep(Duration::from_secs(120));
-    let parent = plane.create(&cluster("c").namespace("noisy").annotation("owner", "ann"));
-    assert_eq!(server.mutate(&worker(&parent)).annotation_at("owner"), Some("ann"));
+    in_parallel(300, 8, |number| assert!(server.mutate(&pods[number]).annotation_at(BULK).is_some()));
     assert!(server.metric("stuck_workloads", "") > 0.0 && server.metric("limited_total", "objects") > 0.0);
-    report.target(
-        "Peak memory beside one namespace's 200,000 small RayJobs",
-        server.daemon.memory_mib("VmHWM"),
-        "MiB",
-        128.0,
-    );
+    let what = "Peak memory beside one namespace's 600 large clusters and 200,000 RayJobs";
+    report.target(what, server.daemon.memory_mib("VmHWM"), "MiB", 128.0);
 }
 
 /// Runs `request` at a steady rate while `measure` does.
