@@ -83,6 +83,11 @@ impl Proxy {
         *self.state.rule.lock() = None;
     }
 
+    /// Like `take`, and forgets none.
+    pub fn count(&self, picks: impl Fn(&str) -> bool) -> usize {
+        self.state.requests.lock().iter().filter(|request| picks(request)).count()
+    }
+
     /// The requests that `picks` picks, of all since the last call.
     pub fn take(&self, picks: impl Fn(&str) -> bool) -> Vec<String> {
         self.state.requests.lock().drain(..).filter(|request| picks(request)).collect()

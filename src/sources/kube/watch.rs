@@ -20,6 +20,8 @@ const TERM_SECONDS: u32 = 10;
 const IDLE_TERM_SECONDS: u32 = 100;
 /// For a watch that starts behind to deliver what it missed.
 const CATCH_UP: Duration = Duration::from_secs(1);
+/// A longer gap is time enough to restore etcd unseen, and for its versions to catch up.
+const RESUME_TIME: Duration = Duration::from_secs(3);
 /// How long a watch may say nothing before a review no longer believes it.
 pub const SILENCE: Duration = longest_silence(TERM_SECONDS);
 
@@ -43,6 +45,13 @@ pub enum Event {
     Broken(ApiError),
 }
 
+/// Where the next watch may go on with no new list.
+struct Resumption {
+    position: Position,
+    /// If the watch broke, when it was last heard.
+    broke_after: Option<Instant>,
+}
+
 #[derive(Deserialize)]
 struct Line<'a> {
     r#type: &'a str,
@@ -61,8 +70,17 @@ struct Failure {
 pub async fn follow(api: &ApiServer, query: &Query, mut report: impl FnMut(Event)) {
     let mut backoff = Backoff::default();
     let mut position = None;
+    let mut heard = Instant::now();
     loop {
-        let Err(error) = list_and_watch(api, query, &mut position, &mut report, &mut backoff).await else { continue };
+        let mut note = |event: Event| {
+            heard = Instant::now();
+            report(event);
+        };
+        let Err(error) = list_and_watch(api, query, &mut position, &mut note, &mut backoff).await else { continue };
+        if let Some(last) = &mut position {
+            last.broke_after = Some(heard);
+        }
+
         position.take_if(|_| {
             error.is_not_served()
                 || error.has_code(410)
@@ -92,25 +110,19 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
 async fn list_and_watch(
     api: &ApiServer,
     query: &Query,
-    position: &mut Option<Position>,
+    position: &mut Option<Resumption>,
     report: &mut impl FnMut(Event),
     backoff: &mut Backoff,
 ) -> Result<(), ApiError> {
-    if let Some(last) = position {
-        // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing. Versions may
-        // have caught up by the time that we look, but no restore happens while an API server is up.
-        match api.latest_version(query).await {
-            Ok(latest) if !is_later(&last.resource_version, &latest) => {}
-            Ok(_) => *position = None,
-            Err(error) => {
-                position.take_if(|_| matches!(error, ApiError::Transport(_)));
-                return Err(error);
-            }
-        }
+    if let Some(last) = position.take() {
+        // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing.
+        let latest = api.latest_version(query).await?;
+        let is_recent = last.broke_after.is_none_or(|heard| heard.elapsed() < RESUME_TIME);
+        *position = (is_recent && !is_later(&last.position.resource_version, &latest)).then_some(last);
     }
     let mut is_current = position.is_none();
     let mut current = match position.take() {
-        Some(position) => position,
+        Some(last) => last.position,
         None => {
             report(Event::Listing);
             let listing =
@@ -128,9 +140,7 @@ async fn list_and_watch(
             ended = watch_once(api, query, &mut current, term, is_current, report) => Some(ended),
             () = api.activity.resumed(), if is_idle => None,
         };
-        // A long silence is time enough to restore etcd unseen.
-        let may_be_restored = is_idle && matches!(ended, Some(Err(ApiError::Timeout)));
-        *position = (!may_be_restored).then(|| current.clone());
+        *position = Some(Resumption { position: current.clone(), broke_after: None });
         let Some(ended) = ended else { return Ok(()) };
         ended?;
         if started.elapsed() < Duration::from_secs(1) {
@@ -248,6 +258,12 @@ mod tests {
             false => Answer { body: event("ADDED", "2").body + "{\"type\":", ..Answer::ok(json!({})) },
         };
         assert_eq!(events(5, cut).await, "listing listed synced heard applied broken deleted heard");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_was_silent_is_listed_again() {
+        let reported = events(15, |_| event("ADDED", "2").lasting(99)).await;
+        assert!(reported.starts_with("listing listed synced heard applied broken listing"), "{reported}");
     }
 
     #[tokio::test(start_paused = true)]

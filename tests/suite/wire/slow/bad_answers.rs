@@ -69,9 +69,13 @@ fn a_dropped_watch_resumes_with_no_new_list_and_misses_nothing() {
     let plane = Plane::start();
     let (server, proxy) = plane.proxied_webhook(&[]);
     let trusted = || server.metric("cache_trusted", "rayjobs.ray.io");
+    until("the leader's own watch", || proxy.count(|request| request.contains("/rayjobs") && is_watch(request)) >= 2);
+    // Only a watch that was heard a moment ago is resumed.
+    let cut = plane.create(&ray_job("cut"));
+    until_eq("the first event", || server.metric("cache_objects", "rayjobs.ray.io"), 1.0);
     proxy.inject(|request| request.contains("/rayjobs"), Fault::Truncated);
     proxy.take(|_| false);
-    plane.create(&ray_job("cut"));
+    plane.patch(&cut, json!({}).annotation("a", "1")).ok();
     until_eq("the watch to break", trusted, 0.0);
     plane.create(&ray_job("meanwhile"));
     proxy.lift();

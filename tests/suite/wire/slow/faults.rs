@@ -95,6 +95,29 @@ fn etcd_is_restored_from_a_snapshot() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_restore_behind_a_load_balancer_is_noticed_after_versions_have_caught_up() {
+    let mut scene = Scene::on(Plane::unshared(Schemas::Small, &[]));
+    let known = scene.plane.create(&cluster("known").annotation("v", "restored"));
+    scene.plane.processes().save_snapshot();
+    let make_versions =
+        |plane: &Plane, count| in_parallel(count, 4, |n| drop(plane.create(&namespace(&format!("n{n}")))));
+    make_versions(&scene.plane, 100);
+    scene.plane.patch(&known, json!({}).annotation("v", "lost")).ok();
+    until("the edit", || scene.plane.dry_run(&worker(&known)).ok().annotation_at("v") == Some("lost"));
+
+    scene.proxy.inject(|_| true, Fault::Status(502));
+    scene.plane.processes().restore_snapshot();
+    // The API server refuses a watch from before its own cache began, so that cache must begin first.
+    scene.plane.await_kind("ray.io/v1", "RayCluster");
+    make_versions(&scene.plane, 200);
+    scene.proxy.lift();
+    scene.await_trust(true);
+    scene.plane.await_calls();
+    assert!(scene.is_stamped(&known, "restored"));
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn the_api_server_restarts() {
     let mut scene = Scene::on(Plane::unshared(Schemas::Small, &[]));
     let known = scene.plane.create(&cluster("known").annotation("v", "old"));
