@@ -91,11 +91,6 @@ impl<T: Record> Store<T> {
         self.cache().is_some_and(|cache| cache.is_left_out(wanted))
     }
 
-    /// Whether an object of this namespace that memory lacks surely doesn't exist.
-    pub fn has_all_of(&self, namespace: &str) -> bool {
-        self.cache().map_or(self.version().is_some(), |cache| cache.has_all_of(namespace))
-    }
-
     pub async fn find(&self, wanted: ObjectRef<'_>, asker: Asker<'_>) -> Found<T> {
         match self {
             Self::Watched(cache) => cache.find(wanted, asker).await,

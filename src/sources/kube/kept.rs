@@ -1,6 +1,6 @@
 //! The records of one cache. Even a cut record takes memory, so a namespace with too many objects has some left out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -22,8 +22,8 @@ pub struct Kept<T> {
 /// One namespace's part of the cache.
 struct Room {
     share: Share,
-    /// The fingerprints of the keys of objects that exist, and have no record.
-    left_out: HashSet<u64>,
+    /// The objects that exist and have no record: the fingerprint of each uid, by that of its key.
+    left_out: HashMap<u64, u64>,
     /// When an object, or a change to one, was last left out.
     last_left_out: Option<Instant>,
 }
@@ -56,7 +56,7 @@ impl<T: Record> Kept<T> {
         let Room { share, left_out, last_left_out } = self
             .namespaces
             .entry(namespace.to_owned())
-            .or_insert_with(|| Room { share: pool.share_of(namespace), left_out: HashSet::new(), last_left_out: None });
+            .or_insert_with(|| Room { share: pool.share_of(namespace), left_out: HashMap::new(), last_left_out: None });
 
         let others = share.bytes().saturating_sub(cost(old));
         let is_added = old.is_none() && new.is_some();
@@ -65,7 +65,7 @@ impl<T: Record> Kept<T> {
             left_out.remove(&fingerprint(key));
         } else {
             share.resize(others);
-            left_out.insert(fingerprint(key));
+            left_out.insert(fingerprint(key), fingerprint(new.map_or("", T::uid)));
             *last_left_out = Some(Instant::now());
             report_limited(namespace, "objects");
         }
@@ -76,7 +76,12 @@ impl<T: Record> Kept<T> {
     }
 
     pub fn is_left_out(&self, key: &str) -> bool {
-        self.namespaces.get(namespace_in(key)).is_some_and(|room| room.left_out.contains(&fingerprint(key)))
+        self.namespaces.get(namespace_in(key)).is_some_and(|room| room.left_out.contains_key(&fingerprint(key)))
+    }
+
+    pub fn is_uid_left_out(&self, namespace: &str, uid: &str) -> bool {
+        let wanted = fingerprint(uid);
+        self.namespaces.get(namespace).is_some_and(|room| room.left_out.values().any(|other| *other == wanted))
     }
 
     pub fn has_all_of(&self, namespace: &str) -> bool {

@@ -86,6 +86,10 @@ impl<T: Record> Cache<T> {
         self.0.index.read().objects.is_left_out(&wanted.key())
     }
 
+    pub fn is_uid_left_out(&self, namespace: &str, uid: &str) -> bool {
+        self.0.index.read().objects.is_uid_left_out(namespace, uid)
+    }
+
     /// Whether an object of this namespace that memory lacks surely doesn't exist.
     pub fn has_all_of(&self, namespace: &str) -> bool {
         let index = self.0.index.read();

@@ -138,6 +138,10 @@ fn very_many_objects_are_not_all_kept_and_their_pods_still_get_their_keys_and_gr
         );
         assert_eq!(plane.await_stored(&group_of(&cluster))["spec"]["minMember"], json!(3));
     }
+    let last = plane.get(&cluster("c").namespace("noisy"));
+    let gone = "podgroup-00000000-0000-4000-8000-000000000000";
+    let restored = plane.dry_run(&worker(&last).on_volcano().annotation(GROUP_NAME, gone)).ok();
+    assert_eq!(restored.annotation_at(GROUP_NAME), Some(group_of(&last).name()));
     let before = kept("rayclusters.ray.io");
     assert!(before < 3.0);
     plane.await_stored(&group_of(&plane.create(&gang("quiet"))));
