@@ -145,7 +145,6 @@ impl ControlPlane {
         let newer =
             json!({"key": first, "range_end": end, "keys_only": true, "min_create_revision": self.clean_revision + 1});
         let found = self.call_etcd("range", newer);
-
         for entries in found["kvs"].as_array().map_or(&[][..], Vec::as_slice).chunks(TRANSACTION_STEPS) {
             let deletions = entries.iter().map(|entry| json!({"request_delete_range": {"key": entry["key"]}}));
             self.call_etcd("txn", json!({"success": deletions.collect::<Value>()}));

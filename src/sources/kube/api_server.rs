@@ -21,7 +21,6 @@ pub const FIELD_MANAGER: &str = "raystamp";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
-
 const PAGE_SIZE: u32 = 250;
 /// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
 const PAGE_BYTES: usize = 4 << 20;

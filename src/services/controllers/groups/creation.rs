@@ -56,11 +56,8 @@ impl Reconciler<'_> {
         let is_of_chain = |owner: &Option<RayOwner>| matches!(owner, Some(owner) if chain.iter().any(|parent| parent.uid == owner.uid));
         let is_kuberays = |name: String| {
             let wanted = ObjectRef::named(&cluster.namespace, &name);
-            self.groups.is_left_out(wanted)
-                || self
-                    .groups
-                    .cached(wanted)
-                    .is_some_and(|group| !group.is_deleting && group.owners.iter().all(is_of_chain))
+            let is_usable = |group: Arc<PodGroup>| !group.is_deleting && group.owners.iter().all(is_of_chain);
+            self.groups.is_left_out(wanted) || self.groups.cached(wanted).is_some_and(is_usable)
         };
         let is_groupers =
             |peer: &Peer<'_>| self.is_on_scheduler(peer) && placement::is_left_to_grouper(self.format, peer.pod, chain);

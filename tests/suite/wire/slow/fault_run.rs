@@ -87,9 +87,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     let restored = new_gang("restored").unwrap();
-
     let mut running = Vec::new();
-
     let noise_life = Arc::new(());
     let noise = start_noise(api.clone(), &noise_life);
 
@@ -170,5 +168,6 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     let counted =
         counted_by_the_dead + replicas.iter().map(|replica| replica.metric("missed_pods_total", "")).sum::<f64>();
     println!("{rounds} rounds, {kills} kills, {} pods admitted, {refused} refused, {counted} counted", running.len());
+    assert!(!running.is_empty());
     assert!(counted >= refused, "{refused} were refused, and {counted} counted");
 }

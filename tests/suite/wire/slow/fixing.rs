@@ -107,7 +107,6 @@ fn a_policy_that_turns_invalid_takes_nothing_from_running_pods() {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn sync_reaches_five_hundred_pods_with_one_write_each_and_then_stops() {
     let _turn = crate::testbed::take_turn_at_load();
-
     let plane = Plane::start();
     plane.install(&["sync.enabled=true"]);
     let proxy = plane.proxy();

@@ -93,14 +93,17 @@ fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
 
     for life in ["first", "second"] {
         until_eq("the pods", || server.metric("cache_objects", r#"resource="pods""#), 300.0);
-
         assert!(clusters.iter().step_by(50).all(|cluster| has_its_key(plane.dry_run(&worker(cluster)).ok())));
         assert!(plane.dry_run(&worker(&quiet)).ok().annotation_at("owner").is_some());
 
-        let peak = server.daemon.memory_mib("VmHWM");
-        assert!(peak <= 128.0, "{peak} MiB in its {life} life");
+        let assert_fits = || {
+            let peak = server.daemon.memory_mib("VmHWM");
+            assert!(peak <= 128.0, "{peak} MiB in its {life} life");
+        };
+        assert_fits();
         let late_gang = plane.create(&bulky(gang(life)).namespace("noisy"));
         assert_eq!(plane.await_stored(&group_of(&late_gang))["spec"]["minMember"], json!(3));
+        assert_fits();
         assert!(server.metric("limited_total", "cache") > 0.0);
         let log = server.daemon.log();
         assert!(
