@@ -1,6 +1,6 @@
 //! Requests to the API server, each with a deadline, over whichever version of a resource it serves.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -11,9 +11,9 @@ use kube::core::{NamespaceResourceScope, Request as Requests, Status};
 use kube::{Client, client::Body};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use super::{ApiError, FairThrottle, activity::Activity, presence::Presence};
+use super::{ApiError, FairThrottle, activity::Activity, contact::Contact, presence::Presence};
 use crate::model::{PODS, Resource, syntax};
 
 pub const FIELD_MANAGER: &str = "raystamp";
@@ -24,6 +24,8 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const PAGE_SIZE: u32 = 250;
 /// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
 const PAGE_BYTES: usize = 4 << 20;
+
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -91,13 +93,20 @@ pub struct ApiServer {
     client: Client,
     pub presence: Arc<Presence>,
     pub activity: Arc<Activity>,
+    pub contact: Arc<Contact>,
     /// For the questions about rights that tenants' reviews cause.
     pub access_reviews: Arc<FairThrottle>,
 }
 
 impl ApiServer {
     pub fn new(client: Client) -> Self {
-        Self { client, presence: Arc::default(), activity: Arc::default(), access_reviews: Arc::default() }
+        Self {
+            client,
+            presence: Arc::default(),
+            activity: Arc::default(),
+            contact: Arc::default(),
+            access_reviews: Arc::default(),
+        }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -357,6 +366,18 @@ impl ApiServer {
                 Err(if version == from.version { ApiError::Unconfirmed } else { moved })
             }
             opened => Ok(opened?.into_data_stream().map_err(std::io::Error::other).into_async_read()),
+        }
+    }
+
+    /// Tells an API server that is busy from one that is down, since it never queues `/livez`. Runs until dropped.
+    pub async fn keep_contact(&self) -> Infallible {
+        loop {
+            sleep(PROBE_PAUSE).await;
+            if let Ok(probe) = Request::get("/livez").body(Vec::new())
+                && in_time(self.client.request_text(probe)).await.is_ok()
+            {
+                self.contact.note_answer();
+            }
         }
     }
 

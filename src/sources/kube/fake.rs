@@ -15,11 +15,13 @@ pub struct Answer {
     pub body: String,
     /// How long the body stays open after its text, as a watch's does.
     pub lingers: Duration,
+    /// How long it takes for the answer to begin.
+    pub delay: Duration,
 }
 
 impl Answer {
     pub fn ok(body: Value) -> Self {
-        Self { code: 200, body: format!("{body}\n"), lingers: Duration::ZERO }
+        Self { code: 200, body: format!("{body}\n"), lingers: Duration::ZERO, delay: Duration::ZERO }
     }
 
     pub fn status(code: u16) -> Self {
@@ -29,6 +31,15 @@ impl Answer {
     pub fn lasting(self, seconds: u64) -> Self {
         Self { lingers: Duration::from_secs(seconds), ..self }
     }
+
+    pub fn after(self, seconds: u64) -> Self {
+        Self { delay: Duration::from_secs(seconds), ..self }
+    }
+}
+
+/// The seconds that a watch asks to last. `None` for any other request.
+pub fn term_of(line: &str) -> Option<u64> {
+    line.split('&').find_map(|pair| pair.strip_prefix("timeoutSeconds=")?.parse().ok())
 }
 
 /// `answer` gets a request's method and URI as one line, and its body.
@@ -39,7 +50,10 @@ pub fn api(answer: impl Fn(&str, Value) -> Answer + Send + Sync + 'static) -> Ap
         async move {
             let line = format!("{} {}", request.method(), request.uri());
             let sent = serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes());
-            let Answer { code, body, lingers } = answer(&line, sent.unwrap_or_default());
+            let Answer { code, body, lingers, delay } = answer(&line, sent.unwrap_or_default());
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             let chunks = futures::StreamExt::then(
                 futures::stream::iter([(Duration::ZERO, body), (lingers, String::new())]),
                 |(wait, text)| async move {

@@ -10,6 +10,7 @@ pub mod api_server;
 pub mod cache;
 pub mod changes;
 pub mod connect;
+pub mod contact;
 pub mod events;
 pub mod index;
 pub mod kept;

@@ -13,15 +13,15 @@ use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{ApiError, ApiServer, Backoff, Query, api_server::Position};
+use super::{ApiError, ApiServer, Backoff, Query, api_server::Position, contact::Gaps};
 use crate::model::Object;
 
 const TERM_SECONDS: u32 = 10;
 const IDLE_TERM_SECONDS: u32 = 100;
 /// For a watch that starts behind to deliver what it missed.
 const CATCH_UP: Duration = Duration::from_secs(1);
-/// A longer gap is time enough to restore etcd unseen, and for its versions to catch up.
-const RESUME_TIME: Duration = Duration::from_secs(3);
+/// A watch that ends this much before or after its term may have been ended by something else.
+const TERM_TOLERANCE: Duration = Duration::from_secs(1);
 /// How long a watch may say nothing before a review no longer believes it.
 pub const SILENCE: Duration = longest_silence(TERM_SECONDS);
 
@@ -48,8 +48,10 @@ pub enum Event {
 /// Where the next watch may go on with no new list.
 struct Resumption {
     position: Position,
-    /// If the watch broke, when it was last heard.
-    broke_after: Option<Instant>,
+    /// When the watch was last heard. After a further gap, etcd may have been restored.
+    gaps: Gaps,
+    /// False if events may have been missed since then.
+    is_current: bool,
 }
 
 #[derive(Deserialize)]
@@ -69,23 +71,14 @@ struct Failure {
 /// Runs until dropped.
 pub async fn follow(api: &ApiServer, query: &Query, mut report: impl FnMut(Event)) {
     let mut backoff = Backoff::default();
-    let mut position = None;
-    let mut heard = Instant::now();
+    let mut last = None;
     loop {
-        let mut note = |event: Event| {
-            heard = Instant::now();
-            report(event);
-        };
-        let Err(error) = list_and_watch(api, query, &mut position, &mut note, &mut backoff).await else { continue };
-        if let Some(last) = &mut position {
-            last.broke_after = Some(heard);
+        let Err(error) = list_and_watch(api, query, &mut last, &mut report, &mut backoff).await else { continue };
+        let is_from_future =
+            matches!(error, ApiError::Refused { code: 504, ref message } if message.contains("resource version"));
+        if error.is_not_served() || error.has_code(410) || is_from_future {
+            last = None;
         }
-
-        position.take_if(|_| {
-            error.is_not_served()
-                || error.has_code(410)
-                || matches!(error, ApiError::Refused { code: 504, ref message } if message.contains("resource version"))
-        });
         if error.is_not_served() {
             report(Event::Absent);
             api.activity.pause(backoff.next_pause()).await;
@@ -106,66 +99,83 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
     .await;
 }
 
-/// Ends with no error when a long watch must make way for short ones.
+/// Ends with no error when a watch ends before or after its term, or when a long one must make way for short ones.
 async fn list_and_watch(
     api: &ApiServer,
     query: &Query,
-    position: &mut Option<Resumption>,
+    last: &mut Option<Resumption>,
     report: &mut impl FnMut(Event),
     backoff: &mut Backoff,
 ) -> Result<(), ApiError> {
-    if let Some(last) = position.take() {
+    let mut resumed = last.take();
+    if let Some(Resumption { position, gaps, .. }) = &resumed {
         // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing.
         let latest = api.latest_version(query).await?;
-        let is_recent = last.broke_after.is_none_or(|heard| heard.elapsed() < RESUME_TIME);
-        *position = (is_recent && !is_later(&last.position.resource_version, &latest)).then_some(last);
-    }
-    let mut is_current = position.is_none();
-    let mut current = match position.take() {
-        Some(last) => last.position,
-        None => {
-            report(Event::Listing);
-            let listing =
-                api.list(query, |json| serde_json::from_str(json).map(|object| report(Event::Listed(object))));
-            let listed = listing.await?;
-            report(Event::Synced);
-            listed
+        if is_later(&position.resource_version, &latest) || api.contact.note_answer() != *gaps {
+            resumed = None;
         }
-    };
+    }
+    let current = last.insert(match resumed {
+        Some(resumed) => resumed,
+        None => list(api, query, report).await?,
+    });
     loop {
-        let started = Instant::now();
         let is_idle = api.activity.is_idle();
         let term = if is_idle { IDLE_TERM_SECONDS } else { TERM_SECONDS };
-        let ended = tokio::select! {
-            ended = watch_once(api, query, &mut current, term, is_current, report) => Some(ended),
-            () = api.activity.resumed(), if is_idle => None,
+        let lasted = tokio::select! {
+            lasted = watch_once(api, query, current, term, report) => lasted?,
+            () = api.activity.resumed(), if is_idle => return Ok(()),
         };
-        *position = Some(Resumption { position: current.clone(), broke_after: None });
-        let Some(ended) = ended else { return Ok(()) };
-        ended?;
-        if started.elapsed() < Duration::from_secs(1) {
-            return Err(ApiError::Transport(Arc::new(std::io::Error::other("the watch was closed at once"))));
+        if lasted < Duration::from_secs(1) {
+            return Err(transport_error("the watch was closed at once"));
         }
         // Only a watch that held shows that the trouble is over; a list that works doesn't.
         *backoff = Backoff::default();
-        is_current = true;
+        current.is_current = true;
+
+        // An API server that shuts down also ends its watches, and that news may be held up on the way.
+        if lasted.abs_diff(Duration::from_secs(term.into())) >= TERM_TOLERANCE {
+            return Ok(());
+        }
+        current.gaps = api.contact.note_answer();
     }
+}
+
+async fn list(api: &ApiServer, query: &Query, report: &mut impl FnMut(Event)) -> Result<Resumption, ApiError> {
+    report(Event::Listing);
+    let position =
+        api.list(query, |json| serde_json::from_str(json).map(|object| report(Event::Listed(object)))).await?;
+    report(Event::Synced);
+    Ok(Resumption { position, gaps: api.contact.note_answer(), is_current: true })
+}
+
+fn transport_error(message: &'static str) -> ApiError {
+    ApiError::Transport(Arc::new(std::io::Error::other(message)))
 }
 
 fn is_later(version: &str, other: &str) -> bool {
     matches!((version.parse::<u64>(), other.parse::<u64>()), (Ok(version), Ok(other)) if version > other)
 }
 
+/// Returns how long the watch was open.
 async fn watch_once(
     api: &ApiServer,
     query: &Query,
-    position: &mut Position,
+    Resumption { position, gaps, is_current }: &mut Resumption,
     term_seconds: u32,
-    is_current: bool,
     report: &mut impl FnMut(Event),
-) -> Result<(), ApiError> {
+) -> Result<Duration, ApiError> {
     let silence = longest_silence(term_seconds);
-    let stream = timeout(SILENCE, api.watch(query, position, term_seconds)).await.map_err(|_| ApiError::Timeout)??;
+    let is_current = std::mem::take(is_current);
+    let stream = tokio::select! {
+        opened = timeout(SILENCE, api.watch(query, position, term_seconds)) => opened.map_err(|_| ApiError::Timeout)??,
+        never = api.keep_contact() => match never {},
+    };
+    if api.contact.note_answer() != *gaps {
+        return Err(transport_error("the API server was out of reach between two watches"));
+    }
+    let opened = Instant::now();
+
     let mut lines = std::pin::pin!(stream.lines());
     let mut caught_up_at = Some(Instant::now() + CATCH_UP).filter(|_| !is_current);
     if is_current {
@@ -174,7 +184,7 @@ async fn watch_once(
     loop {
         let line = match timeout_at(caught_up_at.unwrap_or_else(|| Instant::now() + silence), lines.next()).await {
             Ok(Some(line)) => line,
-            Ok(None) => return Ok(()),
+            Ok(None) => return Ok(opened.elapsed()),
             Err(_) if caught_up_at.take().is_some() => {
                 report(Event::Heard(silence));
                 continue;
@@ -189,6 +199,7 @@ async fn watch_once(
         }
         let object: Object = serde_json::from_str(object.get())?;
         position.resource_version = object.metadata.resource_version.clone();
+        *gaps = api.contact.note_answer();
         report(match r#type {
             "ADDED" | "MODIFIED" => Event::Applied(object),
             "DELETED" => Event::Deleted(object),
@@ -204,7 +215,7 @@ mod tests {
 
     use super::*;
     use crate::model::PODS;
-    use crate::sources::kube::fake::{self, Answer};
+    use crate::sources::kube::fake::{self, Answer, term_of};
 
     /// What is reported in `seconds`, a word for each event.
     async fn events(seconds: u64, watch: impl Fn(&str) -> Answer + Send + Sync + 'static) -> String {
@@ -272,28 +283,79 @@ mod tests {
         assert!(events(1, cut).await.starts_with("listing listed synced heard applied broken listing"));
     }
 
+    /// How often the resource is listed in `seconds`, while `beside` runs.
+    async fn lists(api: &ApiServer, seconds: u64, beside: impl Future<Output = ()>) -> usize {
+        let mut lists = 0;
+        let query = Query::whole(&PODS);
+        let following = follow(api, &query, |event| lists += usize::from(matches!(event, Event::Listing)));
+        timeout(Duration::from_secs(seconds), async { tokio::join!(following, beside) }).await.unwrap_err();
+        lists
+    }
+
+    fn list_at(version: &str) -> Answer {
+        Answer::ok(json!({"metadata": {"resourceVersion": version}}))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_is_slow_to_open_is_listed_again_only_if_the_api_server_was_down() {
+        for (probe, expected) in [(200, 1), (502, 2)] {
+            let start = Instant::now();
+            let api = fake::api(move |line, _| match term_of(line) {
+                Some(term) if start.elapsed().as_secs() == 10 => event("BOOKMARK", "1").lasting(term).after(8),
+                Some(term) => event("BOOKMARK", "1").lasting(term),
+                None if line == "GET /livez" => Answer::status(probe),
+                None => list_at("1"),
+            });
+            assert_eq!(lists(&api, 40, async {}).await, expected, "{probe}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_watch_that_ends_early_does_not_go_on_from_a_future_version() {
+        for (latest, expected) in [("9", 1), ("5", 2)] {
+            let start = Instant::now();
+            let api = fake::api(move |line, _| match term_of(line) {
+                Some(_) if start.elapsed().is_zero() => event("ADDED", "9").lasting(2),
+                Some(term) => event("BOOKMARK", latest).lasting(term),
+                None => list_at(latest),
+            });
+            assert_eq!(lists(&api, 30, async {}).await, expected, "{latest}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_replica_lists_again_at_its_next_review_only_if_the_api_server_was_down() {
+        for (outage, expected) in [(0..0, 1), (80..90, 2)] {
+            let api =
+                fake::api(|line, _| term_of(line).map_or(list_at("1"), |term| event("BOOKMARK", "1").lasting(term)));
+            let lease_calls_and_a_review = async {
+                for second in (0..120).step_by(2) {
+                    if !outage.contains(&second) {
+                        api.contact.note_answer();
+                    }
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+                api.activity.note();
+            };
+            assert_eq!(lists(&api, 125, lease_calls_and_a_review).await, expected, "{outage:?}");
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_list_that_is_slow_to_begin_is_waited_for() {
-        let service = tower::service_fn(async |_| {
-            tokio::time::sleep(Duration::from_secs(40)).await;
-            hyper::Response::builder()
-                .body(kube::client::Body::from(br#"{"metadata": {"resourceVersion": "1"}}"#.to_vec()))
-        });
-        ApiServer::new(kube::Client::new(service, "default")).list(&Query::whole(&PODS), |_| Ok(())).await.unwrap();
+        fake::api(|_, _| list_at("1").after(40)).list(&Query::whole(&PODS), |_| Ok(())).await.unwrap();
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_idle_replica_asks_for_long_watches_until_its_next_review() {
         let terms = Arc::new(parking_lot::Mutex::new(Vec::new()));
         let asked = Arc::clone(&terms);
-        let api = fake::api(move |line, _| {
-            match line.split('&').find_map(|pair| pair.strip_prefix("timeoutSeconds=")?.parse().ok()) {
-                Some(term) => {
-                    asked.lock().push(term);
-                    event("BOOKMARK", "1").lasting(term)
-                }
-                None => Answer::ok(json!({"metadata": {"resourceVersion": "1"}})),
+        let api = fake::api(move |line, _| match term_of(line) {
+            Some(term) => {
+                asked.lock().push(term);
+                event("BOOKMARK", "1").lasting(term)
             }
+            None => list_at("1"),
         });
         let review = async {
             tokio::time::sleep(Duration::from_secs(200)).await;
@@ -322,7 +384,7 @@ mod tests {
                 _ if start.elapsed().is_zero() && !line.contains("watch=") => {
                     Answer::ok(json!({"metadata": {"resourceVersion": "1"}}))
                 }
-                _ => Answer { code: 404, body: "404 page not found".into(), lingers: Duration::ZERO },
+                _ => Answer { body: "404 page not found".into(), ..Answer::status(404) },
             });
 
             let mut absent_after = None;

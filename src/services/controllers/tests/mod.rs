@@ -68,11 +68,7 @@ impl Cluster {
                 let seen =
                     query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")?.parse().ok()).unwrap();
                 let news = self.events.iter().skip(seen).filter(|(of, _)| *of == resource);
-                Answer {
-                    code: 200,
-                    body: news.map(|(_, event)| format!("{event}\n")).collect(),
-                    lingers: Duration::from_secs(1),
-                }
+                Answer { body: news.map(|(_, event)| format!("{event}\n")).collect(), ..Answer::status(200).lasting(1) }
             }
             ("GET", _) if name.is_empty() => {
                 let only = query.split('&').find_map(|pair| pair.strip_prefix("fieldSelector=metadata.name%3D"));
