@@ -155,13 +155,14 @@ impl ControlPlane {
         });
     }
 
-    /// Puts Ray objects straight into etcd, which takes them far faster than the API server does.
+    /// Puts Ray objects or pods straight into etcd, which takes them far faster than the API server does.
     pub fn store_unchecked(&self, objects: impl Iterator<Item = Value>) {
         let put = |(number, object): (usize, Value)| {
             let object = object.merged(json!({"metadata": {"uid": format!("{number:036}"), "generation": 1}}));
             let [kind, namespace] =
                 [&object["kind"], &object["metadata"]["namespace"]].map(|text| text.as_str().unwrap());
-            let key = format!("/registry/ray.io/{}s/{namespace}/{}", kind.to_lowercase(), object.name());
+            let group = if kind == "Pod" { "" } else { "ray.io/" };
+            let key = format!("/registry/{group}{}s/{namespace}/{}", kind.to_lowercase(), object.name());
             json!({"request_put": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(object.to_string())}})
         };
         let mut puts = objects.enumerate().map(put).peekable();

@@ -55,7 +55,7 @@ impl Inventory {
         if is_anothers
             || groups.version().is_none()
             || groups.is_left_out(named)
-            || self.clusters().cache().is_some_and(|clusters| clusters.is_uid_left_out(namespace, uid))
+            || self.clusters().cache().is_some_and(|clusters| clusters.has_left_out(namespace, uid))
         {
             return false;
         }

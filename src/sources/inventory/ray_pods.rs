@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 
 use super::pod_traits::{KnownTraits, PodTraits};
 use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
-use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part};
+use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, names, syntax};
 use crate::sources::health::Gate;
 use crate::sources::kube::memory::{POD_MEMORY, Pool};
-use crate::sources::kube::{ApiServer, Cache, Changes, Journal, Query, Record};
+use crate::sources::kube::{ApiError, ApiServer, Cache, Changes, Journal, ObjectRef, Query, Record};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
@@ -36,6 +36,13 @@ pub struct RayPod {
 }
 
 impl Record for RayPod {
+    fn trace(&self) -> &str {
+        match &self.traits.cluster {
+            Some(cluster) if !self.has_ended => cluster,
+            _ => "",
+        }
+    }
+
     fn pool() -> Option<&'static Pool> {
         Some(&POD_MEMORY)
     }
@@ -116,8 +123,32 @@ impl RayPods {
         Some(pods.into_iter().flatten().filter(|pod| !pod.has_ended).collect())
     }
 
-    pub fn has_all_of(&self, namespace: &str) -> bool {
-        self.0.iter().all(|cache| cache.has_all_of(namespace))
+    pub fn is_left_out(&self, pod: &RayPod) -> bool {
+        self.0.iter().any(|cache| cache.is_left_out(ObjectRef::named(&pod.traits.namespace, &pod.name)))
+    }
+
+    /// Whether the namespace had no room for some of this cluster's pods.
+    pub fn has_left_out(&self, namespace: &str, cluster: &str) -> bool {
+        self.0.iter().any(|cache| cache.has_left_out(namespace, cluster))
+    }
+
+    /// Reads those pods from the API server.
+    pub async fn read_left_out(
+        &self,
+        namespace: &str,
+        cluster: &str,
+        settings: &Settings,
+    ) -> Result<Vec<Arc<RayPod>>, ApiError> {
+        let mut pods = Vec::new();
+        for (cache, label) in self.0.iter().zip(settings.watched_labels()) {
+            if cache.has_left_out(namespace, cluster) {
+                let names_cluster =
+                    ![names::GANG_MEMBER, names::SUBMITTER].contains(&label) && syntax::is_label_value(cluster);
+                let terms = if names_cluster { format!(",{label}={cluster}") } else { String::new() };
+                pods.extend(cache.read_left_out(namespace, cluster, &terms).await?);
+            }
+        }
+        Ok(pods)
     }
 
     pub fn is_trusted(&self) -> bool {

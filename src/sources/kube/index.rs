@@ -4,7 +4,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Record, changes::Replacement, kept::Kept, watch::SILENCE};
+use super::kept::{Entry, Kept};
+use super::{Record, changes::Replacement, watch::SILENCE};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Health {
@@ -54,27 +55,27 @@ impl<T: Record> Index<T> {
     pub fn get(&self, key: &str) -> Option<&Arc<T>> {
         let record = match self.ahead.get(key) {
             Some((sent, LiveRead::Done(record))) if sent.elapsed() < SILENCE => record.as_ref(),
-            _ => self.objects.records().get(key),
+            _ => self.objects.get(key),
         };
         record.filter(|_| self.is_trusted())
     }
 
     pub fn all(&self) -> Option<Vec<Arc<T>>> {
-        let records = self.objects.records();
-        let keys = records.keys().chain(self.ahead.keys().filter(|key| !records.contains_key(*key)));
+        let only_read = self.ahead.keys().map(String::as_str).filter(|key| self.objects.get(key).is_none());
+        let keys = self.objects.iter().map(|(key, _)| key).chain(only_read);
         self.is_trusted().then(|| keys.filter_map(|key| self.get(key)).cloned().collect())
     }
 
     /// An event of the watch. `None` deletes.
-    pub fn apply(&mut self, key: String, record: Option<Arc<T>>) -> Replacement<T> {
+    pub fn apply(&mut self, key: &str, entry: Option<Entry<T>>) -> Vec<Replacement<T>> {
         // After a long silence, an event may be the first of many that were missed.
         if let Health::Watching(heard, _) = &mut self.health
             && heard.elapsed() < SILENCE
         {
             *heard = Instant::now();
         }
-        self.ahead.remove(&key);
-        self.objects.put(key, record)
+        self.ahead.remove(key);
+        self.objects.put(key, entry)
     }
 
     pub fn begin_read(&mut self, key: String, sent: Instant) {
@@ -101,7 +102,7 @@ mod tests {
 
     fn watched() -> Index<u8> {
         let mut objects = Kept::default();
-        objects.put("a".to_owned(), Some(Arc::new(1)));
+        objects.put("a", Some(Entry { record: Arc::new(1), version: 1 }));
         Index::new(Health::Watching(Instant::now(), SILENCE), objects)
     }
 
@@ -112,7 +113,7 @@ mod tests {
         index.begin_read("a".into(), sent);
         index.finish_read("a", sent, Some(Arc::new(2)));
         assert_eq!(index.all(), Some(vec![Arc::new(2)]));
-        index.apply("a".into(), None);
+        index.apply("a", None);
         assert_eq!(index.get("a"), None);
     }
 
@@ -121,7 +122,7 @@ mod tests {
         let mut index = watched();
         let sent = Instant::now();
         index.begin_read("a".into(), sent);
-        index.apply("a".into(), Some(Arc::new(3)));
+        index.apply("a", Some(Entry { record: Arc::new(3), version: 3 }));
         index.finish_read("a", sent, Some(Arc::new(2)));
         assert_eq!(index.get("a"), Some(&Arc::new(3)));
     }
@@ -131,7 +132,7 @@ mod tests {
         let mut index = watched();
         tokio::time::advance(SILENCE).await;
         assert_eq!((index.get("a"), index.all()), (None, None));
-        index.apply("b".into(), None);
+        index.apply("b", None);
         assert_eq!(index.get("a"), None);
     }
 }

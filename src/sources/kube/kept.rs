@@ -1,94 +1,104 @@
 //! The records of one cache. Even a cut record takes memory, so a namespace with too many objects has some left out.
+//! Those are the ones that have gone longest without a change, so the controllers still see every change.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Record, Records, changes::Replacement, memory::Share, reader::namespace_in, shares::report_limited};
+use super::{Record, changes::Replacement, memory::Share, reader::namespace_in, shares::report_limited};
 use crate::model::fingerprint;
 
 /// A key is also in the maps and queues of the controllers.
 const KEY_COPIES: usize = 4;
-/// No record is added past this. The rest is for the records that are kept to grow, as a pod's does when it dies.
-const FULL_PERCENT: usize = 90;
+/// One cache may hold this many times what its namespace has left, so that no kind crowds out the others.
+const SHARE_OF_FREE: usize = 4;
+/// One record in so many is left out at a time, since finding them takes a look at all.
+const BATCH_DIVISOR: usize = 10;
 const REFILL_PERCENT: usize = 50;
 
+/// A record, with the resourceVersion of its object's last change.
+pub struct Entry<T> {
+    pub record: Arc<T>,
+    pub version: u64,
+}
+
 pub struct Kept<T> {
-    records: Records<T>,
+    /// By `namespace/name`.
+    entries: HashMap<Box<str>, Entry<T>>,
     namespaces: HashMap<String, Room>,
 }
 
 /// One namespace's part of the cache.
 struct Room {
     share: Share,
-    /// The objects that exist and have no record: the fingerprint of each uid, by that of its key.
+    /// The objects that exist and have no record: the fingerprint of each one's trace, by that of its key.
     left_out: HashMap<u64, u64>,
-    /// When an object, or a change to one, was last left out.
     last_left_out: Option<Instant>,
 }
 
 impl<T> Default for Kept<T> {
     fn default() -> Self {
-        Self { records: Records::new(), namespaces: HashMap::new() }
+        Self { entries: HashMap::new(), namespaces: HashMap::new() }
     }
 }
 
 impl<T: Record> Kept<T> {
-    pub fn records(&self) -> &Records<T> {
-        &self.records
+    pub fn get(&self, key: &str) -> Option<&Arc<T>> {
+        self.entries.get(key).map(|entry| &entry.record)
     }
 
-    /// `None` deletes. Returns the record that was there, and the one that is there now.
-    pub fn put(&mut self, key: String, record: Option<Arc<T>>) -> Replacement<T> {
-        let old = self.records.remove(&key);
-        let has_room = self.charge(&key, old.as_deref(), record.as_deref());
-        let new = record.filter(|_| has_room);
-        self.records.extend(new.clone().map(|new| (key, new)));
-        [old, new]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Arc<T>)> {
+        self.entries.iter().map(|(key, entry)| (&**key, &entry.record))
     }
 
-    /// Gives back the room of `old`, and returns whether there is room for `new`.
-    fn charge(&mut self, key: &str, old: Option<&T>, new: Option<&T>) -> bool {
+    /// `None` deletes. Returns this change, and then one for each record that had to make room for it.
+    pub fn put(&mut self, key: &str, entry: Option<Entry<T>>) -> Vec<Replacement<T>> {
+        let new = entry.as_ref().map(|entry| Arc::clone(&entry.record));
+        let old = match entry {
+            Some(entry) => self.entries.insert(key.into(), entry),
+            None => self.entries.remove(key),
+        };
+        let old = old.map(|entry| entry.record);
+        let [freed, needed] = [&old, &new].map(|record| record.as_deref().map_or(0, |record| cost(key, record)));
+        let mut changes = vec![[old, new]];
+
         let namespace = namespace_in(key);
-        let Some(pool) = T::pool().filter(|_| !namespace.is_empty()) else { return true };
-        let cost = |record: Option<&T>| record.map_or(0, |record| record.least_weight() + KEY_COPIES * key.len());
-        let Room { share, left_out, last_left_out } = self
-            .namespaces
-            .entry(namespace.to_owned())
-            .or_insert_with(|| Room { share: pool.share_of(namespace), left_out: HashMap::new(), last_left_out: None });
-
-        let others = share.bytes().saturating_sub(cost(old));
-        let is_added = old.is_none() && new.is_some();
-        let has_room = (!is_added || share.percent_used() < FULL_PERCENT) && share.resize(others + cost(new));
-        if has_room {
-            left_out.remove(&fingerprint(key));
-        } else {
-            share.resize(others);
-            left_out.insert(fingerprint(key), fingerprint(new.map_or("", T::uid)));
-            *last_left_out = Some(Instant::now());
+        let Some(pool) = T::pool().filter(|_| !namespace.is_empty()) else { return changes };
+        let room = self.namespaces.entry(namespace.to_owned()).or_insert_with(|| Room {
+            share: pool.share_of(namespace),
+            left_out: HashMap::new(),
+            last_left_out: None,
+        });
+        room.left_out.remove(&fingerprint(key));
+        let mut bytes = (room.share.bytes() + needed).saturating_sub(freed);
+        while !room.share.resize(bytes) || (needed > freed && bytes > SHARE_OF_FREE * room.share.holder_room()) {
+            let Some(oldest) = take_oldest(&mut self.entries, namespace) else { break };
+            for (key, Entry { record, .. }) in oldest {
+                bytes = bytes.saturating_sub(cost(&key, &*record));
+                room.left_out.insert(fingerprint(&*key), fingerprint(record.trace()));
+                changes.push([Some(record), None]);
+            }
+            room.last_left_out = Some(Instant::now());
             report_limited(namespace, "objects");
         }
-        if share.bytes() == 0 && left_out.is_empty() {
+        if bytes == 0 && room.left_out.is_empty() {
             self.namespaces.remove(namespace);
         }
-        has_room
+        changes
     }
 
     pub fn is_left_out(&self, key: &str) -> bool {
         self.namespaces.get(namespace_in(key)).is_some_and(|room| room.left_out.contains_key(&fingerprint(key)))
     }
 
-    pub fn is_uid_left_out(&self, namespace: &str, uid: &str) -> bool {
-        let wanted = fingerprint(uid);
+    /// Whether an object with this [`Record::trace`] is left out.
+    pub fn has_left_out(&self, namespace: &str, trace: &str) -> bool {
+        let wanted = fingerprint(trace);
         self.namespaces.get(namespace).is_some_and(|room| room.left_out.values().any(|other| *other == wanted))
     }
 
-    pub fn has_all_of(&self, namespace: &str) -> bool {
-        self.namespaces.get(namespace).is_none_or(|room| room.left_out.is_empty())
-    }
-
-    /// Whether the object is left out, and no change to it can have been left out since `time`.
+    /// Whether the object has been left out since before `time`, and so has not changed since then.
     pub fn is_left_out_unchanged(&self, key: &str, time: Instant) -> bool {
         self.is_left_out(key)
             && self.namespaces.get(namespace_in(key)).is_some_and(|room| room.last_left_out < Some(time))
@@ -101,42 +111,91 @@ impl<T: Record> Kept<T> {
     }
 }
 
+fn cost(key: &str, record: &impl Record) -> usize {
+    record.least_weight() + KEY_COPIES * key.len()
+}
+
+/// `None` if the namespace has no record.
+fn take_oldest<T>(entries: &mut HashMap<Box<str>, Entry<T>>, namespace: &str) -> Option<Vec<(Box<str>, Entry<T>)>> {
+    let own = entries.iter().filter(|(key, _)| namespace_in(key) == namespace);
+    let mut versions: Vec<u64> = own.map(|(_, entry)| entry.version).collect();
+    versions.sort_unstable();
+    let count = versions.len() / BATCH_DIVISOR;
+    let newest = *versions.get(count)?;
+    let oldest = entries.extract_if(|key, entry| entry.version <= newest && namespace_in(key) == namespace);
+    Some(oldest.take(count + 1).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::memory::Pool;
     use super::*;
 
+    /// It costs 100 bytes with its key, so one cache alone may keep eight.
     #[derive(PartialEq)]
-    struct Bytes(usize);
+    struct Hundred;
 
-    impl Record for Bytes {
+    impl Record for Hundred {
         fn pool() -> Option<&'static Pool> {
-            static POOL: Pool = Pool::for_each_holder(440);
+            static POOL: Pool = Pool::for_each_holder(1000);
             Some(&POOL)
         }
 
         fn least_weight(&self) -> usize {
-            self.0 - KEY_COPIES * "a/0".len()
+            100 - KEY_COPIES * "a/0".len()
         }
     }
 
+    fn put(kept: &mut Kept<Hundred>, key: &str, version: u64) -> Vec<[bool; 2]> {
+        let changes = kept.put(key, Some(Entry { record: Arc::new(Hundred), version }));
+        changes.iter().map(|[old, new]| [old.is_some(), new.is_some()]).collect()
+    }
+
+    fn fill(kept: &mut Kept<Hundred>, namespace: &str, versions: impl Iterator<Item = u64>) {
+        versions.for_each(|version| drop(put(kept, &format!("{namespace}/{version}"), version)));
+    }
+
+    fn names(kept: &Kept<Hundred>) -> String {
+        let mut names: Vec<&str> = kept.iter().map(|(key, _)| &key[2..]).collect();
+        names.sort_unstable();
+        names.concat()
+    }
+
     #[test]
-    fn a_crowded_namespace_keeps_its_older_objects_and_costs_another_none() {
+    fn a_crowded_namespace_keeps_what_changed_last_and_costs_another_nothing() {
         let mut kept = Kept::default();
-        let mut is_kept = |key: &str| kept.put(key.to_owned(), Some(Arc::new(Bytes(100))))[1].is_some();
-        let keys = ["a/0", "a/1", "a/2", "a/3", "a/4", "a/5", "a/0", "b/0"];
-        assert_eq!(keys.map(&mut is_kept), [true, true, true, true, false, false, true, true]);
-        assert_eq!(["a/3", "a/4", "a/9"].map(|key| kept.is_left_out(key)), [false, true, false]);
-        assert_eq!((kept.has_all_of("a"), kept.has_all_of("b"), kept.to_refill().len()), (false, true, 0));
+        fill(&mut kept, "a", 0..8);
+        assert_eq!(put(&mut kept, "a/0", 8), [[true, true]]);
+        assert_eq!(put(&mut kept, "a/9", 9), [[false, true], [true, false]]);
+        assert_eq!(names(&kept), "02345679");
+        assert_eq!(["a/0", "a/1", "a/8"].map(|key| kept.is_left_out(key)), [false, true, false]);
+        assert_eq!(put(&mut kept, "b/0", 0), [[false, true]]);
 
-        assert!(kept.put("a/0".to_owned(), Some(Arc::new(Bytes(130))))[1].is_some(), "a kept record may grow");
-        assert!(kept.put("a/9".to_owned(), Some(Arc::new(Bytes(KEY_COPIES * 3))))[1].is_none());
-
-        for key in ["a/0", "a/1", "a/2", "a/4", "a/9"] {
-            kept.put(key.to_owned(), None);
+        put(&mut kept, "a/1", 10);
+        assert_eq!(["a/1", "a/2"].map(|key| kept.is_left_out(key)), [false, true]);
+        assert!(kept.to_refill().is_empty());
+        for key in ["a/0", "a/1", "a/3"] {
+            kept.put(key, None);
         }
-        assert!(kept.to_refill() == ["a"] && !kept.is_left_out("a/4"));
-        kept.put("a/5".to_owned(), Some(Arc::new(Bytes(100))));
-        assert!(kept.has_all_of("a") && kept.records().contains_key("a/5"));
+        assert_eq!(kept.to_refill(), ["a"]);
+        kept.put("a/2", None);
+        assert!(kept.to_refill().is_empty() && !kept.is_left_out("a/2"));
+    }
+
+    #[test]
+    fn a_list_keeps_the_newest_in_whatever_order_they_come() {
+        let mut kept = Kept::default();
+        fill(&mut kept, "c", (0..10).rev());
+        assert_eq!(names(&kept), "23456789");
+    }
+
+    #[test]
+    fn a_kind_with_very_many_objects_leaves_room_for_another_kind() {
+        let [mut jobs, mut clusters] = [Kept::default(), Kept::default()];
+        fill(&mut jobs, "d", 0..9);
+        fill(&mut clusters, "d", 0..3);
+        assert_eq!([names(&jobs), names(&clusters)], ["12345678", "2"]);
+        fill(&mut jobs, "d", 9..10);
+        assert_eq!(names(&jobs), "3456789");
     }
 }

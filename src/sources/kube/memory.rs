@@ -16,7 +16,7 @@ pub static REQUEST_MEMORY: Pool = Pool::new(64 * MIB);
 /// For what the caches need of any object, however it is cut. A large cluster may have any number in all.
 pub static OBJECT_MEMORY: Pool = Pool::for_each_holder(36 * MIB);
 /// The same for the leader's Ray pods.
-pub static POD_MEMORY: Pool = Pool::for_each_holder(88 * MIB);
+pub static POD_MEMORY: Pool = Pool::for_each_holder(100 * MIB);
 
 /// No holder may have more than is left free. So one alone gets half, a second a quarter, and many small ones nearly all.
 pub struct Pool {
@@ -76,7 +76,16 @@ impl Share {
 
     /// How much its holder has of what it may have.
     pub fn percent_used(&self) -> usize {
-        self.pool.usage.lock().held.get(&self.holder).map_or(0, |held| held * 100 / self.pool.holder_limit)
+        self.holder_bytes() * 100 / self.pool.holder_limit
+    }
+
+    /// How much more its holder may have.
+    pub fn holder_room(&self) -> usize {
+        self.pool.holder_limit.saturating_sub(self.holder_bytes())
+    }
+
+    fn holder_bytes(&self) -> usize {
+        self.pool.usage.lock().held.get(&self.holder).copied().unwrap_or_default()
     }
 
     /// Whether there was room. A holder's only share may be as large as what is free, or a large object could never have a turn.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{ApiError, ApiServer, Query, memory::Pool};
+use super::{ApiError, ApiServer, Query, kept::Entry, memory::Pool};
 use crate::model::{Footprint, Object};
 use crate::sources::health::METRICS;
 
@@ -11,6 +11,11 @@ pub trait Record: PartialEq + Sized + Send + Sync + 'static {
     /// Empty for a kind that nothing refers to by uid.
     fn uid(&self) -> &str {
         ""
+    }
+
+    /// What it can still be found by, besides its name, once it is left out of its cache.
+    fn trace(&self) -> &str {
+        self.uid()
     }
 
     /// `None` for a kind whose size no tenant decides.
@@ -91,10 +96,9 @@ impl<T> Reader<T> {
     pub async fn list(&self, namespace: &str) -> Result<Records<T>, ApiError> {
         let mut objects = Records::new();
         let query = Query { labels: None, ..self.query.clone().within(namespace) };
-        let listed = self
-            .api
-            .list(&query, |json| serde_json::from_str(json).map(|object| objects.extend([self.entry(object)])))
-            .await;
+        let mut add = |(key, entry): (String, Entry<T>)| drop(objects.insert(key, entry.record));
+        let listed =
+            self.api.list(&query, |json| serde_json::from_str(json).map(|object| add(self.entry(object)))).await;
         let error = listed.err().filter(|error| !error.is_not_served());
         METRICS.live_read(query.resource.name, if error.is_some() { "error" } else { "found" });
         error.map_or(Ok(objects), Err)
@@ -104,8 +108,9 @@ impl<T> Reader<T> {
         Ok(Arc::new((self.keep)(serde_json::from_str(json)?)))
     }
 
-    pub fn entry(&self, object: Object) -> (String, Arc<T>) {
-        (key_of(&object), Arc::new((self.keep)(object)))
+    pub fn entry(&self, object: Object) -> (String, Entry<T>) {
+        let version = object.metadata.resource_version.parse().unwrap_or_default();
+        (key_of(&object), Entry { record: Arc::new((self.keep)(object)), version })
     }
 }
 

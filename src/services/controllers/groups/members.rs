@@ -39,9 +39,18 @@ impl<T> ByCluster<T> {
 /// One cluster's pods and groups at one moment.
 pub struct ClusterObjects {
     pub key: ClusterKey,
-    /// The newest of the pods that are alike stands for each of them.
-    pub pods: Vec<Arc<Pod>>,
+    pub pods: Vec<Arc<RayPod>>,
     pub groups: Vec<Arc<PodGroup>>,
+}
+
+/// The newest of the pods that are alike stands for each of them.
+pub fn outlines_of(mut pods: Vec<Arc<RayPod>>) -> Vec<Arc<Pod>> {
+    pods.sort_by(|a, b| (Reverse(a.created), &a.name).cmp(&(Reverse(b.created), &b.name)));
+    let mut outlines = HashMap::new();
+    let outline = |pod: &Arc<RayPod>| {
+        Arc::clone(outlines.entry(Arc::as_ptr(&pod.traits)).or_insert_with(|| Arc::new(pod.outline())))
+    };
+    pods.iter().map(outline).collect()
 }
 
 pub struct Members<'a> {
@@ -83,8 +92,12 @@ impl<'a> Members<'a> {
             let mut touched = Vec::new();
             for [old, new] in pods.into_iter().flatten() {
                 let keys = [self.put_pod(old.as_ref(), false), self.put_pod(new.as_ref(), true)];
-                if !old.zip(new).is_some_and(|(old, new)| (old.has_ended, &old.traits) == (new.has_ended, &new.traits))
-                {
+                let is_unchanged = match (old, new) {
+                    (Some(old), Some(new)) => (old.has_ended, &old.traits) == (new.has_ended, &new.traits),
+                    (Some(old), None) => self.pod_source.is_left_out(&old),
+                    (None, _) => false,
+                };
+                if !is_unchanged {
                     touched.extend(keys.into_iter().flatten());
                 }
             }
@@ -131,14 +144,8 @@ impl<'a> Members<'a> {
     }
 
     pub fn of(&self, key: ClusterKey) -> ClusterObjects {
-        let mut pods: Vec<&Arc<RayPod>> = self.pods.get(&key).collect();
-        pods.sort_by_key(|pod| (Reverse(pod.created), &pod.name));
-        let mut outlines = HashMap::new();
-        let outline = |pod: &Arc<RayPod>| {
-            Arc::clone(outlines.entry(Arc::as_ptr(&pod.traits)).or_insert_with(|| Arc::new(pod.outline())))
-        };
         ClusterObjects {
-            pods: pods.into_iter().map(outline).collect(),
+            pods: self.pods.get(&key).cloned().collect(),
             groups: self.groups.get(&key).cloned().collect(),
             key,
         }

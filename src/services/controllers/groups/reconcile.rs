@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::creation::may_be_sent_to;
-use super::members::{ClusterKey, ClusterObjects};
+use super::members::{ClusterKey, ClusterObjects, outlines_of};
 
 use super::update::GroupState;
 use crate::admit::Admitter;
@@ -16,7 +16,7 @@ use crate::decide::{GangRequest, GroupFormat, Peer};
 use crate::model::{ClusterSpec, Link, Manager, Parent, ParentKind, Pod, PodGroup, pod_group};
 use crate::services::controllers::work_queue::Requeue;
 use crate::sources::{
-    ApiError, ApiServer, Cache, GroupError, GroupWriter, ObjectRef, RayPods, Search,
+    ApiServer, Cache, GroupError, GroupWriter, ObjectRef, RayPods, Search,
     health::metrics::Counted,
     kube::Found,
     pod_groups::{cluster_specs::may_be_kept, writer::report_failure},
@@ -59,10 +59,15 @@ pub struct Reconciler<'a> {
 impl Reconciler<'_> {
     /// Without `reads_spec`, the cluster's spec is read only if something else suggests a gang.
     pub async fn reconcile(&self, objects: ClusterObjects, mut state: GangState, reads_spec: bool) -> ReconcileResult {
+        let ClusterObjects { key, mut pods, groups } = objects;
         let mut chain = Vec::new();
         let outcome = async {
-            let for_orphans = self.release_orphans(&objects).await?;
-            let for_gang = self.try_reconcile(&objects, reads_spec, &mut state, &mut chain).await?;
+            let (namespace, cluster) = &*key;
+            pods.extend(self.pods.read_left_out(namespace, cluster, &self.admitter.inventory.settings).await?);
+            let pods = outlines_of(pods);
+            let for_orphans = self.release_orphans(&pods, &groups).await?;
+            let for_gang =
+                self.try_reconcile(&key, &pods, !groups.is_empty(), reads_spec, &mut state, &mut chain).await?;
             Ok(for_orphans.into_iter().chain(for_gang).min())
         };
         let requeue = match outcome.await {
@@ -70,7 +75,7 @@ impl Reconciler<'_> {
             Ok(None) if chain.is_empty() => Requeue::Never,
             Ok(None) => Requeue::AtResync,
             Err(error) => {
-                report_failure(&self.writer.events, &objects.key.0, &chain, &error);
+                report_failure(&self.writer.events, &key.0, &chain, &error);
                 // Only the API server's faults hold back the next try: a queue that is fixed is followed at once.
                 if matches!(error, GroupError::Api(_)) {
                     Requeue::WithBackoff
@@ -80,34 +85,39 @@ impl Reconciler<'_> {
             }
         };
         let chain = chain.iter().map(|parent| parent.uid.clone()).collect();
-        ReconcileResult { key: objects.key, state, chain, requeue }
+        ReconcileResult { key, state, chain, requeue }
     }
 
     /// Fills `chain` if the cluster has a gang of ours. Returns when to come back, if nothing changes before.
     async fn try_reconcile(
         &self,
-        objects: &ClusterObjects,
+        (namespace, cluster_name): &(String, String),
+        pods: &[Arc<Pod>],
+        has_group: bool,
         reads_spec: bool,
         state: &mut GangState,
         chain: &mut Vec<Arc<Parent>>,
     ) -> Result<Option<Instant>, GroupError> {
-        let (namespace, cluster_name) = &*objects.key;
         let inventory = &self.admitter.inventory;
         let search = Search::patient(namespace);
         let names_ours =
             |pod: &Arc<Pod>| self.format.group_of(pod).is_some_and(|name| name.starts_with(&pod_group::name_for("")));
-        let has_signs = !objects.groups.is_empty() || objects.pods.iter().any(names_ours);
+        let has_signs = has_group || pods.iter().any(names_ours);
+        let wanted = ObjectRef::named(namespace, cluster_name);
+        // Thousands of clusters have changed since this one did. Reading each would let the queue grow without end.
+        if !has_signs && inventory.clusters().is_left_out(wanted) {
+            return Ok(None);
+        }
         // Most clusters have no gang, and must cost no read.
         let first_look = if has_signs { search } else { search.without_reads() };
-        let Some(cluster) = first_look.find(inventory.clusters(), ObjectRef::named(namespace, cluster_name)).await?
-        else {
+        let Some(cluster) = first_look.find(inventory.clusters(), wanted).await? else {
             return Ok(None);
         };
         if state.cluster_uid != cluster.uid {
             *state = GangState { cluster_uid: cluster.uid.clone(), ..GangState::default() };
         }
         let name = pod_group::name_for(&cluster.uid);
-        let peers = self.peers(&objects.pods, &cluster, &name);
+        let peers = self.peers(pods, &cluster, &name);
         let has_member = peers.iter().any(|peer| peer.is_member);
         state.group.has_had_member |= has_member;
         let group = self.stored_group(namespace, &name).await?;
@@ -157,7 +167,7 @@ impl Reconciler<'_> {
         let (format, spec, policies, peers) = (self.format, &*spec, &policies, &*peers);
         let request = GangRequest { format, chain, spec, policies, peers, started: None, restored_name: None };
         self.report_outsiders(request, &restored, &mut state.split).await;
-        let for_restored = self.keep_restored(&cluster, &objects.pods, &restored, request, &mut state.restored).await?;
+        let for_restored = self.keep_restored(&cluster, pods, &restored, request, &mut state.restored).await?;
         let for_group = match group {
             Some(group) if group.is_ours() => self.update_group(&cluster, &group, request, &mut state.group).await?,
             existing => self.make_group(&cluster, existing, request, &mut state.group).await?,
@@ -183,11 +193,6 @@ impl Reconciler<'_> {
     pub async fn stored_group(&self, namespace: &str, name: &str) -> Found<PodGroup> {
         let groups = &self.admitter.inventory.of(self.format.scheduler).groups;
         Search::in_memory(namespace).find(groups, ObjectRef::named(namespace, name)).await
-    }
-
-    /// Our watch may not show a member yet, so the API server is asked. That is too dear where pods have been left out.
-    pub async fn may_have_member(&self, group: &PodGroup) -> Result<bool, ApiError> {
-        Ok(!self.pods.has_all_of(&group.namespace) || self.writer.has_member(group).await?)
     }
 
     /// The cluster's heads and workers.

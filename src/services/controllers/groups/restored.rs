@@ -8,11 +8,10 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::members::ClusterObjects;
 use super::reconcile::{RETRY_AFTER, Reconciler};
 use super::update::GroupState;
 use crate::decide::{GangRequest, Peer};
-use crate::model::{Manager, Parent, Pod, pod_group};
+use crate::model::{Manager, Parent, Pod, PodGroup, pod_group};
 use crate::sources::{ApiError, GroupError, ObjectRef};
 
 /// A backup's pods name one. A tenant's can name any number, and each would be a write.
@@ -59,10 +58,14 @@ impl Reconciler<'_> {
     }
 
     /// Deletes the groups that nothing needs any more. Only the API server's own word proves that.
-    pub async fn release_orphans(&self, objects: &ClusterObjects) -> Result<Option<Instant>, ApiError> {
+    pub async fn release_orphans(
+        &self,
+        pods: &[Arc<Pod>],
+        groups: &[Arc<PodGroup>],
+    ) -> Result<Option<Instant>, ApiError> {
         let clusters = self.admitter.inventory.clusters();
         let mut recheck = None;
-        for group in objects.groups.iter().filter(|group| !group.is_deleting) {
+        for group in groups.iter().filter(|group| !group.is_deleting) {
             match &group.manager {
                 Manager::Us(owner) => {
                     let owner = ObjectRef { namespace: &group.namespace, name: &owner.name, uid: &owner.uid };
@@ -74,10 +77,8 @@ impl Reconciler<'_> {
                         self.writer.release(None, group, "its cluster is gone").await?;
                     }
                 }
-                Manager::Restored(_)
-                    if !objects.pods.iter().any(|pod| self.format.group_of(pod) == Some(&group.name)) =>
-                {
-                    if self.may_have_member(group).await? {
+                Manager::Restored(_) if !pods.iter().any(|pod| self.format.group_of(pod) == Some(&group.name)) => {
+                    if self.writer.has_member(group).await? {
                         recheck = Some(Instant::now() + RECHECK_AFTER);
                     } else {
                         self.writer.release(None, group, "its cluster is gone, and it has no member").await?;

@@ -129,7 +129,8 @@ impl Reconciler<'_> {
         state: &mut GroupState,
     ) -> Result<Option<Instant>, GroupError> {
         state.progress = None;
-        if self.may_have_member(group).await? {
+        // Our watch may not show a member yet.
+        if self.writer.has_member(group).await? {
             return Ok(Some(Instant::now() + RETRY_AFTER));
         }
         self.writer.release(Some(cluster), group, why).await?;

@@ -18,7 +18,7 @@ use self::watchlist::{Subject, Watchlist, Workload};
 use super::work_queue::{Requeue, WorkQueue};
 use crate::admit::Admitter;
 use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
-use crate::model::{Link, Object, PODS, ParentKind, RayOwner, Role, fingerprint};
+use crate::model::{Link, Metadata, Object, PODS, Parent, ParentKind, RayOwner, Role, fingerprint};
 use crate::sources::kube::watch::{self, Event};
 use crate::sources::{ApiServer, Events, FairThrottle, ObjectRef, Query, RayPod, RayPods, Throttle};
 
@@ -101,11 +101,7 @@ impl<'a> StatusEvents<'a> {
         let subject = subject(kind.as_str(), &namespace, &object.name);
         // A cluster that is stuck in deletion outlives its owner.
         let exists = |owner: &&RayOwner| {
-            self.admitter
-                .inventory
-                .parents(owner.kind)
-                .cached(ObjectRef { namespace: &namespace, name: &owner.name, uid: &owner.uid })
-                .is_some()
+            self.known(owner.kind, ObjectRef { namespace: &namespace, name: &owner.name, uid: &owner.uid }).is_some()
         };
         let owner =
             object.owner.as_ref().filter(|owner| kind.is_cluster() && (object.finalizers.is_none() || exists(owner)));
@@ -132,9 +128,9 @@ impl<'a> StatusEvents<'a> {
                 self.note_pod(pod, new.is_some());
                 if let Some(cause) = new.as_ref().and_then(|pod| pod.death.as_ref())
                     && old.as_ref().is_none_or(|old| old.death != pod.death)
-                    && let Some((workload, role)) = self.workload_of(pod)
+                    && let Some((workload, uid, role)) = self.workload_of(pod)
                 {
-                    self.report_death(&workload, cause, role == Role::Head);
+                    self.report_death(&workload, &uid, cause, role == Role::Head);
                 }
             }
         }
@@ -147,24 +143,32 @@ impl<'a> StatusEvents<'a> {
         subject
     }
 
-    /// `None` for a pod that is not KubeRay's.
-    fn workload_of(&self, pod: &RayPod) -> Option<(Workload, Role)> {
-        let inventory = &self.admitter.inventory;
+    /// With the uid of the workload's own object. `None` for a pod that is not KubeRay's.
+    fn workload_of(&self, pod: &RayPod) -> Option<(Workload, String, Role)> {
         let (outline, namespace) = (pod.traits.pod(), &pod.traits.namespace);
-        let link = outline.link(&inventory.settings)?;
+        let link = outline.link(&self.admitter.inventory.settings)?;
         // KubeRay gives a submitter's Job the name of its RayJob.
-        let (kind, name) = match link {
-            Link::Job { name, .. } => (ParentKind::JOB, name),
-            Link::Owner { name, .. } | Link::Label { name, .. } => (ParentKind::CLUSTER, name),
-            Link::Declared { .. } => return None,
+        let parent = match link {
+            Link::Job { name, .. } => self.known(ParentKind::JOB, ObjectRef::named(namespace, name)),
+            Link::Owner { name, uid, .. } => self.known(ParentKind::CLUSTER, ObjectRef { namespace, name, uid }),
+            Link::Label { name, .. } => self.known(ParentKind::CLUSTER, ObjectRef::named(namespace, name)),
+            Link::Declared { .. } => None,
+        }?;
+        let (kind, name, uid) = match &parent.owner {
+            Some(owner) if parent.kind.is_cluster() && owner.kind.is_rays() => (owner.kind, &owner.name, &owner.uid),
+            _ => (parent.kind, &parent.name, &parent.uid),
         };
-        let parent = inventory.parents(kind).cached(ObjectRef::named(namespace, name))?;
-        let (kind, name) = parent
-            .owner
-            .as_ref()
-            .filter(|owner| kind.is_cluster() && owner.kind.is_rays())
-            .map_or((kind, name), |owner| (owner.kind, &*owner.name));
-        Some((Workload { namespace: namespace.clone(), kind, name: name.to_owned() }, outline.role(link)))
+        Some((Workload { namespace: namespace.clone(), kind, name: name.clone() }, uid.clone(), outline.role(link)))
+    }
+
+    /// With no read. Of an object that is left out of the cache, it has only what `wanted` says.
+    fn known(&self, kind: ParentKind, wanted: ObjectRef<'_>) -> Option<Arc<Parent>> {
+        let store = self.admitter.inventory.parents(kind);
+        if !store.is_left_out(wanted) {
+            return store.cached(wanted);
+        }
+        let [namespace, name, uid] = [wanted.namespace, wanted.name, wanted.uid].map(str::to_owned);
+        Some(Arc::new(Parent::new(kind, Metadata { namespace, name, uid, ..Metadata::default() }, &[])))
     }
 }
 

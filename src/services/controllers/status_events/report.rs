@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::StatusEvents;
 use super::watchlist::{Told, Workload};
-use crate::decide::diagnose::snapshot::Surroundings;
+use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
 use crate::decide::diagnose::{Audience, Cause, NOT_STARTING, answer, deaths::POD_DIED};
 use crate::decide::{Answer, ReasonCode, Snapshot, State, Summary};
 use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
@@ -82,7 +82,8 @@ impl StatusEvents<'_> {
         let failure = failure.map(|failure| failure.summary).filter(is_current);
         let stuck = pending.as_ref().filter(|_| state != State::Running);
         self.watchlist.lock().count_as_stuck(workload, stuck.map(|summary| summary.reason));
-        let chain = self.chain_of(workload);
+        let is_own = |object: &&ObjectState| object.parent_kind == Some(workload.kind) && object.name == workload.name;
+        let chain = self.chain_of(workload, snapshot.objects().find(is_own).map_or("", |own| &own.uid));
         for (is_death, summary) in
             [(true, &failure), (false, &pending.clone().filter(|pending| Some(pending) != failure.as_ref()))]
         {
@@ -112,8 +113,8 @@ impl StatusEvents<'_> {
     }
 
     /// At once and with no read, since KubeRay is about to delete the pod.
-    pub(super) fn report_death(&self, workload: &Workload, cause: &Cause, is_head: bool) {
-        let chain = self.chain_of(workload);
+    pub(super) fn report_death(&self, workload: &Workload, uid: &str, cause: &Cause, is_head: bool) {
+        let chain = self.chain_of(workload, uid);
         let Some(own) = chain.first() else { return };
         let is_aftermath =
             self.watchlist.lock().told(workload, &own.uid, true).is_some_and(|told| told.time.elapsed() < AFTERMATH);
@@ -153,9 +154,11 @@ impl StatusEvents<'_> {
     }
 
     /// The workload's own object, and any above it.
-    fn chain_of(&self, Workload { namespace, kind, name }: &Workload) -> Vec<Arc<Parent>> {
-        let inventory = &self.admitter.inventory;
-        let own = inventory.parents(*kind).cached(ObjectRef::named(namespace, name));
-        own.map(|own| inventory.cached_chain(own)).unwrap_or_default()
+    fn chain_of(&self, Workload { namespace, kind, name }: &Workload, uid: &str) -> Vec<Arc<Parent>> {
+        match self.known(*kind, ObjectRef { namespace, name, uid }) {
+            // An event is found by the uid of its object.
+            Some(own) if !own.uid.is_empty() => self.admitter.inventory.cached_chain(own),
+            _ => Vec::new(),
+        }
     }
 }

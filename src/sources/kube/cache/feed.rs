@@ -1,6 +1,6 @@
 //! Fills a cache from its watch, and tells the journals what has changed.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
@@ -8,9 +8,10 @@ use tracing::{info, warn};
 use super::{Cache, fit};
 use crate::sources::health::{Gate, METRICS};
 use crate::sources::kube::index::{Health, Index};
+use crate::sources::kube::kept::{Entry, Kept};
 use crate::sources::kube::reader::{key_of, namespace_in};
 use crate::sources::kube::watch::{self, Event};
-use crate::sources::kube::{Reader, Record, changes::Replacement, kept::Kept};
+use crate::sources::kube::{Reader, Record, changes::Replacement};
 
 /// Between two checks of whether objects that were left out would now fit.
 const REFILL_PAUSE: Duration = Duration::from_secs(60);
@@ -30,10 +31,10 @@ impl<T: Record> Cache<T> {
             for namespace in namespaces {
                 let asked = Instant::now();
                 let put = |json: &str| {
-                    let (key, record) = self.0.reader.entry(serde_json::from_str(json)?);
+                    let (key, entry) = self.0.reader.entry(serde_json::from_str(json)?);
                     if self.0.index.read().objects.is_left_out_unchanged(&key, asked) {
-                        let replacement = self.0.index.write().objects.put(key, Some(fit(&namespace, record)));
-                        self.record(Some(replacement));
+                        let changes = self.0.index.write().objects.put(&key, Some(fitted(&key, entry)));
+                        self.record(changes.into_iter().map(Some));
                     }
                     Ok(())
                 };
@@ -55,7 +56,7 @@ impl<T: Record> Cache<T> {
             match &event {
                 Event::Heard(_) if said != "watching" => {
                     said = "watching";
-                    info!(resource, objects = self.0.index.read().objects.records().len(), "watching");
+                    info!(resource, objects = self.0.index.read().objects.iter().len(), "watching");
                 }
                 Event::Absent if said != "absent" => {
                     said = "absent";
@@ -70,7 +71,7 @@ impl<T: Record> Cache<T> {
             }
             self.apply(event, &mut listed);
             let index = self.0.index.read();
-            status.report(index.is_trusted(), index.objects.records().len());
+            status.report(index.is_trusted(), index.objects.iter().len());
             if index.health == Health::Absent {
                 status.stop_ageing();
             }
@@ -87,20 +88,22 @@ impl<T: Record> Cache<T> {
         let restart = |health: Health, objects: Kept<T>| {
             let was_absent = std::mem::replace(&mut *index(), Index::new(health, objects)).health == Health::Absent;
             if !(was_absent && health == Health::Absent) {
-                self.record(None);
+                self.record([None]);
             }
         };
-        let replace = |key: String, record: Option<Arc<T>>| {
+        let replace = |key: &str, entry: Option<Entry<T>>| {
             // Most events change nothing that we keep, such as a cluster's status.
-            let is_same = |kept: &&Arc<T>| !kept.is_cut() && Some(*kept) == record.as_ref();
-            let kept = self.0.index.read().objects.records().get(&key).filter(is_same).cloned();
-            if kept.is_some() {
-                index().apply(key, kept);
+            let kept = self.0.index.read().objects.get(key).cloned();
+            if let (Some(record), Some(entry)) = (kept, &entry)
+                && !record.is_cut()
+                && record == entry.record
+            {
+                index().apply(key, Some(Entry { record, version: entry.version }));
                 return;
             }
-            let record = record.map(|record| fit(namespace_in(&key), record));
-            let replacement = index().apply(key, record);
-            self.record(Some(replacement));
+            let entry = entry.map(|entry| fitted(key, entry));
+            let changes = index().apply(key, entry);
+            self.record(changes.into_iter().map(Some));
             self.0.reader.api.activity.note();
         };
         match event {
@@ -112,16 +115,15 @@ impl<T: Record> Cache<T> {
                 }
             }
             Event::Listed(object) => {
-                let (key, record) = self.0.reader.entry(object);
-                let record = fit(namespace_in(&key), record);
-                listed.put(key, Some(record));
+                let (key, entry) = self.0.reader.entry(object);
+                listed.put(&key, Some(fitted(&key, entry)));
             }
             Event::Synced => restart(Health::Untrusted, std::mem::take(listed)),
             Event::Heard(silence) => {
                 *self.0.was_served.lock() = Some(true);
                 let watching = Health::Watching(Instant::now(), silence);
                 if std::mem::replace(&mut index().health, watching) == Health::Untrusted {
-                    self.record(None);
+                    self.record([None]);
                 }
             }
             Event::Absent => {
@@ -130,27 +132,32 @@ impl<T: Record> Cache<T> {
             }
             Event::Broken(_) => {
                 let objects = std::mem::take(&mut index().objects);
-                if let Some((namespace, name)) = objects.records().keys().next().and_then(|key| key.split_once('/')) {
+                if let Some((namespace, name)) = objects.iter().next().and_then(|(key, _)| key.split_once('/')) {
                     let Reader { api, query, .. } = &self.0.reader;
                     api.presence.set_witness(query.resource, Some((namespace.to_owned(), name.to_owned())));
                 }
                 restart(Health::Untrusted, objects);
             }
             Event::Applied(object) => {
-                let (key, record) = self.0.reader.entry(object);
-                replace(key, Some(record));
+                let (key, entry) = self.0.reader.entry(object);
+                replace(&key, Some(entry));
             }
-            Event::Deleted(object) => replace(key_of(&object), None),
+            Event::Deleted(object) => replace(&key_of(&object), None),
         }
     }
 
-    fn record(&self, change: Option<Replacement<T>>) {
-        self.0
-            .journals
-            .lock()
-            .retain(|journal| journal.upgrade().inspect(|journal| journal.note(change.clone())).is_some());
+    /// `None` says that anything may have changed.
+    fn record(&self, changes: impl IntoIterator<Item = Option<Replacement<T>>>) {
+        let mut journals = self.0.journals.lock();
+        for change in changes {
+            journals.retain(|journal| journal.upgrade().inspect(|journal| journal.note(change.clone())).is_some());
+        }
         self.0.changed.send_modify(|version| *version += 1);
     }
+}
+
+fn fitted<T: Record>(key: &str, entry: Entry<T>) -> Entry<T> {
+    Entry { record: fit(namespace_in(key), entry.record), ..entry }
 }
 
 #[cfg(test)]
@@ -174,12 +181,9 @@ mod tests {
         }
         let list =
             json!({"metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"namespace": "n", "name": "c"}}]});
-        let api = fake::api(move |line, _| {
-            if line.contains("watch=") {
-                Answer::ok(json!({"type": "BOOKMARK", "object": {}})).lasting(5)
-            } else {
-                Answer::ok(list.clone())
-            }
+        let api = fake::api(move |line, _| match fake::term_of(line) {
+            Some(term) => Answer::ok(json!({"type": "BOOKMARK", "object": {}})).lasting(term),
+            None => Answer::ok(list.clone()),
         });
         let cache = Cache::new(&api, Query::metadata(ParentKind::CLUSTER.resource), |_| Tiny);
         let journal = cache.journal();

@@ -12,10 +12,11 @@ use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::index::{Health, Index};
+use super::kept::{Entry, Kept};
 use super::memory::{CACHE_MEMORY, Pool, REQUEST_MEMORY};
 use super::{
     ApiError, ApiServer, Changes, FairThrottle, Found, Journal, ObjectRef, Query, Reader, Record, SharedCalls,
-    kept::Kept, reader::namespace_in, shares::report_limited,
+    reader::namespace_in, shares::report_limited,
 };
 use crate::model::{Object, Resource};
 
@@ -86,14 +87,32 @@ impl<T: Record> Cache<T> {
         self.0.index.read().objects.is_left_out(&wanted.key())
     }
 
-    pub fn is_uid_left_out(&self, namespace: &str, uid: &str) -> bool {
-        self.0.index.read().objects.is_uid_left_out(namespace, uid)
+    /// Whether an object with this [`Record::trace`] is left out.
+    pub fn has_left_out(&self, namespace: &str, trace: &str) -> bool {
+        self.0.index.read().objects.has_left_out(namespace, trace)
     }
 
-    /// Whether an object of this namespace that memory lacks surely doesn't exist.
-    pub fn has_all_of(&self, namespace: &str) -> bool {
-        let index = self.0.index.read();
-        index.is_trusted() && index.objects.has_all_of(namespace)
+    /// Reads those objects from the API server. The watch's label selector and `terms` narrow the search.
+    pub async fn read_left_out(&self, namespace: &str, trace: &str, terms: &str) -> Result<Vec<Arc<T>>, ApiError> {
+        let Reader { api, query, .. } = &self.0.reader;
+        let query = query.clone().within(namespace).labelled(query.labels.clone().unwrap_or_default() + terms);
+        let mut share = REQUEST_MEMORY.share_of(namespace);
+        let mut found = Some(Vec::new());
+        let visit = |json: &str| {
+            let (key, Entry { record, .. }) = self.0.reader.entry(serde_json::from_str(json)?);
+            if record.trace() == trace && self.0.index.read().objects.is_left_out(&key) {
+                match &mut found {
+                    Some(found) if share.resize(share.bytes() + record.least_weight()) => found.push(record),
+                    _ => found = None,
+                }
+            }
+            Ok(())
+        };
+        self.0.throttle.paced(namespace, api.list(&query, visit)).await?;
+        found.ok_or_else(|| {
+            report_limited(namespace, "requests");
+            ApiError::OverShare(namespace.to_owned())
+        })
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -199,13 +218,13 @@ impl<T: Record> Cache<T> {
     /// The same without live reads, so that each has come through the journal.
     pub fn watched(&self) -> Option<Vec<Arc<T>>> {
         let index = self.0.index.read();
-        index.is_trusted().then(|| index.objects.records().values().cloned().collect())
+        index.is_trusted().then(|| index.objects.iter().map(|(_, record)| Arc::clone(record)).collect())
     }
 
     /// The same, of one namespace.
     pub fn watched_in(&self, namespace: &str) -> Option<Vec<Arc<T>>> {
         let index = self.0.index.read();
-        let own = index.objects.records().iter().filter(|(key, _)| namespace_in(key) == namespace);
+        let own = index.objects.iter().filter(|(key, _)| namespace_in(key) == namespace);
         index.is_trusted().then(|| own.map(|(_, record)| Arc::clone(record)).collect())
     }
 

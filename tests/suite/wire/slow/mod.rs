@@ -4,6 +4,7 @@
 mod admission_recipes;
 mod bad_answers;
 mod certificates;
+mod crowded;
 mod fault_run;
 mod faults;
 mod fixing;

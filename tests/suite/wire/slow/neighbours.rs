@@ -118,43 +118,6 @@ fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn very_many_objects_are_not_all_kept_and_their_pods_still_get_their_keys_and_groups() {
-    let _turn = take_turn_at_load();
-    let mut plane = Plane::unshared(Schemas::Small, &[]);
-    plane.create(&namespace("noisy"));
-    // Long names fill the share sooner.
-    let name = |number: usize| format!("{number:0250}");
-    let finished = json!({"status": {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}});
-    let job = |number| object("ray.io/v1", "RayJob", &name(number)).namespace("noisy").merged(finished.clone());
-    plane.processes().store_unchecked((0..20_000).map(job));
-    let server = plane.webhook(&[]);
-    let kept = |resource: &str| server.metric("cache_objects", resource);
-    assert!((15_000.0..20_000.0).contains(&kept("rayjobs")), "{}", kept("rayjobs"));
-
-    for name in ["a", "b", "c"] {
-        let parent = plane.create(&ray_job(name).namespace("noisy").annotation("owner", name));
-        let cluster = plane.create(&gang(name).owned_by(&parent));
-        let pod = plane.create(&worker(&cluster));
-        assert_eq!(
-            (pod.annotation_at("owner"), pod.annotation_at(GROUP_NAME)),
-            (Some(name), Some(group_of(&cluster).name()))
-        );
-        assert_eq!(plane.await_stored(&group_of(&cluster))["spec"]["minMember"], json!(3));
-    }
-    let last = plane.get(&cluster("c").namespace("noisy"));
-    let gone = "podgroup-00000000-0000-4000-8000-000000000000";
-    let restored = plane.dry_run(&worker(&last).on_volcano().annotation(GROUP_NAME, gone)).ok();
-    assert_eq!(restored.annotation_at(GROUP_NAME), Some(group_of(&last).name()));
-    let before = kept("rayclusters.ray.io");
-    assert!(before < 3.0);
-    plane.await_stored(&group_of(&plane.create(&gang("quiet"))));
-    until_eq("the other namespace's cluster", || kept("rayclusters.ray.io"), before + 1.0);
-    assert!(server.metric("limited_total", "objects") > 0.0);
-    assert!(server.daemon.log().contains(r#"share namespace="noisy" what="objects""#));
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn replies_that_are_never_read_use_up_only_their_own_namespaces_memory() {
     let _turn = take_turn_at_load();
     let plane = Plane::start();
