@@ -121,7 +121,7 @@ impl Election {
         self.send(self.leases.patch(&self.name, &patch_params(), &Patch::Merge(patch))).await
     }
 
-    /// Each answer also shows the watches that etcd is not being restored.
+    /// An answer shows that the API server is up, and so saves a probe.
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         let answer = in_time(request).await?;
         self.contact.note_answer();

@@ -1,16 +1,17 @@
 //! The Ray pods, in a few hundred bytes each. Only the leader holds them; other pods never leave the API server.
 
-use std::{num::NonZeroU64, sync::Arc};
+use std::{collections::HashSet, num::NonZeroU64, sync::Arc};
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
 use super::pod_traits::{KnownTraits, PodTraits};
 use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
+use crate::decide::gang::named_group;
 use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, names, syntax};
 use crate::sources::health::Gate;
 use crate::sources::kube::memory::{POD_MEMORY, Pool};
-use crate::sources::kube::{ApiError, ApiServer, Cache, Changes, Journal, ObjectRef, Query, Record};
+use crate::sources::kube::{ApiError, ApiServer, Cache, Changes, Journal, Query, Record};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
@@ -36,9 +37,12 @@ pub struct RayPod {
 }
 
 impl Record for RayPod {
+    /// The name of its cluster, while it is in a gang.
     fn trace(&self) -> &str {
         match &self.traits.cluster {
-            Some(cluster) if !self.has_ended => cluster,
+            Some(cluster) if !self.has_ended && named_group(&self.traits.pod().metadata.annotations).is_some() => {
+                cluster
+            }
             _ => "",
         }
     }
@@ -123,32 +127,32 @@ impl RayPods {
         Some(pods.into_iter().flatten().filter(|pod| !pod.has_ended).collect())
     }
 
-    pub fn is_left_out(&self, pod: &RayPod) -> bool {
-        self.0.iter().any(|cache| cache.is_left_out(ObjectRef::named(&pod.traits.namespace, &pod.name)))
-    }
-
-    /// Whether the namespace had no room for some of this cluster's pods.
+    /// Whether the namespace had no room for some pods of this cluster's gang.
     pub fn has_left_out(&self, namespace: &str, cluster: &str) -> bool {
         self.0.iter().any(|cache| cache.has_left_out(namespace, cluster))
     }
 
-    /// Reads those pods from the API server.
-    pub async fn read_left_out(
+    /// Reads those from the API server, and adds them to the cluster's other `pods`.
+    pub async fn add_left_out(
         &self,
+        pods: &mut Vec<Arc<RayPod>>,
         namespace: &str,
         cluster: &str,
         settings: &Settings,
-    ) -> Result<Vec<Arc<RayPod>>, ApiError> {
-        let mut pods = Vec::new();
+    ) -> Result<(), ApiError> {
         for (cache, label) in self.0.iter().zip(settings.watched_labels()) {
-            if cache.has_left_out(namespace, cluster) {
-                let names_cluster =
-                    ![names::GANG_MEMBER, names::SUBMITTER].contains(&label) && syntax::is_label_value(cluster);
-                let terms = if names_cluster { format!(",{label}={cluster}") } else { String::new() };
-                pods.extend(cache.read_left_out(namespace, cluster, &terms).await?);
+            if !cache.has_left_out(namespace, cluster) {
+                continue;
             }
+            let names_cluster =
+                ![names::GANG_MEMBER, names::SUBMITTER].contains(&label) && syntax::is_label_value(cluster);
+            let terms = if names_cluster { format!(",{label}={cluster}") } else { String::new() };
+            let mut read = cache.list_traced(namespace, cluster, &terms).await?;
+            let known: HashSet<&str> = pods.iter().map(|pod| &*pod.name).collect();
+            read.retain(|pod| !known.contains(&*pod.name));
+            pods.extend(read);
         }
-        Ok(pods)
+        Ok(())
     }
 
     pub fn is_trusted(&self) -> bool {

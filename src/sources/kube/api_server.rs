@@ -1,6 +1,6 @@
 //! Requests to the API server, each with a deadline, over whichever version of a resource it serves.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -369,15 +369,17 @@ impl ApiServer {
         }
     }
 
-    /// Tells an API server that is busy from one that is down, since it never queues `/livez`. Runs until dropped.
-    pub async fn keep_contact(&self) -> Infallible {
+    /// Asks `/livez` whenever nothing else has been answered for a while. An API server never queues that request, so
+    /// one that is busy doesn't look as if it were down. Runs until dropped.
+    pub async fn keep_contact(&self) {
         loop {
-            sleep(PROBE_PAUSE).await;
+            self.contact.await_silence().await;
             if let Ok(probe) = Request::get("/livez").body(Vec::new())
                 && in_time(self.client.request_text(probe)).await.is_ok()
             {
                 self.contact.note_answer();
             }
+            sleep(PROBE_PAUSE).await;
         }
     }
 

@@ -4,10 +4,12 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
-/// No restore is as quick as this. The calls for the Lease come more often, even on an idle replica.
+/// No restore is as quick as this.
 const SHORTEST_GAP: Duration = Duration::from_secs(3);
+/// A little longer than the pause between two calls for the Lease, whose answers make a probe needless.
+const PROBE_AFTER: Duration = Duration::from_millis(2200);
 
 /// The number of gaps so far. Two that are equal have no gap between them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +24,17 @@ impl Default for Contact {
 }
 
 impl Contact {
+    /// Returns once it is time for a probe.
+    pub async fn await_silence(&self) {
+        loop {
+            let due = self.0.lock().0 + PROBE_AFTER;
+            if due <= Instant::now() {
+                return;
+            }
+            sleep_until(due).await;
+        }
+    }
+
     pub fn note_answer(&self) -> Gaps {
         let (last_answer, gaps) = &mut *self.0.lock();
         if last_answer.elapsed() >= SHORTEST_GAP {

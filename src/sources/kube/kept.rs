@@ -1,20 +1,27 @@
 //! The records of one cache. Even a cut record takes memory, so a namespace with too many objects has some left out.
-//! Those are the ones that have gone longest without a change, so the controllers still see every change.
+//! Those are the ones that have gone longest without a change, and their next change brings them back.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Record, changes::Replacement, memory::Share, reader::namespace_in, shares::report_limited};
+use super::memory::{MIB, Share};
+use super::{Record, changes::Replacement, reader::namespace_in, shares::report_limited};
 use crate::model::fingerprint;
 
 /// A key is also in the maps and queues of the controllers.
 const KEY_COPIES: usize = 4;
-/// One cache may hold this many times what its namespace has left, so that no kind crowds out the others.
+/// A cache may hold four times what its namespace still has free. So one kind alone gets four fifths, and leaves a
+/// fifth for the other kinds.
 const SHARE_OF_FREE: usize = 4;
+/// Each kind may have this much, however much the others have. It comes from a reserve, which doesn't count as free.
+const LEAST_BYTES: usize = MIB;
+const RESERVE_BYTES: usize = 4 * MIB;
 /// One record in so many is left out at a time, since finding them takes a look at all.
 const BATCH_DIVISOR: usize = 10;
+/// A batch must not fill a journal, or every namespace would be reconciled again.
+const BATCH_LIMIT: usize = 2000;
 const REFILL_PERCENT: usize = 50;
 
 /// A record, with the resourceVersion of its object's last change.
@@ -72,7 +79,7 @@ impl<T: Record> Kept<T> {
         });
         room.left_out.remove(&fingerprint(key));
         let mut bytes = (room.share.bytes() + needed).saturating_sub(freed);
-        while !room.share.resize(bytes) || (needed > freed && bytes > SHARE_OF_FREE * room.share.holder_room()) {
+        while !room.share.resize(bytes) || (needed > freed && is_too_much(&room.share)) {
             let Some(oldest) = take_oldest(&mut self.entries, namespace) else { break };
             for (key, Entry { record, .. }) in oldest {
                 bytes = bytes.saturating_sub(cost(&key, &*record));
@@ -111,6 +118,10 @@ impl<T: Record> Kept<T> {
     }
 }
 
+fn is_too_much(share: &Share) -> bool {
+    share.bytes() > LEAST_BYTES.max(SHARE_OF_FREE * share.holder_room().saturating_sub(RESERVE_BYTES))
+}
+
 fn cost(key: &str, record: &impl Record) -> usize {
     record.least_weight() + KEY_COPIES * key.len()
 }
@@ -120,7 +131,7 @@ fn take_oldest<T>(entries: &mut HashMap<Box<str>, Entry<T>>, namespace: &str) ->
     let own = entries.iter().filter(|(key, _)| namespace_in(key) == namespace);
     let mut versions: Vec<u64> = own.map(|(_, entry)| entry.version).collect();
     versions.sort_unstable();
-    let count = versions.len() / BATCH_DIVISOR;
+    let count = BATCH_LIMIT.min(versions.len() / BATCH_DIVISOR);
     let newest = *versions.get(count)?;
     let oldest = entries.extract_if(|key, entry| entry.version <= newest && namespace_in(key) == namespace);
     Some(oldest.take(count + 1).collect())
@@ -131,31 +142,31 @@ mod tests {
     use super::super::memory::Pool;
     use super::*;
 
-    /// It costs 100 bytes with its key, so one cache alone may keep eight.
+    /// It costs 1 MiB with its key, so one cache alone may keep eight.
     #[derive(PartialEq)]
-    struct Hundred;
+    struct Large;
 
-    impl Record for Hundred {
+    impl Record for Large {
         fn pool() -> Option<&'static Pool> {
-            static POOL: Pool = Pool::for_each_holder(1000);
+            static POOL: Pool = Pool::for_each_holder(14 * MIB);
             Some(&POOL)
         }
 
         fn least_weight(&self) -> usize {
-            100 - KEY_COPIES * "a/0".len()
+            MIB - KEY_COPIES * "a/0".len()
         }
     }
 
-    fn put(kept: &mut Kept<Hundred>, key: &str, version: u64) -> Vec<[bool; 2]> {
-        let changes = kept.put(key, Some(Entry { record: Arc::new(Hundred), version }));
+    fn put(kept: &mut Kept<Large>, key: &str, version: u64) -> Vec<[bool; 2]> {
+        let changes = kept.put(key, Some(Entry { record: Arc::new(Large), version }));
         changes.iter().map(|[old, new]| [old.is_some(), new.is_some()]).collect()
     }
 
-    fn fill(kept: &mut Kept<Hundred>, namespace: &str, versions: impl Iterator<Item = u64>) {
+    fn fill(kept: &mut Kept<Large>, namespace: &str, versions: impl Iterator<Item = u64>) {
         versions.for_each(|version| drop(put(kept, &format!("{namespace}/{version}"), version)));
     }
 
-    fn names(kept: &Kept<Hundred>) -> String {
+    fn names(kept: &Kept<Large>) -> String {
         let mut names: Vec<&str> = kept.iter().map(|(key, _)| &key[2..]).collect();
         names.sort_unstable();
         names.concat()
@@ -195,7 +206,10 @@ mod tests {
         fill(&mut jobs, "d", 0..9);
         fill(&mut clusters, "d", 0..3);
         assert_eq!([names(&jobs), names(&clusters)], ["12345678", "2"]);
+        let mut services = Kept::default();
+        fill(&mut services, "d", 0..3);
+        assert_eq!(names(&services), "2", "from the reserve");
         fill(&mut jobs, "d", 9..10);
-        assert_eq!(names(&jobs), "3456789");
+        assert_eq!(names(&jobs), "456789", "it gives way as it grows");
     }
 }

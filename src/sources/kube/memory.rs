@@ -16,7 +16,7 @@ pub static REQUEST_MEMORY: Pool = Pool::new(64 * MIB);
 /// For what the caches need of any object, however it is cut. A large cluster may have any number in all.
 pub static OBJECT_MEMORY: Pool = Pool::for_each_holder(36 * MIB);
 /// The same for the leader's Ray pods.
-pub static POD_MEMORY: Pool = Pool::for_each_holder(100 * MIB);
+pub static POD_MEMORY: Pool = Pool::for_each_holder(104 * MIB);
 
 /// No holder may have more than is left free. So one alone gets half, a second a quarter, and many small ones nearly all.
 pub struct Pool {

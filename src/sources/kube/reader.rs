@@ -13,7 +13,7 @@ pub trait Record: PartialEq + Sized + Send + Sync + 'static {
         ""
     }
 
-    /// What it can still be found by, besides its name, once it is left out of its cache.
+    /// A cache that leaves this record out remembers a hash of this text, and can then say that it lacks such an object.
     fn trace(&self) -> &str {
         self.uid()
     }

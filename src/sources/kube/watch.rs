@@ -107,18 +107,17 @@ async fn list_and_watch(
     report: &mut impl FnMut(Event),
     backoff: &mut Backoff,
 ) -> Result<(), ApiError> {
-    let mut resumed = last.take();
-    if let Some(Resumption { position, gaps, .. }) = &resumed {
+    if let Some(Resumption { position, gaps, .. }) = last {
         // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing.
         let latest = api.latest_version(query).await?;
         if is_later(&position.resource_version, &latest) || api.contact.note_answer() != *gaps {
-            resumed = None;
+            *last = None;
         }
     }
-    let current = last.insert(match resumed {
+    let current = match last {
         Some(resumed) => resumed,
-        None => list(api, query, report).await?,
-    });
+        None => last.insert(list(api, query, report).await?),
+    };
     loop {
         let is_idle = api.activity.is_idle();
         let term = if is_idle { IDLE_TERM_SECONDS } else { TERM_SECONDS };
@@ -167,10 +166,7 @@ async fn watch_once(
 ) -> Result<Duration, ApiError> {
     let silence = longest_silence(term_seconds);
     let is_current = std::mem::take(is_current);
-    let stream = tokio::select! {
-        opened = timeout(SILENCE, api.watch(query, position, term_seconds)) => opened.map_err(|_| ApiError::Timeout)??,
-        never = api.keep_contact() => match never {},
-    };
+    let stream = timeout(SILENCE, api.watch(query, position, term_seconds)).await.map_err(|_| ApiError::Timeout)??;
     if api.contact.note_answer() != *gaps {
         return Err(transport_error("the API server was out of reach between two watches"));
     }
@@ -306,7 +302,7 @@ mod tests {
                 None if line == "GET /livez" => Answer::status(probe),
                 None => list_at("1"),
             });
-            assert_eq!(lists(&api, 40, async {}).await, expected, "{probe}");
+            assert_eq!(lists(&api, 40, api.keep_contact()).await, expected, "{probe}");
         }
     }
 
@@ -326,19 +322,30 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_idle_replica_lists_again_at_its_next_review_only_if_the_api_server_was_down() {
         for (outage, expected) in [(0..0, 1), (80..90, 2)] {
-            let api =
-                fake::api(|line, _| term_of(line).map_or(list_at("1"), |term| event("BOOKMARK", "1").lasting(term)));
-            let lease_calls_and_a_review = async {
-                for second in (0..120).step_by(2) {
-                    if !outage.contains(&second) {
-                        api.contact.note_answer();
-                    }
-                    tokio::time::sleep(Duration::from_secs(2)).await;
-                }
+            let start = Instant::now();
+            let api = fake::api(move |line, _| match term_of(line) {
+                Some(term) => event("BOOKMARK", "1").lasting(term),
+                None if outage.contains(&start.elapsed().as_secs()) => Answer::status(502),
+                None => list_at("1"),
+            });
+            let review = async {
+                tokio::time::sleep(Duration::from_secs(120)).await;
                 api.activity.note();
             };
-            assert_eq!(lists(&api, 125, lease_calls_and_a_review).await, expected, "{outage:?}");
+            let beside = async { tokio::join!(api.keep_contact(), review).0 };
+            assert_eq!(lists(&api, 125, beside).await, expected);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_api_server_that_is_too_busy_to_tell_its_version_is_not_given_a_list() {
+        let start = Instant::now();
+        let api = fake::api(move |line, _| match term_of(line) {
+            _ if line != "GET /livez" && (5..20).contains(&start.elapsed().as_secs()) => Answer::status(429),
+            Some(term) => event("BOOKMARK", "1").lasting(term),
+            None => list_at("1"),
+        });
+        assert_eq!(lists(&api, 60, api.keep_contact()).await, 1);
     }
 
     #[tokio::test(start_paused = true)]

@@ -93,8 +93,10 @@ impl<'a> Members<'a> {
             for [old, new] in pods.into_iter().flatten() {
                 let keys = [self.put_pod(old.as_ref(), false), self.put_pod(new.as_ref(), true)];
                 let is_unchanged = match (old, new) {
-                    (Some(old), Some(new)) => (old.has_ended, &old.traits) == (new.has_ended, &new.traits),
-                    (Some(old), None) => self.pod_source.is_left_out(&old),
+                    (Some(old), Some(new)) => {
+                        old.has_ended == new.has_ended && (old.has_ended || old.traits == new.traits)
+                    }
+                    (Some(old), None) => old.has_ended,
                     (None, _) => false,
                 };
                 if !is_unchanged {
@@ -172,9 +174,9 @@ impl<'a> Members<'a> {
     }
 
     fn put_pod(&mut self, pod: Option<&Arc<RayPod>>, is_current: bool) -> Option<ClusterKey> {
-        let pod = pod.filter(|pod| !pod.has_ended)?;
+        let pod = pod?;
         let key: ClusterKey = Arc::new((pod.traits.namespace.clone(), pod.traits.cluster.clone()?));
-        self.pods.put(key.clone(), pod, is_current);
+        self.pods.put(key.clone(), pod, is_current && !pod.has_ended);
         Some(key)
     }
 

@@ -61,15 +61,12 @@ impl GroupController<'_> {
         // Of the clusters that have a gang, and of those that are being reconciled.
         let mut states: HashMap<ClusterKey, GangState> = HashMap::new();
         let mut unread: HashSet<ClusterKey> = HashSet::new();
-        // Those that have changed or asked to come back, and are not merely due for a resync.
-        let mut with_news: HashSet<ClusterKey> = HashSet::new();
         loop {
             tokio::select! {
                 _ = wake_ups.next() => {
                     let Some(touched) = members.catch_up() else { continue };
                     let concerned = triggers.take(touched, &members).await;
                     unread.extend(concerned.unread);
-                    with_news.extend(concerned.changed.iter().cloned());
                     concerned.changed.into_iter().for_each(|key| queue.add(key));
                     concerned.backlog.into_iter().for_each(|key| queue.add_to_backlog(key));
                     if concerned.every_gang {
@@ -77,14 +74,6 @@ impl GroupController<'_> {
                     }
                 }
                 key = queue.next(), if members.is_whole() => {
-                                        // To read a cluster's left-out pods, the API server must search a very large namespace.
-                    if !with_news.remove(&key) && pods.has_left_out(&key.0, &key.1) {
-                                                unread.remove(&key);
-                        states.remove(&key);
-                        members.set_chain(&key, Vec::new());
-                        queue.finish(key, Requeue::Never);
-                        continue;
-                    }
                     let state = states.insert(key.clone(), GangState::default());
                     let reads_spec = unread.remove(&key) || state.is_some();
                     running.push(reconciler.reconcile(members.of(key), state.unwrap_or_default(), reads_spec));
@@ -96,10 +85,9 @@ impl GroupController<'_> {
                     } else {
                         states.insert(key.clone(), state);
                     }
-                                        if matches!(requeue, Requeue::At(_) | Requeue::WithBackoff) {
-                        with_news.insert(key.clone());
-                    }
-                    queue.finish(key.clone(), requeue);
+                    // To read a gang's left-out pods, the API server must search a very large namespace.
+                    let skips_resync = requeue == Requeue::AtResync && pods.has_left_out(&key.0, &key.1);
+                    queue.finish(key.clone(), if skips_resync { Requeue::Never } else { requeue });
                     // An owner may have changed before it was known to be this cluster's.
                     if has_new_chain {
                         queue.add_to_backlog(key);

@@ -63,7 +63,15 @@ impl Reconciler<'_> {
         let mut chain = Vec::new();
         let outcome = async {
             let (namespace, cluster) = &*key;
-            pods.extend(self.pods.read_left_out(namespace, cluster, &self.admitter.inventory.settings).await?);
+            let inventory = &self.admitter.inventory;
+            // Thousands of objects have changed since any of this cluster's did. Reading for each such cluster would
+            // let the queue grow without end.
+            let is_left_out = inventory.clusters().is_left_out(ObjectRef::named(namespace, cluster));
+            if is_left_out && pods.is_empty() && groups.is_empty() {
+                return Ok(None);
+            }
+            self.pods.add_left_out(&mut pods, namespace, cluster, &inventory.settings).await?;
+
             let pods = outlines_of(pods);
             let for_orphans = self.release_orphans(&pods, &groups).await?;
             let for_gang =
@@ -103,14 +111,10 @@ impl Reconciler<'_> {
         let names_ours =
             |pod: &Arc<Pod>| self.format.group_of(pod).is_some_and(|name| name.starts_with(&pod_group::name_for("")));
         let has_signs = has_group || pods.iter().any(names_ours);
-        let wanted = ObjectRef::named(namespace, cluster_name);
-        // Thousands of clusters have changed since this one did. Reading each would let the queue grow without end.
-        if !has_signs && inventory.clusters().is_left_out(wanted) {
-            return Ok(None);
-        }
         // Most clusters have no gang, and must cost no read.
         let first_look = if has_signs { search } else { search.without_reads() };
-        let Some(cluster) = first_look.find(inventory.clusters(), wanted).await? else {
+        let Some(cluster) = first_look.find(inventory.clusters(), ObjectRef::named(namespace, cluster_name)).await?
+        else {
             return Ok(None);
         };
         if state.cluster_uid != cluster.uid {

@@ -142,7 +142,14 @@ impl<T: Record> Cache<T> {
                 let (key, entry) = self.0.reader.entry(object);
                 replace(&key, Some(entry));
             }
-            Event::Deleted(object) => replace(&key_of(&object), None),
+            Event::Deleted(object) => {
+                let key = key_of(&object);
+                // The journals can only tell of a record that they have seen.
+                if self.0.index.read().objects.is_left_out(&key) {
+                    replace(&key, Some(self.0.reader.entry(object).1));
+                }
+                replace(&key, None);
+            }
         }
     }
 

@@ -92,15 +92,15 @@ impl<T: Record> Cache<T> {
         self.0.index.read().objects.has_left_out(namespace, trace)
     }
 
-    /// Reads those objects from the API server. The watch's label selector and `terms` narrow the search.
-    pub async fn read_left_out(&self, namespace: &str, trace: &str, terms: &str) -> Result<Vec<Arc<T>>, ApiError> {
+    /// Every object with this trace, from the API server. `terms` are added to the watch's label selector.
+    pub async fn list_traced(&self, namespace: &str, trace: &str, terms: &str) -> Result<Vec<Arc<T>>, ApiError> {
         let Reader { api, query, .. } = &self.0.reader;
         let query = query.clone().within(namespace).labelled(query.labels.clone().unwrap_or_default() + terms);
         let mut share = REQUEST_MEMORY.share_of(namespace);
         let mut found = Some(Vec::new());
         let visit = |json: &str| {
-            let (key, Entry { record, .. }) = self.0.reader.entry(serde_json::from_str(json)?);
-            if record.trace() == trace && self.0.index.read().objects.is_left_out(&key) {
+            let (_, Entry { record, .. }) = self.0.reader.entry(serde_json::from_str(json)?);
+            if record.trace() == trace {
                 match &mut found {
                     Some(found) if share.resize(share.bytes() + record.least_weight()) => found.push(record),
                     _ => found = None,

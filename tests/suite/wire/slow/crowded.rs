@@ -65,6 +65,10 @@ fn a_gang_whose_running_pods_are_left_out_is_still_counted_whole() {
     let old = plane.create(&gang("old").namespace("noisy"));
     assert_eq!(min_member(&plane, &old), json!(3));
     [head(&old), worker(&old)].into_iter().for_each(|pod| drop(plane.create(&placed(pod))));
+    let ending = plane.create(&gang("ending").namespace("noisy"));
+    assert_eq!(min_member(&plane, &ending), json!(3));
+    let pods = [head(&ending), worker(&ending), worker(&ending)].map(|pod| plane.create(&placed(pod)));
+
     server.daemon.kill();
 
     let other = cluster("other").namespace("noisy").merged(json!({"metadata": {"uid": "u"}}));
@@ -78,5 +82,7 @@ fn a_gang_whose_running_pods_are_left_out_is_still_counted_whole() {
 
     // The third pod finds no node. A gang that has started then asks only for the pods that it has.
     plane.create(&worker(&old));
-    until_eq("the floor", || min_member(&plane, &old), json!(2));
+    // A pod that is left out fails, and nothing replaces it.
+    plane.set_status(&pods[2], json!({"phase": "Failed"}));
+    until_eq("the floors", || [&old, &ending].map(|cluster| min_member(&plane, cluster)), [json!(2), json!(2)]);
 }
