@@ -10,13 +10,17 @@ mod source;
 
 pub use self::source::{Origin, Source};
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, future::ready};
 
+use futures::{StreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::admit::Admitter;
 use crate::decide::Snapshot;
 use crate::model::{ParentKind, Scheduler};
+
+/// Each read that is under way holds about 35 KB, even while it waits for its turn.
+const TARGETS_AT_ONCE: usize = 8;
 
 /// What a command or an event is about.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,10 +50,9 @@ pub struct Gatherer<'a> {
 impl Gatherer<'_> {
     /// One for each target that is there, with its place in `targets`. They lack their surroundings.
     pub async fn snapshots(&self, targets: &[Target]) -> (Vec<usize>, Vec<Snapshot>) {
-        let reads: Vec<_> = targets.iter().map(|target| self.objects_of(target)).collect();
-        let found = futures::future::join_all(reads).await.into_iter().enumerate();
-        let (places, mut snapshots): (Vec<usize>, Vec<Snapshot>) =
-            found.filter_map(|(place, snapshot)| Some((place, snapshot?))).unzip();
+        let read = async |place: usize| Some((place, self.objects_of(&targets[place]).await?));
+        let reads = stream::iter(0..targets.len()).map(read).buffered(TARGETS_AT_ONCE);
+        let (places, mut snapshots): (Vec<usize>, Vec<Snapshot>) = reads.filter_map(ready).unzip().await;
         if snapshots.is_empty() {
             return (places, snapshots);
         }
