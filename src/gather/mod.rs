@@ -50,7 +50,7 @@ pub struct Gatherer<'a> {
 impl Gatherer<'_> {
     /// One for each target that is there, with its place in `targets`. They lack their surroundings.
     pub async fn snapshots(&self, targets: &[Target]) -> (Vec<usize>, Vec<Snapshot>) {
-        let read = async |place: usize| Some((place, self.objects_of(&targets[place]).await?));
+        let read = async |place: usize| Some((place, self.objects_of(targets.get(place)?).await?));
         let reads = stream::iter(0..targets.len()).map(read).buffered(TARGETS_AT_ONCE);
         let (places, mut snapshots): (Vec<usize>, Vec<Snapshot>) = reads.filter_map(ready).unzip().await;
         if snapshots.is_empty() {
