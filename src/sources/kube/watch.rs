@@ -48,7 +48,7 @@ pub enum Event {
 /// Where the next watch may go on with no new list.
 struct Resumption {
     position: Position,
-    /// When the watch was last heard. After a further gap, etcd may have been restored.
+    /// When the last list or full term of a watch ended. After a further gap, etcd may have been restored.
     gaps: Gaps,
     /// False if events may have been missed since then.
     is_current: bool,
@@ -195,7 +195,8 @@ async fn watch_once(
         }
         let object: Object = serde_json::from_str(object.get())?;
         position.resource_version = object.metadata.resource_version.clone();
-        *gaps = api.contact.note_answer();
+        // The line may have been sent before a gap, so it doesn't show that this watch outlived one.
+        api.contact.note_answer();
         report(match r#type {
             "ADDED" | "MODIFIED" => Event::Applied(object),
             "DELETED" => Event::Deleted(object),
@@ -316,6 +317,22 @@ mod tests {
                 None => list_at(latest),
             });
             assert_eq!(lists(&api, 30, async {}).await, expected, "{latest}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_event_that_was_held_up_on_the_way_does_not_hide_an_outage() {
+        for (probe, expected) in [(200, 1), (502, 2)] {
+            let start = Instant::now();
+            let api = fake::api(move |line, _| match term_of(line) {
+                Some(_) if start.elapsed().is_zero() => {
+                    Answer { last_words: event("ADDED", "2").body, ..event("BOOKMARK", "1").lasting(7) }
+                }
+                Some(term) => event("BOOKMARK", "9").lasting(term),
+                None if line == "GET /livez" && start.elapsed().as_secs() < 7 => Answer::status(probe),
+                None => list_at("9"),
+            });
+            assert_eq!(lists(&api, 30, api.keep_contact()).await, expected, "{probe}");
         }
     }
 
