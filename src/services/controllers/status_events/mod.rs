@@ -3,6 +3,7 @@
 //! The watches bring `signs` of trouble, which put a workload on the `watchlist`. If one is still there after 30 s, the
 //! workload is read, and gets its `report`. So a workload that is well costs neither a request nor memory.
 
+mod left_out;
 mod report;
 mod signs;
 mod watchlist;
@@ -14,9 +15,11 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
+use self::left_out::{Death, WaitingDeaths};
 use self::watchlist::{Subject, Watchlist, Workload};
 use super::work_queue::{Requeue, WorkQueue};
 use crate::admit::Admitter;
+use crate::decide::diagnose::Cause;
 use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
 use crate::model::{Link, Metadata, Object, PODS, Parent, ParentKind, RayOwner, Role, fingerprint};
 use crate::sources::kube::watch::{self, Event};
@@ -33,6 +36,7 @@ pub struct StatusEvents<'a> {
     events: Events,
     throttle: FairThrottle,
     watchlist: Mutex<Watchlist>,
+    waiting_deaths: Mutex<WaitingDeaths>,
     /// With the time at which they are read again.
     surroundings: tokio::sync::Mutex<Option<(Arc<Surroundings>, Instant)>>,
 }
@@ -45,6 +49,7 @@ impl<'a> StatusEvents<'a> {
             events: Events::new(api),
             throttle: FairThrottle::new(Throttle::steady(REQUESTS_PER_SECOND)),
             watchlist: Mutex::default(),
+            waiting_deaths: Mutex::default(),
             surroundings: tokio::sync::Mutex::default(),
         }
     }
@@ -65,6 +70,7 @@ impl<'a> StatusEvents<'a> {
                 _ = ticks.tick() => {}
                 namespace = queue.next() => {
                     running.push(async {
+                        self.report_waiting_deaths(&namespace).await;
                         self.look_at_due(&namespace).await;
                         namespace
                     });
@@ -73,6 +79,7 @@ impl<'a> StatusEvents<'a> {
                 Some(namespace) = running.next() => queue.finish(namespace, Requeue::Never),
             }
             self.watchlist.lock().due_namespaces().into_iter().for_each(|namespace| queue.add(namespace));
+            self.waiting_deaths.lock().namespaces().for_each(|namespace| queue.add(namespace));
         }
     }
 
@@ -130,7 +137,7 @@ impl<'a> StatusEvents<'a> {
                     && old.as_ref().is_none_or(|old| old.death != pod.death)
                     && let Some((workload, uid, role)) = self.workload_of(pod)
                 {
-                    self.report_death(&workload, &uid, cause, role == Role::Head);
+                    self.note_death(workload, Death { uid, cause: Cause::clone(cause), is_head: role == Role::Head });
                 }
             }
         }
@@ -154,11 +161,8 @@ impl<'a> StatusEvents<'a> {
             Link::Label { name, .. } => self.known(ParentKind::CLUSTER, ObjectRef::named(namespace, name)),
             Link::Declared { .. } => None,
         }?;
-        let (kind, name, uid) = match &parent.owner {
-            Some(owner) if parent.kind.is_cluster() && owner.kind.is_rays() => (owner.kind, &owner.name, &owner.uid),
-            _ => (parent.kind, &parent.name, &parent.uid),
-        };
-        Some((Workload { namespace: namespace.clone(), kind, name: name.clone() }, uid.clone(), outline.role(link)))
+        let (workload, uid) = Workload::of(namespace, &parent);
+        Some((workload, uid, outline.role(link)))
     }
 
     /// With no read. Of an object that is left out of the cache, it has only what `wanted` says.

@@ -6,9 +6,10 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::StatusEvents;
+use super::left_out::Death;
 use super::watchlist::{Told, Workload};
 use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
-use crate::decide::diagnose::{Audience, Cause, NOT_STARTING, answer, deaths::POD_DIED};
+use crate::decide::diagnose::{Audience, NOT_STARTING, answer, deaths::POD_DIED};
 use crate::decide::{Answer, ReasonCode, Snapshot, State, Summary};
 use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
 use crate::model::{Parent, Scheduler, names, text::excerpt};
@@ -67,7 +68,11 @@ impl StatusEvents<'_> {
     /// Returns whether its answer may change with no new sign.
     async fn report(&self, workload: &Workload, snapshot: &Snapshot) -> bool {
         // A cluster that has an owner is told of with that owner.
-        if workload.kind.is_cluster() && snapshot.owner().is_some() {
+        if workload.kind.is_cluster()
+            && let Some(ObjectState { parent_kind: Some(kind), name, .. }) = snapshot.owner()
+        {
+            let owner = Workload { namespace: workload.namespace.clone(), kind: *kind, name: name.clone() };
+            self.watchlist.lock().hand_over(workload, &owner);
             return false;
         }
         let Answer { state, pending, failure, .. } = answer(snapshot);
@@ -112,13 +117,13 @@ impl StatusEvents<'_> {
         pending.is_some() || matches!(state, State::Starting | State::Failing)
     }
 
-    /// At once and with no read, since KubeRay is about to delete the pod.
-    pub(super) fn report_death(&self, workload: &Workload, uid: &str, cause: &Cause, is_head: bool) {
+    /// With no read of the pod, since KubeRay is about to delete it.
+    pub(super) fn report_death(&self, workload: &Workload, Death { uid, cause, is_head }: &Death) {
         let chain = self.chain_of(workload, uid);
         let Some(own) = chain.first() else { return };
         let is_aftermath =
             self.watchlist.lock().told(workload, &own.uid, true).is_some_and(|told| told.time.elapsed() < AFTERMATH);
-        if is_head || !is_aftermath {
+        if *is_head || !is_aftermath {
             self.tell(
                 workload,
                 &chain,

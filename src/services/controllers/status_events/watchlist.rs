@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::decide::{ReasonCode, Summary};
-use crate::model::{PODS, ParentKind, fingerprint};
+use crate::model::{PODS, Parent, ParentKind, fingerprint};
 use crate::sources::kube::memory::{MIB, Pool, Share};
 use crate::sources::kube::shares::report_limited;
 use crate::sources::{METRICS, health::metrics::Counted};
@@ -31,6 +31,17 @@ pub struct Workload {
     pub namespace: String,
     pub kind: ParentKind,
     pub name: String,
+}
+
+impl Workload {
+    /// That of a pod's parent, with the uid of the workload's own object.
+    pub fn of(namespace: &str, parent: &Parent) -> (Self, String) {
+        let (kind, name, uid) = match &parent.owner {
+            Some(owner) if parent.kind.is_cluster() && owner.kind.is_rays() => (owner.kind, &owner.name, &owner.uid),
+            _ => (parent.kind, &parent.name, &parent.uid),
+        };
+        (Self { namespace: namespace.to_owned(), kind, name: name.clone() }, uid.clone())
+    }
 }
 
 /// What shows a sign: the kind of object, and the fingerprint of its namespace and name.
@@ -114,6 +125,17 @@ impl Watchlist {
             }
         }
         self.signs.contains_key(&subject)
+    }
+
+    /// The signs of a left-out cluster's pods are noted for the cluster itself, until a look finds its owner.
+    pub fn hand_over(&mut self, cluster: &Workload, owner: &Workload) {
+        let own = self.signs.iter().filter(|(subject, sign)| subject.0 == PODS.kind && *sign.workload == *cluster);
+        let own: Vec<(Subject, u64)> = own.map(|(subject, sign)| (*subject, sign.value)).collect();
+        for (subject, value) in own {
+            // Only a sign that is new to the list brings a look.
+            self.set(subject, None);
+            self.set(subject, Some((value, owner.clone())));
+        }
     }
 
     /// After a new list of one kind, which had signs only for these.
@@ -217,6 +239,25 @@ mod tests {
         };
         assert!((15_000..20_000).contains(&(0..30_000).filter(|number| is_listed("crowded", *number)).count()));
         assert!(is_listed("crowded", 0) && is_listed("other", 30_000));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_owner_that_is_found_late_is_looked_at_until_the_pod_is_well() {
+        let [cluster, job] = [ParentKind::CLUSTER, ParentKind::JOB].map(|kind| Workload {
+            namespace: "n".into(),
+            kind,
+            name: "w".into(),
+        });
+        let mut watchlist = Watchlist::default();
+        watchlist.set((PODS.kind, 1), Some((1, cluster.clone())));
+        watchlist.hand_over(&cluster, &job);
+        tokio::time::advance(GRACE).await;
+        assert_eq!(watchlist.take_due("n", 9), [Arc::new(job.clone())]);
+
+        watchlist.finish(&job, true);
+        watchlist.set((PODS.kind, 1), None);
+        tokio::time::advance(LONGEST_PAUSE).await;
+        assert!(watchlist.due_namespaces().is_empty());
     }
 
     #[tokio::test(start_paused = true)]

@@ -5,9 +5,9 @@ use crate::states::pod_status;
 use crate::testbed::take_turn_at_load;
 use crate::wire::gangs::{await_event, scale};
 
-/// Long names fill the share sooner.
+/// Long names fill the share sooner. These are listed last, so they push out the objects that a test made before.
 fn long_name(number: usize) -> String {
-    format!("{number:0250}")
+    format!("z{number:0249}")
 }
 
 fn min_member(plane: &Plane, cluster: &Value) -> Value {
@@ -22,6 +22,8 @@ fn beside_very_many_objects_old_and_new_workloads_get_their_keys_groups_and_even
     plane.create(&namespace("noisy"));
     let old_job = plane.create(&ray_job("old").namespace("noisy").annotation("owner", "ann"));
     let old = plane.create(&gang("old").owned_by(&old_job));
+    let idle_job = plane.create(&ray_job("idle").namespace("noisy"));
+    let idle = plane.create(&cluster("idle").owned_by(&idle_job));
     let finished = json!({"status": {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}});
     let job = |number| object("ray.io/v1", "RayJob", &long_name(number)).merged(finished.clone());
     let suspended = |number| object("ray.io/v1", "RayCluster", &long_name(number)).spec(json!({"suspend": true}));
@@ -50,9 +52,15 @@ fn beside_very_many_objects_old_and_new_workloads_get_their_keys_groups_and_even
     scale(&plane, &old, 3);
     until_eq("the group to grow", || min_member(&plane, &old), json!(4));
     let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
-    plane.set_status(&pod, pod_status("Failed", killed));
+    plane.set_status(&pod, pod_status("Failed", killed.clone()));
     plane.delete(&pod);
     await_event(&plane, &old_job, "PodDied", "[out_of_memory] ");
+
+    // This cluster is left out too, so memory doesn't say whose it is.
+    let pod = plane.create(&head(&idle));
+    plane.set_status(&pod, pod_status("Failed", killed));
+    plane.delete(&pod);
+    await_event(&plane, &idle_job, "PodDied", "[out_of_memory] ");
 }
 
 #[test]
