@@ -5,6 +5,7 @@
 
 mod chart;
 mod commands;
+mod protected;
 mod records;
 mod stored;
 mod upgraded;
@@ -14,7 +15,7 @@ use std::{fs, path::PathBuf};
 use crate::prelude::*;
 
 /// A later release's fixtures have only what it added.
-const RELEASES: [&str; 2] = ["0.1.0", "0.2.0"];
+const RELEASES: [&str; 3] = ["0.1.0", "0.2.0", "0.3.0"];
 
 /// In a fixture, stands for any string: prose may be reworded.
 const ANY_TEXT: &str = "<text>";

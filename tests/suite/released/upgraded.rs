@@ -20,6 +20,7 @@ pub struct Upgraded {
 impl Upgraded {
     pub fn from(release: &'static str, values: &[&str]) -> Self {
         let mut this = Self { release, plane: Plane::start(), objects: BTreeMap::new(), uids: Vec::new() };
+        this.plane.install_crds(&[("scheduling.run.ai/v2", "Queue"), ("scheduling.run.ai/v2alpha2", "PodGroup")]);
         let written =
             ["objects.yaml", "stored.yaml"].map(|name| read_yaml(&fixture_path(&format!("{release}/{name}")))).concat();
         let (policies, others): (Vec<_>, _) = written.iter().partition(|object| object["kind"] == "RayPodPolicy");
