@@ -7,6 +7,7 @@ mod chart;
 mod manual;
 mod node;
 mod offline;
+mod real;
 mod released;
 mod states;
 #[path = "../testbed/mod.rs"]

@@ -24,6 +24,7 @@ const CLUSTER_SCOPED: &[&str] = &[
     "MutatingWebhookConfiguration",
     "Namespace",
     "Node",
+    "PriorityClass",
     "Queue",
     "RayPodPolicy",
     "ResourceFlavor",

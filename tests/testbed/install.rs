@@ -53,6 +53,17 @@ impl Plane {
         server
     }
 
+    /// The same with the binary of the last release, which `scripts/test` builds.
+    pub fn serve_last_release(&self) -> Server {
+        let binary = PathBuf::from(std::env::var_os("RAYSTAMP_TEST_LAST_RELEASE").unwrap()).join("raystamp");
+        let own = format!("--kubeconfig={}", self.account_kubeconfig(&self.url).display());
+        let flags = [&own, "--namespace=raystamp", "--listen", &self.service_address()];
+        let server = Server::launch_binary(&binary, self.folder(), &flags);
+        server.await_ready();
+        self.await_calls();
+        server
+    }
+
     pub fn two_replicas(&self, url: &str, flags: &[&str]) -> ([Server; 2], Balancer) {
         let servers = [(); 2].map(|()| self.replica(url, flags));
         servers.iter().for_each(Server::await_ready);

@@ -22,7 +22,11 @@ pub struct Server {
 impl Server {
     /// Serves the pair in `certs`, on free loopback ports unless `flags` name others. It may not be ready yet.
     pub fn launch(certs: &Path, flags: &[&str]) -> Self {
-        let mut command = Command::new(RAYSTAMP);
+        Self::launch_binary(Path::new(RAYSTAMP), certs, flags)
+    }
+
+    pub fn launch_binary(binary: &Path, certs: &Path, flags: &[&str]) -> Self {
+        let mut command = Command::new(binary);
         command
             .arg("serve")
             .args(flags)

@@ -4,7 +4,7 @@ mod callers;
 mod cost_labels;
 mod creators;
 mod faulty_policies;
-mod gangs;
+pub mod gangs;
 mod held_back;
 mod other_operators;
 mod outage;
