@@ -136,16 +136,19 @@ pub fn many_gangs(report: &mut Report) {
         1.5,
     );
     let time_to_group = |n: usize| {
-        let start = Instant::now();
-        let group = group_of(&plane.create(&gang(&format!("new{n}"))));
+        let cluster = plane.create(&gang(&format!("new{n}")));
+        let (group, start) = (group_of(&cluster), Instant::now());
+        let pod = plane.create(&head(&cluster));
         while plane.call("GET", &path(&group), &Value::Null).code != 200 {
             assert!(start.elapsed() < Duration::from_secs(60), "no group was made");
             thread::sleep(Duration::from_millis(5));
         }
-        start.elapsed().as_secs_f64()
+        let seconds = start.elapsed().as_secs_f64();
+        plane.delete(&pod);
+        seconds
     };
     report.target(
-        "From a new cluster to its group, among 5,000 gangs, at the median",
+        "From a gang's first pod to its group, among 5,000 gangs, at the median",
         median((0..51).map(time_to_group).collect()),
         "s",
         1.0,
@@ -185,7 +188,7 @@ fn create_at_once(report: &mut Report, plane: &Plane, server: &Server, scheduler
         pods.iter().filter(|pod| pod.annotation_at(scheduler.group_key()) != Some(group_of(&cluster).name())).count();
     until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), LARGE_GANG as f64);
     in_parallel(LARGE_GANG, 32, |n| plane.bind(&pods[n]));
-    // Longer than a started gang waits for its last pods.
+    // Longer than the leader waits for a scheduler's word on a group.
     let writes_after_a_rest = || {
         thread::sleep(Duration::from_secs(12));
         server.metric("pod_group_writes_total", "")

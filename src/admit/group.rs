@@ -6,20 +6,12 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::Admitter;
-use crate::decide::{GangFacts, GangRequest, GroupFormat, GroupSpec, NO_CREATOR, Policy, PolicySet, gang};
+use crate::decide::{GangFacts, GangRequest, GroupSpec, NO_CREATOR, Policy, PolicySet};
 use crate::model::{ParentKind, Schedule, Scheduler, chain, syntax};
 use crate::sources::{GroupError, ObjectRef, Search, pod_groups::queues::unless_forbidden};
 
-/// What to tell of a scheduler whose grouper can't be kept away.
-pub fn too_old(format: &GroupFormat) -> Option<String> {
-    let (name, release) = (format.scheduler.name(), format.grouper.as_ref()?.first_release.0);
-    Some(format!(
-        "{name} is older than {release}, so it makes each PodGroup itself and may overrule a policy's queue: upgrade {name}"
-    ))
-}
-
 impl Admitter {
-    pub async fn plan_group(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<Arc<GroupSpec>, GroupError> {
+    pub async fn plan_group(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<GroupSpec, GroupError> {
         let spec = request.spec;
         if let Some(reason) = spec.at_rest {
             return Err(GroupError::AtRest(reason));
@@ -59,7 +51,7 @@ impl Admitter {
         let facts = GangFacts { request, settings, namespace, appwrapper: appwrapper.as_deref(), overheads };
         let mut group = facts.plan_group()?;
         group.warnings.extend(warnings);
-        Ok(Arc::new(group))
+        Ok(group)
     }
 
     /// A line for each kind that is turned on and is not there.
@@ -89,13 +81,6 @@ impl Admitter {
         }
         let installed =
             join_all(Scheduler::all().map(|scheduler| self.inventory.is_installed(scheduler, search))).await;
-        for (format, is_installed) in gang::formats().zip(&installed) {
-            if matches!(is_installed, Ok(true))
-                && matches!(self.groupers.is_too_old(format, &self.inventory, search).await, Ok(true))
-            {
-                warnings.extend(too_old(format));
-            }
-        }
         for policy in policies.enforced() {
             for (scheduler, is_installed) in Scheduler::all().zip(&installed) {
                 let queue = policy.queue(scheduler);

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::{Admitter, group::too_old};
+use super::Admitter;
 use crate::decide::gang::{self, choice, escape, placement};
 use crate::decide::{
-    Choice, Context, GangRequest, GroupFormat, GroupLookup, GroupSpec, Installed, MatchedPolicies, Membership,
-    Obstacle, Peer, Plan, PodReport, Unapplied, plan::plan,
+    Choice, Context, GangRequest, GroupLookup, GroupSpec, MatchedPolicies, Membership, Obstacle, Peer, Plan, PodReport,
+    Stage, Unapplied, plan::plan,
 };
 use crate::model::{GroupFields, Parent, Pod, Role, Scheduler};
 use crate::sources::{GroupError, Search};
@@ -40,14 +40,13 @@ impl Admitter {
         chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {
-        let (context, policies) = self.inventory.context(pod, chain, search).await?;
+        let (mut context, policies) = self.inventory.context(pod, chain, search).await?;
+        self.look_up_gang(pod, &mut context, &policies.enforced, search).await;
         let mut admitted = Admitted { pod, context, policies, group: None, warnings: Vec::new(), denies: self.denies };
-        if let Choice::Gang(scheduler, move_to) = choice::for_pod(pod, &admitted.context, &admitted.policies.enforced) {
-            let format = &gang::backend(scheduler).groups;
-            self.look_up_group(format, &mut admitted, move_to.is_some(), search).await;
-            if format.grouper.is_some() {
-                self.check_groupers_queue(scheduler, &mut admitted, search).await;
-            }
+        if let Choice::Gang(scheduler, _) = choice::for_pod(pod, &admitted.context, &admitted.policies.enforced)
+            && gang::backend(scheduler).groups.grouper.is_some()
+        {
+            self.check_groupers_queue(scheduler, &mut admitted, search).await;
         }
         Some(admitted)
     }
@@ -77,59 +76,6 @@ impl Admitter {
         }
     }
 
-    async fn look_up_group(
-        &self,
-        format: &GroupFormat,
-        admitted: &mut Admitted<'_>,
-        is_moved: bool,
-        search: Search<'_>,
-    ) {
-        let Admitted { pod, context, policies, warnings, .. } = admitted;
-        let policies = &policies.enforced;
-        if !pod.is_stored() && context.cluster().is_some() {
-            context.names_stale_group = placement::own_group(format, pod, context)
-                .is_some_and(|name| self.inventory.is_stale_group(format, search.namespace, name));
-        }
-        // A pod that is on the scheduler and in a group of its own choice stays there, whatever a read would say.
-        let is_settled = !is_moved && placement::own_group(format, pod, context).is_some();
-        let is_wanted = choice::wants_our_group(format, &context.chain, context.settings, policies);
-        let needs_reads = if is_settled { policies.queue(format.scheduler).is_some() } else { is_wanted };
-        self.inventory
-            .find_group(format, pod, context, if needs_reads { search } else { search.without_reads() })
-            .await;
-        if is_settled || !is_wanted || matches!(context.group, GroupLookup::Found(_)) {
-            return;
-        }
-        let (gang, _) = placement::place(pod, context, policies);
-        if matches!(gang.membership, Membership::NoGroup(_)) {
-            return;
-        }
-        let would_join = gang.group().is_some();
-        self.inventory.look_up_scheduler(format.scheduler, context, search).await;
-        if context.installed == Installed::No {
-            context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NotInstalled(format.scheduler).to_string() });
-        }
-        if context.installed != Installed::Yes || format.grouper.is_none() {
-            return;
-        }
-        let name = choice::usual_name(format.scheduler, context.settings).unwrap_or_default();
-        let needs_grouper = match self.groupers.is_too_old(format, &self.inventory, search).await {
-            Ok(true) => {
-                warnings.extend(too_old(format));
-                Ok(true)
-            }
-            Ok(false) if would_join => self.groupers.has_pods_of(format, name, &context.chain, search).await,
-            other => other,
-        };
-        match needs_grouper {
-            Ok(needs_grouper) => context.needs_grouper = needs_grouper,
-            Err(error) => context.obstacles.push(Obstacle::read_failed(
-                format_args!("whether {} groups its pods itself", format.scheduler.name()),
-                &error,
-            )),
-        }
-    }
-
     /// An error says why the group can't be made now.
     async fn describe_group(
         &self,
@@ -150,10 +96,15 @@ impl Admitter {
         let task = plan.edits.value(&pod.metadata, format.task_fields.0, format.task_key).or(format.task_of(pod));
         let peers = &[Peer { pod, role: context.role, is_member: true, task }];
         let (chain, policies) = (&*context.chain, &policies.all);
+        let stage = match &context.group {
+            GroupLookup::Found(group) if exists && pod.is_stored() => Stage::Stored(&group.fields.size),
+            _ => Stage::NEW,
+        };
         let plan_group = async || {
             let spec = &self.specs.get(cluster, None, search).await?;
-            let request = GangRequest { format, chain, spec, policies, peers, started: None, restored_name: None };
-            self.plan_group(request, search).await
+            let request =
+                GangRequest { format, chain, spec, policies, peers, stage, may_evict: false, restored_name: None };
+            self.plan_group(request, search).await.map(Arc::new)
         };
         let planned = match expected_chain {
             Some(ExpectedChain { group, .. }) => group.get_or_init(plan_group).await.clone(),
@@ -186,7 +137,7 @@ impl Admitted<'_> {
     }
 
     pub fn queue_refusal(&self, plan: &Plan<'_>) -> Option<String> {
-        escape::pod_refusal(&plan.gang, &self.context, &self.policies.enforced)
+        escape::pod_refusal(self.pod, &plan.gang, &self.context, &self.policies.enforced)
     }
 
     pub fn unapplied(&self, plan: &Plan<'_>) -> Option<Unapplied> {

@@ -148,7 +148,7 @@ impl Admitter {
             };
             let mut context = Context::new(&self.inventory.settings, &expected.pod, link, expected.chain.to_vec());
             let selected = self.inventory.select(&expected.pod, &mut context, policies.take(), search).await;
-            if selected.names_queue()
+            if selected.limits_gangs()
                 && let Err(error) = self.inventory.note_groups(&expected.pod, &context, &mut groups, search).await
                 && selected.enforced.speaks_of_gangs()
             {

@@ -55,13 +55,8 @@ impl Leader {
         }
         let work = || async {
             let pods = RayPods::new(&api, settings);
-            let groups = |format| GroupController {
-                admitter: &admitter,
-                api: &api,
-                format,
-                configuration: configuration.as_deref(),
-                idle_limit: flags.pod_group_idle,
-            };
+            let groups =
+                |format| GroupController { admitter: &admitter, api: &api, format, idle_limit: flags.pod_group_idle };
             tokio::join!(
                 OptionFuture::from(enforcing.then(|| pods.follow())),
                 OptionFuture::from(enforcing.then(|| pod_events::run(&admitter, &api, &pods))),

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use crate::model::{
-    Field, KeySource, Link, Parent, Pod, PodGroup, Role, Settings, StringMapExt, Switches, fingerprint,
+    Field, KeySource, Link, Parent, Pod, PodGroup, Role, Scheduler, Settings, StringMapExt, Switches, fingerprint,
 };
 
 #[derive(Clone, Debug)]
@@ -19,10 +19,13 @@ pub struct Context<'a> {
     pub appwrapper: Option<Arc<KeySource>>,
     pub switches: Switches,
     pub group: GroupLookup,
-    /// Whether the pod, which is new, names our group for a cluster that is gone.
-    pub names_stale_group: bool,
-    /// Whether the scheduler's own grouper must have the pod: it is too old to be kept away, or has the cluster's other pods.
-    pub needs_grouper: bool,
+    /// Whether the pod, which is new, names a group that it is not to join: ours for a cluster that is gone, or KubeRay's
+    /// beside ours.
+    pub replaces_group: bool,
+    /// For a new pod from a backup whose cluster is not back yet, the group that it waits for.
+    pub restored_group: Option<String>,
+    /// Looked up only for a new pod.
+    pub home: Option<Home>,
     /// Of the gang scheduler that the pod asks for. It is looked up only where the answer matters.
     pub installed: Installed,
     pub obstacles: Vec<Obstacle>,
@@ -40,8 +43,9 @@ impl<'a> Context<'a> {
             namespace: None,
             appwrapper: None,
             group: GroupLookup::None,
-            names_stale_group: false,
-            needs_grouper: false,
+            replaces_group: false,
+            restored_group: None,
+            home: None,
             installed: Installed::Yes,
             obstacles: Vec::new(),
         }
@@ -84,6 +88,14 @@ impl<'a> Context<'a> {
     pub fn cluster(&self) -> Option<&Parent> {
         self.chain.first().map(|parent| &**parent).filter(|parent| parent.kind.is_cluster())
     }
+}
+
+/// The gang that a cluster runs in.
+#[derive(Clone, Copy, Debug)]
+pub struct Home {
+    pub scheduler: Scheduler,
+    /// Whether raystamp made its group, and not KubeRay or the scheduler.
+    pub is_ours: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,11 +16,11 @@ pub use self::{
         Assessment, Consequence, Echo, GangReport, KeyRow, ParseError, PodReport, Reply, Request,
         audit_mode::{AUDIT_LIMIT, NOT_AUDITED},
     },
-    context::{Context, FailedRead, GroupLookup, Installed, Obstacle},
+    context::{Context, FailedRead, GroupLookup, Home, Installed, Obstacle},
     diagnose::{Answer, Diagnosis, ReasonCode, Snapshot, State, Summary},
     gang::{
-        Asked, Choice, GangFacts, GangRequest, GroupFormat, GroupSpec, Membership, Peer, Progress, SourcedField,
-        Started, Unapplied, Upkeep, upkeep::PATIENCE,
+        Asked, Choice, GangFacts, GangRequest, GroupFormat, GroupSpec, Membership, Peer, Progress, SourcedField, Stage,
+        Unapplied, Upkeep,
     },
     keys::{Change, Drift, Edit, Holder, KeyState, Limits, Source},
     plan::Plan,
@@ -31,4 +31,4 @@ pub use self::{
 };
 
 #[cfg(test)]
-mod tests;
+pub mod tests;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Gatherer, Origin, pods::any_of};
 use crate::decide::diagnose::snapshot::{Cluster, GroupState, KueueWorkload, Node, Surroundings};
-use crate::decide::{GangRequest, GroupFormat, Peer, Snapshot};
+use crate::decide::{GangRequest, GroupFormat, Peer, Snapshot, Stage};
 use crate::decide::{diagnose::status::Status, gang};
 use crate::model::{
     CLUSTER_QUEUES, NODES, Object, ParentKind, QueueFault, Scheduler, StringMapExt, WORKLOADS, metadata::part, names,
@@ -145,7 +145,16 @@ impl Gatherer<'_> {
         let peers: Vec<Peer<'_>> = members
             .map(|pod| Peer { pod: &pod.outline, role: pod.role, is_member: true, task: format.task_of(&pod.outline) })
             .collect();
-        let request = GangRequest { format, chain, spec, policies, peers: &peers, started: None, restored_name: None };
+        let request = GangRequest {
+            format,
+            chain,
+            spec,
+            policies,
+            peers: &peers,
+            stage: Stage::NEW,
+            may_evict: false,
+            restored_name: None,
+        };
         Some(self.admitter.plan_group(request, search).await.ok()?.fields.queue_name().to_owned())
     }
 

@@ -28,8 +28,6 @@ pub struct ClusterSpec {
     pub generation: i64,
     /// Why the cluster has no use for a group now.
     pub at_rest: Option<&'static str>,
-    /// Whether KubeRay leaves it to another controller, such as MultiKueue, which may run it in another cluster.
-    pub is_delegated: bool,
     /// The head's first.
     pub templates: Result<Vec<Template>, SizeError>,
     pub footprint: Footprint,
@@ -66,7 +64,6 @@ impl ClusterSpec {
             api_version: cluster.api_version.clone(),
             generation: cluster.metadata.generation,
             at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
-            is_delegated: spec.as_ref().is_ok_and(|spec| spec.delegate().is_some()),
             templates: spec.and_then(|spec| templates(&spec, false)),
             footprint: Footprint::default(),
         }
@@ -100,7 +97,6 @@ impl ClusterSpec {
             api_version: "ray.io/v1".into(),
             generation: 0,
             at_rest: None,
-            is_delegated: false,
             templates: templates(spec, with_submitter),
             footprint: Footprint::default(),
         }

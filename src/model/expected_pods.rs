@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::ray_spec::{Group, PodTemplate};
+use super::requests::PodSpec;
 use super::{
     ClusterSpec, Footprint, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource, StringMap,
     StringMapExt, names, parent::CopiedKeys, parent_kind::Child, resources::JOBS, role::HEAD_GROUP,
@@ -62,6 +63,7 @@ fn expected_child(parent: &Parent, child: &Child) -> Parent {
         annotations: copied(&parent.annotations),
         owner: Some(RayOwner { kind: parent.kind, name: parent.name.clone(), uid: parent.uid.clone() }),
         appwrapper: None,
+        other_owner: None,
         spec: None,
         copied: Some(Box::new(CopiedKeys { labels: all(&parent.labels), annotations: all(&parent.annotations) })),
         footprint: Footprint::default(),
@@ -117,13 +119,15 @@ pub(super) fn pod(
         owner_references: vec![owner],
         ..Metadata::default()
     };
-    let spec = template.and_then(|template| template.spec.as_ref());
-    let priority_class = spec.map(|spec| spec.priority_class_name.clone()).unwrap_or_default();
+    let no_spec = PodSpec::default();
+    let spec = template.and_then(|template| template.spec.as_ref()).unwrap_or(&no_spec);
     Pod {
         metadata,
-        scheduler: Some(spec.map(|spec| spec.scheduler_name.clone()).unwrap_or_default()),
-        priority_class,
-        is_scheduled: false,
-        has_scheduling_group: spec.is_some_and(|spec| spec.scheduling_group.is_some()),
+        scheduler: Some(spec.scheduler_name.clone()),
+        priority_class: spec.priority_class_name.clone(),
+        is_scheduled: !spec.node_name.is_empty(),
+        has_scheduling_group: spec.scheduling_group.is_some(),
+        requests: None,
+        accelerator: spec.accelerator(),
     }
 }

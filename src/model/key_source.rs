@@ -1,6 +1,8 @@
 //! A Namespace or an AppWrapper: no Ray object, but one that policies copy keys from.
 
-use super::{Field, Footprint, Metadata, StringMap};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Field, Footprint, Metadata, StringMap, managed_fields::labels_written};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -9,6 +11,7 @@ pub struct KeySource {
     pub name: String,
     /// Empty for a Namespace.
     pub namespace: String,
+    pub relabelled: Option<Timestamp>,
     labels: StringMap,
     annotations: StringMap,
     pub footprint: Footprint,
@@ -19,6 +22,7 @@ impl KeySource {
         let name = metadata.display_name().into();
         Self {
             name,
+            relabelled: labels_written(&metadata.managed_fields),
             namespace: metadata.namespace,
             labels: metadata.labels,
             annotations: metadata.annotations,

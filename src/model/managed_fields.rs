@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::Field;
@@ -14,6 +15,7 @@ const OPERATOR_LABEL: &str = "f:ray.io/originated-from-cr-name";
 #[serde(default)]
 pub struct FieldOwner {
     manager: String,
+    time: Option<Timestamp>,
     #[serde(rename = "fieldsV1")]
     fields: Option<OwnedFields>,
 }
@@ -64,4 +66,18 @@ pub fn editor_of<'a>(owners: &'a [FieldOwner], field: Field, key: &str) -> Optio
             && field.pick(&fields.metadata.annotations, &fields.metadata.labels).contains_key(&format!("f:{key}"))
     };
     Some(&owners.iter().find(|owner| owner.fields.as_ref().is_some_and(has_key))?.manager)
+}
+
+/// When the spec may last have changed.
+pub fn spec_written(owners: &[FieldOwner]) -> Option<Timestamp> {
+    last_write(owners, |fields| fields.spec.is_some())
+}
+
+/// When the labels may last have changed.
+pub fn labels_written(owners: &[FieldOwner]) -> Option<Timestamp> {
+    last_write(owners, |fields| !fields.metadata.labels.is_empty())
+}
+
+fn last_write(owners: &[FieldOwner], owns: impl Fn(&OwnedFields) -> bool) -> Option<Timestamp> {
+    owners.iter().filter(|owner| owner.fields.as_ref().is_some_and(&owns)).filter_map(|owner| owner.time).max()
 }

@@ -44,7 +44,7 @@ pub use self::{
     parent::{Parent, RayOwner},
     parent_kind::ParentKind,
     pod::{Incoming, Link, Pod},
-    pod_group::{GangSize, GroupFields, GroupStatus, Lack, Manager, PodGroup, QueueRefusal, SubGroup},
+    pod_group::{GangSize, GroupFields, GroupStatus, Lack, Manager, PodGroup, QueueRefusal, StartRecord, SubGroup},
     policy::{
         AllowedValues, DeriveRule, Fact, KeyRules, Origin, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, Schedule,
         Scheduler, SchedulerRules,

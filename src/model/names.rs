@@ -51,6 +51,8 @@ pub const SETTINGS: &str = "raystamp.io/settings";
 pub const QUEUE_FAULT: &str = "raystamp.io/queue-fault";
 /// On an event of ours about a workload: its reason, cause and fix, as JSON.
 pub const ANSWER: &str = "raystamp.io/answer";
+/// On a PodGroup of ours: its `StartRecord`.
+pub const START: &str = "raystamp.io/start";
 /// On the CA Secret, asks for a new CA.
 pub const ROTATE: &str = "raystamp.io/rotate";
 

@@ -54,6 +54,8 @@ pub struct Parent {
     pub owner: Option<RayOwner>,
     /// The name of the AppWrapper that owns this object directly.
     pub appwrapper: Option<String>,
+    /// The name and the uid of its owner, if that is of no parent kind.
+    pub other_owner: Option<Box<(String, String)>>,
     /// Its cluster's spec, where that can't be read from the API server: in a file, or yet to be made.
     pub spec: Option<Arc<ClusterSpec>>,
     /// The keys that an operator copied down from the object above, which go stale.
@@ -95,8 +97,10 @@ impl Parent {
             Some(_) if kind.as_str() == "RayClusterReplicaSet" => Some(CopiedKeys::of_replica_set(&metadata)),
             _ => None,
         };
+        let other_owner = if owner.is_none() { metadata.owner_references.first() } else { None };
         Self {
             kind,
+            other_owner: other_owner.map(|owner| Box::new((as_name(&owner.name), as_name(&owner.uid)))),
             copied: copied.map(Box::new),
             namespace: metadata.namespace.clone(),
             name: metadata.display_name().into(),
@@ -119,6 +123,7 @@ impl Parent {
             uid: self.uid.clone(),
             owner: self.owner.clone(),
             appwrapper: self.appwrapper.clone(),
+            other_owner: None,
             labels: StringMap::new(),
             annotations: StringMap::new(),
             spec: None,

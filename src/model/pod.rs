@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::names::{self, DEFAULT_SCHEDULER};
-use super::{Declaration, Metadata, ParentKind, Role, Settings, StringMapExt, role::HEAD_GROUP};
+use super::{Declaration, Metadata, ParentKind, Resources, Role, Settings, StringMapExt, role::HEAD_GROUP};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -15,6 +15,10 @@ pub struct Pod {
     pub is_scheduled: bool,
     /// Whether it is in a gang of Kubernetes' own.
     pub has_scheduling_group: bool,
+    /// What a stored pod asks of a node. Only the leader reads that.
+    pub requests: Option<Resources>,
+    /// One that it asks for. A review reads that only for a pod that is no head or worker.
+    pub accelerator: Option<String>,
 }
 
 /// What `/mutate` reads of a Pod, a Job or a RayCluster.
@@ -44,6 +48,8 @@ impl Incoming {
             has_scheduling_group: spec.scheduling_group.is_some(),
             scheduler: Some(spec.scheduler_name),
             priority_class: spec.priority_class_name,
+            requests: None,
+            accelerator: None,
         }
     }
 }

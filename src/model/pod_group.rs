@@ -1,12 +1,13 @@
 //! A gang's PodGroup, in no scheduler's words.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
 use super::footprint::{ENTRY_BYTES, weight_of, weight_of_names};
 use super::{
-    Footprint, Metadata, ParentKind, Quantity, RayOwner, Resources, StringMap, StringMapExt, names, text::as_name,
+    Footprint, Metadata, Parent, ParentKind, Quantity, RayOwner, Resources, StringMap, StringMapExt, names,
+    text::as_name,
 };
 
 /// Our value for `app.kubernetes.io/managed-by`.
@@ -42,8 +43,35 @@ pub struct GroupFields {
     /// `None` leaves the group in the `default_queue`.
     pub queue: Option<String>,
     pub default_queue: &'static str,
+    /// How long the scheduler lets the gang be short before it evicts the rest. `None` leaves that to the scheduler.
+    pub grace_period: Option<String>,
+    /// `None` for a group that is not ours, or that a release before 0.4.0 made.
+    pub start: Option<StartRecord>,
     /// The rest, such as the priority class, as part of the scheduler's own object. It has no null.
     pub settings: Value,
+}
+
+/// Whether a gang has started. From then on, the size of its group is its floor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum StartRecord {
+    /// With the smallest size that it has asked for.
+    Pending(u32),
+    Done,
+}
+
+impl StartRecord {
+    /// A gang whose record is damaged counts as started, and so never asks for more than it does now.
+    pub fn read(text: &str) -> Self {
+        let smallest = text.strip_prefix("pending:").and_then(|size| size.parse().ok());
+        smallest.filter(|size| *size > 0).map_or(Self::Done, Self::Pending)
+    }
+
+    pub fn text(self) -> String {
+        match self {
+            Self::Pending(smallest) => format!("pending:{smallest}"),
+            Self::Done => "done".to_owned(),
+        }
+    }
 }
 
 impl GroupFields {
@@ -60,8 +88,6 @@ pub struct GroupStatus {
     pub is_enqueued: bool,
     /// Whether the scheduler says that some of its pods have a node. It may say so late.
     pub has_started: bool,
-    /// Whether it has ever started, where the scheduler keeps a record of that.
-    pub has_run: bool,
     /// Why its queue holds it back now, where the scheduler says so in typed fields.
     pub refusal: Option<Box<QueueRefusal>>,
 }
@@ -178,6 +204,12 @@ impl PodGroup {
 
     pub fn is_ours(&self) -> bool {
         matches!(self.manager, Manager::Us(_) | Manager::Restored(_))
+    }
+
+    /// Whether objects of this chain are its only owners.
+    pub fn is_owned_by(&self, chain: &[Arc<Parent>]) -> bool {
+        let is_of_chain = |owner: &RayOwner| chain.iter().any(|parent| parent.uid == owner.uid);
+        !self.owners.is_empty() && self.owners.iter().all(|owner| owner.as_ref().is_some_and(is_of_chain))
     }
 
     /// The name of its cluster, unless someone else manages it.

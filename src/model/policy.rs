@@ -158,12 +158,15 @@ impl Origin {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a map with schedule or queue")]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a map with schedule, queue or priorityClasses")]
 pub struct SchedulerRules {
     /// Auto follows the pod and its cluster. Always moves pods off the default scheduler. Never gives none of this scheduler's keys and no group.
     pub schedule: Option<Schedule>,
     /// The gang's queue. It wins over the cluster's.
     pub queue: Option<ObjectName>,
+    /// The priority classes that a gang and its pod templates may name. Naming none is always allowed. Default: any.
+    #[schemars(length(max = 256))]
+    pub priority_classes: Option<Vec<ObjectName>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

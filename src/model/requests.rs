@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Quantity, QuantityError, metadata::null_as_default};
+use super::{Quantity, QuantityError, metadata::null_as_default, text::as_name};
 
 pub type Resources = BTreeMap<String, Quantity>;
 pub type Amounts = BTreeMap<String, Value>;
@@ -23,6 +23,7 @@ pub struct PodSpec {
     pub scheduler_name: String,
     pub priority_class_name: String,
     pub runtime_class_name: String,
+    pub node_name: String,
     pub scheduling_group: Option<serde::de::IgnoredAny>,
     #[serde(deserialize_with = "null_as_default")]
     pub containers: Vec<Container>,
@@ -32,6 +33,28 @@ pub struct PodSpec {
     pub resources: Requirements,
     #[serde(deserialize_with = "null_as_default")]
     pub overhead: Amounts,
+    #[serde(deserialize_with = "null_as_default")]
+    pub resource_claims: Vec<serde::de::IgnoredAny>,
+}
+
+impl PodSpec {
+    /// The name of an accelerator that it asks for, or of the field that claims devices.
+    pub fn accelerator(&self) -> Option<String> {
+        if !self.resource_claims.is_empty() {
+            return Some("resourceClaims".to_owned());
+        }
+        let containers = self.containers.iter().chain(&self.init_containers);
+        let mut amounts = containers.flat_map(|each| each.resources.limits.iter().chain(&each.resources.requests));
+        let is_some = |amount: &Value| Quantity::from_json(amount).is_ok_and(|amount| amount > Quantity::default());
+        amounts.find(|(name, amount)| is_accelerator(name) && is_some(amount)).map(|(name, _)| as_name(name))
+    }
+}
+
+/// Not every extended resource is one: webhooks add some to ordinary pods, for network interfaces.
+fn is_accelerator(resource: &str) -> bool {
+    let resource = resource.to_lowercase();
+    let signs = ["gpu", "nvidia.com/", "amd.com/", "/tpu", "/npu", "/neuron", "habana.ai/", "/ascend"];
+    signs.iter().any(|sign| resource.contains(sign))
 }
 
 #[derive(Debug, Default, Deserialize)]

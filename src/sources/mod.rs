@@ -19,5 +19,5 @@ pub use self::{
         SharedCalls, Throttle, api_server::FIELD_MANAGER,
     },
     manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
-    pod_groups::{ClusterSpecs, GroupError, GroupWriter, Groupers},
+    pod_groups::{ClusterSpecs, GroupError, GroupWriter, Occupancy},
 };

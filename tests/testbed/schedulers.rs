@@ -53,7 +53,9 @@ impl Scheduler {
     /// Each task's minimum in a stored group, unless that is 0.
     pub fn minimums(self, group: &Value) -> Value {
         let Some(sub_groups) = group["spec"]["subGroups"].as_array() else {
-            return group["spec"]["minTaskMember"].clone();
+            let mut tasks = group["spec"]["minTaskMember"].clone();
+            tasks.as_object_mut().into_iter().for_each(|tasks| tasks.retain(|_, minimum| minimum != 0));
+            return tasks;
         };
         let required = sub_groups.iter().filter(|sub_group| sub_group["minMember"] != json!(0));
         required.map(|sub_group| (sub_group["name"].as_str().unwrap(), sub_group["minMember"].clone())).collect()

@@ -296,6 +296,15 @@ spec:
                   schedulers, the stronger one wins.
                 nullable: true
                 properties:
+                  priorityClasses:
+                    description: "The priority classes that a gang and its pod templates may name. Naming none is always allowed. Default: any."
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
                   queue:
                     description: The gang's queue. It wins over the cluster's.
                     maxLength: 253
@@ -583,6 +592,15 @@ spec:
                 description: Gang scheduling by Volcano, for heads and workers.
                 nullable: true
                 properties:
+                  priorityClasses:
+                    description: "The priority classes that a gang and its pod templates may name. Naming none is always allowed. Default: any."
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 256
+                    nullable: true
+                    type: array
                   queue:
                     description: The gang's queue. It wins over the cluster's.
                     maxLength: 253

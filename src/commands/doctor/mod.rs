@@ -4,6 +4,7 @@
 mod admission_policies;
 mod problem;
 mod service;
+mod versions;
 
 use serde_json::Value;
 
@@ -46,6 +47,7 @@ pub async fn examine(
                 problems.extend(faults);
                 echo.warnings.extend(unchecked);
             }
+            echo.warnings.extend(versions::too_old(api).await);
             problems.extend(echo.missing_rights.iter().map(|detail| Problem::new("RBAC", detail)));
             if let Some(cause) = &echo.problem {
                 let area = if echo.is_forbidden { "RBAC" } else { "look-up" };

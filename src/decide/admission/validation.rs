@@ -9,7 +9,9 @@ use crate::decide::keys::held_back::table::{Class, Rule};
 use crate::decide::keys::{Reason, Source};
 use crate::decide::policy::{MatchedPolicies, PodFacts, Shortfall, Shortfalls};
 use crate::decide::{context::Context, plan::plan};
-use crate::model::{ExpectedPod, Field, GROUP_LIMIT, Parent, Pod, RayObject, StringMap, StringMapExt, Switches};
+use crate::model::{
+    ExpectedPod, Field, GROUP_LIMIT, Parent, Pod, RayObject, Scheduler, StringMap, StringMapExt, Switches,
+};
 
 /// On groups times keys. A tenant chooses both, so running out of time must not be a way round `require`.
 const WORK_LIMIT: usize = 250_000;
@@ -29,6 +31,8 @@ pub struct Assessment {
     unchecked: Option<String>,
     /// A policy whose gang some pod would escape, since it has no room for the annotations.
     escaped: Option<String>,
+    /// The gang scheduler of the first pod that has one.
+    scheduler: Option<Scheduler>,
     pods: BTreeSet<String>,
     enforced: Shortfalls,
     audited: Shortfalls,
@@ -92,18 +96,20 @@ impl Assessment {
         }
         self.pods.insert(context.place(pod));
         self.enforced.add(pod, context, policies, &plan.edits, None);
-        if let Some(escape) = escape::of_expected(pod, context, policies, groups) {
-            self.enforced.add_escape(pod, context, escape);
+        // The head comes first, and shows the submitter which scheduler the cluster is on.
+        self.scheduler = self.scheduler.or(plan.gang.scheduler);
+        let scheduler = self.scheduler;
+        for escape in escape::of_expected(pod, context, policies, groups, scheduler) {
+            self.enforced.add_one(pod, context, escape.requirement(), escape.fix);
         }
         self.audit_budget = self.audit_budget.and_then(|left| left.checked_sub(audit_cost(pod, context, selected)));
         if self.was_audited() {
             try_audited(pod, context, selected, &plan, &mut self.audited);
-            for policy in selected.audited.iter().filter(|policy| policy.has_queue()) {
+            for policy in selected.audited.iter().filter(|policy| policy.limits_gangs()) {
                 let trial = policies.with(policy);
-                if let Some(escape) =
-                    escape::of_expected(pod, context, &trial, groups).filter(|escape| escape.policy == policy.name)
-                {
-                    self.audited.add_escape(pod, context, escape);
+                let escapes = escape::of_expected(pod, context, &trial, groups, scheduler);
+                for escape in escapes.into_iter().filter(|escape| escape.policy.name == policy.name) {
+                    self.audited.add_one(pod, context, escape.requirement(), escape.fix);
                 }
             }
         }

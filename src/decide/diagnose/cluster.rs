@@ -111,17 +111,7 @@ pub fn rank(finding: &Finding<'_>) -> u8 {
 
 fn lacks_pods(cluster: &Cluster, lacks_head: bool, snapshot: &Snapshot) -> Option<Cause> {
     let object = cluster.stored()?;
-    let has_group = snapshot.groups.values().any(|group| matches!(group.stored, Some(Some(_))));
-    let of_queue = snapshot
-        .latest_event(&object.uid, |event| event.reason == "PodGroupFailed")
-        .filter(|_| !has_group && cluster.pods.is_empty());
-    let refused = kuberay::pods_refused(object, lacks_head, snapshot);
-    // Volcano 1.11 and earlier refuse the pods of a group that its queue keeps from being made.
-    let is_of_group =
-        |cause: &Cause| matches!(cause, Cause::Refused { said, .. } if said.to_lowercase().contains("podgroup"));
-    let queue_fault =
-        of_queue.and_then(|event| event.queue_fault.clone()).filter(|_| refused.as_ref().is_none_or(is_of_group));
-    kuberay::invalid_by_event(object, snapshot).or(queue_fault.map(Cause::Queue)).or(refused)
+    kuberay::invalid_by_event(object, snapshot).or_else(|| kuberay::pods_refused(object, lacks_head, snapshot))
 }
 
 /// `None` for a pod that is ready, or that has ended well.

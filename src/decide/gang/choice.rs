@@ -33,11 +33,13 @@ pub fn asked_for<'a>(chain: &[Arc<Parent>], settings: &'a Settings) -> Option<(S
     })
 }
 
-/// `current` is the pod's `schedulerName`. A policy's `Always` wins over the chain's label, and neither takes a pod
-/// from a scheduler that it names itself.
+/// `current` is the pod's `schedulerName`, and `home` the scheduler on which its cluster's gang runs. A policy's `Always`
+/// wins over that, and that over the chain's label. Only the home takes a pod from the other gang scheduler, where
+/// KubeRay's flag may have put it.
 pub fn choose<'a>(
     role: Role,
     current: Option<&str>,
+    home: Option<Scheduler>,
     chain: &[Arc<Parent>],
     settings: &'a Settings,
     policies: &EnforcedPolicies,
@@ -45,19 +47,21 @@ pub fn choose<'a>(
     if !role.is_node() {
         return Choice::Neither(NoGang::NotANode);
     }
+    let asked = asked_for(chain, settings);
+    let move_to = |scheduler: Scheduler| match asked {
+        Some((asked, name)) if asked == scheduler => Some((scheduler, Some(name))),
+        _ => Some((scheduler, Some(usual_name(scheduler, settings)?))),
+    };
+    let forced = policies.forced().map(|(forced, _)| forced);
+    let home = home.filter(|home| !policies.forbids(*home) && forced.is_none_or(|forced| forced == *home));
     let wanted = if current == Some(DEFAULT_SCHEDULER) {
-        let mut found = asked_for(chain, settings);
-        if let Some((forced, _)) = policies.forced()
-            && found.is_none_or(|(asked, _)| asked != forced)
-        {
-            found = usual_name(forced, settings).map(|name| (forced, name));
-        }
-        found.map(|(scheduler, name)| (scheduler, Some(name))).ok_or(NoGang::NothingAsks)
+        forced.or(home).or(asked.map(|(asked, _)| asked)).and_then(move_to).ok_or(NoGang::NothingAsks)
     } else {
-        current
-            .and_then(|name| named(name, settings))
-            .map(|(scheduler, _)| (scheduler, None))
-            .ok_or(NoGang::OtherScheduler)
+        match (current.and_then(|name| named(name, settings)), home) {
+            (Some((own, _)), Some(home)) if own != home => move_to(home).ok_or(NoGang::OtherScheduler),
+            (Some((own, _)), _) => Ok((own, None)),
+            (None, _) => Err(NoGang::OtherScheduler),
+        }
     };
     match wanted {
         Ok((scheduler, _)) if policies.forbids(scheduler) => Choice::Neither(NoGang::Forbidden),
@@ -73,7 +77,14 @@ pub fn for_pod<'a>(pod: &Pod, context: &Context<'a>, policies: &EnforcedPolicies
     if pod.has_scheduling_group {
         return Choice::Neither(NoGang::SchedulingGroup);
     }
-    choose(context.role, pod.scheduler(), &context.chain, context.settings, policies)
+    choose(
+        context.role,
+        pod.scheduler(),
+        context.home.map(|home| home.scheduler),
+        &context.chain,
+        context.settings,
+        policies,
+    )
 }
 
 /// A scheduler with a grouper gets a group of ours only where a label or a policy asks for that scheduler.
@@ -86,5 +97,5 @@ pub fn wants_our_group(
     format.grouper.is_none()
         || asked_for(chain, settings).is_some_and(|(asked, _)| asked == format.scheduler)
         || policies.forced().is_some_and(|(forced, _)| forced == format.scheduler)
-        || policies.queue(format.scheduler).is_some()
+        || policies.limiting(format.scheduler).next().is_some()
 }

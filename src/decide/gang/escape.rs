@@ -1,16 +1,46 @@
-//! Finds the pods that would run outside the queue that a policy names.
+//! Finds the pods that would get round a policy's queue or its priority classes.
 
 use std::collections::BTreeMap;
 
 use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, formats, placement};
 use crate::decide::context::{Context, GroupLookup};
-use crate::decide::policy::EnforcedPolicies;
-use crate::model::{Manager, ParentKind, Pod, PodGroup, Scheduler, StringMapExt};
+use crate::decide::policy::require::{Demand, Requirement};
+use crate::decide::policy::{EnforcedPolicies, Policy};
+use crate::model::{
+    Field, Link, Manager, ParentKind, Pod, PodGroup, Role, Schedule, Scheduler, StringMapExt, chain, text::shortened,
+};
 
 pub struct Escape<'a> {
-    pub policy: &'a str,
-    pub queue: &'a str,
+    pub policy: &'a Policy,
+    scheduler: Scheduler,
+    from: Limit,
     pub fix: String,
+}
+
+enum Limit {
+    Queue,
+    PriorityClasses,
+}
+
+impl<'a> Escape<'a> {
+    /// `None` if no policy names a queue for this scheduler.
+    fn from_queue(policies: &'a EnforcedPolicies, scheduler: Scheduler, fix: impl Into<String>) -> Option<Self> {
+        Some(Self { policy: policies.with_queue(scheduler)?, scheduler, from: Limit::Queue, fix: fix.into() })
+    }
+
+    pub fn requirement(&self) -> Requirement {
+        let Self { policy, scheduler, .. } = *self;
+        let (key, demand) = match self.from {
+            Limit::Queue => (policy.queue(scheduler).unwrap_or_default().to_owned(), Demand::Queue),
+            Limit::PriorityClasses => {
+                let allowed: Vec<&str> =
+                    policy.priority_classes(scheduler).into_iter().flatten().map(AsRef::as_ref).collect();
+                let allowed = shortened(allowed.join(", "), 80);
+                (format!("{}.priorityClasses", scheduler.field()), Demand::PriorityClass(allowed))
+            }
+        };
+        Requirement { policy: policy.name.clone(), key, demand }
+    }
 }
 
 /// What a namespace's PodGroups show.
@@ -32,62 +62,187 @@ pub fn named_group<'a>(format: &GroupFormat, pod: &'a Pod, context: &'a Context<
     placement::own_group(format, pod, context).or_else(|| context.cluster()?.annotations.filled(format.group_key))
 }
 
-/// For a pod that a Ray object will have.
+/// For a pod that a Ray object will have. `of_cluster` is the gang scheduler of the object's earlier pods.
 pub fn of_expected<'a>(
     pod: &Pod,
     context: &Context<'_>,
     policies: &'a EnforcedPolicies,
     known: &KnownGroups,
-) -> Option<Escape<'a>> {
-    let escape = |scheduler: Scheduler, fix: String| {
-        policies.queue(scheduler).map(|(queue, policy)| Escape { policy, queue, fix })
-    };
+    of_cluster: Option<Scheduler>,
+) -> Vec<Escape<'a>> {
     let chosen = match choice::for_pod(pod, context, policies) {
-        _ if !context.role.is_node() => return None,
-        Choice::Neither(NoGang::OtherOperator) => return None,
-        Choice::Gang(scheduler, _) => scheduler,
+        Choice::Neither(NoGang::OtherOperator) => return Vec::new(),
+        _ if context.role == Role::Submitter => {
+            return Vec::from_iter(by_accelerator(pod, context, policies, of_cluster));
+        }
+        _ if !context.role.is_node() => return Vec::new(),
+        Choice::Gang(scheduler, _) => Some(scheduler),
         // KubeRay's batch scheduler would take it all the same.
         Choice::Neither(NoGang::NothingAsks) if known.has_kuberays == Some(true) => {
-            formats().find(|format| format.kuberay_queue_label.is_some())?.scheduler
+            formats().find(|format| format.kuberay_queue_label.is_some()).map(|format| format.scheduler)
         }
-        Choice::Neither(_) => {
-            let field = if pod.has_scheduling_group { "schedulingGroup" } else { "schedulerName" };
-            return escape(policies.forced()?.0, format!("remove {field} from the pod templates"));
-        }
+        Choice::Neither(_) => None,
     };
-    let Some((queue, _)) = policies.queue(chosen) else {
-        return escape(policies.forced()?.0, "remove schedulerName from the pod templates".to_owned());
-    };
-    let format = &backend(chosen).groups;
-    if let Some(name) = named_group(format, pod, context) {
-        let found = known.queues.get(&(chosen, name.to_owned())).and_then(Option::as_deref);
-        if found == Some(queue) {
-            return None;
-        }
-        let state = if found.is_some() { "is in another queue" } else { "was not found" };
-        return escape(chosen, format!("remove the annotation {}, whose PodGroup {state}", format.group_key));
-    }
-    let label = format.kuberay_queue_label?;
-    let cluster = context.cluster().filter(|cluster| cluster.kind == ParentKind::CLUSTER)?;
-    if known.has_kuberays != Some(true) || cluster.labels.filled(label).unwrap_or(format.default_queue) == queue {
-        return None;
-    }
-    escape(chosen, format!("KubeRay makes the PodGroups in this namespace, so set the label {label} to {queue}"))
+    let from_queue =
+        by_spec(pod, policies, chosen).or_else(|| by_expected_group(pod, context, policies, known, chosen?));
+    let from_classes = chosen.map(|scheduler| by_priority_class(pod, context, policies, scheduler));
+    from_queue.into_iter().chain(from_classes.into_iter().flatten()).collect()
 }
 
-/// Why a pod is refused. Until KubeRay has made a group in a namespace, only its pods show that it does so. A workload
-/// that is older than the policy is spared, and so is a gang that has started.
-pub fn pod_refusal(gang: &Gang<'_>, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<String> {
-    let (Membership::Own(_), GroupLookup::Found(group)) = (&gang.membership, &context.group) else { return None };
-    let format = gang.format()?;
-    let (queue, name) = policies.queue(format.scheduler)?;
-    let is_older = context.chain.last()?.created? < policies.with_queue(format.scheduler)?.created?;
-    let actual = group.fields.queue_name();
-    if !is_kuberays(group) || actual == queue || group.status.has_started || is_older {
+/// Why a new pod is refused: it was made by hand, or from an edit that raystamp didn't see. Its own priority class is not
+/// judged, since the API server may have filled that in. The leader leaves a forbidden one out of the PodGroup.
+pub fn pod_refusal(pod: &Pod, gang: &Gang<'_>, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<String> {
+    if context.chain.is_empty() || context.link.declaration().is_some() {
         return None;
     }
-    Some(format!(
-        "RayPodPolicy {name} requires the queue {queue}, but KubeRay has put the PodGroup {} in {actual}: delete the Ray object and apply it again, with the label {} set to {queue}",
-        group.name, format.kuberay_queue_label?
-    ))
+    let Escape { policy, scheduler, fix, .. } = if context.role.is_node() {
+        by_spec(pod, policies, gang.scheduler).or_else(|| by_group(gang, context, policies))?
+    } else {
+        beside_the_gang(pod, context, policies)?
+    };
+    if policy.spares(&context.chain, context.namespace.as_deref()) {
+        return None;
+    }
+    let queue = policy.queue(scheduler)?;
+    Some(format!("RayPodPolicy {} requires the queue {queue}, and this pod would run outside it: {fix}", policy.name))
+}
+
+/// For a head or a worker that is meant for the scheduler `chosen`.
+fn by_spec<'a>(pod: &Pod, policies: &'a EnforcedPolicies, chosen: Option<Scheduler>) -> Option<Escape<'a>> {
+    let (scheduler, field) = match chosen {
+        Some(chosen) if policies.queue(chosen).is_some() => (chosen, pod.is_scheduled.then_some("nodeName")?),
+        _ => (policies.forced()?.0, if pod.has_scheduling_group { "schedulingGroup" } else { "schedulerName" }),
+    };
+    Escape::from_queue(policies, scheduler, format!("remove {field} from the pod templates"))
+}
+
+fn by_expected_group<'a>(
+    pod: &Pod,
+    context: &Context<'_>,
+    policies: &'a EnforcedPolicies,
+    known: &KnownGroups,
+    scheduler: Scheduler,
+) -> Option<Escape<'a>> {
+    let (queue, _) = policies.queue(scheduler)?;
+    let format = &backend(scheduler).groups;
+    let fix = if let Some(name) = named_group(format, pod, context) {
+        let state = match known.queues.get(&(scheduler, name.to_owned())) {
+            Some(Some(found)) if found == queue => return None,
+            Some(Some(_)) => "is in another queue",
+            _ => "was not found",
+        };
+        format!("remove the annotation {}, whose PodGroup {state}", format.group_key)
+    } else {
+        let label = format.kuberay_queue_label?;
+        let cluster = context.cluster().filter(|cluster| cluster.kind == ParentKind::CLUSTER)?;
+        if known.has_kuberays != Some(true) || cluster.labels.filled(label).unwrap_or(format.default_queue) == queue {
+            return None;
+        }
+        format!("KubeRay makes the PodGroups in this namespace, so set the label {label} to {queue}")
+    };
+    Escape::from_queue(policies, scheduler, fix)
+}
+
+/// The cluster's own gang stays in the queue where it has started.
+fn by_group<'a>(gang: &Gang<'_>, context: &Context<'_>, policies: &'a EnforcedPolicies) -> Option<Escape<'a>> {
+    let format = gang.format()?;
+    let (queue, _) = policies.queue(format.scheduler)?;
+    let fix = match (&gang.membership, &context.group) {
+        (Membership::NoGroup(NoGang::KeysDontFit(_)), _) => {
+            "shorten its annotations, which leave no room for the gang's".to_owned()
+        }
+        (Membership::LeftToScheduler(Some(other)), _) if *other != queue => {
+            format!("set the label {} of the Ray object to {queue}", backend(format.scheduler).queue_label?)
+        }
+        // KAI would take a group of that name from any namespace.
+        (Membership::Own(_), GroupLookup::None) => {
+            format!("remove the annotation {}, whose PodGroup was not found", format.group_key)
+        }
+        (Membership::Own(_) | Membership::Join(_), GroupLookup::Found(group)) => {
+            let actual = group.fields.queue_name();
+            let is_kuberays = is_kuberays(group) && group.is_owned_by(&context.chain);
+            if actual == queue
+                || placement::is_our_group(&group.name, context)
+                || (is_kuberays && group.status.has_started)
+            {
+                return None;
+            } else if is_kuberays {
+                format!(
+                    "KubeRay has put the PodGroup {} in {actual}, so delete the Ray object and apply it again, with the label {} set to {queue}",
+                    group.name, format.kuberay_queue_label?
+                )
+            } else {
+                format!("remove the annotation {}, whose PodGroup is in another queue", format.group_key)
+            }
+        }
+        _ => return None,
+    };
+    Escape::from_queue(policies, format.scheduler, fix)
+}
+
+/// For a pod that says it is a submitter or a cleanup pod. A real one is a Job's.
+fn beside_the_gang<'a>(pod: &Pod, context: &Context<'_>, policies: &'a EnforcedPolicies) -> Option<Escape<'a>> {
+    let has_job = pod.metadata.owner_references.iter().any(|owner| owner.group() == "batch" && owner.kind == "Job");
+    let is_real = has_job && !matches!(context.link, Link::Owner { .. });
+    let own_scheduler = choice::named(pod.scheduler()?, context.settings).map(|(scheduler, _)| scheduler);
+    match own_scheduler {
+        _ if is_real && context.role == Role::Cleanup => None,
+        // The scheduler would make a PodGroup for the whole cluster, in a queue of the tenant's choice.
+        Some(scheduler) if !is_real => {
+            Escape::from_queue(policies, scheduler, "it is no head or worker, so remove its schedulerName")
+        }
+        _ => by_accelerator(pod, context, policies, own_scheduler),
+    }
+}
+
+/// A submitter is in no gang, so no queue would count its accelerators.
+fn by_accelerator<'a>(
+    pod: &Pod,
+    context: &Context<'_>,
+    policies: &'a EnforcedPolicies,
+    of_cluster: Option<Scheduler>,
+) -> Option<Escape<'a>> {
+    let mut share_keys = Scheduler::all().flat_map(|scheduler| backend(scheduler).gpu_share_keys).copied();
+    let accelerator =
+        pod.accelerator.as_deref().or_else(|| share_keys.find(|key| pod.metadata.annotations.contains_key(*key)))?;
+    let asked = choice::asked_for(&context.chain, context.settings).map(|(scheduler, _)| scheduler);
+    // A policy with `roles` doesn't select the submitter, and still sends its cluster to the queue.
+    let is_forced = |scheduler: &Scheduler| {
+        policies.with_queue(*scheduler).is_some_and(|policy| policy.schedule(*scheduler) == Some(Schedule::Always))
+    };
+    let forced = policies.forced().map(|(scheduler, _)| scheduler).or_else(|| Scheduler::all().find(is_forced));
+    let fix =
+        format!("remove {accelerator} from submitterPodTemplate, since only heads and workers count in the queue");
+    Escape::from_queue(policies, forced.or(of_cluster).or(asked)?, fix)
+}
+
+fn by_priority_class<'a>(
+    pod: &Pod,
+    context: &Context<'_>,
+    policies: &'a EnforcedPolicies,
+    scheduler: Scheduler,
+) -> Vec<Escape<'a>> {
+    let mut named = Vec::new();
+    for key in backend(scheduler).priority_labels {
+        let on_chain = chain::find(&context.chain, Field::Label, key).map(|(class, _)| class);
+        named.extend(
+            on_chain
+                .into_iter()
+                .chain(pod.metadata.labels.filled(key))
+                .map(|class| (class, format!("the label {key}"))),
+        );
+    }
+    if !pod.priority_class.is_empty() {
+        named.push((&pod.priority_class, "priorityClassName in the pod templates".to_owned()));
+    }
+    let mut escapes = Vec::new();
+    for (class, place) in named {
+        escapes.extend(policies.forbidding_class(scheduler, class).map(|policy| Escape {
+            policy,
+            scheduler,
+            from: Limit::PriorityClasses,
+            fix: format!("change or remove {place}"),
+        }));
+    }
+    escapes
 }

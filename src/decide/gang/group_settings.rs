@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::decide::policy::EnforcedPolicies;
-use crate::model::{Field, KeySource, Parent, StringMap, StringMapExt, chain, names};
+use crate::model::{Field, KeySource, Parent, Scheduler, StringMap, StringMapExt, chain, names};
 
 /// A pod template, or a pod with keys of its own.
 pub struct SettingSource<'a> {
@@ -27,6 +27,9 @@ pub struct SourcedField {
 
 /// Reads one setting after another, and keeps the sources and the warnings.
 pub struct SettingsReader<'a> {
+    pub scheduler: Scheduler,
+    /// Whether the scheduler may evict the gang for being short.
+    pub may_evict: bool,
     pub chain: &'a [Arc<Parent>],
     pub namespace: Option<&'a KeySource>,
     pub appwrapper: Option<&'a KeySource>,
@@ -49,10 +52,26 @@ impl<'a> SettingsReader<'a> {
         })
     }
 
-    pub fn priority_class(&mut self) -> Option<Located<'a>> {
-        self.on_chain(Field::Label, names::PRIORITY_CLASS).or_else(|| {
-            self.on_pods("priorityClassName", |holder| Some(holder.priority_class).filter(|name| !name.is_empty()))
-        })
+    /// `by_label` is a class that a label of the scheduler's own names.
+    pub fn priority_class(&mut self, by_label: Option<Located<'a>>) -> Option<Located<'a>> {
+        let Self { scheduler, chain, namespace, policies, .. } = *self;
+        let forbidding =
+            |class: &str| policies.forbidding_class(scheduler, class).find(|policy| !policy.spares(chain, namespace));
+        // A pod may have the cluster's default class, which nobody named.
+        let of_holder = |holder: &'a SettingSource<'a>| {
+            let is_named = holder.template_task.is_some() || forbidding(holder.priority_class).is_none();
+            (is_named && !holder.priority_class.is_empty()).then_some(holder.priority_class)
+        };
+        let (class, source) = self
+            .on_chain(Field::Label, names::PRIORITY_CLASS)
+            .or(by_label)
+            .or_else(|| self.on_pods("priorityClassName", of_holder))?;
+        let Some(policy) = forbidding(class) else { return Some((class, source)) };
+        self.warnings.push(format!(
+            "{source} names a class that RayPodPolicy {} does not allow, so it is left out of the PodGroup",
+            policy.name
+        ));
+        None
     }
 
     pub fn record(&mut self, field: &str, found: Option<(impl ToString, String)>) -> Option<String> {

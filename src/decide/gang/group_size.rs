@@ -1,73 +1,15 @@
 //! How many pods a cluster's gang must wait for, of which tasks, and what they ask for together.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{GroupFormat, Started, floor};
+use super::batch::{Batch, Peer, Strays, observe, sub_group_key, take};
+use super::{GroupFormat, Stage, floor};
 use crate::model::{
-    GangSize, HEAD_GROUP, Pod, Quantity, Resources, Role, SizeError, StringMapExt, SubGroup, Template, names,
-    requests::combine, string_map::string_map,
+    GangSize, Resources, Role, SizeError, SubGroup, Template, names, requests::combine, string_map::string_map,
 };
 
 /// `minMember` is an int32.
 const MEMBER_LIMIT: u32 = i32::MAX.unsigned_abs();
-
-/// A pod of the cluster that exists, or is being admitted.
-#[derive(Clone, Copy)]
-pub struct Peer<'a> {
-    pub pod: &'a Pod,
-    pub role: Role,
-    /// A pod outside the gang never joins it later.
-    pub is_member: bool,
-    pub task: Option<&'a str>,
-}
-
-/// The pods of one template.
-pub struct Batch<'a> {
-    pub template: &'a Template,
-    /// What each asks for, its RuntimeClass's overhead included.
-    each: Resources,
-    pub(super) task: Cow<'a, str>,
-    /// How many will join.
-    pods: u32,
-    /// How many of those the gang can't do without.
-    pub(super) required: u32,
-    pub(super) seen: Seen,
-}
-
-/// Of the batch's pods that exist.
-#[derive(Default)]
-pub(super) struct Seen {
-    on_task: u32,
-    /// Members that missed the webhook, or were given another task.
-    pub off_task: u32,
-    pub scheduled: u32,
-    /// Some pod is outside the gang, or lacks the labels by which a sub-group would find it.
-    is_scattered: bool,
-}
-
-/// The members that no batch's task counts.
-#[derive(Default)]
-pub(super) struct Strays<'a> {
-    /// Those that don't say which worker group they are of.
-    pub nameless: u32,
-    pub nameless_scheduled: u32,
-    /// The task of each, and of each member that is off its batch's task or has no batch.
-    tasks: Vec<Option<&'a str>>,
-}
-
-impl<'a> Batch<'a> {
-    pub fn new(format: &GroupFormat, template: &'a Template, overhead: Option<&Resources>) -> Result<Self, SizeError> {
-        let mut each = template.requests.clone();
-        overhead.into_iter().try_for_each(|overhead| combine(&mut each, overhead, Quantity::plus))?;
-        let task = format.task_for(template);
-        Ok(Self { template, each, task, pods: template.pods, required: 0, seen: Seen::default() })
-    }
-
-    pub(super) fn is_multi_host(&self) -> bool {
-        self.template.hosts > 1
-    }
-}
 
 pub struct Sizing<'a> {
     pub format: &'a GroupFormat,
@@ -76,7 +18,9 @@ pub struct Sizing<'a> {
     pub peers: &'a [Peer<'a>],
     /// A smaller size that the user asked for.
     pub min_member: Option<u32>,
-    pub started: Option<Started<'a>>,
+    pub stage: Stage<'a>,
+    /// Whether part of the cluster is better than none, once it has started.
+    pub is_elastic: bool,
     /// Whether no more pods will join.
     pub is_closed: bool,
 }
@@ -105,13 +49,12 @@ impl Sizing<'_> {
             };
         }
         // These may be of any worker group.
-        let mut others = members.saturating_sub(total(batches.iter().map(|batch| batch.required))?);
+        let others = members.saturating_sub(total(batches.iter().map(|batch| batch.required))?);
+        let is_elastic = self.is_elastic && self.min_member.is_none();
+        let mut others = floor::lower(self.stage, is_elastic, &mut batches, &strays, others);
         let counts_only_tasks = self.format.default_task.is_some();
         if counts_only_tasks {
             share_out(&mut batches, std::mem::take(&mut others));
-        }
-        if let Some(started) = self.started {
-            others = floor::lower(self.format, started, &mut batches, &strays, others, minimums_fit);
         }
         let members = total(batches.iter().map(|batch| batch.required).chain([others]))?;
         let mut size =
@@ -137,23 +80,13 @@ impl Sizing<'_> {
             standing_in += stand_ins;
             *tasks.entry(batch.task.to_string()).or_default() += batch.required - stand_ins;
         }
-        match self.format.default_task {
-            Some(default) => {
-                for task in &strays.tasks {
-                    *tasks.entry(task.unwrap_or(default).to_owned()).or_default() += take(&mut standing_in, 1);
-                }
+        if let Some(default) = self.format.default_task {
+            for task in &strays.tasks {
+                *tasks.entry(task.unwrap_or(default).to_owned()).or_default() += take(&mut standing_in, 1);
             }
-            None => tasks.retain(|_, minimum| *minimum > 0),
         }
         tasks
     }
-}
-
-/// Takes up to `wanted` out of `pool`.
-pub(super) fn take(pool: &mut u32, wanted: u32) -> u32 {
-    let taken = wanted.min(*pool);
-    *pool -= taken;
-    taken
 }
 
 /// Makes `count` more pods required, in whole replicas: first those that are scheduled, then in the order of the spec.
@@ -173,55 +106,6 @@ fn share_out(batches: &mut [Batch<'_>], mut count: u32) {
 
 pub fn total(mut counts: impl Iterator<Item = u32>) -> Result<u32, SizeError> {
     counts.try_fold(0, u32::checked_add).filter(|sum| *sum <= MEMBER_LIMIT).ok_or(SizeError::TooManyPods)
-}
-
-/// Notes each pod on its batch.
-fn observe<'a>(batches: &mut [Batch<'_>], all: &[Template], peers: &[Peer<'a>]) -> Strays<'a> {
-    let places: HashMap<(Role, &str), usize> = batches
-        .iter()
-        .enumerate()
-        .map(|(index, batch)| ((batch.template.role, &*batch.template.group), index))
-        .collect();
-    let mut strays = Strays::default();
-    // Workers outside the gang that name no group may be those of templates that were never counted.
-    let mut uncounted: u64 = all.iter().map(|template| u64::from(template.pods)).sum::<u64>()
-        - batches.iter().map(|batch| u64::from(batch.pods)).sum::<u64>();
-    for peer in peers {
-        let group = if peer.role == Role::Head { Some(HEAD_GROUP) } else { peer.pod.group(peer.role) };
-        let batch = match group {
-            Some(group) => places.get(&(peer.role, group)).and_then(|index| batches.get_mut(*index)),
-            None if peer.is_member => {
-                strays.nameless += 1;
-                strays.nameless_scheduled += u32::from(peer.pod.is_scheduled);
-                None
-            }
-            None if uncounted > 0 => {
-                uncounted -= 1;
-                None
-            }
-            // It could stand for any worker, and too small a gang beats a stuck one.
-            None => batches.iter_mut().find(|batch| batch.template.role == Role::Worker && batch.pods > 0),
-        };
-        let is_on_task = batch.as_ref().is_some_and(|batch| peer.task == Some(&batch.task));
-        if peer.is_member && !is_on_task {
-            strays.tasks.push(peer.task);
-        }
-        let Some(batch) = batch else { continue };
-        if peer.is_member {
-            *(if is_on_task { &mut batch.seen.on_task } else { &mut batch.seen.off_task }) += 1;
-            batch.seen.scheduled += u32::from(peer.pod.is_scheduled);
-        } else {
-            batch.pods = batch.pods.saturating_sub(1);
-        }
-        let labels = [names::RAY_NODE_TYPE, names::RAY_GROUP, sub_group_key(batch)];
-        batch.seen.is_scattered |=
-            !peer.is_member || labels.iter().any(|key| peer.pod.metadata.labels.filled(key).is_none());
-    }
-    strays
-}
-
-fn sub_group_key(batch: &Batch<'_>) -> &'static str {
-    if batch.is_multi_host() { names::RAY_REPLICA } else { names::RAY_GROUP }
 }
 
 /// One for the replicas of each multi-host group. Also, in a gang with spare pods, one for each other batch that is short:
@@ -250,6 +134,24 @@ fn sub_groups(format: &GroupFormat, batches: &[Batch<'_>], has_started: bool) ->
         }
     };
     multi_host.chain(others).filter(|batch| !batch.seen.is_scattered).map(sub_group).collect()
+}
+
+/// The size that KubeRay would give to its own group, if that has another. It grows only once the new pods have nodes.
+pub fn for_kuberays_group(
+    format: &GroupFormat,
+    templates: &[Template],
+    peers: &[Peer<'_>],
+    stored: &GangSize,
+) -> Result<Option<GangSize>, SizeError> {
+    let members = total(templates.iter().map(|template| template.pods))?;
+    let scheduled = peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled).count();
+    if members == stored.members || (members > stored.members && scheduled < members as usize) {
+        return Ok(None);
+    }
+    let mut batches =
+        templates.iter().map(|template| Batch::new(format, template, None)).collect::<Result<Vec<_>, _>>()?;
+    batches.iter_mut().for_each(|batch| batch.required = batch.pods);
+    Ok(Some(GangSize { members, resources: resources(&batches, members)?, ..stored.clone() }))
 }
 
 /// What the required pods ask for, and for each resource the least that any others up to `members` could.

@@ -5,15 +5,17 @@ use std::{cmp::Reverse, sync::Arc};
 
 use serde_json::{Value, json};
 
+use super::batch::Batch;
 use super::group_settings::{SettingSource, SettingsReader};
-use super::group_size::{self, Batch, Sizing};
-use super::{Choice, GroupFormat, Peer, SourcedField, Started, choice, interface::SizeFields, meaning_of};
+use super::group_size::{self, Sizing};
+use super::{Choice, GroupFormat, Peer, SourcedField, Stage, choice, interface::SizeFields, meaning_of};
 use crate::decide::keys::{Record, held_back, markers::marked};
 use crate::decide::policy::{EnforcedPolicies, PodFacts, PolicySet};
 use crate::model::names::{self, DEFAULT_SCHEDULER};
 use crate::model::{
-    ClusterSpec, Field, GangSize, GroupFields, HEAD_GROUP, KeySource, Parent, Role, RuntimeClass, Scheduler, Settings,
-    SizeError, StringMapExt, SubGroup, Switches, Template, chain, pod_group, requests, string_map::string_map, syntax,
+    ClusterSpec, Field, GangSize, GroupFields, HEAD_GROUP, KeySource, Parent, ParentKind, Role, RuntimeClass,
+    Scheduler, Settings, SizeError, StringMapExt, SubGroup, Switches, Template, chain, pod_group, requests,
+    string_map::string_map, syntax,
 };
 
 /// Leaves room for the scheduler's keys, and for what other tools add.
@@ -28,7 +30,9 @@ pub struct GangRequest<'a> {
     pub spec: &'a ClusterSpec,
     pub policies: &'a Arc<PolicySet>,
     pub peers: &'a [Peer<'a>],
-    pub started: Option<Started<'a>>,
+    pub stage: Stage<'a>,
+    /// Whether the scheduler may evict the gang for being short.
+    pub may_evict: bool,
     /// For a group that only pods from a backup name.
     pub restored_name: Option<&'a str>,
 }
@@ -52,15 +56,15 @@ pub struct GroupSpec {
     pub sources: Vec<SourcedField>,
     /// On settings that are left out.
     pub warnings: Vec<String>,
-    /// Whether the cluster asks for the group, and lacks pods that would join it.
-    pub awaits_pods: bool,
+    /// A policy that wants the cluster in a queue of another scheduler.
+    pub forbidden_by: Option<String>,
     /// For a create.
     pub manifest: Value,
 }
 
 impl GangFacts<'_> {
     pub fn plan_group(&self) -> Result<GroupSpec, SizeError> {
-        let GangRequest { format, chain, spec, peers, started, restored_name, .. } = self.request;
+        let GangRequest { format, chain, spec, peers, stage, may_evict, restored_name, .. } = self.request;
         let templates = spec.templates.as_ref().map_err(SizeError::clone)?;
         let joining = self.joining(templates);
         // A group is the whole cluster's, so it follows the policies of the first pod in it.
@@ -69,6 +73,8 @@ impl GangFacts<'_> {
             .map_or_else(|| self.select(Role::Head, HEAD_GROUP), |first| self.select(first.role, &first.group));
         let holders = self.holders(&joining);
         let mut reader = SettingsReader {
+            scheduler: format.scheduler,
+            may_evict,
             chain,
             namespace: self.namespace,
             appwrapper: self.appwrapper,
@@ -87,19 +93,32 @@ impl GangFacts<'_> {
             .iter()
             .map(|template| Batch::new(format, template, overhead(template)))
             .collect::<Result<_, _>>()?;
-        let sizing = Sizing { format, templates, peers, min_member, started, is_closed: restored_name.is_some() };
-        fields.size = GangSize { placements: fields.size.placements, ..sizing.size(batches)? };
-        record_size(&mut reader, &format.size_fields, &fields.size, asked_by);
+        if let Stage::Stored(size) = stage {
+            fields.size = size.clone();
+            record_size(&mut reader, &format.size_fields, size, Some("the stored PodGroup".to_owned()));
+        } else {
+            // Half a service still serves.
+            let is_elastic = chain.iter().any(|parent| parent.kind == ParentKind::SERVICE);
+            let is_closed = restored_name.is_some();
+            let sizing = Sizing { format, templates, peers, min_member, stage, is_elastic, is_closed };
+            fields.size = GangSize { placements: fields.size.placements, ..sizing.size(batches)? };
+            record_size(&mut reader, &format.size_fields, &fields.size, asked_by);
+        }
+        fields.start = Some(stage.record(fields.size.members, min_member.unwrap_or(everyone)));
 
         let name = restored_name.map(str::to_owned).or(self.our_group()).unwrap_or_default();
         let mut manifest = self.outline(&name, &mut reader);
         // A merge drops the nulls.
-        json_patch::merge(&mut manifest, &(format.write_fields)(&fields));
-        let is_asked_for = templates.iter().any(|template| self.joins(template, &template.scheduler))
-            && choice::wants_our_group(format, chain, self.settings, &policies);
-        let awaits_pods = is_asked_for && !spec.is_delegated && fields.size.tasks.values().any(|count| *count > 0);
+        json_patch::merge(&mut manifest, &format.write(&fields));
         let SettingsReader { sources, warnings, .. } = reader;
-        Ok(GroupSpec { scheduler: format.scheduler, name, fields, sources, warnings, awaits_pods, manifest })
+        let forbidden_by = self.forbidden_by(&policies);
+        Ok(GroupSpec { scheduler: format.scheduler, name, fields, sources, warnings, forbidden_by, manifest })
+    }
+
+    fn forbidden_by(&self, policies: &EnforcedPolicies) -> Option<String> {
+        let policy = policies.with_queue(policies.forced()?.0)?;
+        let is_allowed = policies.queue(self.request.format.scheduler).is_some();
+        (!is_allowed && !policy.spares(self.request.chain, self.namespace)).then(|| policy.name.clone())
     }
 
     fn our_group(&self) -> Option<String> {
@@ -115,7 +134,7 @@ impl GangFacts<'_> {
     fn joins(&self, template: &Template, scheduler: &str) -> bool {
         let GangRequest { format, chain, .. } = self.request;
         let policies = self.select(template.role, &template.group);
-        let choice = choice::choose(template.role, Some(scheduler), chain, self.settings, &policies);
+        let choice = choice::choose(template.role, Some(scheduler), None, chain, self.settings, &policies);
         let names_another =
             template.annotations.filled(format.group_key).is_some_and(|name| Some(name) != self.our_group().as_deref());
         matches!(choice, Choice::Gang(chosen, _) if chosen == format.scheduler)

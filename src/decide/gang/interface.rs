@@ -2,13 +2,13 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::group_settings::SettingsReader;
 use crate::decide::diagnose::{GangRules, QueueUsage};
 use crate::model::{
     Field, GroupFields, GroupStatus, HEAD_GROUP, Object, Parent, Pod, PodGroup, Queue, Resource, Role, Scheduler,
-    Settings, StringMap, StringMapExt, Template,
+    Settings, StartRecord, StringMap, StringMapExt, Template, names,
 };
 
 pub struct Backend {
@@ -20,6 +20,12 @@ pub struct Backend {
     pub read_queue: fn(Object) -> Queue,
     /// The label from which it takes a pod's queue.
     pub queue_label: Option<&'static str>,
+    /// The labels that name a gang's priority class.
+    pub priority_labels: &'static [&'static str],
+    /// The annotations by which a pod asks for part of a GPU.
+    pub gpu_share_keys: &'static [&'static str],
+    /// The oldest release that raystamp supports, and a field of a PodGroup's spec that came with it.
+    pub oldest_release: (&'static str, &'static str),
     pub groups: GroupFormat,
 }
 
@@ -27,8 +33,8 @@ pub struct Backend {
 pub struct Grouper {
     /// The annotation of a pod, or of an owner, that keeps it away.
     pub skip_key: &'static str,
-    /// The first release that obeys `skip_key`, and a field of a PodGroup's spec that came with that release.
-    pub first_release: (&'static str, &'static str),
+    /// The name of its group for a top owner with this name and uid.
+    pub group_name: fn(&str, &str) -> String,
     /// The queue that it takes from a pod's chain, over the pod's label.
     pub owners_queue: fn(&[Arc<Parent>]) -> Option<&str>,
 }
@@ -93,8 +99,18 @@ pub enum GangKey {
 
 impl GroupFormat {
     pub fn read(&self, object: &Object) -> PodGroup {
-        let (fields, status) = (self.read_group)(object);
+        let (mut fields, status) = (self.read_group)(object);
+        fields.start = object.metadata.annotations.value(names::START).map(StartRecord::read);
         PodGroup::new(&object.metadata, fields, status)
+    }
+
+    /// The fields where they stand in the object.
+    pub fn write(&self, fields: &GroupFields) -> Value {
+        let mut object = (self.write_fields)(fields);
+        if let Some(start) = fields.start {
+            json_patch::merge(&mut object, &json!({"metadata": {"annotations": {names::START: start.text()}}}));
+        }
+        object
     }
 
     pub fn group_of<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
@@ -133,8 +149,8 @@ impl GroupFormat {
 
     /// The merge patch that gives a group the `wanted` fields. It never moves a group to another queue.
     pub fn patch(&self, stored: &GroupFields, wanted: &GroupFields) -> Value {
-        let mut patch = (self.write_fields)(&GroupFields { queue: stored.queue.clone(), ..wanted.clone() });
-        remove_the_rest(&mut patch, &(self.write_fields)(stored));
+        let mut patch = self.write(&GroupFields { queue: stored.queue.clone(), ..wanted.clone() });
+        remove_the_rest(&mut patch, &self.write(stored));
         patch
     }
 }

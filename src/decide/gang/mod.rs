@@ -1,14 +1,16 @@
-//! Gang scheduling. The files here know no scheduler by name. `choice` says which one a pod is for, and `placement`
-//! gives the pod its `membership` and its keys. `group_spec` plans a cluster's PodGroup from `group_size`, its `floor`
-//! and `group_settings`, and `upkeep` says when that group changes. `escape` finds the pods that would get round a
-//! policy's queue. Each scheduler's folder fills in the `interface`.
+//! Gang scheduling. The files here know no scheduler by name. `choice` says which one a pod is for, given its cluster's
+//! `home`, and `placement` gives the pod its `membership` and its keys. `group_spec` plans a cluster's PodGroup from
+//! `group_size`, its `floor` and `group_settings`, and `upkeep` says when that group changes. `escape` finds the pods
+//! that would get round a policy's limits. Each scheduler's folder fills in the `interface`.
 
+mod batch;
 pub mod choice;
 pub mod escape;
 pub mod floor;
 pub mod group_settings;
 pub mod group_size;
 pub mod group_spec;
+pub mod home;
 pub mod interface;
 mod kai;
 pub mod membership;
@@ -17,10 +19,10 @@ pub mod upkeep;
 mod volcano;
 
 pub use self::{
+    batch::Peer,
     choice::Choice,
-    floor::Started,
+    floor::Stage,
     group_settings::SourcedField,
-    group_size::Peer,
     group_spec::{GangFacts, GangRequest, GroupSpec},
     interface::{GangKey, GroupFormat},
     membership::{Gang, Membership, NoGang, Unapplied},
@@ -71,4 +73,19 @@ pub fn keys() -> impl Iterator<Item = (Field, &'static str, GangKey)> {
 
 pub fn meaning_of(key: &str) -> Option<GangKey> {
     keys().find_map(|(_, known, meaning)| (known == key).then_some(meaning))
+}
+
+/// The field of a policy that limits what this key of a Ray object chooses.
+pub fn policy_field_for(key: &str) -> Option<String> {
+    let field_of = |scheduler: Scheduler| {
+        let Backend { queue_label, priority_labels, groups, .. } = backend(scheduler);
+        if priority_labels.contains(&key) {
+            return Some(format!("{}.priorityClasses", scheduler.field()));
+        }
+        // Pods do get a `queue_label`.
+        (queue_label.is_none() && groups.kuberay_queue_label == Some(key))
+            .then(|| format!("{}.queue", scheduler.field()))
+    };
+    let fields: Vec<String> = Scheduler::all().filter_map(field_of).collect();
+    (!fields.is_empty()).then(|| fields.join(" or "))
 }

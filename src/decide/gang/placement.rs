@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice};
+use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, formats};
 use crate::decide::context::{Context, GroupLookup, Installed, Obstacle};
-use crate::decide::keys::{Edit, Source};
+use crate::decide::keys::{Edit, Source, label_value::short_hash};
 use crate::decide::policy::EnforcedPolicies;
 use crate::model::{
     Field, Link, Manager, Parent, ParentKind, Pod, PodGroup, RayOwner, StringMapExt, UNKNOWN_UID, chain, names,
@@ -13,6 +13,9 @@ use crate::model::{
 
 /// The name of the group that raystamp would make for this pod's cluster, or why it makes none.
 pub fn our_group(context: &Context<'_>) -> Result<String, NoGang> {
+    if let Some(name) = &context.restored_group {
+        return Ok(name.clone());
+    }
     let owner_uid = match context.link {
         Link::Owner { kind: ParentKind::CLUSTER, uid, .. } if !uid.is_empty() => Some(uid),
         _ => None,
@@ -28,6 +31,16 @@ pub fn our_group(context: &Context<'_>) -> Result<String, NoGang> {
     context.settings.pod_groups.then(|| pod_group::name_for(uid)).ok_or(NoGang::PodGroupsOff)
 }
 
+/// A name of this namespace's own, for the group of a pod that is restored before its cluster. KAI tells groups apart by
+/// their names alone, and the original may still run in another namespace. A second pass gives the same name.
+pub fn restored_group(format: &GroupFormat, pod: &Pod, context: &Context<'_>, namespace: &str) -> Option<String> {
+    if pod.is_stored() || !context.is_lookalike() || !context.settings.pod_groups {
+        return None;
+    }
+    let (uid, hash) = (pod_group::uid_in(format.group_of(pod)?)?, short_hash(namespace));
+    Some(pod_group::name_for(&[uid.get(..uid.len() - hash.len())?, &hash].concat()))
+}
+
 pub fn is_our_group(name: &str, context: &Context<'_>) -> bool {
     our_group(context).is_ok_and(|ours| ours == name)
 }
@@ -40,7 +53,7 @@ pub fn is_left_to_grouper(format: &GroupFormat, pod: &Pod, chain: &[Arc<Parent>]
 
 /// The group of the pod's own choice. One that names our group is our own output.
 pub fn own_group<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>) -> Option<&'a str> {
-    if context.names_stale_group || is_left_to_grouper(format, pod, &context.chain) {
+    if context.replaces_group || is_left_to_grouper(format, pod, &context.chain) {
         return None;
     }
     format.group_of(pod).filter(|name| !is_our_group(name, context))
@@ -56,7 +69,8 @@ pub fn candidates(format: &GroupFormat, pod: &Pod, context: &Context<'_>) -> Vec
     let cluster = context.cluster();
     let named = cluster.and_then(|cluster| cluster.annotations.filled(format.group_key));
     let kuberay_groups = kuberay_groups(format, cluster, context.link.cluster_name());
-    named.map(str::to_owned).into_iter().chain(kuberay_groups).chain(our_group(context)).collect()
+    // Ours exists only once a pod has named it, and KubeRay may have made an empty one since.
+    named.map(str::to_owned).into_iter().chain(our_group(context)).chain(kuberay_groups).collect()
 }
 
 /// The names that KubeRay would give to a group for this cluster. Its name is known even where it wasn't found.
@@ -66,6 +80,10 @@ pub fn kuberay_groups(format: &GroupFormat, cluster: Option<&Parent>, name: Opti
     }
     let ray_job = cluster.and_then(|cluster| cluster.owner.as_ref()).filter(|owner| owner.kind == ParentKind::JOB);
     ray_job.map(|job| &*job.name).into_iter().chain(name).map(kuberay_group).collect()
+}
+
+pub fn is_kuberay_name(format: &GroupFormat, name: &str, context: &Context<'_>) -> bool {
+    kuberay_groups(format, context.cluster(), context.link.cluster_name()).iter().any(|known| known == name)
 }
 
 pub fn kuberay_group(owner: &str) -> String {
@@ -134,6 +152,11 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
         }
     }
     edits.extend(member_keys(format, pod, context, gang.group()));
+    // A pod that KubeRay meant for the other scheduler names a group there.
+    if move_to.is_some() && pod.scheduler() != Some(names::DEFAULT_SCHEDULER) {
+        let left = formats().filter(|other| other.scheduler != scheduler && other.group_of(pod).is_some());
+        edits.extend(left.map(|other| Edit::of(Field::Annotation, other.group_key, None, Source::Gang)));
+    }
     (gang, edits)
 }
 
@@ -147,10 +170,11 @@ fn goes_to_grouper(
     if pod.is_stored() && !is_moved {
         return is_left_to_grouper(format, pod, &context.chain);
     }
-    if own_group(format, pod, context).is_some() || matches!(context.group, GroupLookup::Found(_)) {
+    let has_group = context.restored_group.is_some() || matches!(context.group, GroupLookup::Found(_));
+    if has_group || own_group(format, pod, context).is_some() {
         return false;
     }
-    context.needs_grouper
+    context.home.is_some_and(|home| home.scheduler == format.scheduler && !home.is_ours)
         || our_group(context).is_err()
         || !choice::wants_our_group(format, &context.chain, context.settings, policies)
 }

@@ -2,28 +2,66 @@
 
 use std::time::Duration;
 
-use super::Peer;
-use crate::model::{GangSize, GroupFields, fingerprint};
+use super::{GroupFormat, Peer};
+use crate::model::{GangSize, GroupFields, PodGroup, fingerprint};
 
-/// How long a started gang's other pods wait as a whole, before each that fits may start.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+/// KAI's own default, so that a replacement has as long to find room as it would have without raystamp.
+const REPLACEMENT_TIME: Duration = Duration::from_secs(60);
+/// Several rounds of a scheduler, whose word on a group comes late.
+const STATUS_DELAY: Duration = Duration::from_secs(5);
 
 /// How far a group's members have got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
     pub scheduled: usize,
     pub waiting: usize,
-    /// Whether it has had no member so far.
-    pub is_new: bool,
 }
 
 impl Progress {
-    pub fn is_empty(self) -> bool {
-        self.scheduled + self.waiting == 0
+    pub fn of(peers: &[Peer<'_>]) -> Self {
+        let members = peers.iter().filter(|peer| peer.is_member);
+        let scheduled = members.clone().filter(|peer| peer.pod.is_scheduled).count();
+        Self { scheduled, waiting: members.count() - scheduled }
     }
 }
 
-/// What was last asked of the API server for a group. An older CRD drops fields, and another webhook may pick another
+/// A state of a gang that the leader ends if it lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standstill {
+    /// It has no member. The group is deleted, so that it holds no quota.
+    Empty,
+    /// It holds nodes and is below its floor, and its replacements exist and have no node. The scheduler may evict it.
+    Stranded,
+    /// It has that many pods on nodes, and none has begun to run, so the scheduler has taken it out of its queue. To get
+    /// back in, it would need room for those pods a second time. It reserves nothing until it is back.
+    Dequeued(usize),
+}
+
+impl Standstill {
+    pub fn of(format: &GroupFormat, group: &PodGroup, peers: &[Peer<'_>]) -> Option<Self> {
+        let Progress { scheduled, waiting } = Progress::of(peers);
+        let size = &group.fields.size;
+        if scheduled == 0 {
+            (waiting == 0).then_some(Self::Empty)
+        } else if !is_short(size, peers.iter().filter(|peer| peer.pod.is_scheduled)) {
+            None
+        } else if !group.status.is_enqueued {
+            Some(Self::Dequeued(scheduled))
+        } else {
+            (format.evicts_short_gangs && !is_short(size, peers.iter())).then_some(Self::Stranded)
+        }
+    }
+
+    pub fn patience(self, idle_limit: Duration) -> Duration {
+        match self {
+            Self::Empty => idle_limit,
+            Self::Stranded => REPLACEMENT_TIME,
+            Self::Dequeued(_) => STATUS_DELAY,
+        }
+    }
+}
+
+/// What was last asked of the API server for a group. A CRD may lack a field, and another webhook may pick another
 /// queue; asking again would never end.
 #[derive(Default)]
 pub struct Asked {
@@ -40,10 +78,10 @@ pub enum Upkeep {
     Requeue,
 }
 
-/// Whether the group asks for pods that have no node.
-pub fn is_short(size: &GangSize, peers: &[Peer<'_>]) -> bool {
+/// Whether the group asks for more than the members among these pods.
+fn is_short<'a>(size: &GangSize, peers: impl Iterator<Item = &'a Peer<'a>>) -> bool {
     let (mut members, mut tasks) = (size.members, size.tasks.clone());
-    for peer in peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled) {
+    for peer in peers.filter(|peer| peer.is_member) {
         let task = peer.task.and_then(|task| tasks.get_mut(task));
         task.into_iter().chain([&mut members]).for_each(|count| *count = count.saturating_sub(1));
     }
@@ -51,17 +89,15 @@ pub fn is_short(size: &GangSize, peers: &[Peer<'_>]) -> bool {
 }
 
 pub fn upkeep(stored: &GroupFields, wanted: &GroupFields, progress: Progress, asked: &Asked) -> Upkeep {
-    let has_started = progress.scheduled > 0;
-    // Once its members have gone there is no telling what they said of themselves.
-    let follows_settings = !has_started && (progress.waiting > 0 || progress.is_new);
+    let follows_settings = progress.scheduled == 0;
     if follows_settings
         && stored.queue_name() != wanted.queue_name()
         && asked.queue.as_deref() != Some(wanted.queue_name())
     {
         return Upkeep::Requeue;
     }
-    let settings = if follows_settings { wanted } else { stored };
-    let target = GroupFields { size: wanted.size.clone(), queue: stored.queue.clone(), ..settings.clone() };
+    let settings = if follows_settings { wanted } else { stored }.settings.clone();
+    let target = GroupFields { settings, queue: stored.queue.clone(), ..wanted.clone() };
 
     if target == *stored || asked.write == Some([&target, stored].map(fingerprint)) {
         Upkeep::Keep
@@ -75,9 +111,9 @@ mod tests {
     use super::*;
     use crate::model::SubGroup;
 
-    const WAITING: Progress = Progress { scheduled: 0, waiting: 3, is_new: false };
-    const RUNNING: Progress = Progress { scheduled: 3, waiting: 0, is_new: false };
-    const PARTIAL: Progress = Progress { scheduled: 3, waiting: 2, is_new: false };
+    const WAITING: Progress = Progress { scheduled: 0, waiting: 3 };
+    const RUNNING: Progress = Progress { scheduled: 3, waiting: 0 };
+    const PARTIAL: Progress = Progress { scheduled: 3, waiting: 2 };
 
     fn group(members: u32, queue: &str, priority: &str) -> GroupFields {
         let size = GangSize { members, ..GangSize::default() };
@@ -96,8 +132,6 @@ mod tests {
             (group(3, "b", "low"), WAITING, Upkeep::Requeue),
             (group(3, "b", "high"), RUNNING, Upkeep::Keep),
             (group(5, "b", "high"), RUNNING, update(group(5, "a", "low"))),
-            (group(5, "b", "high"), Progress::default(), update(group(5, "a", "low"))),
-            (group(3, "b", "low"), Progress { is_new: true, ..Progress::default() }, Upkeep::Requeue),
             (group(2, "a", "low"), PARTIAL, update(group(2, "a", "low"))),
         ] {
             assert_eq!(upkeep(&group(3, "a", "low"), &wanted, progress, &Asked::default()), expected, "{progress:?}");

@@ -28,6 +28,13 @@ pub struct KeyCopy {
 }
 
 impl Rules {
+    /// Whether one of these rules names the key as one to put on pods.
+    pub fn gives(&self, key: &str) -> bool {
+        self.copy.iter().any(|copy| copy.keys.names(key))
+            || self.facts.iter().any(|(given, _)| given == key)
+            || self.set.iter().chain(&self.default).any(|(given, _)| given == key)
+    }
+
     pub fn compile<V: AsRef<str>>(field: Field, rules: Option<KeyRules<V>>, faults: &mut Faults) -> Self {
         let mut compiled = Self::default();
         let Some(rules) = rules else { return compiled };

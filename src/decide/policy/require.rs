@@ -1,28 +1,38 @@
-//! Finds where a pod would break a `require`, an `allow` or a `queue`, and says how to fix that.
+//! Finds where a pod would break a `require`, an `allow`, a `queue` or `priorityClasses`, and says how to fix that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::{EnforcedPolicies, precedence};
-use crate::decide::{context::Context, gang::escape::Escape, keys::Edits};
+use crate::decide::{context::Context, keys::Edits};
 use crate::model::{Field, Pod, text::shortened};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requirement {
     pub policy: String,
-    /// `None` where `key` is the name of a queue.
-    pub field: Option<Field>,
+    /// A label, an annotation, or what the `demand` says.
     pub key: String,
-    /// For an `allow`, its first values. `None` is a `require`.
-    pub allowed: Option<String>,
+    pub demand: Demand,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Demand {
+    /// The key is its name.
+    Queue,
+    /// With the first of those that are allowed. The key is the policy's field.
+    PriorityClass(String),
+    Present(Field),
+    /// With the first of the allowed values.
+    OneOf(Field, String),
 }
 
 impl Requirement {
     pub fn log_message(&self) -> &'static str {
-        match (self.field, &self.allowed) {
-            (None, _) => "pods would run outside the queue",
-            (_, None) => "a required key is missing",
-            (_, Some(_)) => "a key has a value that is not allowed",
+        match self.demand {
+            Demand::Queue => "pods would run outside the queue",
+            Demand::PriorityClass(_) => "a priority class is not allowed",
+            Demand::Present(_) => "a required key is missing",
+            Demand::OneOf(..) => "a key has a value that is not allowed",
         }
     }
 }
@@ -56,19 +66,20 @@ impl Shortfalls {
             for field in Field::BOTH {
                 let rules = policy.rules(field);
                 let value = |key: &str| edits.value(&pod.metadata, field, key);
-                let mut note = |key: &str, allowed: Option<String>, fix: &dyn Fn() -> String| {
-                    let requirement =
-                        Requirement { policy: policy.name.clone(), field: Some(field), key: key.to_owned(), allowed };
+                let mut note = |key: &str, demand: Demand, fix: &dyn Fn() -> String| {
+                    let requirement = Requirement { policy: policy.name.clone(), key: key.to_owned(), demand };
                     let lack = self.0.entry(requirement).or_insert_with(|| Lack { pods: BTreeSet::new(), fix: fix() });
                     lack.pods.insert(context.place(pod));
                 };
                 for key in rules.require.iter().filter(|key| value(key).is_none_or(str::is_empty)) {
-                    note(key, None, &|| precedence::way_in(pod, field, key, context, policies));
+                    note(key, Demand::Present(field), &|| precedence::way_in(pod, field, key, context, policies));
                 }
                 for (key, allowed) in
                     rules.allow.iter().filter(|(key, allowed)| value(key).is_some_and(|value| !allowed.matches(value)))
                 {
-                    note(key, Some(shortened(allowed.entries().join(", "), 80)), &|| match edits.get(field, key) {
+                    note(key, Demand::OneOf(field, shortened(allowed.entries().join(", "), 80)), &|| match edits
+                        .get(field, key)
+                    {
                         Some(edit) => format!("change it at its source, {}", edit.source),
                         None => format!("change it in the pod templates' metadata.{}", field.plural()),
                     });
@@ -77,8 +88,7 @@ impl Shortfalls {
         }
     }
 
-    pub fn add_escape(&mut self, pod: &Pod, context: &Context<'_>, Escape { policy, queue, fix }: Escape<'_>) {
-        let requirement = Requirement { policy: policy.to_owned(), field: None, key: queue.to_owned(), allowed: None };
+    pub fn add_one(&mut self, pod: &Pod, context: &Context<'_>, requirement: Requirement, fix: String) {
         self.0.entry(requirement).or_insert(Lack { pods: BTreeSet::new(), fix }).pods.insert(context.place(pod));
     }
 
@@ -97,24 +107,21 @@ impl Shortfalls {
 
 impl fmt::Display for Shortfall<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Requirement { policy, field, key, allowed } = self.requirement;
+        let Requirement { policy, key, demand } = self.requirement;
         let shown = self.lack.pods.iter().take(3).map(String::as_str).collect::<Vec<_>>().join(", ");
         let fix = &self.lack.fix;
         let more = if self.lack.pods.len() > 3 { " and more" } else { "" };
-        let Some(field) = field else {
-            return write!(
-                formatter,
-                "RayPodPolicy {policy} requires the queue {key} ({shown}{more} would run outside it): {fix}"
-            );
-        };
-        match allowed {
-            None => {
-                write!(formatter, "RayPodPolicy {policy} requires the {field} {key} (missing on {shown}{more}): {fix}")
+        write!(formatter, "RayPodPolicy {policy} ")?;
+        match demand {
+            Demand::Queue => write!(formatter, "requires the queue {key} ({shown}{more} would run outside it)"),
+            Demand::PriorityClass(allowed) => {
+                write!(formatter, "allows only [{allowed}] in {key} (another class on {shown}{more})")
             }
-            Some(allowed) => write!(
-                formatter,
-                "RayPodPolicy {policy} allows only {allowed} for the {field} {key} (another value on {shown}{more}): {fix}"
-            ),
-        }
+            Demand::Present(field) => write!(formatter, "requires the {field} {key} (missing on {shown}{more})"),
+            Demand::OneOf(field, allowed) => {
+                write!(formatter, "allows only {allowed} for the {field} {key} (another value on {shown}{more})")
+            }
+        }?;
+        write!(formatter, ": {fix}")
     }
 }

@@ -1,15 +1,15 @@
 //! A RayPodPolicy, checked and ready to apply.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Faults, key_rules::Rules};
-use crate::decide::gang;
+use crate::decide::{gang, keys::held_back};
 use crate::model::{
-    Fact, Field, Globs, Origin, PolicyMode, RayPodPolicySpec, Role, Schedule, Scheduler, SchedulerRules, Selector,
-    syntax,
+    Fact, Field, Globs, KeySource, Origin, Parent, PolicyMode, RayPodPolicySpec, Role, Schedule, Scheduler,
+    SchedulerRules, Selector, schema::ObjectName, syntax,
 };
 
 pub const NO_CREATOR: &str = "it derives a key from Creator, and no pod gets that key while creators are not recorded; set the chart's recordCreator to true";
@@ -17,8 +17,8 @@ pub const NO_CREATOR: &str = "it derives a key from Creator, and no pod gets tha
 #[derive(Debug)]
 pub struct Policy {
     pub name: String,
-    /// `None` if it is not stored.
-    pub created: Option<Timestamp>,
+    /// When its spec was last written. `None` if it is not stored.
+    pub written: Option<Timestamp>,
     pub mode: PolicyMode,
     pub sync: bool,
     pub(super) priority: i32,
@@ -54,7 +54,7 @@ impl Policy {
         }
         Self {
             name: name.to_owned(),
-            created: None,
+            written: None,
             mode: spec.mode,
             sync: spec.sync,
             priority: spec.priority,
@@ -97,9 +97,49 @@ impl Policy {
         self.schedulers.get(&scheduler)?.queue.as_ref().map(AsRef::as_ref)
     }
 
+    pub fn priority_classes(&self, scheduler: Scheduler) -> Option<&[ObjectName]> {
+        self.schedulers.get(&scheduler)?.priority_classes.as_deref()
+    }
+
+    /// Whether it names a queue or priority classes for this scheduler.
+    pub fn limits(&self, scheduler: Scheduler) -> bool {
+        self.queue(scheduler).is_some() || self.priority_classes(scheduler).is_some()
+    }
+
+    pub fn limits_gangs(&self) -> bool {
+        Scheduler::all().any(|scheduler| self.limits(scheduler))
+    }
+
+    /// Whether the workload may be from before the policy applied to it as it is now. Its pods are then not refused.
+    pub fn spares(&self, chain: &[Arc<Parent>], namespace: Option<&KeySource>) -> bool {
+        let relabelled = if self.namespace_selector.is_some() { namespace.and_then(|it| it.relabelled) } else { None };
+        let created = chain.last().and_then(|top| top.created);
+        created.is_some() && created < self.written.max(relabelled)
+    }
+
+    /// Advice on each `require` and `allow` whose key pods never get from their Ray object.
+    pub fn unreachable_keys(&self) -> Vec<String> {
+        let mut advice = Vec::new();
+        for field in Field::BOTH {
+            let rules = self.rules(field);
+            let checked = rules.require.iter().chain(rules.allow.iter().map(|(key, _)| key));
+            for key in checked.filter(|key| !rules.gives(key)) {
+                let fix = match gang::policy_field_for(key) {
+                    Some(policy_field) => format!(". To limit it, use {policy_field}"),
+                    None if held_back::rule(field, key).is_some() => String::new(),
+                    None => continue,
+                };
+                advice.push(format!(
+                    "pods never get the {field} {key} from their Ray object, so require and allow see only a pod template's value{fix}"
+                ));
+            }
+        }
+        advice
+    }
+
     /// Whether it can refuse a Ray object.
     pub fn checks_objects(&self) -> bool {
-        self.has_queue()
+        self.limits_gangs()
             || [&self.annotations, &self.labels]
                 .iter()
                 .any(|rules| !rules.require.is_empty() || !rules.allow.is_empty())

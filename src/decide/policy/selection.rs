@@ -49,9 +49,9 @@ pub struct EnforcedPolicies {
     /// These give nothing, but still withhold: a key that is missing can be added later, and one
     /// that has leaked can't be taken back.
     undecided: Vec<Arc<Policy>>,
-    /// The policies with a queue for the pod's cluster, each with whether it surely applies. A gang has one queue, so
-    /// `roles` and `groups` don't count, or the first pod to arrive would decide.
-    queues: Vec<(Arc<Policy>, Verdict)>,
+    /// The policies that limit the gang of the pod's cluster, each with whether it surely applies. A gang has one queue
+    /// and one priority, so `roles` and `groups` don't count, or the first pod to arrive would decide.
+    of_gang: Vec<(Arc<Policy>, Verdict)>,
     unknown: bool,
 }
 
@@ -65,8 +65,8 @@ pub struct MatchedPolicies {
 
 impl MatchedPolicies {
     /// In either mode.
-    pub fn names_queue(&self) -> bool {
-        !self.enforced.queues.is_empty() || self.audited.iter().any(|policy| policy.has_queue())
+    pub fn limits_gangs(&self) -> bool {
+        !self.enforced.of_gang.is_empty() || self.audited.iter().any(|policy| policy.limits_gangs())
     }
 }
 
@@ -122,13 +122,13 @@ impl PolicySet {
     pub fn select(self: &Arc<Self>, subject: PodFacts<'_>) -> MatchedPolicies {
         let places = self.index.candidates(subject);
         let candidates = || places.iter().filter_map(|place| self.policies.get(*place));
-        let with_queue = candidates().filter(|policy| policy.mode == PolicyMode::Enforce && policy.has_queue());
-        let verdicts = with_queue.map(|policy| (policy, policy.cluster_verdict(subject)));
-        let queues = verdicts
+        let limiting = candidates().filter(|policy| policy.mode == PolicyMode::Enforce && policy.limits_gangs());
+        let verdicts = limiting.map(|policy| (policy, policy.cluster_verdict(subject)));
+        let of_gang = verdicts
             .filter(|(_, verdict)| !matches!(verdict, Verdict::LeftOut(_)))
             .map(|(policy, verdict)| (Arc::clone(policy), verdict));
         let enforced =
-            EnforcedPolicies { queues: queues.collect(), unknown: self.unknown, ..EnforcedPolicies::default() };
+            EnforcedPolicies { of_gang: of_gang.collect(), unknown: self.unknown, ..EnforcedPolicies::default() };
         let mut selected = MatchedPolicies { enforced, audited: Vec::new(), all: Arc::clone(self) };
         for policy in candidates() {
             let list = match (policy.verdict(subject), policy.mode) {
@@ -144,10 +144,6 @@ impl PolicySet {
 }
 
 impl Policy {
-    pub fn has_queue(&self) -> bool {
-        Scheduler::all().any(|scheduler| self.queue(scheduler).is_some())
-    }
-
     pub fn verdict(&self, subject: PodFacts<'_>) -> Verdict {
         if self.roles.as_ref().is_some_and(|roles| !roles.contains(&subject.role)) {
             return Verdict::LeftOut("roles");
@@ -188,9 +184,9 @@ impl EnforcedPolicies {
         let mut selection = self.clone();
         selection.applied.push(Arc::clone(policy));
         selection.applied.sort_by(|a, b| strength(a).cmp(&strength(b)));
-        if policy.has_queue() {
-            selection.queues.push((Arc::clone(policy), Verdict::Selected));
-            selection.queues.sort_by(|a, b| strength(&a.0).cmp(&strength(&b.0)));
+        if policy.limits_gangs() {
+            selection.of_gang.push((Arc::clone(policy), Verdict::Selected));
+            selection.of_gang.sort_by(|a, b| strength(&a.0).cmp(&strength(&b.0)));
         }
         selection
     }
@@ -200,7 +196,7 @@ impl EnforcedPolicies {
     }
 
     pub fn needs_namespace(&self) -> bool {
-        self.queues.iter().any(|(_, verdict)| *verdict == Verdict::Undecided)
+        self.of_gang.iter().any(|(_, verdict)| *verdict == Verdict::Undecided)
             || self.withholding().any(Policy::needs_namespace)
     }
 
@@ -246,7 +242,7 @@ impl EnforcedPolicies {
     }
 
     pub fn speaks_of_gangs(&self) -> bool {
-        !self.queues.is_empty() || self.forced().is_some()
+        !self.of_gang.is_empty() || self.forced().is_some()
     }
 
     /// Whether one of them wants the running pod kept up to date.
@@ -276,12 +272,24 @@ impl EnforcedPolicies {
     }
 
     pub fn with_queue(&self, scheduler: Scheduler) -> Option<&Policy> {
-        let sure = self.queues.iter().filter(|(_, verdict)| *verdict == Verdict::Selected);
-        sure.map(|(policy, _)| &**policy).find(|policy| policy.queue(scheduler).is_some())
+        self.limiting(scheduler).find(|policy| policy.queue(scheduler).is_some())
+    }
+
+    /// Those that name a queue or priority classes for this scheduler.
+    pub fn limiting(&self, scheduler: Scheduler) -> impl Iterator<Item = &Policy> {
+        let sure = self.of_gang.iter().filter(|(_, verdict)| *verdict == Verdict::Selected);
+        sure.map(|(policy, _)| &**policy).filter(move |policy| policy.limits(scheduler))
+    }
+
+    /// Those that don't let a gang on this scheduler name that priority class.
+    pub fn forbidding_class<'s>(&'s self, scheduler: Scheduler, class: &str) -> impl Iterator<Item = &'s Policy> {
+        self.limiting(scheduler).filter(move |policy| {
+            policy.priority_classes(scheduler).is_some_and(|allowed| allowed.iter().all(|name| name.0 != class))
+        })
     }
 
     pub fn knows_queue(&self, scheduler: Scheduler) -> bool {
-        let strongest = self.queues.iter().find(|(policy, _)| policy.queue(scheduler).is_some());
+        let strongest = self.of_gang.iter().find(|(policy, _)| policy.queue(scheduler).is_some());
         !self.unknown && strongest.is_none_or(|(_, verdict)| *verdict == Verdict::Selected)
     }
 

@@ -42,7 +42,7 @@ proptest! {
     fn no_group_asks_for_more_pods_than_will_join_it(
         head_part in template_part(),
         mut groups in vec(worker_group(), 0..4),
-        (asks, scales, labels_replicas, stalled) in any::<(bool, bool, bool, bool)>(),
+        (asks, scales, labels_replicas, has_started) in any::<(bool, bool, bool, bool)>(),
         min_member in option::weighted(0.3, 0..8u32),
         rule in option::of((select(&["Always", "Never"][..]), select(&["g0", "g1", "*"][..]))),
         missed in vec(prop::bool::weighted(0.1), 32),
@@ -73,7 +73,7 @@ proptest! {
         // With no pod missed, the group must be right from its first pod on, before the others exist.
         let first_alone = (labels_replicas && !missed[..made.len()].contains(&true)).then(|| vec![members[0].clone()]);
         for seen in first_alone.into_iter().chain([pods.clone()]) {
-            let size = if stalled { size_after_start(&objects, &seen, true) } else { size_with(&objects, &seen, None).unwrap() };
+            let size = if has_started { size_after_start(&objects, &seen) } else { size_with(&objects, &seen, None).unwrap() };
             prop_assert!(size.members as usize <= members.len(), "{size:?}");
             prop_assert!(size.tasks.values().sum::<u32>() <= size.members, "Volcano would ignore the tasks: {size:?}");
             for (task, minimum) in &size.tasks {

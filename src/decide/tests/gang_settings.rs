@@ -56,7 +56,7 @@ fn priority_topology_and_volcanos_keys_come_from_templates_then_the_chain() {
     assert_eq!((settings(&group), warnings), (json!(["low", {"mode": "soft", "highestTierAllowed": 3}]), vec![]));
     assert_eq!(
         group["metadata"]["annotations"],
-        json!({"volcano.sh/preemptable": "true", "volcano.sh/jdb-max-unavailable": "10%", "volcano.sh/revocable-zone": "*"})
+        json!({"volcano.sh/preemptable": "true", "volcano.sh/jdb-max-unavailable": "10%", "volcano.sh/revocable-zone": "*", "raystamp.io/start": "pending:3"})
     );
     assert_eq!(group["metadata"]["labels"]["volcano.sh/cooldown-time"], "60s");
 

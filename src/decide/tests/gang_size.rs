@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::decide::gang::{GangRequest, GroupFormat, Peer, Started, backend, choice};
-use crate::model::{GangSize, GroupFields, Scheduler, names::RAY_REPLICA, requests::spelled};
+use crate::decide::gang::{GangRequest, GroupFormat, Peer, Stage, backend, choice};
+use crate::model::requests::{PodSpec, effective_request};
+use crate::model::{GangSize, GroupFields, Scheduler, StartRecord, names::RAY_REPLICA, requests::spelled};
 
 pub fn workers(name: &str, cpu: Value, counts: Value) -> Value {
     json!({"groupName": name, "template": template(cpu)}).merged(counts)
@@ -18,12 +19,20 @@ pub fn scheduled(pod: Value) -> Value {
 }
 
 /// As the controller sees it, with these pods alive.
-pub fn size_with(objects: &[Value], pods: &[Value], started: Option<Started>) -> Result<GangSize, String> {
+pub fn size_with(objects: &[Value], pods: &[Value], floor: Option<&GangSize>) -> Result<GangSize, String> {
+    planned(objects, pods, |_| floor.map_or(Stage::NEW, Stage::Started)).map(|fields| fields.size)
+}
+
+fn planned<'a>(objects: &[Value], pods: &[Value], stage: impl Fn(&[Peer]) -> Stage<'a>) -> Result<GroupFields, String> {
     let admitter = admitter(objects, settings());
     let head = head();
     let head = view(&head);
     let (context, policies) = finish(admitter.inventory.context(&head, None, search())).unwrap();
-    let pods: Vec<_> = pods.iter().map(view).collect();
+    let with_requests = |pod: &Value| {
+        let spec: PodSpec = serde_json::from_value(pod["spec"].clone()).unwrap();
+        Pod { requests: effective_request(&spec, &[]).ok().filter(|requests| !requests.is_empty()), ..view(pod) }
+    };
+    let pods: Vec<_> = pods.iter().map(with_requests).collect();
     let asked = choice::asked_for(&context.chain, context.settings).map(|(scheduler, _)| scheduler);
     let format = &backend(asked.unwrap_or(Scheduler::Volcano)).groups;
     let peer = |pod| {
@@ -39,12 +48,11 @@ pub fn size_with(objects: &[Value], pods: &[Value], started: Option<Started>) ->
         spec: &spec,
         policies: &policies.all,
         peers: &peers,
-        started,
+        stage: stage(&peers),
+        may_evict: false,
         restored_name: None,
     };
-    finish(admitter.plan_group(request, search()))
-        .map(|group| group.fields.size.clone())
-        .map_err(|error| error.to_string())
+    finish(admitter.plan_group(request, search())).map(|group| group.fields).map_err(|error| error.to_string())
 }
 
 fn members_and_cpu(cluster: Value, pods: &[Value]) -> Result<(u32, String), String> {
@@ -219,9 +227,9 @@ fn a_smaller_minimum_always_has_the_head_in_it() {
         workers("h", json!(100), json!({"replicas": 1}))
     ]);
     for (asked, members, tasks, cpu) in [
-        ("4", 4, json!({"headgroup": 1, "g": 2}), "31"),
-        ("2", 2, json!({"headgroup": 1}), "11"),
-        ("1", 1, json!({"headgroup": 1}), "1"),
+        ("4", 4, json!({"headgroup": 1, "g": 2, "h": 0}), "31"),
+        ("2", 2, json!({"headgroup": 1, "g": 0, "h": 0}), "11"),
+        ("1", 1, json!({"headgroup": 1, "g": 0, "h": 0}), "1"),
         ("9", 8, json!({"headgroup": 1, "g": 6, "h": 1}), "161"),
         ("half", 8, json!({"headgroup": 1, "g": 6, "h": 1}), "161"),
     ] {
@@ -240,49 +248,86 @@ fn a_smaller_minimum_always_has_the_head_in_it() {
     }
 }
 
-/// With all that the spec asks for in its stored group.
-pub fn size_after_start(objects: &[Value], pods: &[Value], is_stalled: bool) -> GangSize {
-    let stored = &size_with(objects, pods, None).unwrap();
-    size_with(objects, pods, Some(Started { stored, is_stalled })).unwrap()
+/// For a gang that has started with all that its spec asks for.
+pub fn size_after_start(objects: &[Value], pods: &[Value]) -> GangSize {
+    size_with(objects, pods, Some(&size_with(objects, pods, None).unwrap())).unwrap()
+}
+
+fn of_replicas(replicas: u32) -> [Value; 1] {
+    [gang(json!([workers("g", json!(1), json!({"replicas": replicas, "minReplicas": 1}))]))]
+}
+
+/// A head and that many workers that have nodes, and others that wait.
+fn running(workers: usize, waiting: usize) -> Vec<Value> {
+    [vec![scheduled(head())], vec![scheduled(worker()); workers], vec![member(worker()); waiting]].concat()
 }
 
 #[test]
-fn a_stalled_gang_asks_for_its_head_and_what_is_scheduled_but_no_less_than_its_floor() {
-    let pods = [member(head()), scheduled(worker()), scheduled(worker()), member(worker())];
-    for (minimum, is_stalled, expected) in [(0, false, 9), (0, true, 2), (3, true, 3)] {
-        let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 9, "minReplicas": minimum}))]))];
-        assert_eq!(json!(size_after_start(&objects, &pods, is_stalled).tasks), json!({"headgroup": 1, "g": expected}));
+fn the_floor_is_the_size_at_which_the_gang_last_ran_whole_or_its_replicas_if_fewer() {
+    let floor = &size_with(&of_replicas(4), &[], None).unwrap();
+    for (replicas, pods, expected) in [
+        (4, running(0, 4), 4),
+        (2, running(0, 2), 2),
+        (6, running(5, 1), 4),
+        (6, running(6, 0), 6),
+        (6, vec![member(head())], 4),
+    ] {
+        assert_eq!(size_with(&of_replicas(replicas), &pods, Some(floor)).unwrap().tasks["g"], expected, "{replicas}");
     }
 }
 
 #[test]
-fn a_gang_that_has_lost_every_pod_starts_again_at_the_size_that_it_had() {
-    let of = |replicas: u32| [gang(json!([workers("g", json!(1), json!({"replicas": replicas}))]))];
-    let stored = &size_with(&of(2), &[], None).unwrap();
-    assert_eq!(size_with(&of(8), &[member(head())], Some(Started { stored, is_stalled: true })).unwrap().members, 3);
+fn a_services_gang_starts_whole_and_then_asks_only_for_its_min_replicas() {
+    let service = object("ray.io/v1", "RayService", "s");
+    let objects = [of_replicas(4)[0].clone().owned_by(&service), service];
+    assert_eq!(size_with(&objects, &[], None).unwrap().tasks["g"], 4);
+    assert_eq!(size_after_start(&objects, &running(4, 0)).tasks["g"], 1);
+}
+
+#[test]
+fn a_gang_that_starts_just_as_it_grows_or_whose_group_was_deleted_asks_for_what_runs() {
+    let next = |replicas: u32, stored: Option<&GroupFields>, pods: &[Value]| {
+        planned(&of_replicas(replicas), pods, |peers| Stage::of(stored, peers)).unwrap()
+    };
+    let first = next(2, None, &[]);
+    let grown = next(6, Some(&first), &[]);
+    assert_eq!((grown.size.members, grown.start), (7, Some(StartRecord::Pending(3))));
+    assert_eq!(next(6, Some(&grown), &running(1, 5)), grown, "its pods are still being bound");
+    for stored in [Some(&grown), None] {
+        let started = next(6, stored, &running(2, 4));
+        assert_eq!((started.size.members, started.start), (3, Some(StartRecord::Done)));
+    }
+}
+
+#[test]
+fn a_waiting_group_of_an_earlier_release_counts_as_started_if_it_asks_for_less_than_the_whole() {
+    let stored = &GroupFields { size: size_with(&of_replicas(2), &[], None).unwrap(), ..GroupFields::default() };
+    for (replicas, record) in [(2, StartRecord::Pending(3)), (6, StartRecord::Done)] {
+        let next = planned(&of_replicas(replicas), &[], |peers| Stage::of(Some(stored), peers)).unwrap();
+        assert_eq!((next.size.members, next.start), (3, Some(record)));
+    }
 }
 
 #[test]
 fn a_gang_of_the_size_that_its_user_asked_for_keeps_that_as_its_floor() {
     let cluster = gang(json!([workers("g", json!(1), json!({"replicas": 9, "minReplicas": 9}))]));
     let objects = [cluster.with("annotations", json!({"scheduling.volcano.sh/group-min-member": "4"}))];
-    assert_eq!(size_after_start(&objects, &[scheduled(head()), member(worker())], true).members, 4);
+    assert_eq!([running(0, 9), running(9, 0)].map(|pods| size_after_start(&objects, &pods).members), [4, 4]);
 }
 
 #[test]
-fn a_started_gang_splits_a_multi_host_group_only_where_sub_groups_keep_replicas_whole() {
-    let objects = [gang(json!([workers("slice", json!(1), json!({"replicas": 2, "numOfHosts": 2}))]))];
-    let pods = [scheduled(head())];
-    assert_eq!(size_after_start(&objects, &pods, true).members, 1);
-    let stored = &GangSize { sub_groups: Vec::new(), ..size_with(&objects, &pods, None).unwrap() };
-    assert_eq!(size_with(&objects, &pods, Some(Started { stored, is_stalled: true })).unwrap().members, 5);
+fn a_stored_pod_shows_what_its_worker_group_asks_for() {
+    let objects = [gang(json!([workers("g", json!("100m"), json!({"replicas": 2}))]))];
+    let waits_for_the_head = json!({"spec": {"initContainers": template(json!("200m"))["spec"]["containers"]}});
+    let stored = member(worker()).merged(template(json!("100m"))).merged(waits_for_the_head);
+    assert_eq!(spelled(&size_with(&objects, &[stored], None).unwrap().resources)["cpu"], "1400m");
 }
 
 #[test]
 fn a_lost_head_goes_before_the_workers_that_have_waited_longer() {
     let objects = [gang(json!([workers("g", json!(1), json!({"replicas": 3}))]))];
     let sub_groups = |head: Value| {
-        let size = size_after_start(&objects, &[head, scheduled(worker()), member(worker())], true);
+        let size = size_after_start(&objects, &[head, scheduled(worker()), member(worker())]);
         size.sub_groups.into_iter().map(|group| group.name).collect::<Vec<_>>()
     };
     assert_eq!([sub_groups(member(head())), sub_groups(scheduled(head()))], [vec!["headgroup"], vec![]]);

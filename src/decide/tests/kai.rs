@@ -103,7 +103,7 @@ fn the_group_has_what_kais_grouper_would_have_read() {
         .merged(json!({"metadata": {"labels": labels, "annotations": placement("preferred", "zone").merged(times)}}));
     let (group, warnings) = group_for(&[cluster], &head());
     let spec = json!({
-        "minMember": 3, "queue": "team", "priorityClassName": "build", "preemptibility": "non-preemptible", "preemptionDelay": "300s",
+        "minMember": 3, "queue": "team", "priorityClassName": "build", "preemptibility": "non-preemptible", "preemptionDelay": "300s", "stalenessGracePeriod": "-1s",
         "topologyConstraint": {"topology": "t", "preferredTopologyLevel": "zone"},
         "subGroups": [
             {"name": "g", "minMember": 2, "topologyConstraint": {"topology": "t", "requiredTopologyLevel": "rack"}},
@@ -170,14 +170,4 @@ fn no_pod_leaves_a_policys_queue_by_naming_a_missing_group_or_in_silence() {
         warnings.concat().contains("it says the queue q, but KAI makes its group, in the queue earlier"),
         "{warnings:?}"
     );
-}
-
-#[test]
-fn a_running_gang_asks_for_no_worker_that_it_can_spare() {
-    for minimum in [0, 2] {
-        let objects = [on_kai(json!([{"groupName": "g", "replicas": 3, "minReplicas": minimum}]))];
-        let running = |pod: Value| stamp(&objects, &pod).pod.merged(json!({"spec": {"nodeName": "n"}}));
-        let pods = [head(), worker(), worker(), worker()].map(running);
-        assert_eq!(json!(size_after_start(&objects, &pods, false).tasks), json!({"headgroup": 1, "g": minimum}));
-    }
 }

@@ -4,7 +4,6 @@ mod annotations;
 mod appwrapper;
 mod cost_labels;
 mod drift;
-mod gang_life;
 mod gang_properties;
 mod gang_settings;
 mod gang_size;

@@ -154,5 +154,5 @@ fn an_allow_list_holds_for_the_podgroups_annotations_too() {
     let admitter = admitter(&[cluster, allow_list], settings());
     let pod = worker().scheduled_by("volcano");
     let spec = admit(&admitter, &view(&pod)).unwrap().group.unwrap();
-    assert_eq!(spec.manifest["metadata"]["annotations"], json!({"listed": "1"}));
+    assert_eq!(spec.manifest["metadata"]["annotations"], json!({"listed": "1", "raystamp.io/start": "pending:1"}));
 }

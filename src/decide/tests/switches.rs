@@ -11,7 +11,10 @@ fn no_tools_snapshot_or_record_reaches_a_pod_or_its_group() {
     });
     let objects = [gang(json!([])).with("annotations", held.merged(json!({"a": "1"})))];
     assert_eq!(stamp(&objects, &head()).annotation("raystamp.io/annotations"), Some("a"));
-    assert_eq!(group_for(&objects, &head()).0["metadata"]["annotations"], json!({"a": "1"}));
+    assert_eq!(
+        group_for(&objects, &head()).0["metadata"]["annotations"],
+        json!({"a": "1", "raystamp.io/start": "pending:1"})
+    );
 }
 
 #[test]

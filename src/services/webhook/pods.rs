@@ -8,14 +8,14 @@ use super::{Webhook, record};
 use crate::admit::Admitted;
 use crate::decide::admission::{patch, probe};
 use crate::decide::{Echo, Edit, Obstacle, Reply, Request, Source};
-use crate::model::{Field, Incoming, Mode, StringMapExt, names};
+use crate::model::{Field, Incoming, Mode, StringMapExt, names, ray_spec::PodTemplate};
 use crate::sources::{METRICS, Right, Search};
 
 pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
     let Webhook { ref admitter, mode, .. } = *webhook;
     let mut reply = Reply::default();
     let dry_run = review.dry_run == Some(true);
-    let Some(pod) = object.map(Incoming::into_pod) else {
+    let Some(mut pod) = object.map(Incoming::into_pod) else {
         // It may not be a Ray pod at all, so it is never refused.
         if !dry_run {
             METRICS.missed_pods.count("unreadable");
@@ -25,6 +25,9 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
         return reply;
     };
     let namespace = &*review.namespace;
+    if pod.links(&admitter.inventory.settings).any(|link| !pod.role(link).is_node()) {
+        pod.accelerator = review.object.read().and_then(|whole: PodTemplate| whole.spec?.accelerator());
+    }
 
     let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline)).await else {
         return reply;

@@ -21,7 +21,7 @@ pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
         reply.denial =
             Some(format!("the cluster has {POLICY_LIMIT} RayPodPolicies, which is the limit; merge or delete some"));
     } else if new.is_empty() {
-        policy.complaint().iter().for_each(|complaint| reply.warn(complaint));
+        policy.complaint().into_iter().chain(policy.unreachable_keys()).for_each(|advice| reply.warn(advice));
     } else {
         reply.denial = Some(format!("RayPodPolicy {} is invalid: {}", policy.name, new.join("; ")));
     }

@@ -1,20 +1,16 @@
 //! Looks up a pod's gang: whether its scheduler is there, and the PodGroups that it names or may join.
 
-use super::{Inventory, Search, search::first_of};
+use super::{Inventory, Search};
 use crate::decide::gang::escape::{self, KnownGroups};
 use crate::decide::gang::{self, placement};
 use crate::decide::{Context, GroupFormat, GroupLookup, Installed, Obstacle};
-use crate::model::{Manager, Pod, Scheduler, pod_group};
-use crate::sources::kube::{ApiError, ObjectRef};
+use crate::model::{Parent, Pod, PodGroup, Scheduler, pod_group};
+use crate::sources::kube::{ApiError, Found, ObjectRef};
 
 impl Inventory {
     /// Whether the cluster has the scheduler's kinds. If that can't be told now, it is the last definite answer.
     pub async fn is_installed(&self, scheduler: Scheduler, search: Search<'_>) -> Result<bool, ApiError> {
-        match gang::backend(scheduler).groups.grouper {
-            None => self.of(scheduler).groups.is_served(search.deadline).await,
-            // Its grouper is enough to run pods, whichever kind of PodGroup it has.
-            Some(_) => self.of(scheduler).queues.is_served(search.deadline).await,
-        }
+        self.of(scheduler).groups.is_served(search.deadline).await
     }
 
     pub async fn look_up_scheduler(&self, scheduler: Scheduler, context: &mut Context<'_>, search: Search<'_>) {
@@ -30,36 +26,47 @@ impl Inventory {
         };
     }
 
+    /// A group that the pod or its cluster names may have been made a moment ago, and is worth a read. For one that only
+    /// might exist, a healthy watch has the last word.
     pub async fn find_group(&self, format: &GroupFormat, pod: &Pod, context: &mut Context<'_>, search: Search<'_>) {
-        let candidates = placement::candidates(format, pod, context);
-        let groups: Vec<_> = candidates
-            .iter()
-            .map(|name| (&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)))
-            .collect();
-        match first_of(&groups, search, |group| placement::may_join(format, pod, context, group)).await {
-            Ok(Some(group)) => context.group = GroupLookup::Found(group),
-            Ok(None) => {}
-            Err(error) => {
-                context.group = GroupLookup::Unavailable;
-                context.obstacles.push(Obstacle::read_failed("its PodGroup", &error));
+        for name in placement::candidates(format, pod, context) {
+            let found = if escape::named_group(format, pod, context) == Some(&name) {
+                search.find(&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, &name)).await
+            } else {
+                self.watched_group(format, &name, search).await
+            };
+            match found {
+                Ok(Some(group)) if placement::may_join(format, pod, context, &group) => {
+                    context.group = GroupLookup::Found(group);
+                    return;
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    context.group = GroupLookup::Unavailable;
+                    context.obstacles.push(Obstacle::read_failed("its PodGroup", &error));
+                    return;
+                }
             }
         }
     }
 
-    /// Whether this is the name of our group for a cluster that is gone, as pods from a backup have it.
-    pub fn is_stale_group(&self, format: &GroupFormat, namespace: &str, name: &str) -> bool {
-        let Some(uid) = pod_group::uid_in(name) else { return false };
-        let groups = &self.of(format.scheduler).groups;
-        let named = ObjectRef::named(namespace, name);
-        let is_anothers = groups.cached(named).is_some_and(|group| group.manager == Manager::Other);
-        if is_anothers
-            || groups.version().is_none()
-            || groups.is_left_out(named)
-            || self.clusters().cache().is_some_and(|clusters| clusters.has_left_out(namespace, uid))
-        {
-            return false;
+    /// It is read only if the watch is broken, or has had no room for it.
+    pub async fn watched_group(&self, format: &GroupFormat, name: &str, search: Search<'_>) -> Found<PodGroup> {
+        let (groups, wanted) = (&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name));
+        if groups.version().is_some() && groups.cached(wanted).is_none() && !groups.is_left_out(wanted) {
+            return Ok(None);
         }
-        self.clusters().snapshot().is_some_and(|clusters| clusters.iter().all(|cluster| cluster.uid != uid))
+        search.find(groups, wanted).await
+    }
+
+    /// Whether this is the name of our group for an earlier cluster, or for one in another namespace, as the pods of
+    /// `cluster` have it if they are from a backup.
+    pub fn is_stale_group(&self, format: &GroupFormat, cluster: &Parent, name: &str) -> bool {
+        let (groups, named) = (&self.of(format.scheduler).groups, ObjectRef::named(&cluster.namespace, name));
+        pod_group::uid_in(name).is_some_and(|uid| uid != cluster.uid)
+            && groups.version().is_some()
+            && !groups.is_left_out(named)
+            && groups.cached(named).is_none_or(|group| group.cluster_name() == Some(&cluster.name))
     }
 
     /// Adds what shows whether this pod of a Ray object would be in a policy's queue.

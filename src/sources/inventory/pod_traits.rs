@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 
 use crate::decide::gang;
 use crate::model::text::{as_name, as_word};
-use crate::model::{Field, Incoming, Link, Pod, RayOwner, Settings, StringMap, StringMapExt, names};
+use crate::model::{Field, Incoming, Link, Pod, Quantity, RayOwner, Settings, StringMap, StringMapExt, names};
 
 /// For the values of one pod's gang settings together. One that is cut for this is no legal value, and is reported so.
 const SETTINGS_BYTES: usize = 1024;
+const REQUEST_LIMIT: usize = 16;
 const IDENTITY_LABELS: [&str; 6] = [
     names::RAY_NODE_TYPE,
     names::RAY_GROUP,
@@ -21,6 +22,8 @@ const IDENTITY_LABELS: [&str; 6] = [
     names::PROTECTED,
 ];
 
+type Requests = Box<[(Box<str>, Quantity)]>;
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct PodTraits {
     pub namespace: String,
@@ -28,6 +31,7 @@ pub struct PodTraits {
     pub cluster: Option<String>,
     /// As text it takes a fifth of the memory.
     json: Box<str>,
+    requests: Option<Requests>,
 }
 
 impl PodTraits {
@@ -46,20 +50,30 @@ impl PodTraits {
             namespace: pod.metadata.namespace.clone(),
             cluster: pod.link(settings).and_then(Link::cluster_name).map(as_name),
             json: json.to_string().into(),
+            requests: kept_requests(pod),
         }
     }
 
     pub fn weight(&self) -> usize {
-        self.json.len()
+        self.json.len() + self.requests.iter().flatten().map(|(name, _)| name.len() + 32).sum::<usize>()
     }
 
     /// A stored pod with no name, that has these traits and nothing else.
     pub fn pod(&self) -> Pod {
         let mut pod = serde_json::from_str(&self.json).map(Incoming::into_pod).unwrap_or_default();
         pod.metadata.namespace.clone_from(&self.namespace);
+        pod.requests =
+            self.requests.as_ref().map(|kept| kept.iter().map(|(name, amount)| (name.to_string(), *amount)).collect());
         pod.metadata.uid = "some".to_owned();
         pod
     }
+}
+
+/// Only a member's count. A pod with very many is sized by its template.
+fn kept_requests(pod: &Pod) -> Option<Requests> {
+    gang::named_group(&pod.metadata.annotations)?;
+    let requests = pod.requests.as_ref().filter(|requests| requests.len() <= REQUEST_LIMIT)?;
+    Some(requests.iter().map(|(name, amount)| (name.as_str().into(), *amount)).collect())
 }
 
 /// The annotations, and the labels.

@@ -7,7 +7,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{ObjectSource, Search, Store};
 use crate::decide::{Faults, Policy, PolicySet};
-use crate::model::{Object, POLICIES, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, metadata::part};
+use crate::model::{
+    Object, POLICIES, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, managed_fields::spec_written, metadata::part,
+};
 use crate::sources::health::METRICS;
 use crate::sources::kube::{ApiError, Cache, ObjectRef, Query, Record, SharedCalls};
 use crate::sources::manifests::{Manifest, ManifestError};
@@ -35,7 +37,7 @@ impl StoredPolicy {
     fn new(object: Object) -> Self {
         let Object { metadata, spec, status, .. } = object;
         let mut compiled = Policy::stored(&metadata.name, part(&spec).unwrap_or_default());
-        compiled.created = metadata.creation_timestamp;
+        compiled.written = spec_written(&metadata.managed_fields).or(metadata.creation_timestamp);
         Self {
             name: metadata.name.clone(),
             uid: metadata.uid.clone(),

@@ -8,7 +8,10 @@ use parking_lot::Mutex;
 use super::pod_traits::{KnownTraits, PodTraits};
 use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
 use crate::decide::gang::named_group;
-use crate::model::{Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, names, syntax};
+use crate::model::{
+    Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, names, requests::effective_request,
+    syntax,
+};
 use crate::sources::health::Gate;
 use crate::sources::kube::memory::{POD_MEMORY, Pool};
 use crate::sources::kube::{ApiError, ApiServer, Cache, Changes, Journal, Query, Record};
@@ -60,7 +63,8 @@ impl Record for RayPod {
 impl RayPod {
     fn new(object: Object, settings: &Settings, known: &Mutex<KnownTraits>) -> Self {
         let status: PodStatus = part(&object.status).unwrap_or_default();
-        let pod = Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod();
+        let mut pod = Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod();
+        pod.requests = part(&object.spec).ok().and_then(|spec| effective_request(&spec, &[]).ok());
         let traits = known.lock().share(PodTraits::of(&pod, settings));
         let has_ended = pod.metadata.is_deleting() || status.has_finished();
         let is_troubled = !has_ended && (!pod.is_scheduled || (status.shows_trouble() && !status.is_ready()));

@@ -9,6 +9,8 @@ pub enum GroupError {
     NotInstalled(Scheduler),
     #[error(transparent)]
     Queue(#[from] QueueFault),
+    #[error("RayPodPolicy {0} requires a queue of another scheduler: remove schedulerName from the pod templates")]
+    Forbidden(String),
     #[error("{0}")]
     AtRest(&'static str),
     #[error("the cluster cannot be sized: {0}")]
@@ -25,7 +27,7 @@ impl GroupError {
     pub fn code(&self) -> String {
         let code = match self {
             Self::NotInstalled(scheduler) => return format!("no_{}", scheduler.field()),
-            Self::Queue(_) => "queue",
+            Self::Queue(_) | Self::Forbidden(_) => "queue",
             Self::AtRest(_) | Self::Size(_) => "cluster",
             Self::Api(error) if error.has_code(403) => "forbidden",
             Self::Api(_) | Self::Terminating => "api",

@@ -85,6 +85,10 @@ impl GroupWriter {
             Some(stored) if stored.fields.size != group.fields.size => {
                 self.report(cluster, &group.name, "resized", "PodGroupResized", fields)
             }
+            // Every gang starts, so that is worth no event.
+            Some(stored) if stored.fields != group.fields && is_only_start(&group.fields, &stored.fields) => {
+                METRICS.pod_group_writes.count("updated");
+            }
             Some(stored) if stored.fields != group.fields => {
                 self.report(cluster, &group.name, "updated", "PodGroupUpdated", fields)
             }
@@ -120,6 +124,10 @@ impl GroupWriter {
         let message = format!("The PodGroup {group} was {action}, with minMember {members}");
         self.events.normal(namespace, cluster, reason, &message);
     }
+}
+
+fn is_only_start(before: &GroupFields, after: &GroupFields) -> bool {
+    GroupFields { start: after.start, ..before.clone() } == *after
 }
 
 pub fn report_failure(events: &Events, namespace: &str, chain: &[Arc<Parent>], error: &GroupError) {

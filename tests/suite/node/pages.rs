@@ -26,6 +26,8 @@ pub fn can_be_followed(node: &Node) {
 
     stand_ins::install(&node.api);
     node.deploy("install", root(), &[]);
+    // Its policy is for every namespace, and its checks look at them all.
+    follow("from-batch-scheduler");
     stand_ins::run_during(&node.api, || {
         in_parallel(SIDE_BY_SIDE.len(), SIDE_BY_SIDE.len(), |index| follow(SIDE_BY_SIDE[index]));
         follow("from-kyverno");

@@ -73,7 +73,8 @@ fn millicores(quantity: &Value) -> u64 {
 }
 
 fn cpu_of(pod: &Value) -> u64 {
-    millicores(&pod["spec"]["containers"][0]["resources"]["requests"]["cpu"])
+    let containers = ["containers", "initContainers"].map(|list| &pod["spec"][list][0]["resources"]["requests"]["cpu"]);
+    containers.into_iter().filter(|cpu| !cpu.is_null()).map(millicores).max().unwrap()
 }
 
 fn try_set_status(api: &Api, object: &Value, status: Value) {
@@ -94,6 +95,13 @@ fn pods_of(cluster: &Value) -> Vec<Value> {
     let workers = items(&cluster["spec"]["workerGroupSpecs"]).iter().flat_map(|group| {
         let name = group["groupName"].as_str().unwrap();
         let worker = pod(node(cluster, "worker", name), group, &format!("{name}-worker"));
+        let image = &worker["spec"]["containers"][0]["image"];
+        let requests = json!({"requests": {"cpu": "200m"}});
+        let waits =
+            json!({"name": "wait-gcs-ready", "image": image, "command": ["/busybox", "true"], "resources": requests});
+        // Only the schedulers' pages depend on it.
+        let is_gang = cluster.label_at("ray.io/scheduler-name").is_some();
+        let worker = if is_gang { worker.spec(json!({"initContainers": [waits]})) } else { worker };
         std::iter::repeat_n(worker, group["replicas"].as_u64().unwrap() as usize)
     });
     [pod(head(cluster), &cluster["spec"]["headGroupSpec"], "head")].into_iter().chain(workers).collect()

@@ -14,8 +14,11 @@ pub fn from_the_last_release_and_back(node: &Node) {
     until("the policy", || api.dry_run(&node.pod).text.contains("vision"));
     let older = api.create(&gang("older").namespace("tenant").annotation("a", "1"));
     let pod = api.create(&head(&older));
-    let stored = [older.clone(), api.await_stored(&group_of(&older)), pod.clone()];
-    let assert_kept = || stored.iter().for_each(|object| assert_eq!(api.get(object)["metadata"], object["metadata"]));
+    let group = api.await_stored(&group_of(&older));
+    let assert_kept = || {
+        [&older, &pod].iter().for_each(|object| assert_eq!(api.get(object)["metadata"], object["metadata"]));
+        assert_eq!(api.get(&group)["metadata"]["uid"], group["metadata"]["uid"]);
+    };
 
     node.under_load("upgrade", || {
         node.replacing_pods(|| node.deploy("upgrade", root(), &["--reset-then-reuse-values"]))
@@ -30,8 +33,7 @@ pub fn from_the_last_release_and_back(node: &Node) {
 
     node.under_load("rollback", || node.replacing_pods(|| drop(node.helm(&["rollback", "raystamp", "--wait"]).ok())));
     assert_kept();
-    // The record does no harm under a release that doesn't know it.
-    tenant.patch(&newer, relabel).ok();
+    tenant.patch(&newer, relabel).assert_refused(&["raystamp protects the label team"]);
     node.helm(&["uninstall", "raystamp", "--wait"]).ok();
     api.delete(&forcing);
 }

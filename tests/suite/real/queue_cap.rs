@@ -63,7 +63,7 @@ fn a_pod_that_is_made_by_hand_does_not_give_a_cluster_to_kais_grouper() {
     let cluster = side.gang("c", 8, 8).label(Kai.queue_label(), "free").spec(json!({"suspend": true}));
     let cluster = side.api.create(&cluster);
     let by_hand = |node_type: &str| {
-        node(&cluster, node_type, "a").merged(side.template(0)).spec(json!({"schedulerName": Kai.name()}))
+        node(&cluster, node_type, "other").merged(side.template(0)).spec(json!({"schedulerName": Kai.name()}))
     };
     for node_type in ["submitter", "redis-cleanup"] {
         side.api.try_create(&by_hand(node_type)).assert_refused(&["RayPodPolicy cap requires the queue ours"]);

@@ -165,10 +165,11 @@ impl Side {
 
     /// Returns when KAI has evicted a gang that becomes short now, and so has had its chance at any that was before.
     pub fn outlast_kais_grace(&self) {
-        let group = object("scheduling.run.ai/v2alpha2", "PodGroup", "control").namespace(&self.namespace);
+        // KAI takes groups of one name in two namespaces for one.
+        let name = format!("control-{}", self.name);
+        let group = object("scheduling.run.ai/v2alpha2", "PodGroup", &name).namespace(&self.namespace);
         self.api.create(&group.spec(json!({"minMember": 2, "queue": self.name})));
-        let pod =
-            plain_pod().namespace(&self.namespace).merged(self.template(0)).annotation("pod-group-name", "control");
+        let pod = plain_pod().namespace(&self.namespace).merged(self.template(0)).annotation("pod-group-name", &name);
         let pod = pod.spec(json!({"schedulerName": "kai-scheduler"}));
         let [lost, left] = [(); 2].map(|()| self.api.create(&pod));
         until("the control to run", || {

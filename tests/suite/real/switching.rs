@@ -23,6 +23,8 @@ fn a_running_cluster_that_is_restored_into_another_namespace_starts(scheduler: S
         [outcome(A_WHILE, || there.running("c").len(), 3), side.running("c").len()]
     });
     rig.compare("pods of the copy and of the original", running, [3, 3]);
+    // KAI would take two groups of one name for one gang.
+    assert!(rig.ours.gangs_of("c").is_disjoint(&rig.ours.restored().gangs_of("c")));
 }
 on_both_schedulers!(a_running_cluster_that_is_restored_into_another_namespace_starts);
 

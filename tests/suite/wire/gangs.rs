@@ -1,6 +1,6 @@
 use std::{thread, time::Duration};
 
-use crate::{prelude::*, testbed::chart::WEBHOOK_NAME};
+use crate::prelude::*;
 
 pub fn await_members(plane: &Plane, cluster: &Value, members: Option<u64>) {
     until_eq("the group's size", || plane.get(&group_of(cluster))["spec"]["minMember"].as_u64(), members);
@@ -46,21 +46,22 @@ fn a_group_follows_its_cluster_from_first_pod_to_deletion() {
     );
     let group = group_of(&cluster);
 
-    // Volcano 1.11 and earlier refuse a pod whose group is missing.
-    await_members(&plane, &cluster, Some(3));
     let rehearsed = plane.dry_run(&head(&cluster)).ok();
     let pod = plane.create(&head(&cluster));
     assert_eq!(
         (&rehearsed["metadata"]["annotations"], &rehearsed["spec"]),
         (&pod["metadata"]["annotations"], &pod["spec"])
     );
-    let made = plane.get(&group);
+    let made = plane.await_stored(&group);
     let spec = json!({
         "minMember": 3, "minResources": {"cpu": "3", "memory": "3Gi"}, "queue": "research",
         "minTaskMember": {"headgroup": 1, "a": 2},
         "priorityClassName": "high", "networkTopology": {"mode": "soft", "highestTierAllowed": 2},
     });
-    assert_eq!((&made["spec"], &made["metadata"]["annotations"]), (&spec, &json!({"a": "1"})));
+    assert_eq!(
+        (&made["spec"], &made["metadata"]["annotations"]),
+        (&spec, &json!({"a": "1", "raystamp.io/start": "pending:3"}))
+    );
     assert_eq!(made["metadata"]["labels"], json!({"ray.io/cluster": "c", "app.kubernetes.io/managed-by": "raystamp"}));
     assert_eq!(made["metadata"]["ownerReferences"], pod["metadata"]["ownerReferences"]);
     await_event(&plane, &cluster, "PodGroupCreated", "minMember 3");
@@ -103,6 +104,9 @@ fn an_empty_group_is_released_and_comes_back_for_a_pod_that_raced_the_release() 
     plane.create(&plain_pod().owned_by(&kept));
     // Admitted, but slow to be stored.
     let admitted = server.mutate(&head(&cluster));
+    let lost = plane.create(&worker(&cluster));
+    await_members(&plane, &cluster, Some(3));
+    plane.delete(&lost);
     await_event(&plane, &cluster, "PodGroupReleased", "no member");
     assert_eq!(plane.get(&group_of(&cluster)), Value::Null);
     plane.create(&admitted);
@@ -146,28 +150,6 @@ fn volcanos_own_group_is_adopted_and_no_one_elses_is_written() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_group_is_made_ahead_of_the_pods_only_while_they_will_join_it() {
-    let plane = Plane::start();
-    let _server = plane.webhook(&["--webhook-configuration", WEBHOOK_NAME]);
-    let unwanted = [
-        cluster("plain"),
-        gang("suspended").spec(json!({"suspend": true})),
-        gang("elsewhere").spec(json!({"managedBy": "kueue.x-k8s.io/multikueue"})),
-        gang("unselected").namespace("kube-system"),
-    ]
-    .map(|cluster| plane.create(&cluster));
-    let on_template = json!({"headGroupSpec": {"template": template().on_volcano()}});
-    let wanted = [gang("labelled"), cluster("template").spec(on_template)].map(|cluster| plane.create(&cluster));
-    wanted.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
-    assert!(unwanted.iter().all(|cluster| plane.get(&group_of(cluster)).is_null()));
-
-    // KubeRay makes its own group a moment after the cluster, and two would hold the quota twice.
-    plane.create(&pod_group("ray-labelled-pg").owned_by(&wanted[0]));
-    await_members(&plane, &wanted[0], None);
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_gang_does_not_wait_for_pods_from_before_raystamp() {
     let plane = Plane::start();
     let cluster = plane.create(&gang("c").annotation("kept", "1").annotation("secret", "1"));
@@ -183,7 +165,10 @@ fn a_gang_does_not_wait_for_pods_from_before_raystamp() {
     plane.create(&worker(&cluster));
     await_members(&plane, &cluster, Some(1));
     let group = plane.get(&group_of(&cluster));
-    assert_eq!((&group["spec"]["queue"], &group["metadata"]["annotations"]), (&json!("q"), &json!({"kept": "1"})));
+    assert_eq!(
+        (&group["spec"]["queue"], &group["metadata"]["annotations"]),
+        (&json!("q"), &json!({"kept": "1", "raystamp.io/start": "pending:1"}))
+    );
 }
 
 mod slow {

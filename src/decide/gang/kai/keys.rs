@@ -38,6 +38,3 @@ pub const READ_ON_PODS: [&str; 12] = [
     REQUIRED_LEVEL,
     PREFERRED_LEVEL,
 ];
-
-// What KAI writes on a group.
-pub const LAST_START: &str = "kai.scheduler/last-start-timestamp";

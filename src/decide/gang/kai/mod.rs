@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::GroupFormat;
 use super::interface::{Backend, Grouper, SizeFields};
-use crate::model::{Field, Resource, Scheduler, StringMapExt};
+use crate::model::{Field, Resource, Scheduler, StringMapExt, names};
 
 const NAME: &str = "kai-scheduler";
 const DEFAULT_QUEUE: &str = "default-queue";
@@ -25,6 +25,9 @@ pub static BACKEND: Backend = Backend {
     queues: &Resource::cluster_wide("Queue", "queues.scheduling.run.ai", &["v2"]),
     read_queue: queue::read,
     queue_label: Some(keys::QUEUE),
+    priority_labels: &[names::PRIORITY_CLASS, keys::PRIORITY_CLASS],
+    gpu_share_keys: &["gpu-fraction", "gpu-memory"],
+    oldest_release: ("0.17", "stalenessGracePeriod"),
     groups: GroupFormat {
         scheduler: Scheduler::Kai,
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.run.ai", &["v2alpha2"]),
@@ -32,7 +35,7 @@ pub static BACKEND: Backend = Backend {
         root_queue: None,
         grouper: Some(Grouper {
             skip_key: keys::SKIP_GROUPER,
-            first_release: ("0.15", "minSubGroup"),
+            group_name: |owner, uid| format!("pg-{owner}-{uid}"),
             owners_queue: |chain| chain.last()?.labels.filled(keys::QUEUE),
         }),
         kuberay_queue_label: None,

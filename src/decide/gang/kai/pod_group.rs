@@ -19,6 +19,7 @@ struct Spec {
     min_member: Option<u32>,
     queue: Option<String>,
     sub_groups: Option<Vec<SubGroup>>,
+    staleness_grace_period: Option<String>,
     #[serde(flatten)]
     settings: Settings,
 }
@@ -30,7 +31,6 @@ pub struct Settings {
     pub priority_class_name: Option<String>,
     pub preemptibility: Option<String>,
     pub preemption_delay: Option<String>,
-    pub staleness_grace_period: Option<String>,
     pub topology_constraint: Option<Value>,
 }
 
@@ -76,11 +76,12 @@ pub fn duration(text: &str) -> Option<String> {
 pub fn fields(queue: Option<String>, node_pool: Option<&str>, spec: &Settings) -> GroupFields {
     let mut settings = json!({});
     json_patch::merge(&mut settings, &json!({"metadata": {"labels": {keys::NODE_POOL: node_pool}}, "spec": spec}));
-    GroupFields { size: GangSize::default(), queue, default_queue: DEFAULT_QUEUE, settings }
+    GroupFields { queue, default_queue: DEFAULT_QUEUE, settings, ..GroupFields::default() }
 }
 
 pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
-    let Spec { min_member, queue, sub_groups, mut settings } = part(&group.spec).unwrap_or_default();
+    let Spec { min_member, queue, sub_groups, staleness_grace_period, mut settings } =
+        part(&group.spec).unwrap_or_default();
     let mut size = GangSize { members: min_member.unwrap_or(1), ..GangSize::default() };
     for SubGroup { name, min_member, topology_constraint } in sub_groups.into_iter().flatten() {
         size.placements.extend(topology_constraint.map(|constraint| (name.clone(), constraint)));
@@ -88,17 +89,16 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     }
     // KAI's own writes spell these in Go's way.
     settings.topology_constraint.take_if(|constraint| *constraint == json!({}));
-    for time in [&mut settings.preemption_delay, &mut settings.staleness_grace_period] {
-        *time = time.as_deref().and_then(duration);
-    }
-    let fields = GroupFields { size, ..fields(queue, group.metadata.labels.filled(keys::NODE_POOL), &settings) };
+    settings.preemption_delay = settings.preemption_delay.as_deref().and_then(duration);
+    let grace_period = staleness_grace_period.as_deref().and_then(duration);
+    let node_pool = group.metadata.labels.filled(keys::NODE_POOL);
+    let fields = GroupFields { size, grace_period, ..fields(queue, node_pool, &settings) };
 
     let status: Status = part(&group.status).unwrap_or_default();
     let has_started = !status.resources_status.allocated.is_empty();
     let phase = if has_started { "Running" } else { "Pending" }.to_owned();
-    let has_run = group.metadata.annotations.contains_key(keys::LAST_START);
     let refusal = status.scheduling_conditions.last().and_then(SchedulingCondition::refusal).map(Box::new);
-    (fields, GroupStatus { phase, is_enqueued: true, has_started, has_run, refusal })
+    (fields, GroupStatus { phase, is_enqueued: true, has_started, refusal })
 }
 
 pub fn write(fields: &GroupFields) -> Value {
@@ -111,7 +111,12 @@ pub fn write(fields: &GroupFields) -> Value {
     // A pod with an illegal name in its label waits, and must not cost the others their group.
     let sub_groups: Vec<SubGroup> =
         tasks.iter().filter(|(name, _)| sub_group_name(name) == **name).map(sub_group).collect();
-    let mut object = json!({"spec": {"minMember": members, "subGroups": sub_groups, "queue": fields.queue_name()}});
+    let mut object = json!({"spec": {
+        "minMember": members,
+        "subGroups": sub_groups,
+        "queue": fields.queue_name(),
+        "stalenessGracePeriod": fields.grace_period,
+    }});
     json_patch::merge(&mut object, &fields.settings);
     object
 }

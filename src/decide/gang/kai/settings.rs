@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use super::keys;
 use super::pod_group::{self, Settings, duration};
 use crate::decide::gang::group_settings::{Located, SettingsReader};
-use crate::model::{Field, GroupFields, Scheduler, StringMapExt, names};
+use crate::model::{Field, GroupFields, Scheduler, StringMapExt};
 
 const DEFAULT_PRIORITY_CLASS: &str = "train";
+/// A negative grace period. In an outage nobody can lower a gang's size or admit a replacement, so KAI must not evict it.
+const NEVER_EVICT: &str = "-1s";
 const TOPOLOGY_KEYS: [&str; 3] = [keys::TOPOLOGY, keys::REQUIRED_LEVEL, keys::PREFERRED_LEVEL];
 
 pub fn read(reader: &mut SettingsReader<'_>) -> GroupFields {
@@ -15,11 +17,9 @@ pub fn read(reader: &mut SettingsReader<'_>) -> GroupFields {
     let node_pool = reader.record(&format!("label {}", keys::NODE_POOL), node_pool);
     let queue = queue(reader, node_pool.as_deref());
     let queue = reader.record("queue", queue);
-    let priority_class = reader
-        .on_chain(Field::Label, names::PRIORITY_CLASS)
-        .or_else(|| anywhere(reader, Field::Label, keys::PRIORITY_CLASS))
-        .or_else(|| reader.priority_class())
-        .or(Some((DEFAULT_PRIORITY_CLASS, "KAI's default for Ray".to_owned())));
+    let by_label = anywhere(reader, Field::Label, keys::PRIORITY_CLASS);
+    let priority_class =
+        reader.priority_class(by_label).or(Some((DEFAULT_PRIORITY_CLASS, "KAI's default for Ray".to_owned())));
     let priority_class_name = reader.record("priorityClassName", priority_class);
 
     let mut checked = |name: &str, (field, key): (Field, &str), rule: &str, read: fn(&str) -> Option<String>| {
@@ -36,14 +36,18 @@ pub fn read(reader: &mut SettingsReader<'_>) -> GroupFields {
         checked("preemptionDelay", (Field::Annotation, keys::PREEMPTION_DELAY), a_duration, |text| {
             duration(text).filter(|time| !time.starts_with('-'))
         });
-    let staleness_grace_period =
+    let own_grace_period =
         checked("stalenessGracePeriod", (Field::Annotation, keys::STALENESS_GRACE_PERIOD), a_duration, duration);
 
     let on_chain = TOPOLOGY_KEYS.map(|key| reader.on_chain(Field::Annotation, key));
     let topology_constraint = topology(reader, "topologyConstraint", on_chain);
-    let settings =
-        Settings { priority_class_name, preemptibility, preemption_delay, staleness_grace_period, topology_constraint };
+    let settings = Settings { priority_class_name, preemptibility, preemption_delay, topology_constraint };
     let mut fields = pod_group::fields(queue, node_pool.as_deref(), &settings);
+    fields.grace_period = own_grace_period;
+    if fields.grace_period.is_none() && !reader.may_evict {
+        let source = "raystamp, which lets KAI evict a gang only once its replacements have found no room";
+        fields.grace_period = reader.record("stalenessGracePeriod", Some((NEVER_EVICT, source.to_owned())));
+    }
     for holder in reader.holders {
         let Some(task) = &holder.template_task else { continue };
         let own =

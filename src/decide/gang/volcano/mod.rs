@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::GroupFormat;
 use super::interface::{Backend, SizeFields};
-use crate::model::{Field, Resource, Scheduler};
+use crate::model::{Field, Resource, Scheduler, names};
 
 const DEFAULT_QUEUE: &str = "default";
 
@@ -20,6 +20,9 @@ pub static BACKEND: Backend = Backend {
     queues: &Resource::cluster_wide("Queue", "queues.scheduling.volcano.sh", &["v1beta1"]),
     read_queue: queue::read,
     queue_label: None,
+    priority_labels: &[names::PRIORITY_CLASS],
+    gpu_share_keys: &[],
+    oldest_release: ("1.12", "networkTopology"),
     groups: GroupFormat {
         scheduler: Scheduler::Volcano,
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.volcano.sh", &["v1beta1"]),

@@ -62,7 +62,7 @@ pub fn fields(
     });
     let mut settings = json!({});
     json_patch::merge(&mut settings, &with_nulls);
-    GroupFields { size: GangSize::default(), queue, default_queue: DEFAULT_QUEUE, settings }
+    GroupFields { queue, default_queue: DEFAULT_QUEUE, settings, ..GroupFields::default() }
 }
 
 /// Amounts are kept by value, since Volcano rewrites them in its own spelling.
@@ -89,7 +89,7 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     let Status { phase, running } = part(&group.status).unwrap_or_default();
     let phase = phase.filter(|phase| !phase.is_empty()).unwrap_or_else(|| "Pending".to_owned());
     let has_started = running > 0 || matches!(&*phase, "Running" | "Unknown");
-    (fields, GroupStatus { is_enqueued: phase != "Pending", has_started, has_run: false, refusal: None, phase })
+    (fields, GroupStatus { is_enqueued: phase != "Pending", has_started, refusal: None, phase })
 }
 
 pub fn write(fields: &GroupFields) -> Value {
@@ -104,7 +104,7 @@ pub fn write(fields: &GroupFields) -> Value {
     let policies: Vec<SubGroupPolicy> = sub_groups.iter().map(policy).collect();
     let mut object = json!({"spec": {
         "minMember": members,
-        "minResources": requests::spelled(resources),
+        "minResources": (!resources.is_empty()).then(|| requests::spelled(resources)),
         "minTaskMember": (!tasks.is_empty()).then_some(tasks),
         "subGroupPolicy": (!policies.is_empty()).then_some(policies),
         "queue": fields.queue,

@@ -10,7 +10,7 @@ use crate::model::{Field, GroupFields, Metadata, Scheduler, StringMapExt, Switch
 pub fn read(reader: &mut SettingsReader<'_>) -> GroupFields {
     let queue = queue(reader);
     let queue = reader.record("queue", queue);
-    let priority_class = reader.priority_class();
+    let priority_class = reader.priority_class(None);
     let priority_class = reader.record("priorityClassName", priority_class);
     let topology = topology(reader);
     let mut found = Metadata::default();

@@ -104,10 +104,8 @@ impl<'a> Members<'a> {
                 }
             }
             for [old, new] in groups {
-                // A group of KubeRay's that comes or goes decides whether its owner needs one of ours.
-                if let (Some(group), None) | (None, Some(group)) = (&old, &new) {
-                    touched.extend(self.owners_of(group));
-                }
+                // A group of KubeRay's is of no one cluster, so it is found by its owner.
+                touched.extend(new.iter().chain(&old).take(1).flat_map(|group| self.owners_of(group)));
                 touched.extend(
                     [self.put_group(old.as_ref(), false), self.put_group(new.as_ref(), true)].into_iter().flatten(),
                 );
@@ -141,8 +139,8 @@ impl<'a> Members<'a> {
         self.is_whole
     }
 
-    pub fn has_several_pods(&self, cluster: &ClusterKey) -> bool {
-        self.pods.get(cluster).nth(1).is_some()
+    pub fn knows(&self, cluster: &ClusterKey) -> bool {
+        self.pods.0.contains_key(cluster) || self.groups.0.contains_key(cluster) || self.chains.contains_key(cluster)
     }
 
     pub fn of(&self, key: ClusterKey) -> ClusterObjects {

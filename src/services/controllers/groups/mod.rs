@@ -1,23 +1,25 @@
 //! Makes our PodGroups and reconciles them. `triggers` says which clusters a change concerns, and each of those goes
-//! through the work queue to `reconcile`, with the pods and groups that `members` has for it. That leads to the
-//! group's `creation` or `update`, looks after the groups of `restored` pods, and reports `outsiders`.
+//! through the work queue to `reconcile`, with the pods and groups that `members` has for it. That keeps the cluster's
+//! `own_group` and any `kuberay_group`, deletes `orphans`, and reports `outsiders`.
 
-mod creation;
+mod kuberay_group;
 mod members;
+mod orphans;
 mod outsiders;
+mod own_group;
 mod reconcile;
-mod restored;
+mod reconciler;
 mod triggers;
-mod update;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use self::members::{ClusterKey, Members};
-use self::reconcile::{GangState, ReconcileResult, Reconciler};
+use self::reconcile::ReconcileResult;
+use self::reconciler::{GangState, Reconciler};
 use self::triggers::Triggers;
 use super::work_queue::{Requeue, WorkQueue};
 use crate::admit::Admitter;
@@ -32,8 +34,6 @@ pub struct GroupController<'a> {
     pub admitter: &'a Admitter,
     pub api: &'a ApiServer,
     pub format: &'static GroupFormat,
-    /// The name of our webhook configuration, if the server was told it.
-    pub configuration: Option<&'a str>,
     /// How long a group may have no member.
     pub idle_limit: Duration,
 }
@@ -41,12 +41,12 @@ pub struct GroupController<'a> {
 impl GroupController<'_> {
     /// Runs until dropped.
     pub async fn run(self, pods: &RayPods) {
-        let Self { admitter, api, format, configuration, idle_limit } = self;
+        let Self { admitter, api, format, idle_limit } = self;
         let inventory = &admitter.inventory;
         let stores = inventory.of(format.scheduler);
         let Some(groups) = stores.groups.cache() else { return };
         let writer = GroupWriter::new(api, format, groups.clone());
-        let reconciler = Reconciler { admitter, api, format, pods, groups, writer, configuration, idle_limit };
+        let reconciler = Reconciler { admitter, format, pods, writer, idle_limit };
         let changes = pods
             .changes()
             .and(inventory.changes())
@@ -60,13 +60,11 @@ impl GroupController<'_> {
         let mut running = FuturesUnordered::new();
         // Of the clusters that have a gang, and of those that are being reconciled.
         let mut states: HashMap<ClusterKey, GangState> = HashMap::new();
-        let mut unread: HashSet<ClusterKey> = HashSet::new();
         loop {
             tokio::select! {
                 _ = wake_ups.next() => {
                     let Some(touched) = members.catch_up() else { continue };
-                    let concerned = triggers.take(touched, &members).await;
-                    unread.extend(concerned.unread);
+                    let concerned = triggers.take(touched, &members);
                     concerned.changed.into_iter().for_each(|key| queue.add(key));
                     concerned.backlog.into_iter().for_each(|key| queue.add_to_backlog(key));
                     if concerned.every_gang {
@@ -75,8 +73,7 @@ impl GroupController<'_> {
                 }
                 key = queue.next(), if members.is_whole() => {
                     let state = states.insert(key.clone(), GangState::default());
-                    let reads_spec = unread.remove(&key) || state.is_some();
-                    running.push(reconciler.reconcile(members.of(key), state.unwrap_or_default(), reads_spec));
+                    running.push(reconciler.reconcile(members.of(key), state.unwrap_or_default()));
                 }
                 Some(ReconcileResult { key, state, chain, requeue }) = running.next() => {
                     let has_new_chain = members.set_chain(&key, chain);

@@ -1,19 +1,16 @@
-//! Reads from the caches' journals which clusters need reconciling.
+//! Reads from the caches' journals which clusters need reconciling. A cluster with no pod and no group needs nothing.
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::creation::may_be_sent_to;
 use super::members::{ClusterKey, Members, Touched};
 use crate::model::{KeySource, Parent, Scheduler, StringMapExt, names};
-use crate::sources::{Inventory, Journal, Record, Search};
+use crate::sources::{Inventory, Journal, Record};
 
 #[derive(Default)]
 pub struct Concerned {
     pub changed: Vec<ClusterKey>,
     /// These can wait for those that have changed.
     pub backlog: Vec<ClusterKey>,
-    /// Those whose spec must be read, since only that says whether a template names the scheduler.
-    pub unread: Vec<ClusterKey>,
     pub every_gang: bool,
 }
 
@@ -41,22 +38,17 @@ impl<'a> Triggers<'a> {
     }
 
     /// `touched` is what has become of pods and groups.
-    pub async fn take(&mut self, touched: Touched, members: &Members<'_>) -> Concerned {
+    pub fn take(&mut self, touched: Touched, members: &Members<'_>) -> Concerned {
         let inventory = self.inventory;
         let mut concerned = Concerned::default();
         let clusters = self.clusters.take();
         let is_resync = clusters.is_none() || matches!(touched, Touched::All);
-        match touched {
-            Touched::Some(keys) => concerned.changed = keys,
-            Touched::All => concerned.backlog.extend(members.clusters()),
+        if let Touched::Some(keys) = touched {
+            concerned.changed = keys;
         }
-        for [old, new] in clusters.into_iter().flatten() {
-            let version = |cluster: &Arc<Parent>| (cluster.uid.clone(), cluster.generation);
-            if old.as_ref().map(version) != new.as_ref().map(version) {
-                concerned.unread.extend(new.as_deref().map(cluster_key));
-            }
-            concerned.changed.extend(old.or(new).as_deref().map(cluster_key));
-        }
+        let changed = clusters.into_iter().flatten().filter_map(|[old, new]| old.or(new));
+        let keys = changed.map(|cluster| Arc::new((cluster.namespace.clone(), cluster.name.clone())));
+        concerned.changed.extend(keys.filter(|key| members.knows(key)));
 
         // The namespaces where a cluster with no gang may now ask for one.
         let mut relabelled: HashSet<String> = HashSet::new();
@@ -84,28 +76,12 @@ impl<'a> Triggers<'a> {
             inventory.runtime_classes.version(),
         ];
         let earlier = std::mem::replace(&mut self.versions, versions);
-        let has_new_policies = earlier.first() != versions.first();
         concerned.every_gang |= is_resync || earlier != versions;
-        if !is_resync && !has_new_policies && relabelled.is_empty() {
-            return concerned;
-        }
-        let (policies, _) = inventory.policies.current(Search::patient("").briefly()).await;
-        for cluster in inventory.clusters().snapshot().unwrap_or_default() {
-            let key = cluster_key(&cluster);
-            // A cluster that has its pods shows by them whether it has a gang.
-            if is_resync && !members.has_several_pods(&key) {
-                concerned.unread.push(key.clone());
-            }
-            let is_asked = has_new_policies
-                && may_be_sent_to(self.scheduler, inventory, std::slice::from_ref(&cluster), &policies, true);
-            if is_resync || is_asked || relabelled.contains(&cluster.namespace) {
-                concerned.backlog.push(key);
-            }
+        if is_resync || earlier.first() != versions.first() {
+            concerned.backlog.extend(members.clusters());
+        } else if !relabelled.is_empty() {
+            concerned.backlog.extend(members.clusters().filter(|key| relabelled.contains(&key.0)));
         }
         concerned
     }
-}
-
-fn cluster_key(cluster: &Parent) -> ClusterKey {
-    Arc::new((cluster.namespace.clone(), cluster.name.clone()))
 }

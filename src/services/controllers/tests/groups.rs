@@ -7,9 +7,21 @@ fn gang(name: &str, workers: u32) -> Value {
     json!({"apiVersion": "ray.io/v1", "metadata": metadata, "spec": spec})
 }
 
+fn worker(cluster: &str, number: u32, group: &str) -> Value {
+    let labels = json!({"ray.io/cluster": cluster, "ray.io/group": "g"});
+    let annotations = json!({"scheduling.k8s.io/group-name": group, "volcano.sh/task-spec": "g"});
+    json!({"metadata": {"name": format!("{cluster}-{number}"), "labels": labels, "annotations": annotations}})
+}
+
+/// With one pod that waits.
+fn put_gang(cluster: &mut Cluster, name: &str) {
+    cluster.put(CLUSTERS, gang(name, 2));
+    cluster.put(PODS, worker(name, 0, &format!("podgroup-uid-{name}")));
+}
+
 async fn start(names: &[&str], fault: Option<Fault>) -> Scene {
     let mut cluster = Cluster { fault, ..Cluster::default() };
-    names.iter().for_each(|name| drop(cluster.put(CLUSTERS, gang(name, 2))));
+    names.iter().for_each(|name| put_gang(&mut cluster, name));
     Scene::start(cluster).await
 }
 
@@ -18,10 +30,14 @@ fn min_member(cluster: &Cluster, name: &str) -> Option<u64> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_group_is_made_ahead_of_its_pods_follows_the_spec_and_goes_once_it_has_been_idle() {
-    let scene = start(&["c"], None).await;
+async fn a_group_is_made_for_its_first_pod_follows_the_spec_and_goes_once_it_has_been_idle() {
+    let scene = start(&[], None).await;
+    scene.cluster.lock().put(CLUSTERS, gang("c", 2));
+    assert_eq!(min_member(&*scene.after(20).await, "c"), None);
+    put_gang(&mut scene.cluster.lock(), "c");
     assert_eq!(min_member(&*scene.after(2).await, "c"), Some(3));
     scene.cluster.lock().put(CLUSTERS, gang("c", 4));
+    scene.after(2).await.remove(PODS, "c-0");
     assert_eq!(min_member(&*scene.after(590).await, "c"), Some(5));
     assert_eq!(min_member(&*scene.after(20).await, "c"), None);
     assert_eq!(min_member(&*scene.after(60).await, "c"), None);
@@ -29,21 +45,23 @@ async fn a_group_is_made_ahead_of_its_pods_follows_the_spec_and_goes_once_it_has
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_loss_after_another_does_not_put_off_the_floor() {
-    let mut cluster = Cluster::default();
-    cluster.put(CLUSTERS, gang("c", 8));
-    let worker = |number: u32, node: Option<&str>| {
-        let labels = json!({"ray.io/cluster": "c", "ray.io/group": "g"});
-        let annotations = json!({"scheduling.k8s.io/group-name": "podgroup-uid-c", "volcano.sh/task-spec": "g"});
-        json!({"metadata": {"name": format!("w{number}"), "labels": labels, "annotations": annotations}, "spec": {"nodeName": node.unwrap_or_default()}})
+async fn kuberays_group_is_resized_only_if_it_stays_wrong_and_then_only_once() {
+    let kuberays = |members: u32| {
+        let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "uid-c"});
+        json!({"metadata": {"name": "ray-c-pg", "ownerReferences": [owner]}, "spec": {"minMember": members}})
     };
-    (0..8).for_each(|number| drop(cluster.put("core/pods", worker(number, Some("n")))));
+    let mut cluster = Cluster::default();
+    cluster.put(CLUSTERS, gang("c", 2));
+    cluster.put(PODS, worker("c", 0, "ray-c-pg"));
+    cluster.put(GROUPS, kuberays(9));
     let scene = Scene::start(cluster).await;
-    assert_eq!(min_member(&*scene.after(20).await, "c"), Some(9));
-    for number in 0..3 {
-        scene.after(4).await.put("core/pods", worker(number, None));
-    }
-    assert_eq!(min_member(&*scene.after(5).await, "c"), Some(6));
+    scene.after(5).await.put(GROUPS, kuberays(3));
+    scene.after(60).await.put(CLUSTERS, gang("c", 1));
+    assert_eq!(scene.times_of("PATCH", "podgroups"), []);
+    assert_eq!(scene.after(15).await.get(GROUPS, "ray-c-pg").unwrap()["spec"]["minMember"], 2);
+    scene.cluster.lock().put(GROUPS, kuberays(3));
+    drop(scene.after(600).await);
+    assert_eq!(scene.times_of("PATCH", "podgroups").len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -67,7 +85,7 @@ async fn one_slow_call_delays_one_gang() {
         Some(|_, body| (body["metadata"]["name"] == "podgroup-uid-slow").then(|| Answer::status(500).lasting(14))),
     )
     .await;
-    scene.after(2).await.put(CLUSTERS, gang("c", 2));
+    put_gang(&mut *scene.after(2).await, "c");
     assert_eq!(min_member(&*scene.after(2).await, "c"), Some(3));
     assert_eq!(scene.times_of("POST", "podgroups").len(), 2, "the slow call is still under way");
 }
@@ -76,7 +94,7 @@ async fn one_slow_call_delays_one_gang() {
 async fn a_new_gang_goes_before_the_backlog_of_a_new_leader() {
     let names: Vec<String> = (0..600).map(|number| format!("a{number}")).collect();
     let scene = start(&names.iter().map(String::as_str).collect::<Vec<_>>(), None).await;
-    scene.after(1).await.put(CLUSTERS, gang("c", 2));
+    put_gang(&mut *scene.after(1).await, "c");
     assert_eq!(min_member(&*scene.after(2).await, "c"), Some(3));
     assert!(scene.times_of("POST", "podgroups").len() < 500);
 }

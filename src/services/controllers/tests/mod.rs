@@ -1,5 +1,6 @@
 //! The controllers on the paused clock, against a cluster that is only a map.
 
+mod gang_life;
 mod groups;
 mod sync;
 
@@ -12,11 +13,13 @@ use tokio::time::{Instant, sleep};
 
 use super::{groups::GroupController, sync::SyncController};
 use crate::admit::Admitter;
+use crate::decide::{GroupFormat, gang};
 use crate::fuzzing::settings;
 use crate::sources::kube::fake::{self, Answer};
 use crate::sources::{Inventory, ObjectSource, RayPods, Readiness};
 
 const CLUSTERS: &str = "ray.io/rayclusters";
+const PODS: &str = "core/pods";
 const GROUPS: &str = "scheduling.volcano.sh/podgroups";
 
 /// Gets a request's first line and its body, and may answer in the cluster's place.
@@ -35,7 +38,7 @@ struct Cluster {
 impl Cluster {
     fn put(&mut self, resource: &str, mut object: Value) -> Value {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        let namespace = if resource.ends_with("policies") { "" } else { "ns" };
+        let namespace = if resource.ends_with("policies") || resource.ends_with("queues") { "" } else { "ns" };
         let version = (self.events.len() + 1).to_string();
         let metadata = json!({"namespace": namespace, "uid": format!("uid-{name}"), "resourceVersion": version});
         json_patch::merge(&mut object["metadata"], &metadata);
@@ -46,6 +49,13 @@ impl Cluster {
 
     fn get(&self, resource: &str, name: &str) -> Option<Value> {
         self.objects.get(&(resource.to_owned(), name.to_owned())).cloned()
+    }
+
+    fn remove(&mut self, resource: &str, name: &str) -> Option<Value> {
+        let last = self.put(resource, self.get(resource, name)?);
+        self.events.last_mut().unwrap().1["type"] = "DELETED".into();
+        self.objects.remove(&(resource.to_owned(), name.to_owned()));
+        Some(last)
     }
 
     fn answer(&mut self, line: &str, body: Value) -> Answer {
@@ -68,7 +78,14 @@ impl Cluster {
                 let seen =
                     query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")?.parse().ok()).unwrap();
                 let news = self.events.iter().skip(seen).filter(|(of, _)| *of == resource);
-                Answer { body: news.map(|(_, event)| format!("{event}\n")).collect(), ..Answer::status(200).lasting(1) }
+                // A kind that no test changes needs no new watch each second.
+                let is_busy =
+                    ["pods", "podgroups", "rayclusters", "raypodpolicies"].contains(&plural) && !resource.is_empty();
+                let seconds = if is_busy { 1 } else { fake::term_of(line).unwrap() };
+                Answer {
+                    body: news.map(|(_, event)| format!("{event}\n")).collect(),
+                    ..Answer::status(200).lasting(seconds)
+                }
             }
             ("GET", _) if name.is_empty() => {
                 let only = query.split('&').find_map(|pair| pair.strip_prefix("fieldSelector=metadata.name%3D"));
@@ -84,12 +101,7 @@ impl Cluster {
                 json_patch::merge(&mut object, &body);
                 Answer::ok(self.put(&resource, object))
             }
-            ("DELETE", Some(object)) => {
-                let last = self.put(&resource, object);
-                self.events.last_mut().unwrap().1["type"] = "DELETED".into();
-                self.objects.remove(&(resource, name.to_owned()));
-                Answer::ok(last)
-            }
+            ("DELETE", Some(_)) => Answer::ok(self.remove(&resource, name).unwrap()),
             (_, Some(object)) => Answer::ok(object),
         }
     }
@@ -98,32 +110,37 @@ impl Cluster {
 /// A leader with the group controller and `sync`, which stop when this is dropped.
 struct Scene {
     cluster: Arc<Mutex<Cluster>>,
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 impl Scene {
+    /// With the controller for Volcano.
     async fn start(cluster: Cluster) -> Self {
-        let cluster = Arc::new(Mutex::new(cluster));
-        let served = Arc::clone(&cluster);
+        let mut scene = Self::without_leader(cluster);
+        scene.lead(gang::formats().next().unwrap()).await;
+        scene
+    }
+
+    fn without_leader(cluster: Cluster) -> Self {
+        Self { cluster: Arc::new(Mutex::new(cluster)), tasks: JoinSet::new() }
+    }
+
+    async fn lead(&mut self, format: &'static GroupFormat) {
+        let served = Arc::clone(&self.cluster);
         let api = fake::api(move |line, body| served.lock().answer(line, body));
         let inventory = Inventory::load(ObjectSource::Watches(&api), settings()).await.unwrap();
-        let mut tasks = JoinSet::new();
-        inventory.follow(&Readiness::default(), &mut tasks);
-        tasks.spawn(async move {
+        inventory.follow(&Readiness::default(), &mut self.tasks);
+        self.tasks.spawn(async move {
             let admitter = &Admitter::new(Some(&api), inventory, true);
             let pods = RayPods::new(&api, &admitter.inventory.settings);
-            let format = crate::decide::gang::formats().next().unwrap();
-            let groups = GroupController {
-                admitter,
-                api: &api,
-                format,
-                configuration: None,
-                idle_limit: Duration::from_secs(600),
-            };
+            let groups = GroupController { admitter, api: &api, format, idle_limit: Duration::from_secs(600) };
             let sync = SyncController::new(admitter, &api, None);
             tokio::join!(pods.follow(), groups.run(&pods), sync.run(&pods));
         });
-        Self { cluster, _tasks: tasks }
+    }
+
+    fn stop(&mut self) {
+        self.tasks.abort_all();
     }
 
     /// The cluster, that many seconds later.

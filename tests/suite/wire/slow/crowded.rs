@@ -1,7 +1,9 @@
 //! One namespace has more objects than the caches keep. Its oldest are left out, and its workloads must not notice.
 
+use super::gang_life::start_gang;
 use crate::prelude::*;
 use crate::states::pod_status;
+use crate::testbed::schedulers::Scheduler::Volcano;
 use crate::testbed::take_turn_at_load;
 use crate::wire::gangs::{await_event, scale};
 
@@ -35,10 +37,11 @@ fn beside_very_many_objects_old_and_new_workloads_get_their_keys_groups_and_even
     assert!(server.metric("limited_total", "objects") > 0.0);
     assert!(server.daemon.log().contains(r#"share namespace="noisy" what="objects""#));
 
-    // Volcano 1.11 and earlier admit no pod before its group is there.
     let new = plane.create(&gang("new").owned_by(&plane.create(&ray_job("new").namespace("noisy"))));
-    assert_eq!(min_member(&plane, &new), json!(3));
-    assert_eq!(min_member(&plane, &plane.create(&gang("quiet"))), json!(3));
+    for cluster in [new, plane.create(&gang("quiet"))] {
+        plane.create(&head(&cluster));
+        assert_eq!(min_member(&plane, &cluster), json!(3));
+    }
 
     let pod = plane.create(&head(&old));
     assert_eq!((pod.annotation_at("owner"), pod.annotation_at(GROUP_NAME)), (Some("ann"), Some(group_of(&old).name())));
@@ -70,12 +73,8 @@ fn a_gang_whose_running_pods_are_left_out_is_still_counted_whole() {
     let mut plane = Plane::unshared(Schemas::Small, &[]);
     plane.create(&namespace("noisy"));
     let mut server = plane.webhook(&[]);
-    let old = plane.create(&gang("old").namespace("noisy"));
-    assert_eq!(min_member(&plane, &old), json!(3));
-    [head(&old), worker(&old)].into_iter().for_each(|pod| drop(plane.create(&placed(pod))));
-    let ending = plane.create(&gang("ending").namespace("noisy"));
-    assert_eq!(min_member(&plane, &ending), json!(3));
-    let pods = [head(&ending), worker(&ending), worker(&ending)].map(|pod| plane.create(&placed(pod)));
+    let [old, ending] = ["old", "ending"].map(|name| plane.create(&gang(name).namespace("noisy")));
+    [&old, &ending].into_iter().for_each(|cluster| drop(start_gang(&plane, Volcano, cluster, 2)));
 
     server.daemon.kill();
 
@@ -88,9 +87,10 @@ fn a_gang_whose_running_pods_are_left_out_is_still_counted_whole() {
     until("the pods to be listed", || kept() > 0.0);
     assert!((20_000.0..36_000.0).contains(&kept()), "{}", kept());
 
-    // The third pod finds no node. A gang that has started then asks only for the pods that it has.
-    plane.create(&worker(&old));
-    // A pod that is left out fails, and nothing replaces it.
-    plane.set_status(&pods[2], json!({"phase": "Failed"}));
-    until_eq("the floors", || [&old, &ending].map(|cluster| min_member(&plane, cluster)), [json!(2), json!(2)]);
+    // Only a gang that runs whole raises its floor.
+    for (cluster, replicas) in [(&ending, 4), (&old, 3)] {
+        scale(&plane, cluster, replicas);
+        plane.create(&placed(worker(cluster)));
+    }
+    until_eq("the floors", || [&old, &ending].map(|cluster| min_member(&plane, cluster)), [json!(4), json!(3)]);
 }

@@ -85,6 +85,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
         stored(gang(name).owned_by(&parent))
     };
     let mut clusters: Vec<Value> = (0..5).map(|n| new_gang(&format!("first-{n}")).unwrap()).collect();
+    clusters.iter().for_each(|cluster| drop(plane.create(&head(cluster))));
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     let restored = new_gang("restored").unwrap();
     let mut running = Vec::new();

@@ -88,7 +88,9 @@ fn etcd_is_restored_from_a_snapshot() {
     let pod = plane.dry_run(&worker(&known)).ok();
     assert_eq!(["v", "lost"].map(|key| pod.annotation_at(key)), [Some("restored"), None]);
     // The same generation as before the restore, with another spec.
-    await_members(&plane, &plane.create(&gang("later")), Some(3));
+    let later = plane.create(&gang("later"));
+    plane.create(&head(&later));
+    await_members(&plane, &later, Some(3));
     scale(&plane, &known, 7);
     await_members(&plane, &known, Some(8));
 }

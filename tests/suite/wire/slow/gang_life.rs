@@ -1,4 +1,4 @@
-//! What holds for a gang on either scheduler: its floor, a restore, and a policy's queue.
+//! What holds for a gang on either scheduler: a restore, and a policy's queue.
 
 use crate::prelude::*;
 use crate::testbed::schedulers::Scheduler;
@@ -18,47 +18,21 @@ pub fn remove(plane: &Plane, pod: &Value) {
     plane.call("DELETE", &crate::testbed::api::path(pod), &json!({"gracePeriodSeconds": 0})).ok();
 }
 
-fn sized(replicas: u32, minimum: u32) -> Value {
-    let mut spec = cluster_spec(&[("a", replicas)]);
-    spec["workerGroupSpecs"][0]["minReplicas"] = minimum.into();
-    json!({"spec": spec})
+/// Makes the head and the workers, and schedules them once they have their group. Returns when the leader has seen that.
+pub fn start_gang(plane: &Plane, scheduler: Scheduler, cluster: &Value, workers: usize) -> Vec<Value> {
+    let pods: Vec<Value> =
+        [head(cluster)].iter().chain(&vec![worker(cluster); workers]).map(|pod| plane.create(pod)).collect();
+    let group = plane.await_stored(&scheduler.group_of(cluster));
+    pods.iter().for_each(|pod| plane.bind(pod));
+    plane.patch(&group, json!({"status": {"phase": "Running"}})).ok();
+    until("its start to be recorded", || plane.get(&group).annotation_at("raystamp.io/start") == Some("done"));
+    pods
 }
 
 /// As a backup tool makes it.
-fn from_backup(object: &Value) -> Value {
+pub fn from_backup(object: &Value) -> Value {
     let lost = json!({"uid": null, "resourceVersion": null, "ownerReferences": null, "creationTimestamp": null});
     object.clone().merged(json!({"metadata": lost, "status": null}))
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_gang_that_loses_its_workers_asks_for_its_floor_whatever_has_been_added_and_whoever_leads() {
-    let plane = with_both_schedulers();
-    let server = plane.webhook(&[]);
-    let clusters = Scheduler::BOTH.map(|scheduler| {
-        let cluster = plane.create(&scheduler.gang(scheduler.field()).merged(sized(3, 2)));
-        plane.create(&placed(head(&cluster)));
-        let workers = [(); 3].map(|()| plane.create(&placed(worker(&cluster))));
-        until("the group", || !plane.get(&scheduler.group_of(&cluster)).is_null());
-        for lost in workers {
-            remove(&plane, &lost);
-            plane.create(&worker(&cluster));
-        }
-        await_minimums(&plane, scheduler, &cluster, json!({"headgroup": 1, "a": 2}));
-        (scheduler, cluster)
-    });
-    drop(server);
-
-    // The second worker group shows when the new leader has followed the edit.
-    let _server = plane.serve(&plane.url, &[]);
-    for (scheduler, cluster) in &clusters {
-        let mut grown = sized(6, 6);
-        let added = sized(1, 1)["spec"]["workerGroupSpecs"][0].take().merged(json!({"groupName": "b"}));
-        grown["spec"]["workerGroupSpecs"].as_array_mut().unwrap().push(added);
-        plane.patch(cluster, grown).ok();
-        plane.create(&placed(node(cluster, "worker", "b")));
-        await_minimums(&plane, *scheduler, cluster, json!({"headgroup": 1, "a": 2, "b": 1}));
-    }
 }
 
 #[test]
@@ -92,18 +66,18 @@ fn a_restored_gang_has_a_group_whether_its_cluster_or_its_pods_come_first() {
         plane.create(&from_backup(&old_group));
         clear(&second);
 
-        for pod in &pods {
-            assert_eq!(plane.create(&from_backup(pod)).annotation_at(scheduler.group_key()), Some(old_group.name()));
-        }
+        let early = pods.each_ref().map(|pod| plane.create(&from_backup(pod)));
+        let uid = early[0].annotation_at(scheduler.group_key()).unwrap().strip_prefix("podgroup-");
+        let awaited = json!({"metadata": {"uid": uid, "namespace": "default"}});
         let third = plane.create(&from_backup(&old));
-        await_minimums(&plane, scheduler, &old, whole);
-        assert_eq!(plane.get(&old_group)["spec"]["queue"], "q");
+        await_minimums(&plane, scheduler, &awaited, whole);
+        assert_eq!(plane.get(&scheduler.group_of(&awaited))["spec"]["queue"], "q");
         remove(&plane, &pods[2]);
         plane.create(&worker(&third));
-        await_minimums(&plane, scheduler, &old, json!({"headgroup": 1, "a": 1}));
+        await_minimums(&plane, scheduler, &awaited, json!({"headgroup": 1, "a": 1}));
         await_minimums(&plane, scheduler, &third, json!({"a": 1}));
         pods[..2].iter().for_each(|pod| remove(&plane, pod));
-        await_minimums(&plane, scheduler, &old, Value::Null);
+        await_minimums(&plane, scheduler, &awaited, Value::Null);
     }
 }
 

@@ -115,6 +115,7 @@ fn a_waiting_gang_follows_its_queue_and_a_started_one_stays() {
     await_queue(&plane, &cluster, Some("policy"));
 
     plane.bind(&pod);
+    until("its start", || plane.get(&group_of(&cluster)).annotation_at("raystamp.io/start") == Some("done"));
     let started = plane.patch(&group_of(&cluster), json!({"status": {"phase": "Running"}})).ok();
     plane.patch(&forcing, json!({"spec": {"volcano": {"queue": "edited"}}})).ok();
     plane.await_policy(&forcing);
@@ -129,5 +130,6 @@ fn a_waiting_gang_follows_its_queue_and_a_started_one_stays() {
     assert!(
         plane.raystamp(&["explain", pod.name(), "-n", "lab"]).ok().contains("volcano.sh/queue-name of RayCronJob/n")
     );
-    assert_eq!(plane.get(&started), started);
+    let identity = |group: &Value| json!([group["metadata"]["uid"], group["spec"]["queue"]]);
+    assert_eq!(identity(&plane.get(&started)), identity(&started));
 }

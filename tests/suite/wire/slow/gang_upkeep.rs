@@ -2,32 +2,25 @@
 
 use std::{thread, time::Duration};
 
-use crate::wire::gangs::{await_event, await_members, await_queue, is_group_write, scale};
+use crate::testbed::schedulers::Scheduler::Volcano;
+use crate::wire::gangs::{await_members, await_queue, is_group_write, scale};
 use crate::{prelude::*, testbed::api::crd};
 
 fn await_tasks(plane: &Plane, cluster: &Value, tasks: Value) {
-    until_eq("the tasks", || plane.get(&group_of(cluster))["spec"]["minTaskMember"].take(), tasks);
+    until_eq("the tasks", || Volcano.minimums(&plane.get(&group_of(cluster))), tasks);
 }
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn each_tasks_minimum_follows_scaling_suspension_removal_and_what_fits() {
+fn each_tasks_minimum_follows_scaling_suspension_and_removal() {
     let plane = Plane::start();
     let _server = plane.webhook(&[]);
     let cluster = plane.create(&gang("c").spec(cluster_spec(&[("a", 1), ("b", 2), ("c", 3)])));
-    let pods = [head(&cluster), worker(&cluster)].map(|pod| plane.create(&pod));
+    [head(&cluster), worker(&cluster)].iter().for_each(|pod| drop(plane.create(pod)));
     await_tasks(&plane, &cluster, json!({"headgroup": 1, "a": 1, "b": 2, "c": 3}));
     let mut spec = cluster_spec(&[("a", 4), ("b", 2)]);
     spec["workerGroupSpecs"][1]["suspend"] = true.into();
     plane.patch(&cluster, json!({"spec": spec})).ok();
-    await_tasks(&plane, &cluster, json!({"headgroup": 1, "a": 4}));
-
-    // Once it runs, a worker that never fits must not keep out the others, or a new head.
-    pods.iter().for_each(|pod| plane.bind(pod));
-    let waiting = plane.create(&worker(&cluster));
-    await_tasks(&plane, &cluster, json!({"headgroup": 1, "a": 1}));
-    plane.bind(&waiting);
-    (0..2).for_each(|_| drop(plane.create(&placed(worker(&cluster)))));
     await_tasks(&plane, &cluster, json!({"headgroup": 1, "a": 4}));
 }
 
@@ -80,19 +73,4 @@ fn a_crd_that_drops_fields_causes_no_write_loop() {
     assert_eq!((&spec["minMember"], spec.get("subGroupPolicy")), (&json!(9), None));
     let writes = proxy.take(is_group_write);
     assert!(writes.len() <= 2 && server.metric("pod_group_writes_total", "") == 1.0, "{writes:?}");
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn an_idle_group_comes_back_when_an_old_volcano_refuses_a_pod_for_want_of_it() {
-    let plane = Plane::start();
-    let server = plane.webhook(&["--pod-group-idle=2s"]);
-    let cluster = plane.create(&gang("c"));
-    await_event(&plane, &cluster, "PodGroupReleased", "no member");
-    let message = format!("failed to get PodGroup for pod: podgroups {:?} not found", group_of(&cluster).name());
-    plane.set_status(
-        &cluster,
-        json!({"conditions": [{"type": "ReplicaFailure", "status": "True", "message": message}]}),
-    );
-    until("the group to be made again", || server.metric("pod_group_writes_total", "created") >= 2.0);
 }

@@ -20,9 +20,9 @@ fn kai_gets_pods_only_where_it_is_installed_and_doctor_says_what_is_missing() {
         plane.raystamp(&["doctor"]).ok().contains("warning: RayPodPolicy kai asks for KAI, but it is not installed")
     );
 
-    plane.install_crds(&[("scheduling.run.ai/v2", "Queue")]);
+    plane.install_crds(&[("scheduling.run.ai/v2", "Queue"), ("scheduling.run.ai/v2alpha2", "PodGroup")]);
     let answer = plane.try_create(&worker(&cluster));
-    assert!(answer.warns("KAI will not start it: the queue team does not exist"), "{answer:?}");
+    await_event(&plane, &cluster, "PodGroupFailed", "the queue team does not exist");
     let pod = answer.ok();
     assert_eq!(
         (&pod["spec"]["schedulerName"], pod.label_at("kai.scheduler/queue")),
@@ -30,9 +30,7 @@ fn kai_gets_pods_only_where_it_is_installed_and_doctor_says_what_is_missing() {
     );
     plane.create(&object("scheduling.run.ai/v2", "Queue", "team"));
     until("the queue to be seen", || !plane.raystamp(&["doctor"]).ok().contains("does not exist"));
-    assert!(
-        plane.raystamp(&["explain", pod.name()]).ok().contains("on kai-scheduler: KAI makes its group; queue team")
-    );
+    assert!(plane.raystamp(&["explain", pod.name()]).ok().contains("queue team"));
     assert!(plane.raystamp(&["audit"]).stdout.contains("the scheduler: it should be KAI"));
     assert_eq!(plane.list(&pod_group("")).len(), 0);
 }
@@ -138,22 +136,25 @@ fn a_waiting_gang_follows_a_corrected_queue_and_a_policys_queue_beats_the_label(
 fn a_cluster_that_runs_in_a_group_of_kais_stays_there_until_its_pods_have_gone() {
     let plane = with_both_schedulers();
     let cluster = plane.create(&Kai.gang("c"));
+    let name = format!("pg-c-{}", cluster["metadata"]["uid"].as_str().unwrap());
     let as_kai_has_it =
-        |pod: Value| placed(pod).spec(json!({"schedulerName": Kai.name()})).annotation(Kai.group_key(), "pg-c");
+        |pod: Value| placed(pod).spec(json!({"schedulerName": Kai.name()})).annotation(Kai.group_key(), &name);
     let running = plane.create(&as_kai_has_it(head(&cluster)));
-    let kais = plane.create(&Kai.group_of(&cluster).merged(json!({"metadata": {"name": "pg-c"}})).owned_by(&cluster));
+    let kais = plane.create(&Kai.group_of(&cluster).merged(json!({"metadata": {"name": name}})).owned_by(&cluster));
     let _server = plane.webhook(&[]);
     // By then the leader has looked at the first.
-    await_minimums(&plane, Kai, &plane.create(&Kai.gang("later")), json!({"headgroup": 1, "a": 2}));
+    let later = plane.create(&Kai.gang("later"));
+    plane.create(&head(&later));
+    await_minimums(&plane, Kai, &later, json!({"headgroup": 1, "a": 2}));
 
     let replacement = plane.create(&worker(&cluster));
     assert_eq!((&replacement["spec"]["schedulerName"], replacement.annotation_at(SKIP)), (&json!(Kai.name()), None));
     let grouper = plane.editor("grouper", "default");
     grouper
-        .patch(&replacement, json!({}).annotation(Kai.group_key(), "pg-c").label("kai.scheduler/subgroup-name", "a"))
+        .patch(&replacement, json!({}).annotation(Kai.group_key(), &name).label("kai.scheduler/subgroup-name", "a"))
         .ok();
     assert_eq!([plane.get(&Kai.group_of(&cluster)), plane.get(&kais)], [Value::Null, kais]);
-    assert!(plane.raystamp(&["audit"]).ok().contains("0 of 2"));
+    assert!(plane.raystamp(&["audit"]).ok().contains("0 of 3"));
 
     [running, replacement].iter().for_each(|pod| remove(&plane, pod));
     assert_eq!(plane.create(&head(&cluster)).annotation_at(SKIP), Some("true"));
@@ -161,23 +162,21 @@ fn a_cluster_that_runs_in_a_group_of_kais_stays_there_until_its_pods_have_gone()
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_kai_that_is_too_old_is_named_and_keeps_its_pods() {
-    let plane = Plane::start();
-    let mut old = crd("scheduling.run.ai/v2alpha2", "PodGroup", Schemas::Small);
-    let spec = json!({"type": "object", "properties": {"minMember": {"type": "integer"}, "queue": {"type": "string"}}});
-    old["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = json!({"type": "object", "properties": {"spec": spec}});
-    plane.create(&old);
-    plane.install_crds(&[("scheduling.run.ai/v2", "Queue")]);
-    plane.create(&Kai.queue("q"));
-    until("its schema", || plane.call("GET", "/openapi/v3/apis/scheduling.run.ai/v2alpha2", &Value::Null).code == 200);
+fn doctor_names_the_version_that_is_needed_of_each_program_that_is_too_old() {
+    let plane = Plane::bare();
+    for (version, kind, field) in [
+        ("scheduling.run.ai/v2alpha2", "PodGroup", "minSubGroup"),
+        ("scheduling.volcano.sh/v1beta1", "PodGroup", "minTaskMember"),
+        ("ray.io/v1", "RayCluster", "suspend"),
+    ] {
+        let mut old = crd(version, kind, Schemas::Small);
+        let spec = json!({"type": "object", "properties": {field: {"type": "integer"}}});
+        old["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+            json!({"type": "object", "properties": {"spec": spec}});
+        plane.create(&old);
+    }
     let _server = plane.webhook(&[]);
-    assert!(plane.raystamp(&["doctor"]).ok().contains("warning: KAI is older than 0.15"));
-    let applied = plane.try_create(&Kai.gang("c"));
-    assert!(applied.warns("KAI is older than 0.15"), "{applied:?}");
-    let cluster = applied.ok();
-    let pod = plane.create(&head(&cluster));
-    assert_eq!((&pod["spec"]["schedulerName"], pod.label_at(Kai.queue_label())), (&json!(Kai.name()), Some("q")));
-    assert_eq!([Kai.group_key(), SKIP].map(|key| pod.annotation_at(key)), [None, None]);
-    await_event(&plane, &cluster, "GangSettingIgnored", "older than 0.15");
-    assert_eq!(plane.get(&Kai.group_of(&cluster)), Value::Null);
+    for warning in ["KAI is older than 0.17", "Volcano is older than 1.12", "KubeRay is older than 1.3"] {
+        until(warning, || plane.raystamp(&["doctor"]).ok().contains(&format!("warning: {warning}")));
+    }
 }

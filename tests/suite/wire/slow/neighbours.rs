@@ -102,7 +102,9 @@ fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
         };
         assert_fits();
         let late_gang = plane.create(&bulky(gang(life)).namespace("noisy"));
+        let first_pod = plane.create(&head(&late_gang));
         assert_eq!(plane.await_stored(&group_of(&late_gang))["spec"]["minMember"], json!(3));
+        plane.delete(&first_pod);
         assert_fits();
         assert!(server.metric("limited_total", "cache") > 0.0);
         let log = server.daemon.log();

@@ -158,10 +158,11 @@ fn assert_agree(plane: &Plane, pod: &Value, report: &Value) {
     }
 }
 
-/// What raystamp decides of a PodGroup, with the real CRD's default for the queue.
+/// What raystamp decides of a PodGroup, with the real CRD's default for the queue. `minResources` follows the stored pods,
+/// and these have not their templates' containers.
 fn comparable(group: &Value) -> Value {
     let metadata = &group["metadata"];
     let annotations = metadata.get("annotations").cloned().unwrap_or(json!({}));
-    let spec = json!({"queue": "default"}).merged(group["spec"].clone());
+    let spec = json!({"queue": "default"}).merged(group["spec"].clone()).merged(json!({"minResources": null}));
     json!([metadata["name"], metadata["labels"], annotations, metadata["ownerReferences"], spec])
 }

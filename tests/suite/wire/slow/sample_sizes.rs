@@ -77,7 +77,8 @@ fn every_samples_group_has_the_size_that_kuberay_would_give_it() {
             };
             checked += 1;
             let cluster = plane.create(&object("ray.io/v1", "RayCluster", &format!("c{checked}")).spec(storable(spec)));
-            plane.create(&head(&cluster).on_volcano());
+            // A pod of a real worker group would stand in for that group's template.
+            plane.create(&node(&cluster, "worker", "none").on_volcano());
             let ours = &plane.await_stored(&group_of(&cluster))["spec"];
             let (members, resources) = kuberays_size(&cluster["spec"]);
             assert_eq!(ours["minMember"], members, "{file:?}");

@@ -1,0 +1,97 @@
+//! Looks up all that decides a pod's gang.
+
+use super::Admitter;
+use crate::decide::gang::{self, choice, home, placement};
+use crate::decide::policy::EnforcedPolicies;
+use crate::decide::{Choice, Context, GroupFormat, GroupLookup, Home, Installed, Obstacle};
+use crate::model::Pod;
+use crate::sources::{GroupError, Search};
+
+impl Admitter {
+    pub(super) async fn look_up_gang(
+        &self,
+        pod: &Pod,
+        context: &mut Context<'_>,
+        policies: &EnforcedPolicies,
+        search: Search<'_>,
+    ) {
+        if home::may_follow(pod, context) {
+            self.look_up_home(pod, context, policies, search).await;
+        }
+        let Choice::Gang(scheduler, move_to) = choice::for_pod(pod, context, policies) else { return };
+        let format = &gang::backend(scheduler).groups;
+        context.restored_group = placement::restored_group(format, pod, context, search.namespace);
+        context.replaces_group =
+            context.restored_group.is_some() || self.replaces_group(format, pod, context, search).await;
+
+        // A pod that is on the scheduler and in a group of its own choice stays there, whatever a read would say.
+        let is_settled = move_to.is_none() && placement::own_group(format, pod, context).is_some();
+        let is_wanted = choice::wants_our_group(format, &context.chain, context.settings, policies);
+        let needs_reads = if is_settled { policies.queue(scheduler).is_some() } else { is_wanted };
+        self.inventory
+            .find_group(format, pod, context, if needs_reads { search } else { search.without_reads() })
+            .await;
+        if is_settled || !is_wanted || matches!(context.group, GroupLookup::Found(_)) {
+            return;
+        }
+        if format.grouper.is_some() || placement::our_group(context).is_ok() {
+            self.inventory.look_up_scheduler(scheduler, context, search).await;
+        }
+        if context.installed == Installed::No {
+            context.obstacles.push(Obstacle::NoGroup { cause: GroupError::NotInstalled(scheduler).to_string() });
+        }
+    }
+
+    /// Most pods have no gang, so a scheduler whose groups can't be read delays them only briefly, and refuses none.
+    async fn look_up_home(
+        &self,
+        pod: &Pod,
+        context: &mut Context<'_>,
+        policies: &EnforcedPolicies,
+        search: Search<'_>,
+    ) {
+        let group_of = async |format: &GroupFormat, name: &str| {
+            self.inventory.watched_group(format, name, search.briefly()).await.ok().flatten()
+        };
+        for format in gang::formats() {
+            if let Ok(name) = placement::our_group(context)
+                && let Some(group) = group_of(format, &name).await
+                && home::is_in_ours(format, &group, pod, context)
+            {
+                context.home = Some(Home { scheduler: format.scheduler, is_ours: true });
+                return;
+            }
+        }
+        for format in gang::formats() {
+            for name in home::other_groups(format, pod, context, policies) {
+                let (Some(group), Some(cluster)) = (group_of(format, &name).await, context.cluster()) else { continue };
+                let runs_there = if home::surely_runs_in(&group, context) {
+                    Ok(true)
+                } else {
+                    self.occupancy.has_node_in(format, &name, cluster, search).await
+                };
+                match runs_there {
+                    Ok(false) => continue,
+                    Ok(true) => context.home = Some(Home { scheduler: format.scheduler, is_ours: false }),
+                    Err(error) => context.obstacles.push(Obstacle::read_failed("the cluster's other pods", &error)),
+                }
+                return;
+            }
+        }
+    }
+
+    async fn replaces_group(&self, format: &GroupFormat, pod: &Pod, context: &Context<'_>, search: Search<'_>) -> bool {
+        let (Some(cluster), Some(named)) = (context.cluster(), placement::own_group(format, pod, context)) else {
+            return false;
+        };
+        if pod.is_stored() {
+            return false;
+        }
+        if !placement::is_kuberay_name(format, named, context) {
+            return self.inventory.is_stale_group(format, cluster, named);
+        }
+        let Ok(ours) = placement::our_group(context) else { return false };
+        let found = self.inventory.watched_group(format, &ours, search.briefly()).await;
+        matches!(found, Ok(Some(group)) if group.is_ours() && !group.is_deleting)
+    }
+}

@@ -1,0 +1,64 @@
+//! The gang that a cluster runs in. Its new pods join that one, whatever a label or KubeRay's flag says by now.
+
+use super::{Choice, GroupFormat, choice, formats, placement};
+use crate::decide::{context::Context, policy::EnforcedPolicies};
+use crate::model::{Manager, Pod, PodGroup, StartRecord, names::DEFAULT_SCHEDULER};
+
+/// Whether the pod is a new head or worker that has chosen neither another scheduler nor a group.
+pub fn may_follow(pod: &Pod, context: &Context<'_>) -> bool {
+    let is_ours = |name: &str| name == DEFAULT_SCHEDULER || choice::named(name, context.settings).is_some();
+    let has_own_group = |format: &GroupFormat| {
+        placement::own_group(format, pod, context)
+            .is_some_and(|name| !placement::is_kuberay_name(format, name, context))
+    };
+    !pod.is_stored()
+        && context.role.is_node()
+        && context.cluster().is_some()
+        && !pod.has_scheduling_group
+        && pod.scheduler().is_some_and(is_ours)
+        && !formats().any(has_own_group)
+}
+
+/// Whether this group of ours has started, and is meant for the pod's worker group.
+pub fn is_in_ours(format: &GroupFormat, group: &PodGroup, pod: &Pod, context: &Context<'_>) -> bool {
+    let derived = placement::derived_task(format, pod, context);
+    let mut tasks = derived.as_deref().into_iter().chain(format.task_of(pod));
+    group.is_ours()
+        && !group.is_deleting
+        && !matches!(group.fields.start, Some(StartRecord::Pending(_)))
+        && tasks.any(|task| group.fields.size.tasks.contains_key(task))
+}
+
+/// The names of the groups that KubeRay or the scheduler's grouper may have made for the cluster, unless the pod would
+/// go there in any case.
+pub fn other_groups(
+    format: &GroupFormat,
+    pod: &Pod,
+    context: &Context<'_>,
+    policies: &EnforcedPolicies,
+) -> Vec<String> {
+    let is_chosen =
+        matches!(choice::for_pod(pod, context, policies), Choice::Gang(chosen, _) if chosen == format.scheduler);
+    let Some(grouper) = &format.grouper else {
+        return if is_chosen {
+            Vec::new()
+        } else {
+            placement::kuberay_groups(format, context.cluster(), context.link.cluster_name())
+        };
+    };
+    // The grouper knows nothing of policies, and a pod that was made by hand is enough to call it in.
+    let is_limited =
+        policies.limiting(format.scheduler).any(|policy| !policy.spares(&context.chain, context.namespace.as_deref()));
+    if is_limited || (is_chosen && !choice::wants_our_group(format, &context.chain, context.settings, policies)) {
+        return Vec::new();
+    }
+    let above = context.chain.last().and_then(|top| top.other_owner.as_deref()).map(|(name, uid)| (name, uid));
+    let owners = context.chain.iter().map(|parent| (&parent.name, &parent.uid)).chain(above);
+    owners.map(|(name, uid)| (grouper.group_name)(name, uid)).collect()
+}
+
+/// Whether the group's status shows that the cluster runs in it. Any other may be empty, or another cluster's.
+pub fn surely_runs_in(group: &PodGroup, context: &Context<'_>) -> bool {
+    let cluster = context.chain.get(..1).unwrap_or_default();
+    group.manager == Manager::Other && group.status.has_started && group.is_owned_by(cluster)
+}

@@ -1,0 +1,189 @@
+//! One group of ours: makes it when a stored pod names it, and then keeps it in step with its cluster and its pods.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::reconciler::{Gang, GangState, GroupState, NextLook, RETRY_AFTER, Reconciler};
+use crate::decide::gang::upkeep::{Standstill, upkeep};
+use crate::decide::{GangRequest, GroupSpec, Progress, Stage, Upkeep};
+use crate::model::{GroupFields, Manager, Parent, PodGroup, QueueFault, fingerprint, pod_group};
+use crate::sources::{GroupError, Search};
+
+/// Of one gang, that are remembered. Further ones are sent again, as often as events allow.
+const WARNING_LIMIT: usize = 32;
+
+impl Reconciler<'_> {
+    /// `kuberays` is the group that KubeRay has made for the same cluster.
+    pub async fn keep_group(
+        &self,
+        gang: &Gang<'_>,
+        name: &str,
+        kuberays: Option<&PodGroup>,
+        state: &mut GangState,
+    ) -> NextLook {
+        let Gang { cluster, chain, policies, .. } = *gang;
+        let peers = &self.peers(gang, name);
+        let Progress { scheduled, waiting } = Progress::of(peers);
+        let stored = self.stored_group(&cluster.namespace, name).await?;
+        let is_ours_to_write = match stored.as_deref() {
+            None => scheduled + waiting > 0,
+            Some(group) if group.cluster_name() != Some(&cluster.name) => false,
+            // It is made again when it has gone.
+            Some(group) if group.is_deleting && waiting > 0 => return Err(GroupError::Terminating),
+            Some(group) if group.is_deleting => false,
+            Some(group) if group.is_ours() => true,
+            // The scheduler made it for a pod that missed the webhook. It is taken over for one that didn't.
+            Some(_) => scheduled == 0 && peers.iter().any(|peer| peer.is_member && peer.task.is_some()),
+        };
+        if !is_ours_to_write {
+            return Ok(None);
+        }
+        let Some(spec) = self.spec(cluster, &mut state.spec).await? else { return Ok(None) };
+        let state = state.groups.entry(name.to_owned()).or_default();
+        let ours = stored.as_deref().filter(|group| group.is_ours());
+        let request = GangRequest {
+            format: self.format,
+            chain,
+            spec: &spec,
+            policies,
+            peers,
+            stage: Stage::of(ours.map(|group| &group.fields), peers),
+            may_evict: false,
+            restored_name: (name != pod_group::name_for(&cluster.uid)).then_some(name),
+        };
+        match (ours, spec.at_rest) {
+            (Some(group), None) => return self.update(cluster, group, kuberays, request, state).await,
+            (Some(group), Some(why)) => self.writer.release(Some(cluster), group, why).await?,
+            (None, None) => self.make(cluster, stored.clone(), request, state).await?,
+            (None, Some(_)) => {}
+        }
+        state.standstill.stop();
+        Ok(None)
+    }
+
+    /// `existing` is a group that the scheduler made. It is taken over, unless it has started.
+    async fn make(
+        &self,
+        cluster: &Parent,
+        mut existing: Option<Arc<PodGroup>>,
+        request: GangRequest<'_>,
+        state: &mut GroupState,
+    ) -> Result<(), GroupError> {
+        let search = Search::patient(&cluster.namespace);
+        let wanted = &self.admitter.plan_group(request, search).await?;
+        if let Some(policy) = &wanted.forbidden_by {
+            return Err(GroupError::Forbidden(policy.clone()));
+        }
+        let queue = wanted.fields.queue_name();
+        let usable = self.admitter.inventory.check_queue(self.format.scheduler, queue, search).await;
+        if existing.is_none() {
+            usable.clone()?;
+            existing = self.writer.create(cluster, wanted).await?;
+        }
+        if let Some(group) = existing.filter(|group| matches!(group.manager, Manager::Scheduler(_)))
+            && !group.status.has_started
+            && !self.writer.has_scheduled_pod(&group).await?
+        {
+            match usable {
+                Ok(()) if group.fields.queue_name() == queue => self.writer.adopt(cluster, &group, wanted).await?,
+                Err(error @ GroupError::Api(_)) => return Err(error),
+                // Its pods must not start in the wrong queue meanwhile.
+                usable => {
+                    self.writer.release(Some(cluster), &group, "it is not in the gang's queue").await?;
+                    usable?;
+                    self.writer.create(cluster, wanted).await?;
+                }
+            }
+        }
+        state.asked.queue = Some(queue.to_owned());
+        state.asked.write = self.what_was_kept(&cluster.namespace, &wanted.name, &wanted.fields).await;
+        Ok(())
+    }
+
+    async fn update(
+        &self,
+        cluster: &Parent,
+        group: &PodGroup,
+        kuberays: Option<&PodGroup>,
+        request: GangRequest<'_>,
+        state: &mut GroupState,
+    ) -> NextLook {
+        let (mut overdue, mut next_look) = (None, None);
+        let standstill = Standstill::of(self.format, group, request.peers);
+        match standstill.map(|it| state.standstill.since(it) + it.patience(self.idle_limit)) {
+            Some(deadline) if deadline <= Instant::now() => overdue = standstill,
+            Some(deadline) => next_look = Some(deadline),
+            None => state.standstill.stop(),
+        }
+        if standstill == Some(Standstill::Empty) {
+            return if overdue.is_some() { self.release_empty(cluster, group).await } else { Ok(next_look) };
+        }
+
+        let search = Search::patient(&group.namespace);
+        let request = GangRequest { may_evict: overdue == Some(Standstill::Stranded), ..request };
+        let mut wanted = self.admitter.plan_group(request, search).await?;
+        // KubeRay's empty group reserves the cluster's room already, and twice that may be more than the queue has.
+        let is_reserved = kuberays
+            .is_some_and(|other| other.status.is_enqueued && other.fields.queue_name() == group.fields.queue_name());
+        if is_reserved || matches!(overdue, Some(Standstill::Dequeued(_))) {
+            wanted.fields.size.resources.clear();
+        }
+        self.report_settings(group, request.chain, &wanted, state);
+
+        let progress = Progress::of(request.peers);
+        let queue = self.admitter.inventory.check_queue(self.format.scheduler, group.fields.queue_name(), search).await;
+        let stops_scheduler =
+            progress.scheduled == 0 && matches!(queue, Err(GroupError::Queue(QueueFault::NotLeaf(_))));
+        // The scheduler may say nothing of a queue that was closed on a waiting gang.
+        if let Err(GroupError::Queue(
+            fault @ (QueueFault::NotOpen(..) | QueueFault::Missing(_) | QueueFault::Orphan(..)),
+        )) = queue
+            && progress.waiting > 0
+        {
+            self.writer.events.warning(
+                &group.namespace,
+                request.chain,
+                "QueueUnusable",
+                format!("Its pods wait: {fault}"),
+            );
+        }
+        match upkeep(&group.fields, &wanted.fields, progress, &state.asked) {
+            step if stops_scheduler || step == Upkeep::Requeue => {
+                if !self.writer.has_scheduled_pod(group).await? {
+                    let why = if stops_scheduler { "its queue has children" } else { "its queue has changed" };
+                    // The next reconcile makes it anew, once the new queue can take it.
+                    self.writer.release(Some(cluster), group, why).await?;
+                }
+            }
+            Upkeep::Update(fields) => {
+                self.writer.update(cluster, group, &fields).await?;
+                state.asked.write = self.what_was_kept(&group.namespace, &group.name, &fields).await;
+            }
+            Upkeep::Keep | Upkeep::Requeue => {}
+        }
+        Ok(next_look)
+    }
+
+    fn report_settings(&self, group: &PodGroup, chain: &[Arc<Parent>], wanted: &GroupSpec, state: &mut GroupState) {
+        for warning in wanted.warnings.iter().filter(|warning| !state.warnings.contains(&fingerprint(warning))) {
+            self.writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
+        }
+        state.warnings = wanted.warnings.iter().take(WARNING_LIMIT).map(fingerprint).collect();
+    }
+
+    /// Fingerprints of the fields that were just written, and of those that the API server kept, if they differ.
+    async fn what_was_kept(&self, namespace: &str, name: &str, written: &GroupFields) -> Option<[u64; 2]> {
+        let group = self.stored_group(namespace, name).await.ok()??;
+        (group.fields != *written).then(|| [written, &group.fields].map(fingerprint))
+    }
+
+    async fn release_empty(&self, cluster: &Parent, group: &PodGroup) -> NextLook {
+        // Our watch may not show a member yet.
+        if self.writer.has_member(group).await? {
+            return Ok(Some(Instant::now() + self.idle_limit.max(RETRY_AFTER)));
+        }
+        self.writer.release(Some(cluster), group, "it has no member").await?;
+        Ok(None)
+    }
+}

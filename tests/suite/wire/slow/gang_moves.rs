@@ -1,0 +1,93 @@
+//! A running cluster's new pods join its gang, whatever a label or KubeRay's flag says by now.
+
+use super::gang_life::{await_minimums, from_backup, remove, start_gang, with_both_schedulers};
+use crate::prelude::*;
+use crate::testbed::schedulers::Scheduler::{self, Kai, Volcano};
+
+fn gang_of(pod: &Value) -> Value {
+    json!([pod["spec"]["schedulerName"], Scheduler::BOTH.map(|scheduler| pod.annotation_at(scheduler.group_key()))])
+}
+
+/// As KubeRay makes it with `--batch-scheduler`.
+fn with_flag(pod: Value, flag: Scheduler) -> Value {
+    let group = format!("ray-{}-pg", pod.label_at("ray.io/cluster").unwrap());
+    let pod = pod.spec(json!({"schedulerName": flag.name()}));
+    if flag == Volcano { pod.annotation(GROUP_NAME, &group).annotation(TASK_SPEC, "a") } else { pod }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_new_pod_joins_our_running_gang_whatever_the_flag_and_the_label_say() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    for (scheduler, other) in [(Volcano, Kai), (Kai, Volcano)] {
+        let cluster = plane.create(&scheduler.gang(scheduler.field()));
+        let ours = gang_of(&start_gang(&plane, scheduler, &cluster, 2)[0]);
+        plane.create(&pod_group(&format!("ray-{}-pg", cluster.name())).owned_by(&cluster));
+        for label in [json!(scheduler.name()), json!(other.name()), Value::Null] {
+            plane.patch(&cluster, json!({"metadata": {"labels": {"ray.io/scheduler-name": label}}})).ok();
+            for pod in [worker(&cluster), with_flag(worker(&cluster), Volcano), with_flag(worker(&cluster), Kai)] {
+                until_eq("the gang", || gang_of(&plane.dry_run(&pod).ok()), ours.clone());
+            }
+        }
+        // A worker group that was never in the gang stays out, and a policy still moves the cluster.
+        assert_eq!(plane.dry_run(&node(&cluster, "worker", "b")).ok()["spec"]["schedulerName"], "default-scheduler");
+        let moving = policy("moving", json!({other.field(): {"schedule": "Always"}}));
+        plane.enact(&moving);
+        assert_eq!(plane.dry_run(&worker(&cluster)).ok()["spec"]["schedulerName"], other.name());
+        plane.delete(&moving);
+        until_eq("the policy to go", || gang_of(&plane.dry_run(&worker(&cluster)).ok()), ours);
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_new_pod_joins_kuberays_gang_while_the_cluster_runs_in_it_and_volcanos_group_follows_a_scale_down() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    for scheduler in Scheduler::BOTH {
+        let cluster = plane.create(&cluster(scheduler.field()));
+        let name = match scheduler {
+            Volcano => "ray-volcano-pg".to_owned(),
+            Kai => format!("pg-kai-{}", cluster["metadata"]["uid"].as_str().unwrap()),
+        };
+        let group = scheduler.group_of(&cluster).merged(json!({"metadata": {"name": name}, "spec": {"minMember": 3}}));
+        plane.create(&group.clone().owned_by(&cluster));
+        let new_pod = || plane.dry_run(&worker(&cluster)).ok();
+        let member = |pod: Value| placed(with_flag(pod, scheduler)).annotation(scheduler.group_key(), &name);
+        let pods = [head(&cluster), worker(&cluster)].map(|pod| plane.create(&member(pod)));
+        until_eq("the scheduler", || new_pod()["spec"]["schedulerName"].take(), scheduler.name());
+        // On KAI, the grouper gives it the name.
+        assert_eq!(new_pod().annotation_at(scheduler.group_key()), (scheduler == Volcano).then_some(&*name));
+        if scheduler == Volcano {
+            crate::wire::gangs::scale(&plane, &cluster, 1);
+            until_eq("the size", || plane.get(&group)["spec"]["minMember"].take(), 2);
+        }
+        pods.iter().for_each(|pod| remove(&plane, pod));
+        assert_eq!(new_pod()["spec"]["schedulerName"], "default-scheduler");
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_running_cluster_that_is_restored_into_another_namespace_gets_a_group_of_its_own_there() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    ["pods-first", "cluster-first"].iter().for_each(|name| drop(plane.create(&namespace(name))));
+    for scheduler in Scheduler::BOTH {
+        let original = plane.create(&scheduler.gang(scheduler.field()));
+        let pods = start_gang(&plane, scheduler, &original, 2);
+        let restore = |object: &Value, into: &str| plane.create(&from_backup(object).namespace(into));
+        let early: Vec<Value> = pods.iter().map(|pod| restore(pod, "pods-first")).collect();
+        restore(&original, "pods-first");
+        restore(&original, "cluster-first");
+        let late: Vec<Value> = pods.iter().map(|pod| restore(pod, "cluster-first")).collect();
+        for pod in [&early[0], &late[0]] {
+            // KAI would take two groups of one name for one gang.
+            assert_ne!(gang_of(pod), gang_of(&pods[0]));
+            let uid = pod.annotation_at(scheduler.group_key()).unwrap().strip_prefix("podgroup-");
+            let named = json!({"metadata": {"uid": uid, "namespace": pod["metadata"]["namespace"]}});
+            await_minimums(&plane, scheduler, &named, json!({"headgroup": 1, "a": 2}));
+        }
+    }
+}
