@@ -1,10 +1,12 @@
 //! Looks up all that decides a pod's gang.
 
+use std::sync::Arc;
+
 use super::Admitter;
 use crate::decide::gang::{self, choice, home, placement};
 use crate::decide::policy::EnforcedPolicies;
 use crate::decide::{Choice, Context, GroupFormat, GroupLookup, Home, Installed, Obstacle};
-use crate::model::Pod;
+use crate::model::{Pod, PodGroup, Role};
 use crate::sources::{GroupError, Search};
 
 impl Admitter {
@@ -17,6 +19,9 @@ impl Admitter {
     ) {
         if home::may_follow(pod, context) {
             self.look_up_home(pod, context, policies, search).await;
+        }
+        if context.role == Role::Submitter {
+            context.replaces_group = self.is_alone_in_kuberays_group(pod, context, search).await;
         }
         let Choice::Gang(scheduler, move_to) = choice::for_pod(pod, context, policies) else { return };
         let format = &gang::backend(scheduler).groups;
@@ -42,7 +47,36 @@ impl Admitter {
         }
     }
 
-    /// Most pods have no gang, so a scheduler whose groups can't be read delays them only briefly, and refuses none.
+    /// A pod that missed its gang would stay out for good, so a failed read is an obstacle. But most pods have no gang, so
+    /// groups that could never be read delay them only briefly, and refuse none.
+    async fn possible_group(
+        &self,
+        format: &GroupFormat,
+        name: &str,
+        context: &mut Context<'_>,
+        search: Search<'_>,
+    ) -> Option<Arc<PodGroup>> {
+        let was_served = self.inventory.of(format.scheduler).groups.was_served();
+        let found =
+            self.inventory.watched_group(format, name, if was_served { search } else { search.briefly() }).await;
+        found.unwrap_or_else(|error| {
+            context.obstacles.extend(was_served.then(|| Obstacle::read_failed("its PodGroup", &error)));
+            None
+        })
+    }
+
+    /// KubeRay makes a submitter once its cluster runs. So a group that hasn't started then is not the cluster's, as when
+    /// KubeRay's flag was turned on while the job waited.
+    async fn is_alone_in_kuberays_group(&self, pod: &Pod, context: &mut Context<'_>, search: Search<'_>) -> bool {
+        let Some(name) = context.chain.first().map(|job| placement::kuberay_group(&job.name)) else { return false };
+        let Some(format) = gang::formats().find(|format| !pod.is_stored() && format.group_of(pod) == Some(&name))
+        else {
+            return false;
+        };
+        let group = self.possible_group(format, &name, context, search).await;
+        group.is_some_and(|group| !group.status.phase.is_empty() && !group.status.has_started)
+    }
+
     async fn look_up_home(
         &self,
         pod: &Pod,
@@ -50,12 +84,9 @@ impl Admitter {
         policies: &EnforcedPolicies,
         search: Search<'_>,
     ) {
-        let group_of = async |format: &GroupFormat, name: &str| {
-            self.inventory.watched_group(format, name, search.briefly()).await.ok().flatten()
-        };
         for format in gang::formats() {
             if let Ok(name) = placement::our_group(context)
-                && let Some(group) = group_of(format, &name).await
+                && let Some(group) = self.possible_group(format, &name, context, search).await
                 && home::is_in_ours(format, &group, pod, context)
             {
                 context.home = Some(Home { scheduler: format.scheduler, is_ours: true });
@@ -64,7 +95,8 @@ impl Admitter {
         }
         for format in gang::formats() {
             for name in home::other_groups(format, pod, context, policies) {
-                let (Some(group), Some(cluster)) = (group_of(format, &name).await, context.cluster()) else { continue };
+                let group = self.possible_group(format, &name, context, search).await;
+                let (Some(group), Some(cluster)) = (group, context.cluster()) else { continue };
                 let runs_there = if home::surely_runs_in(&group, context) {
                     Ok(true)
                 } else {
@@ -80,7 +112,13 @@ impl Admitter {
         }
     }
 
-    async fn replaces_group(&self, format: &GroupFormat, pod: &Pod, context: &Context<'_>, search: Search<'_>) -> bool {
+    async fn replaces_group(
+        &self,
+        format: &GroupFormat,
+        pod: &Pod,
+        context: &mut Context<'_>,
+        search: Search<'_>,
+    ) -> bool {
         let (Some(cluster), Some(named)) = (context.cluster(), placement::own_group(format, pod, context)) else {
             return false;
         };
@@ -91,7 +129,7 @@ impl Admitter {
             return self.inventory.is_stale_group(format, cluster, named);
         }
         let Ok(ours) = placement::our_group(context) else { return false };
-        let found = self.inventory.watched_group(format, &ours, search.briefly()).await;
-        matches!(found, Ok(Some(group)) if group.is_ours() && !group.is_deleting)
+        let found = self.possible_group(format, &ours, context, search).await;
+        found.is_some_and(|group| group.is_ours() && !group.is_deleting)
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{Admitted, Admitter, ExpectedChain};
-use crate::decide::gang::escape::KnownGroups;
+use crate::decide::gang::{self, escape, escape::KnownGroups};
 use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
     ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
@@ -202,6 +202,11 @@ impl Admitter {
             // A plan for each of many groups is too dear where nothing speaks of gangs.
             if admitted.policies.enforced.speaks_of_gangs() {
                 advice.extend(admitted.unapplied(&admitted.plan()).map(|unapplied| unapplied.to_string()));
+                for format in gang::formats() {
+                    if self.inventory.has_kuberays_groups(format, search.namespace) {
+                        advice.extend(escape::kuberay_warning(format, &admitted.context, &admitted.policies.enforced));
+                    }
+                }
             }
         })
         .await;

@@ -20,7 +20,7 @@ pub struct Context<'a> {
     pub switches: Switches,
     pub group: GroupLookup,
     /// Whether the pod, which is new, names a group that it is not to join: ours for a cluster that is gone, or KubeRay's
-    /// beside ours.
+    /// where its cluster runs in another.
     pub replaces_group: bool,
     /// For a new pod from a backup whose cluster is not back yet, the group that it waits for.
     pub restored_group: Option<String>,

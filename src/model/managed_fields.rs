@@ -15,7 +15,8 @@ const OPERATOR_LABEL: &str = "f:ray.io/originated-from-cr-name";
 #[serde(default)]
 pub struct FieldOwner {
     manager: String,
-    time: Option<Timestamp>,
+    /// A client may write any time that Go can read, and jiff's range is smaller.
+    time: Option<String>,
     #[serde(rename = "fieldsV1")]
     fields: Option<OwnedFields>,
 }
@@ -79,5 +80,6 @@ pub fn labels_written(owners: &[FieldOwner]) -> Option<Timestamp> {
 }
 
 fn last_write(owners: &[FieldOwner], owns: impl Fn(&OwnedFields) -> bool) -> Option<Timestamp> {
-    owners.iter().filter(|owner| owner.fields.as_ref().is_some_and(&owns)).filter_map(|owner| owner.time).max()
+    let writers = owners.iter().filter(|owner| owner.fields.as_ref().is_some_and(&owns));
+    writers.filter_map(|owner| owner.time.as_ref()?.parse().ok()).max()
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, formats, placement};
+use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, placement};
 use crate::decide::context::{Context, GroupLookup};
 use crate::decide::policy::require::{Demand, Requirement};
 use crate::decide::policy::{EnforcedPolicies, Policy};
 use crate::model::{
-    Field, Link, Manager, ParentKind, Pod, PodGroup, Role, Schedule, Scheduler, StringMapExt, chain, text::shortened,
+    Field, Link, Manager, Pod, PodGroup, Role, Schedule, Scheduler, StringMapExt, chain, text::shortened,
 };
 
 pub struct Escape<'a> {
@@ -43,16 +43,10 @@ impl<'a> Escape<'a> {
     }
 }
 
-/// What a namespace's PodGroups show.
-#[derive(Default)]
-pub struct KnownGroups {
-    /// The queue of each group that an object names. `None` is a group that wasn't found.
-    pub queues: BTreeMap<(Scheduler, String), Option<String>>,
-    /// Whether KubeRay has made one, and so has its batch scheduler on. `None` until that is looked up.
-    pub has_kuberays: Option<bool>,
-}
+/// The queue of each group that an object names. `None` is a group that wasn't found.
+pub type KnownGroups = BTreeMap<(Scheduler, String), Option<String>>;
 
-pub fn is_kuberays(group: &PodGroup) -> bool {
+fn is_kuberays(group: &PodGroup) -> bool {
     group.manager == Manager::Other
         && group.owners.iter().flatten().any(|owner| group.name == placement::kuberay_group(&owner.name))
 }
@@ -77,10 +71,6 @@ pub fn of_expected<'a>(
         }
         _ if !context.role.is_node() => return Vec::new(),
         Choice::Gang(scheduler, _) => Some(scheduler),
-        // KubeRay's batch scheduler would take it all the same.
-        Choice::Neither(NoGang::NothingAsks) if known.has_kuberays == Some(true) => {
-            formats().find(|format| format.kuberay_queue_label.is_some()).map(|format| format.scheduler)
-        }
         Choice::Neither(_) => None,
     };
     let from_queue =
@@ -125,22 +115,27 @@ fn by_expected_group<'a>(
 ) -> Option<Escape<'a>> {
     let (queue, _) = policies.queue(scheduler)?;
     let format = &backend(scheduler).groups;
-    let fix = if let Some(name) = named_group(format, pod, context) {
-        let state = match known.queues.get(&(scheduler, name.to_owned())) {
-            Some(Some(found)) if found == queue => return None,
-            Some(Some(_)) => "is in another queue",
-            _ => "was not found",
-        };
-        format!("remove the annotation {}, whose PodGroup {state}", format.group_key)
-    } else {
-        let label = format.kuberay_queue_label?;
-        let cluster = context.cluster().filter(|cluster| cluster.kind == ParentKind::CLUSTER)?;
-        if known.has_kuberays != Some(true) || cluster.labels.filled(label).unwrap_or(format.default_queue) == queue {
-            return None;
-        }
-        format!("KubeRay makes the PodGroups in this namespace, so set the label {label} to {queue}")
+    let state = match known.get(&(scheduler, named_group(format, pod, context)?.to_owned())) {
+        Some(Some(found)) if found == queue => return None,
+        Some(Some(_)) => "is in another queue",
+        _ => "was not found",
     };
-    Escape::from_queue(policies, scheduler, fix)
+    Escape::from_queue(
+        policies,
+        scheduler,
+        format!("remove the annotation {}, whose PodGroup {state}", format.group_key),
+    )
+}
+
+/// For a namespace in which KubeRay has made PodGroups. Nothing shows whether it still does, so this is no refusal.
+pub fn kuberay_warning(format: &GroupFormat, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<String> {
+    let (label, (queue, policy)) = (format.kuberay_queue_label?, policies.queue(format.scheduler)?);
+    let asked = context.cluster()?.labels.filled(label).unwrap_or(format.default_queue);
+    (asked != queue).then(|| {
+        format!(
+            "if KubeRay's batch scheduler is on, RayPodPolicy {policy} will refuse its pods: set the label {label} to {queue}"
+        )
+    })
 }
 
 /// The cluster's own gang stays in the queue where it has started.
@@ -161,11 +156,14 @@ fn by_group<'a>(gang: &Gang<'_>, context: &Context<'_>, policies: &'a EnforcedPo
         (Membership::Own(_) | Membership::Join(_), GroupLookup::Found(group)) => {
             let actual = group.fields.queue_name();
             let is_kuberays = is_kuberays(group) && group.is_owned_by(&context.chain);
-            if actual == queue
-                || placement::is_our_group(&group.name, context)
-                || (is_kuberays && group.status.has_started)
-            {
+            // The leader replaces one that the scheduler has made, unless it has started.
+            let is_adoptable = matches!(group.manager, Manager::Scheduler(_)) && !group.status.has_started;
+            let has_our_name = placement::is_our_group(&group.name, context);
+            let is_ours = has_our_name && (group.is_ours() || is_adoptable);
+            if actual == queue || is_ours || (is_kuberays && group.status.has_started) {
                 return None;
+            } else if has_our_name {
+                format!("delete the PodGroup {}, which raystamp did not make, and which is in {actual}", group.name)
             } else if is_kuberays {
                 format!(
                     "KubeRay has put the PodGroup {} in {actual}, so delete the Ray object and apply it again, with the label {} set to {queue}",

@@ -32,9 +32,9 @@ impl<'a> Stage<'a> {
         };
         let scheduled = scheduled.count();
         let smallest = match stored.start {
-            Some(StartRecord::Pending(smallest)) => smallest,
+            Some(StartRecord::Pending(smallest)) if smallest <= stored.size.members => smallest,
             None if scheduled == 0 => return Self::Unrecorded(&stored.size),
-            None | Some(StartRecord::Done) => return Self::Started(&stored.size),
+            _ => return Self::Started(&stored.size),
         };
         // A gang that grew while it waited may have been scheduled at an earlier size, just as the new one was written.
         let has_grown = smallest < stored.size.members;

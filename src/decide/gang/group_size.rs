@@ -136,7 +136,8 @@ fn sub_groups(format: &GroupFormat, batches: &[Batch<'_>], has_started: bool) ->
     multi_host.chain(others).filter(|batch| !batch.seen.is_scattered).map(sub_group).collect()
 }
 
-/// The size that KubeRay would give to its own group, if that has another. It grows only once the new pods have nodes.
+/// The size that KubeRay would give to its own group, if that has another. A running gang's grows only once the new
+/// pods have nodes.
 pub fn for_kuberays_group(
     format: &GroupFormat,
     templates: &[Template],
@@ -145,7 +146,7 @@ pub fn for_kuberays_group(
 ) -> Result<Option<GangSize>, SizeError> {
     let members = total(templates.iter().map(|template| template.pods))?;
     let scheduled = peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled).count();
-    if members == stored.members || (members > stored.members && scheduled < members as usize) {
+    if members == stored.members || (members > stored.members && (1..members as usize).contains(&scheduled)) {
         return Ok(None);
     }
     let mut batches =

@@ -116,7 +116,11 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
     let (scheduler, move_to) = match choice::for_pod(pod, context, policies) {
         Choice::Gang(scheduler, move_to) => (scheduler, move_to),
         Choice::Neither(reason) => {
-            return (Gang { scheduler: None, membership: Membership::NotRequested(reason), move_to: None }, Vec::new());
+            // A submitter that would wait alone in KubeRay's group goes where it would without one.
+            let move_to = context.replaces_group.then_some(names::DEFAULT_SCHEDULER);
+            let left = formats().filter(|format| context.replaces_group && format.group_of(pod).is_some());
+            let edits = left.map(|format| Edit::of(Field::Annotation, format.group_key, None, Source::Gang)).collect();
+            return (Gang { scheduler: None, membership: Membership::NotRequested(reason), move_to }, edits);
         }
     };
     let backend = backend(scheduler);

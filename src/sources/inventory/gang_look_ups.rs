@@ -69,6 +69,12 @@ impl Inventory {
             && groups.cached(named).is_none_or(|group| group.cluster_name() == Some(&cluster.name))
     }
 
+    /// Whether some PodGroup of the namespace has a name like those that KubeRay gives.
+    pub fn has_kuberays_groups(&self, format: &GroupFormat, namespace: &str) -> bool {
+        let groups = self.of(format.scheduler).groups.snapshot().unwrap_or_default();
+        groups.iter().any(|group| group.namespace == namespace && group.name.starts_with("ray-"))
+    }
+
     /// Adds what shows whether this pod of a Ray object would be in a policy's queue.
     pub async fn note_groups(
         &self,
@@ -77,22 +83,17 @@ impl Inventory {
         known: &mut KnownGroups,
         search: Search<'_>,
     ) -> Result<(), ApiError> {
-        known.has_kuberays.get_or_insert_with(|| {
-            let formats = gang::formats().filter(|format| format.kuberay_queue_label.is_some());
-            let mut groups = formats.flat_map(|format| self.of(format.scheduler).groups.snapshot().unwrap_or_default());
-            groups.any(|group| group.namespace == search.namespace && escape::is_kuberays(&group))
-        });
         for format in gang::formats() {
             let Some(name) = escape::named_group(format, pod, context) else { continue };
             let key = (format.scheduler, name.to_owned());
-            if known.queues.contains_key(&key) {
+            if known.contains_key(&key) {
                 continue;
             }
             // One group that is missing settles the verdict, so an object can't cause a read for each of its templates.
-            let search = if known.queues.values().any(Option::is_none) { search.without_reads() } else { search };
+            let search = if known.values().any(Option::is_none) { search.without_reads() } else { search };
             let found =
                 search.find(&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)).await?;
-            known.queues.insert(key, found.map(|group| group.fields.queue_name().to_owned()));
+            known.insert(key, found.map(|group| group.fields.queue_name().to_owned()));
         }
         Ok(())
     }

@@ -153,6 +153,10 @@ impl<T: Record> Store<T> {
         }
     }
 
+    pub fn was_served(&self) -> bool {
+        self.cache().is_some_and(Cache::was_served)
+    }
+
     pub fn changes(&self) -> Changes {
         self.cache().map(Cache::changes).unwrap_or_default()
     }

@@ -63,7 +63,11 @@ fn a_worker_rejoins_kuberays_gang_after_the_batch_scheduler_is_turned_off(schedu
     assert_a_lost_worker_rejoins(side, "c", 4);
 
     side.edit_workers("c", json!({"replicas": 2}));
-    until_eq("the group's size", || side.groups()[0]["spec"]["minMember"].take(), 3);
+    until_eq("the scale-down", || side.pods("c").len(), 3);
+    // KAI's grouper still manages its group, and sizes it when it sees the next pod.
+    if scheduler == Volcano {
+        until_eq("the group's size", || side.groups()[0]["spec"]["minMember"].take(), 3);
+    }
     assert_a_lost_worker_rejoins(side, "c", 3);
     if scheduler == Kai {
         let before = side.running("c");

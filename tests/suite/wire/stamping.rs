@@ -126,3 +126,17 @@ mod slow {
         until_eq("a clean exit", || server.daemon.exit_status().map(|status| status.success()), Some(true));
     }
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn the_last_day_of_the_year_9999_in_managed_fields_makes_no_object_unreadable() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let mut parent = plane.create(&cluster("c").annotation("owner", "ann"));
+    parent["metadata"]["managedFields"][0]["time"] = "9999-12-31T23:59:59Z".into();
+    parent["metadata"]["managedFields"][0]["manager"] = "other".into();
+    let fields = json!({"metadata": {"managedFields": parent["metadata"]["managedFields"]}});
+    assert!(plane.patch(&parent, fields).ok().to_string().contains("9999-12-31"));
+    plane.patch(&parent, json!({}).annotation("owner", "bob")).ok();
+    until("the new value", || plane.dry_run(&worker(&parent)).ok().annotation_at("owner") == Some("bob"));
+}

@@ -239,6 +239,10 @@ impl<T: Record> Cache<T> {
         Ok(self.0.throttle.paced(OURSELVES, self.0.reader.list("")).await?.into_values().collect())
     }
 
+    pub fn was_served(&self) -> bool {
+        *self.0.was_served.lock() == Some(true)
+    }
+
     pub fn changes(&self) -> Changes {
         Changes(vec![self.0.changed.subscribe()])
     }

@@ -76,6 +76,10 @@ fn a_pod_that_would_run_outside_a_policys_queue_is_refused_unless_its_workload_i
             plane.dry_run(&node(&newer, node_type, "a").merged(part.clone())).assert_refused(&[&refusal, words]);
             plane.dry_run(&node(&older, node_type, "a").merged(part)).ok();
         }
+        let namesake = plane.create(&scheduler.group_of(&newer).spec(json!({"queue": "another"})));
+        until("the refusal", || plane.dry_run(&worker(&newer)).code == 403);
+        plane.dry_run(&worker(&newer)).assert_refused(&[&format!("delete the PodGroup {}", namesake.name())]);
+
         let cleanup = node(&newer, "redis-cleanup", "headgroup").owned_by(&job("cleanup"));
         plane.dry_run(&with_gpu(cleanup.merged(on(scheduler)))).ok();
     }

@@ -43,7 +43,9 @@ fn a_gang_asks_for_the_size_at_which_it_last_ran_whole_whatever_is_lost_whoever_
 
     let _server = plane.serve(&plane.url, &[]);
     for (scheduler, cluster) in &clusters {
-        for damaged in [None, Some(""), Some("pending:0"), Some("pending:-3"), Some("pending:99999999999")] {
+        for damaged in
+            [None, Some(""), Some("pending:0"), Some("pending:-3"), Some("pending:99"), Some("pending:99999999999")]
+        {
             plane
                 .patch(
                     &scheduler.group_of(cluster),

@@ -91,3 +91,34 @@ fn a_running_cluster_that_is_restored_into_another_namespace_gets_a_group_of_its
         }
     }
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_submitter_does_not_wait_alone_in_a_group_that_kuberay_made_after_its_cluster() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    let ray_job = plane.create(&ray_job("j"));
+    let group = plane.create(&pod_group("ray-j-pg").owned_by(&ray_job));
+    let submitter = pod_of(&plane.create(&job("j").owned_by(&ray_job))).on_volcano().annotation(GROUP_NAME, "ray-j-pg");
+    for (phase, expected) in
+        [("Inqueue", json!(["default-scheduler", [null, null]])), ("Running", json!(["volcano", ["ray-j-pg", null]]))]
+    {
+        plane.patch(&group, json!({"status": {"phase": phase}})).ok();
+        until_eq("its gang", || gang_of(&plane.dry_run(&submitter).ok()), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pod_is_refused_and_does_not_miss_its_gang_while_groups_cannot_be_read() {
+    let plane = Plane::start();
+    let (server, proxy) = plane.proxied_webhook(&[]);
+    let cluster = plane.create(&gang("c"));
+    start_gang(&plane, Volcano, &cluster, 2);
+    plane.patch(&cluster, json!({"metadata": {"labels": {"ray.io/scheduler-name": null}}})).ok();
+    proxy.inject(|request| request.contains("volcano.sh") && request.contains("/podgroups"), Fault::Status(500));
+    until_eq("the watch to break", || server.metric("cache_trusted", "podgroups.scheduling.volcano.sh"), 0.0);
+    for pod in [worker(&cluster), with_flag(worker(&cluster), Volcano)] {
+        plane.dry_run(&pod).assert_refused(&["could not read its PodGroup"]);
+    }
+}
