@@ -36,7 +36,7 @@ pub fn review(bytes: &[u8]) {
         let manifests = manifests::parse("objects", OBJECTS.as_bytes(), "default").unwrap();
         Admitter::new(None, finish(Inventory::load(ObjectSource::Files(&manifests), settings())).unwrap(), false)
     });
-    let search = Search::in_memory("default");
+    let search = Search::patient("default");
     let Ok((request, incoming)) = review::parse(bytes) else { return };
     if let Some(object) = request.object.ray_object(ParentKind::JOB) {
         let old = request.old_object.ray_object(ParentKind::JOB);

@@ -1,8 +1,6 @@
-//! The leader at the size of a fleet, and one very large gang.
+//! The leader beside many small pods, and one very large gang.
 
 use std::{
-    io::Read,
-    process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -23,7 +21,6 @@ use crate::{
             policy, worker,
         },
         plane::Plane,
-        process::{RAYSTAMP, memory_mib},
         schedulers::Scheduler,
         server::Server,
         until_eq,
@@ -120,14 +117,8 @@ pub fn many_gangs(report: &mut Report) {
     };
     in_parallel(FEW_GANGS, 8, running_gang);
     let among_few = cost_of_a_change(&settled_leader(&plane, FEW_GANGS));
-    let mut stored = FEW_GANGS;
-    let mut grow_to = |pods: usize| {
-        in_parallel(pods / GANG_SIZE - stored, 8, |n| running_gang(stored + n));
-        stored = pods / GANG_SIZE;
-        settled_leader(&plane, stored)
-    };
-    let [small, medium] = [PODS / 5, PODS * 3 / 5].map(|pods| grow_to(pods).daemon.memory_mib("VmHWM"));
-    let server = grow_to(PODS);
+    in_parallel(PODS / GANG_SIZE - FEW_GANGS, 8, |n| running_gang(FEW_GANGS + n));
+    let server = settled_leader(&plane, PODS / GANG_SIZE);
     assert_eq!(server.metric("cache_objects", r#"resource="pods""#), PODS as f64);
     report.target(
         "The leader's CPU for one changed cluster among 5,000 gangs, against among 50",
@@ -153,29 +144,7 @@ pub fn many_gangs(report: &mut Report) {
         "s",
         1.0,
     );
-    let large = server.daemon.memory_mib("VmHWM");
-    report.figure("Peak memory of the leader with 10,000 Ray pods in 1,000 gangs", small, "MiB");
-    report.figure("  with 30,000 in 3,000", medium, "MiB");
-    report.target("  with 50,000 in 5,000", large, "MiB", 100.0);
-    // Each step above is 20,000 pods.
-    let projected = large + 5.0 * (medium - small).max(large - medium);
-    report.target("  with 150,000, projected from the steeper of those steps", projected, "MiB", 256.0);
-    report.target("Peak memory of usage -A over those 50,000 pods", peak_of_usage(&plane), "MiB", 128.0);
-}
-
-fn peak_of_usage(plane: &Plane) -> f64 {
-    let mut command = Command::new(RAYSTAMP);
-    command.args(["usage", "-A", "--by", "ray.io/cluster", "-o", "json", "--kubeconfig"]).arg(&plane.kubeconfig);
-    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-    // The output is larger than a pipe holds, so the process is still there when its first byte has come.
-    let mut output = child.stdout.take().unwrap();
-    let mut printed = vec![0];
-    output.read_exact(&mut printed).unwrap();
-    let peak = memory_mib(child.id(), "VmHWM");
-    output.read_to_end(&mut printed).unwrap();
-    assert!(child.wait().unwrap().success());
-    assert_eq!(serde_json::from_slice::<Value>(&printed).unwrap()["total"]["pods"], PODS);
-    peak
+    report.target("Peak memory of the leader with those 50,000 pods", server.daemon.memory_mib("VmHWM"), "MiB", 100.0);
 }
 
 /// Returns the cluster, whose pods are then the only ones.

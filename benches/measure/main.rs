@@ -1,8 +1,10 @@
 //! Measures raystamp against baselines in the same run. Run it through `scripts/bench`.
 
+mod clones;
 mod cpu;
 mod fleet;
 mod floor;
+mod large_fleet;
 mod latency;
 mod memory;
 mod neighbours;
@@ -23,7 +25,7 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 15] = [
+const PARTS: [Part; 17] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("kinds", latency::declared_kind),
@@ -34,10 +36,12 @@ const PARTS: [Part; 15] = [
     ("burst", fleet::large_gang),
     ("others", fleet::other_pods),
     ("gangs", fleet::many_gangs),
+    ("fleet", large_fleet::measure),
+    ("job", large_fleet::short_job),
+    ("saved", large_fleet::saved_namespace),
     ("large", neighbours::large_objects),
     ("many", neighbours::many_objects),
     ("floods", neighbours::floods),
-    ("idle", neighbours::idle),
     ("stuck", stuck::measure),
 ];
 

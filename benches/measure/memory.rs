@@ -70,9 +70,8 @@ pub fn at_scale(report: &mut Report) {
     let start = Instant::now();
     let mut server = plane.serve(&plane.url, &[]);
     report.figure("Time to ready with 10,000 RayClusters", start.elapsed().as_secs_f64(), "s");
-    assert_eq!(server.metric("cache_objects", "rayclusters.ray.io"), CLUSTERS as f64);
     until_eq("the controllers", || server.metric("leader", ""), 1.0);
-    in_parallel(500, 16, |index| server.mutate(&workload::pod(&clusters[index], VARIABLES)));
+    in_parallel(500, 8, |index| server.mutate(&workload::pod(&clusters[index], VARIABLES)));
     report.target("Peak memory with 10,000 RayClusters", server.daemon.memory_mib("VmHWM"), "MiB", 48.0);
 
     let before = server.daemon.memory_mib("VmRSS");
@@ -92,14 +91,15 @@ pub fn at_scale(report: &mut Report) {
     let _server = plane.serve(&proxy.url, &[]);
     let gang = plane.create(&gang("gang"));
     let member = worker(&gang);
-    plane.await_stored(&group_of(&gang));
-    plane.create(&member);
+    let new = in_parallel(250, 8, |index| provisioned(&plane, &workload::parent(CLUSTERS + index, KEYS)));
     proxy.take(is_read);
+    plane.create(&member);
+    plane.await_stored(&group_of(&gang));
     in_parallel(500, 8, |index| {
-        plane.dry_run(&if index % 2 == 0 { worker(&clusters[index]) } else { member.clone() }).ok()
+        plane.dry_run(&if index % 2 == 0 { worker(&new[index / 2]) } else { member.clone() }).ok()
     });
     report.target(
-        "API reads per pod with a warm cache, half of them Volcano pods",
+        "API reads per pod of a new cluster, half of them Volcano pods",
         proxy.take(is_read).len() as f64 / 500.0,
         "",
         0.0,

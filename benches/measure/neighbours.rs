@@ -1,4 +1,4 @@
-//! What one noisy namespace costs raystamp and the other namespaces, and what an idle replica costs the API server.
+//! What one noisy namespace costs raystamp and the other namespaces.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -10,14 +10,12 @@ use crate::fleet::{provisioned, settled_leader, unregistered_plane};
 use crate::testbed::objects::{
     BULK, GROUP_NAME, Object, bulky, cluster, gang, group_of, head, namespace, object, worker,
 };
-use crate::testbed::{api::Schemas, chart::WEBHOOK_NAME, in_parallel, plane::Plane};
+use crate::testbed::{api::Schemas, in_parallel, plane::Plane};
 use crate::{Report, median, p99_of_creates};
 
 const MANY: usize = 200_000;
 const ROUNDS: usize = 5;
 const FLOOD_THREADS: usize = 200;
-/// Long enough to hold one look for each kind that is not installed.
-const IDLE_TIME: Duration = Duration::from_secs(310);
 
 pub fn large_objects(report: &mut Report) {
     let plane = unregistered_plane(Schemas::Small);
@@ -50,7 +48,7 @@ pub fn many_objects(report: &mut Report) {
     plane.processes().store_unchecked((0..MANY).map(job));
     let server = plane.replica(&plane.url, &[]);
     // None of the jobs has started, so the leader keeps a note of each too.
-    thread::sleep(Duration::from_secs(120));
+    thread::sleep(Duration::from_secs(60));
     in_parallel(300, 8, |number| assert!(server.mutate(&pods[number]).annotation_at(BULK).is_some()));
     assert!(server.metric("stuck_workloads", "") > 0.0 && server.metric("limited_total", "objects") > 0.0);
     let what = "Peak memory beside one namespace's 600 large clusters and 200,000 RayJobs";
@@ -83,10 +81,11 @@ pub fn floods(report: &mut Report) {
     plane.install(&["webhook.excludeNamespaces={skipped}"]);
     let server = plane.serve(&plane.url, &[]);
     let quiet = plane.create(&gang("quiet"));
+    plane.bind(&plane.create(&head(&quiet)));
     plane.await_stored(&group_of(&quiet));
     let parents = |name: &str| {
         plane.create(&namespace(name));
-        // Enough to fill the namespace's share of the cache.
+        // Enough to fill the memo.
         let large =
             in_parallel(150, 1, |number| provisioned(&plane, &bulky(cluster(&format!("l{number}"))).namespace(name)));
         [plane.create(&gang("c").namespace(name)), large[149].clone()]
@@ -101,7 +100,10 @@ pub fn floods(report: &mut Report) {
         // The leader looks at gangs in every namespace, so the other arm has plain clusters.
         let new = if *parents == noisy { gang(&name) } else { cluster(&name) };
         let namespace = parents[0]["metadata"]["namespace"].as_str().unwrap();
-        plane.try_create(&new.label("volcano.sh/queue-name", "typo").namespace(namespace));
+        let stored = plane.try_create(&new.label("volcano.sh/queue-name", "typo").namespace(namespace));
+        if stored.code == 201 {
+            plane.try_create(&head(&stored.ok()));
+        }
     };
     let large_pod = |[_, parent]: &[Value; 2], _| drop(plane.dry_run(&bulky(worker(parent))));
     type Request<'a> = &'a (dyn Fn(&[Value; 2], usize) + Sync);
@@ -127,22 +129,4 @@ pub fn floods(report: &mut Report) {
         );
     }
     assert!(server.metric("limited_total", "") > 0.0, "no flood reached a limit");
-}
-
-pub fn idle(report: &mut Report) {
-    let plane = Plane::unshared(Schemas::Small, &[]);
-    plane.install(&[]);
-    let proxy = plane.proxy();
-    // The new CA takes over from the testbed's, and a replica is not idle until that has settled.
-    let flags = ["--ca-secret", "raystamp-ca", "--ca-settle=5s", "--webhook-configuration", WEBHOOK_NAME];
-    let server = plane.serve(&proxy.url, &flags);
-    let parent = provisioned(&plane, &gang("c").annotation("owner", "ann"));
-    plane.bind(&plane.create(&head(&parent)));
-    thread::sleep(Duration::from_secs(90));
-    proxy.take(|_| true);
-    thread::sleep(IDLE_TIME);
-    let rate = proxy.take(|_| true).len() as f64 / IDLE_TIME.as_secs_f64();
-    report.target("Requests to the API server of an idle leader", rate, "/s", 1.0);
-    assert_eq!(server.metric("leader", ""), 1.0);
-    assert_eq!(plane.dry_run(&worker(&parent)).ok().annotation_at("owner"), Some("ann"));
 }

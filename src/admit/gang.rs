@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use tokio::time::timeout_at;
+
 use super::Admitter;
 use crate::decide::gang::{self, choice, home, placement};
 use crate::decide::policy::EnforcedPolicies;
-use crate::decide::{Choice, Context, GroupFormat, GroupLookup, Home, Installed, Obstacle};
-use crate::model::{Pod, PodGroup, Role};
-use crate::sources::{GroupError, Search};
+use crate::decide::{Choice, Context, GroupFormat, GroupLookup, Home, Installed, Membership, Obstacle};
+use crate::model::{Parent, Pod, PodGroup, Role, names, syntax};
+use crate::sources::pod_groups::occupancy::{has_member, live_pods};
+use crate::sources::{ApiError, GroupError, Search};
 
 impl Admitter {
     pub(super) async fn look_up_gang(
@@ -47,6 +50,26 @@ impl Admitter {
         }
     }
 
+    /// For a pod that the scheduler will group itself. It holds one whose queue is unusable, so that is only a warning.
+    pub(super) async fn check_left_queue(
+        &self,
+        pod: &Pod,
+        context: &Context<'_>,
+        policies: &EnforcedPolicies,
+        search: Search<'_>,
+    ) -> Option<String> {
+        let Choice::Gang(scheduler, move_to) = choice::for_pod(pod, context, policies) else { return None };
+        let Membership::LeftToScheduler(Some(queue)) =
+            placement::membership(scheduler, pod, context, policies, move_to.is_some())
+        else {
+            return None;
+        };
+        let Err(GroupError::Queue(fault)) = self.inventory.check_queue(scheduler, queue, search).await else {
+            return None;
+        };
+        Some(format!("{} will not start it: {fault}", scheduler.name()))
+    }
+
     /// A pod that missed its gang would stay out for good, so a failed read is an obstacle. But most pods have no gang, so
     /// groups that could never be read delay them only briefly, and refuse none.
     async fn possible_group(
@@ -56,9 +79,8 @@ impl Admitter {
         context: &mut Context<'_>,
         search: Search<'_>,
     ) -> Option<Arc<PodGroup>> {
-        let was_served = self.inventory.of(format.scheduler).groups.was_served();
-        let found =
-            self.inventory.watched_group(format, name, if was_served { search } else { search.briefly() }).await;
+        let was_served = self.inventory.of(format.scheduler).groups.was_served() == Some(true);
+        let found = self.inventory.listed_group(format, name, if was_served { search } else { search.briefly() }).await;
         found.unwrap_or_else(|error| {
             context.obstacles.extend(was_served.then(|| Obstacle::read_failed("its PodGroup", &error)));
             None
@@ -100,7 +122,7 @@ impl Admitter {
                 let runs_there = if home::surely_runs_in(&group, context) {
                     Ok(true)
                 } else {
-                    self.occupancy.has_node_in(format, &name, cluster, search).await
+                    self.has_node_in(format, &name, cluster, search).await
                 };
                 match runs_there {
                     Ok(false) => continue,
@@ -110,6 +132,24 @@ impl Admitter {
                 return;
             }
         }
+    }
+
+    /// Only the leader watches pods, so a review has to ask the API server.
+    async fn has_node_in(
+        &self,
+        format: &GroupFormat,
+        group: &str,
+        cluster: &Parent,
+        search: Search<'_>,
+    ) -> Result<bool, ApiError> {
+        // An object that is not stored has no pods.
+        let (Some(api), Some(_), true) = (&self.api, cluster.created, syntax::is_label_value(&cluster.name)) else {
+            return Ok(false);
+        };
+        let labels = format!("{}={},{} in (head,worker)", names::RAY_CLUSTER, cluster.name, names::RAY_NODE_TYPE);
+        let nodes = live_pods(search.namespace).labelled(labels);
+        let list = self.pod_lists.paced(search.namespace, has_member(api, format, group, &nodes));
+        timeout_at(search.deadline, list).await.map_err(|_| ApiError::Timeout)?
     }
 
     async fn replaces_group(
@@ -126,7 +166,9 @@ impl Admitter {
             return false;
         }
         if !placement::is_kuberay_name(format, named, context) {
-            return self.inventory.is_stale_group(format, cluster, named);
+            let is_stale = self.inventory.is_stale_group(format, cluster, named, search).await;
+            context.obstacles.extend(is_stale.as_ref().err().map(|error| Obstacle::read_failed("its PodGroup", error)));
+            return is_stale.unwrap_or(false);
         }
         let Ok(ours) = placement::our_group(context) else { return false };
         let found = self.possible_group(format, &ours, context, search).await;

@@ -32,7 +32,7 @@ impl Admitter {
         let classes: BTreeSet<&str> =
             spec.templates.iter().flatten().map(|template| &*template.runtime_class).collect();
         for name in classes.into_iter().filter(|name| syntax::is_object_name(name)) {
-            match unless_forbidden(search.find(&self.inventory.runtime_classes, ObjectRef::named("", name)).await)? {
+            match unless_forbidden(self.inventory.runtime_classes.find(ObjectRef::named("", name), search).await)? {
                 Some(class) => overheads.extend(class.map(|class| (name, class))),
                 None => warnings.push(format!(
                     "raystamp has no right to read the RuntimeClass {name}, so its overhead is not counted"

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::Admitter;
-use crate::decide::gang::{self, choice, escape, placement};
+use crate::decide::gang::{self, choice, escape};
 use crate::decide::{
     Choice, Context, GangRequest, GroupLookup, GroupSpec, MatchedPolicies, Membership, Obstacle, Peer, Plan, PodReport,
     Stage, Unapplied, plan::plan,
 };
-use crate::model::{GroupFields, Parent, Pod, Role, Scheduler};
+use crate::model::{GroupFields, Parent, Pod, Role};
 use crate::sources::{GroupError, Search};
 
 pub struct Admitted<'a> {
@@ -42,13 +42,8 @@ impl Admitter {
     ) -> Option<Admitted<'a>> {
         let (mut context, policies) = self.inventory.context(pod, chain, search).await?;
         self.look_up_gang(pod, &mut context, &policies.enforced, search).await;
-        let mut admitted = Admitted { pod, context, policies, group: None, warnings: Vec::new(), denies: self.denies };
-        if let Choice::Gang(scheduler, _) = choice::for_pod(pod, &admitted.context, &admitted.policies.enforced)
-            && gang::backend(scheduler).groups.grouper.is_some()
-        {
-            self.check_groupers_queue(scheduler, &mut admitted, search).await;
-        }
-        Some(admitted)
+        let warnings = Vec::from_iter(self.check_left_queue(pod, &context, &policies.enforced, search).await);
+        Some(Admitted { pod, context, policies, group: None, warnings, denies: self.denies })
     }
 
     /// Like `admit`, and also finds what the leader will make of the pod's group.
@@ -64,16 +59,6 @@ impl Admitter {
             admitted.context.obstacles.push(Obstacle::NoGroup { cause: error.to_string() });
         }
         Some(admitted)
-    }
-
-    /// A scheduler holds a pod whose queue is unusable, so that is only a warning.
-    async fn check_groupers_queue(&self, scheduler: Scheduler, admitted: &mut Admitted<'_>, search: Search<'_>) {
-        let (gang, _) = placement::place(admitted.pod, &admitted.context, &admitted.policies.enforced);
-        if let Membership::LeftToScheduler(Some(queue)) = gang.membership
-            && let Err(GroupError::Queue(fault)) = self.inventory.check_queue(scheduler, queue, search).await
-        {
-            admitted.warnings.push(format!("{} will not start it: {fault}", scheduler.name()));
-        }
     }
 
     /// An error says why the group can't be made now.
@@ -101,7 +86,7 @@ impl Admitter {
             _ => Stage::NEW,
         };
         let plan_group = async || {
-            let spec = &self.specs.get(cluster, None, search).await?;
+            let spec = cluster.spec.as_ref().ok_or(GroupError::AtRest("its cluster is gone"))?;
             let request =
                 GangRequest { format, chain, spec, policies, peers, stage, may_evict: false, restored_name: None };
             self.plan_group(request, search).await.map(Arc::new)
@@ -157,7 +142,10 @@ impl Admitted<'_> {
         let mut report = PodReport::new(self.pod, &self.context, &self.policies, &self.plan());
         let is_made = !matches!(self.context.group, GroupLookup::Unavailable);
         self.group.iter().for_each(|group| report.gang.describe(group, whole && is_made));
-        report.warnings.extend(self.warnings.iter().filter(|_| whole).cloned().chain(self.queue_difference()));
+        if whole {
+            report.warnings.extend(self.warnings.clone());
+        }
+        report.warnings.extend(self.queue_difference());
         report
     }
 }

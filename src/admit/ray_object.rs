@@ -8,7 +8,7 @@ use super::{Admitted, Admitter, ExpectedChain};
 use crate::decide::gang::{self, escape, escape::KnownGroups};
 use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
-    ClusterSpec, Parent, ParentKind, RayObject, RayOwner, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
+    ClusterSpec, Parent, ParentKind, RayObject, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
 };
 use crate::sources::{ObjectRef, Search};
 
@@ -96,7 +96,7 @@ impl Admitter {
         Review { now, before, owner, advice, obstacle }
     }
 
-    /// The work has a limit and the time has none, so load never decides. It stops at an obstacle that leaves it unreliable.
+    /// An object with too many keys is refused, and there is no deadline, so load never changes a verdict. It stops at an obstacle that leaves it unreliable.
     /// Also gives the Ray object that owns this one.
     async fn assess(
         &self,
@@ -108,14 +108,7 @@ impl Admitter {
     ) -> (Assessment, Option<Arc<Parent>>) {
         let (chain, chain_obstacle) =
             self.expected_chain(self.inventory.new_parent(kind, object.metadata.clone()), search).await;
-        // A tenant can name an owner that doesn't exist and then crowd out the live read, so a healthy watch has the last word.
-        let is_missing = |RayOwner { kind, name, uid }: &RayOwner| {
-            let owners = self.inventory.parents(*kind);
-            let owner = ObjectRef { namespace: search.namespace, name, uid };
-            owners.version().is_some() && owners.cached(owner).is_none() && !owners.is_left_out(owner)
-        };
-        let is_ownerless = chain.last().and_then(|top| top.owner.as_ref()).is_some_and(is_missing);
-        *obstacle = chain_obstacle.filter(|_| !is_ownerless).or(obstacle.take());
+        *obstacle = chain_obstacle.or(obstacle.take());
         let is_guess = !kind.is_rays() && object.spec.templates.iter().next().is_none();
         let blank = RaySpec::with_blank_template();
         let mut expected_pods = expected_pods(if is_guess { &blank } else { &object.spec }, &chain);
@@ -203,7 +196,8 @@ impl Admitter {
             if admitted.policies.enforced.speaks_of_gangs() {
                 advice.extend(admitted.unapplied(&admitted.plan()).map(|unapplied| unapplied.to_string()));
                 for format in gang::formats() {
-                    if self.inventory.has_kuberays_groups(format, search.namespace) {
+                    let groups = &self.inventory.of(format.scheduler).groups;
+                    if groups.has_name_like(ObjectRef::named(search.namespace, "ray-")) {
                         advice.extend(escape::kuberay_warning(format, &admitted.context, &admitted.policies.enforced));
                     }
                 }

@@ -1,16 +1,13 @@
 //! `raystamp audit`
 
-use std::io::{IsTerminal, Write};
-use std::{collections::BTreeSet, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::ensure;
-use serde_json::Value;
 
 use super::flags::{LiveFlags, PodFlags, TargetArg, target};
-use super::output::{self, OutputFlags};
+use super::output::{self, OutputFlags, progress};
 use crate::commands::audit::Audit;
-
-use crate::sources::{Search, inventory::policies::trial_policies, manifests};
+use crate::sources::{inventory::policies::trial_policies, manifests};
 
 #[derive(clap::Args)]
 #[command(
@@ -53,45 +50,25 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     let manifests = manifests::load(&args.filename, "default")?;
     let trials = trial_policies(&manifests).await?;
     ensure!(args.filename.is_empty() || !trials.is_empty(), "the files of -f have no RayPodPolicy");
-    let api = args.live.cluster.connect().await?;
+    let api = args.live.connect().await?;
     let query = args.pods.query(&api);
     let namespace = query.namespace.clone();
     let mut live = args.live.load(api, matches, query).await?;
     ensure!(
-        namespace.is_empty() || !live.pods.is_empty() || live.has_namespace(&namespace).await,
+        namespace.is_empty() || live.next_namespace().await?.is_some() || live.has_namespace(&namespace).await,
         "there is no namespace {namespace}; check -n and --context"
     );
-    live.admitter.inventory.policies = live.admitter.inventory.policies.with(&trials);
-    let mut uids = BTreeSet::new();
+    live.admitter.inventory.policies.add(trials);
     let target = args.target.map(|target| target.resolve(&live.admitter.inventory.settings)).transpose()?;
-    let pods = match &target {
-        Some(target) => {
-            uids.extend(
-                live.find(target, &namespace)
-                    .await?
-                    .1
-                    .pointer("/metadata/uid")
-                    .and_then(Value::as_str)
-                    .map(str::to_owned),
-            );
-            live.pods_under(target).await
-        }
-        None => live.pods.iter().collect(),
-    };
-    let is_narrowed = target.is_some() || args.pods.selector.is_some();
-    for pod in pods.iter().filter(|_| is_narrowed) {
-        let found = live.admitter.inventory.context(pod, None, Search::patient(&pod.metadata.namespace)).await;
-        uids.extend(found.into_iter().flat_map(|(context, _)| context.chain).map(|parent| parent.uid.clone()));
-    }
-    let mut audit = Audit::run(&live, &pods).await?;
-    audit.judge_objects(&live, &namespace, |object| !is_narrowed || uids.contains(&*object.uid)).await;
+    let mut audit = Audit::run(&mut live, &namespace, target.as_ref(), args.pods.selector.is_some()).await?;
     audit.warnings.extend(live.warnings());
     if !args.filename.is_empty() {
         // No pod can have a record of policies that are only on trial.
         audit.unrecorded.clear();
     }
     if args.fix {
-        audit.fix(&live, args.dry_run, args.concurrency.into(), show_progress).await;
+        let show = |done: usize, total: usize| progress::show(format!("patching {done}/{total}"));
+        audit.fix(&live, args.dry_run, args.concurrency.into(), show).await;
     }
 
     let patchable = audit.pods().filter(|pod| pod.drift.needs_patch() && pod.error.is_none()).count();
@@ -106,11 +83,4 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     let settled = audit.pods().all(|pod| pod.fixed && pod.drift.is_fixable())
         && audit.unrecorded.iter().all(|unrecorded| unrecorded.pod.error.is_none());
     Ok(if settled { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn show_progress(done: usize, total: usize) {
-    let mut stderr = std::io::stderr();
-    if stderr.is_terminal() {
-        let _ = write!(stderr, "\rpatching {done}/{total}{}", if done == total { "\n" } else { "" });
-    }
 }

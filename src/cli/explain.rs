@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use super::flags::{LiveFlags, TargetArg, target};
-use super::output::{OutputFlags, pods};
+use super::output::{OutputFlags, pods, progress};
 use crate::commands::explain::{explain, saved};
 
 use crate::model::{PODS, syntax::object_name};
@@ -32,13 +32,15 @@ pub struct ExplainArgs {
 
 pub async fn run(args: ExplainArgs, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
     let explained = if args.filename.is_empty() {
-        let api = args.live.cluster.connect().await?;
+        let api = args.live.connect().await?;
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
-        let live = args.live.load(api, matches, Query::whole(&PODS).within(&namespace)).await?;
+        let mut live = args.live.load(api, matches, Query::whole(&PODS).within(&namespace)).await?;
+        live.turn_to(&namespace).await?;
         explain(&live, &namespace, &args.target.resolve(&live.admitter.inventory.settings)?).await?
     } else {
         let namespace = args.namespace.as_deref();
-        let manifests = manifests::load(&args.filename, namespace.unwrap_or("default"))?;
+        progress::show("reading the files".to_owned());
+        let manifests = manifests::load_saved(&args.filename, namespace.unwrap_or("default"))?;
         let target = args.target.resolve(&args.live.settings)?;
         saved::explain(&manifests, args.live.settings, namespace, &target).await?
     };

@@ -5,10 +5,11 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 use anyhow::bail;
 use k8s_openapi::jiff::SignedDuration;
 
+use super::output::progress;
 use crate::commands::installation::Installation;
 use crate::commands::live::Live;
 use crate::gather::Target;
-use crate::model::{Mode, PODS, ParentKind, Settings, declaration::presets, syntax::object_name};
+use crate::model::{Mode, PODS, ParentKind, Settings, declared_kinds::presets, syntax::object_name};
 use crate::sources::{ApiServer, Query, kube::connect::connect};
 
 #[derive(clap::Args)]
@@ -39,7 +40,7 @@ impl ClusterFlags {
 #[derive(clap::Args)]
 pub struct LiveFlags {
     #[command(flatten)]
-    pub cluster: ClusterFlags,
+    cluster: ClusterFlags,
     /// The server's MutatingWebhookConfiguration [default: the one that the chart installed]
     #[arg(long, env = "RAYSTAMP_WEBHOOK_CONFIGURATION", value_name = "NAME", value_parser = object_name)]
     webhook_configuration: Option<String>,
@@ -51,6 +52,12 @@ pub struct LiveFlags {
 }
 
 impl LiveFlags {
+    pub async fn connect(&self) -> anyhow::Result<ApiServer> {
+        let mut api = self.cluster.connect().await?;
+        api.on_page = Some(progress::show_list);
+        Ok(api)
+    }
+
     /// Takes the installed server's settings where no flag was given, which `matches` tells.
     pub async fn follow_server(&mut self, api: &ApiServer, matches: &clap::ArgMatches) -> anyhow::Result<Installation> {
         let installation = Installation::read(api, self.webhook_configuration.as_deref()).await;

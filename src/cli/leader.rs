@@ -10,8 +10,7 @@ use crate::admit::Admitter;
 use crate::decide::gang;
 use crate::model::syntax::object_name;
 use crate::services::controllers::{
-    groups::GroupController, lease::Election, pod_events, policy_status, status_events::StatusEvents,
-    sync::SyncController,
+    groups, lease::Election, pod_events, policy_status, status_events, sync::SyncController,
 };
 use crate::sources::{ApiServer, RayPods};
 
@@ -55,17 +54,18 @@ impl Leader {
         }
         let work = || async {
             let pods = RayPods::new(&api, settings);
-            let groups =
-                |format| GroupController { admitter: &admitter, api: &api, format, idle_limit: flags.pod_group_idle };
+            let keep_groups = |format| groups::run(&admitter, &api, format, flags.pod_group_idle, &pods);
             tokio::join!(
-                OptionFuture::from(enforcing.then(|| pods.follow())),
+                biased;
                 OptionFuture::from(enforcing.then(|| pod_events::run(&admitter, &api, &pods))),
                 OptionFuture::from(
-                    makes_groups.then(|| join_all(gang::formats().map(|format| groups(format).run(&pods))))
+                    makes_groups.then(|| join_all(gang::formats().map(keep_groups)))
                 ),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
-                OptionFuture::from(explains.then(|| StatusEvents::new(&admitter, &api).run(&pods))),
+                OptionFuture::from(explains.then(|| status_events::run(&admitter, &api, &pods))),
                 policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some(), settings.record_creator),
+                // Last, so that each controller has subscribed before the first pod comes.
+                OptionFuture::from(enforcing.then(|| pods.follow())),
             );
         };
         Election::new(&api, &namespace, flags.lease.clone()).run(stop, work).await;

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::output::{self, OutputFlags, pods};
 use crate::admit::Admitter;
 use crate::commands::preview::Previewer;
-use crate::model::{OnError, Settings, syntax::object_name};
+use crate::model::{Settings, syntax::object_name};
 use crate::sources::manifests::{self, checks};
 use crate::sources::{Inventory, ObjectSource};
 
@@ -24,9 +24,6 @@ pub struct PreviewArgs {
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default", value_parser = object_name)]
     namespace: String,
-    /// The server's --on-error. It has no effect here, since a look-up in files never fails
-    #[arg(long, env = "RAYSTAMP_ON_ERROR", value_name = "ACTION", default_value = "deny")]
-    on_error: OnError,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
@@ -36,7 +33,7 @@ pub struct PreviewArgs {
 pub async fn run(args: PreviewArgs) -> anyhow::Result<ExitCode> {
     let manifests = manifests::load(&args.filename, &args.namespace)?;
     let inventory = Inventory::load(ObjectSource::Files(&manifests), args.settings).await?;
-    let admitter = Admitter::new(None, inventory, args.on_error == OnError::Deny);
+    let admitter = Admitter::new(None, inventory, true);
     let objects = Previewer { admitter: &admitter, manifests: &manifests }.run().await?;
     checks::doubts(&manifests, &admitter.inventory.settings)
         .iter()

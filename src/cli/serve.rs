@@ -157,8 +157,6 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
             enforcing: args.mode == Mode::Enforce,
         };
         tasks.spawn(leader.run(shutdown.leaving.clone()));
-        let probed = api.clone();
-        tasks.spawn(async move { probed.keep_contact().await });
         if let Some(configuration) = args.tls.webhook_configuration {
             let ca = args.tls.ca_secret.map(|name| CaSecret { namespace, name, settle: args.tls.ca_settle });
             tasks.spawn(

@@ -37,7 +37,7 @@ enum UsageFormat {
 }
 
 pub async fn run(mut args: UsageArgs, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
-    let api = args.live.cluster.connect().await?;
+    let api = args.live.connect().await?;
     let installation = args.live.follow_server(&api, matches).await?;
     let query = args.pods.query(&api);
     let namespace = query.namespace.clone();

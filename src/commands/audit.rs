@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::live::{InspectError, Live, pod_of};
 use crate::admit::{Comparison, Purpose};
 use crate::decide::{Consequence, Drift, Obstacle, keys::creator};
-use crate::model::{Metadata, Mode, Object, PODS, Parent, Pod, RayObject, names};
+use crate::gather::Target;
+use crate::model::{Mode, Object, PODS, Parent, ParentKind, Pod, RayObject, names};
+use crate::sources::kube::lists::{ByNamespace, list_order};
 use crate::sources::{Query, Search};
 
 /// A kubelet's status update between our read and our write is a conflict.
@@ -81,33 +83,91 @@ pub struct PodDrift {
 }
 
 impl Audit {
-    pub async fn run(live: &Live, pods: &[&Pod]) -> Result<Self, InspectError> {
-        let mut audit = Self::default();
+    /// `namespace` is empty for all. With a `target` or a selector, only the objects above those pods are judged.
+    pub async fn run(
+        live: &mut Live,
+        namespace: &str,
+        target: Option<&Target>,
+        has_selector: bool,
+    ) -> Result<Self, InspectError> {
+        let (mut audit, inventory) = (Self::default(), &live.admitter.inventory);
+        let judges =
+            inventory.policies.stored.snapshot("").iter().flatten().any(|policy| policy.compiled.checks_objects());
+        let list =
+            |kind: ParentKind| (kind, ByNamespace::new(&live.api, &Query::whole(kind.resource).within(namespace)));
+        let mut objects: Vec<_> = if judges { inventory.settings.kinds().map(list).collect() } else { Vec::new() };
+        let mut uids = has_selector.then(BTreeSet::new);
+        if let Some(target) = target {
+            let (_, object) = live.find(target, namespace).await?;
+            uids =
+                Some(object.pointer("/metadata/uid").and_then(Value::as_str).map(str::to_owned).into_iter().collect());
+        }
+        while let Some(namespace) = next_namespace(live, &mut objects).await? {
+            live.turn_to(&namespace).await?;
+            let pods = match target {
+                Some(target) => live.pods_under(target).await,
+                None => live.pods.iter().collect(),
+            };
+            audit.check_pods(live, &pods, &mut uids).await?;
+            for (kind, list) in &mut objects {
+                // A list that fails is asked again, and reported, by `next_namespace`.
+                while let Ok(Some(object)) = list.next_in(&namespace).await {
+                    if uids.as_ref().is_none_or(|uids| uids.contains(&object.metadata.uid)) {
+                        audit.judge(live, *kind, object).await;
+                    }
+                }
+            }
+        }
+        audit.trials.sort_by(|a, b| a.finding.cmp(&b.finding));
+        if let Err(error) = &live.installation.scope {
+            let cause = error.briefly();
+            audit.warnings.push(format!(
+                "every namespace was checked, since the webhook's namespaceSelector could not be read: {cause}"
+            ));
+        }
+        if live.mode == Mode::Audit {
+            audit.warnings.push("the server is in Audit mode, so new pods will differ too".to_owned());
+        }
+        Ok(audit)
+    }
+
+    /// For the pods of one namespace. Adds the objects above them to `uids`.
+    async fn check_pods(
+        &mut self,
+        live: &Live,
+        pods: &[&Pod],
+        uids: &mut Option<BTreeSet<String>>,
+    ) -> Result<(), InspectError> {
         let mut clusters = BTreeMap::<(String, String), Vec<PodDrift>>::new();
-        let mut trials = BTreeMap::<String, Vec<String>>::new();
         for pod in pods {
             let namespace = &*pod.metadata.namespace;
             let name = pod.metadata.name.clone();
             if live.is_out_of_scope(namespace).await {
-                audit.unselected.insert(namespace.to_owned());
+                self.unselected.insert(namespace.to_owned());
                 continue;
             }
             match compare(live, pod).await {
                 None => live.confirm_not_ray(pod).await?,
                 Some(Err(obstacle)) => {
-                    audit.unchecked += 1;
+                    self.unchecked += 1;
                     live.note_unread(obstacle.to_string());
                 }
 
                 Some(Ok(comparison)) => {
-                    audit.checked += usize::from(!comparison.chain.is_empty());
+                    self.checked += usize::from(!comparison.chain.is_empty());
                     let Comparison { chain, drift, trials: findings, .. } = comparison;
                     let title = format!("{namespace}/{name}");
-                    findings.into_iter().for_each(|finding| trials.entry(finding).or_default().push(title.clone()));
-                    audit.orphans.extend(chain.is_empty().then_some(title));
+                    for finding in findings {
+                        match self.trials.iter_mut().find(|trial| trial.finding == finding) {
+                            Some(trial) => trial.pods.push(title.clone()),
+                            None => self.trials.push(Trial { finding, pods: vec![title.clone()] }),
+                        }
+                    }
+                    uids.iter_mut().for_each(|uids| uids.extend(chain.iter().map(|parent| parent.uid.clone())));
+                    self.orphans.extend(chain.is_empty().then_some(title));
                     if live.admitter.inventory.settings.record_creator {
                         let outdated = creator::outdated_records(&chain).into_iter();
-                        audit.uncorrected.extend(
+                        self.uncorrected.extend(
                             outdated.map(|(object, record)| (object.uid.clone(), (Arc::clone(object), record))),
                         );
                     }
@@ -117,63 +177,36 @@ impl Audit {
                             chain.first().map_or_else(|| "Pods with no parent".to_owned(), ToString::to_string);
                         clusters.entry((namespace.to_owned(), parent)).or_default().push(pod);
                     } else if pod.drift.needs_patch() {
-                        audit.unrecorded.push(Unrecorded { namespace: namespace.to_owned(), pod });
+                        self.unrecorded.push(Unrecorded { namespace: namespace.to_owned(), pod });
                     }
                 }
             }
         }
-        let unknown_scope = live.installation.scope.as_ref().err().map(|error| {
-            format!(
-                "every namespace was checked, since the webhook's namespaceSelector could not be read: {}",
-                error.briefly()
-            )
-        });
-        let in_audit =
-            (live.mode == Mode::Audit).then(|| "the server is in Audit mode, so new pods will differ too".to_owned());
-        audit.trials = trials.into_iter().map(|(finding, pods)| Trial { finding, pods }).collect();
-        audit.warnings.extend(unknown_scope.into_iter().chain(in_audit));
-        audit.clusters =
-            clusters.into_iter().map(|((namespace, parent), pods)| ClusterDrift { namespace, parent, pods }).collect();
-        Ok(audit)
+        self.clusters.extend(clusters.into_iter().map(|((namespace, parent), pods)| ClusterDrift {
+            namespace,
+            parent,
+            pods,
+        }));
+        Ok(())
     }
 
-    /// Judges the stored Ray objects of `namespace`, or of all if that is empty, that `is_wanted` picks.
-    pub async fn judge_objects(&mut self, live: &Live, namespace: &str, is_wanted: impl Fn(&Metadata) -> bool) {
-        let stored = live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
-        for kind in live
-            .admitter
-            .inventory
-            .settings
-            .kinds()
-            .filter(|_| stored.iter().any(|policy| policy.compiled.checks_objects()))
-        {
-            let resource = kind.resource;
-            let objects: Vec<Object> = match live.api.list_all(&Query::whole(resource).within(namespace)).await {
-                Err(error) if !error.is_not_served() => {
-                    live.note_unread(format!("could not read {}: {}", resource.name, error.briefly()));
-                    continue;
-                }
-                listed => listed.unwrap_or_default(),
-            };
-            for object in objects.into_iter().filter_map(|object| RayObject::new(kind, object).ok()) {
-                let RayObject { metadata, .. } = &object;
-                if !is_wanted(metadata) || metadata.is_deleting() || live.is_out_of_scope(&metadata.namespace).await {
-                    continue;
-                }
-                let review =
-                    live.admitter.review(kind, &object, None, usize::MAX, Search::patient(&metadata.namespace)).await;
-                review.obstacle.iter().for_each(|obstacle| live.note_unread(obstacle.to_string()));
-                let findings = review.findings().filter_map(|(consequence, shortfall)| match consequence {
-                    Consequence::Refused => Some(shortfall.to_string()),
-                    Consequence::WouldRefuse => Some(format!("once enforced, {shortfall}")),
-                    Consequence::Warned => None,
-                });
-                let reasons: Vec<String> = findings.chain(review.refusal()).collect();
-                if !reasons.is_empty() && review.obstacle.is_none() {
-                    let object = format!("{}/{}", kind.as_str(), metadata.name);
-                    self.refusals.push(Refusal { namespace: metadata.namespace.clone(), object, reasons });
-                }
-            }
+    async fn judge(&mut self, live: &Live, kind: ParentKind, object: Object) {
+        let Ok(object) = RayObject::new(kind, object) else { return };
+        let RayObject { metadata, .. } = &object;
+        if metadata.is_deleting() || live.is_out_of_scope(&metadata.namespace).await {
+            return;
+        }
+        let review = live.admitter.review(kind, &object, None, usize::MAX, Search::patient(&metadata.namespace)).await;
+        review.obstacle.iter().for_each(|obstacle| live.note_unread(obstacle.to_string()));
+        let findings = review.findings().filter_map(|(consequence, shortfall)| match consequence {
+            Consequence::Refused => Some(shortfall.to_string()),
+            Consequence::WouldRefuse => Some(format!("once enforced, {shortfall}")),
+            Consequence::Warned => None,
+        });
+        let reasons: Vec<String> = findings.chain(review.refusal()).collect();
+        if !reasons.is_empty() && review.obstacle.is_none() {
+            let object = format!("{}/{}", kind.as_str(), metadata.name);
+            self.refusals.push(Refusal { namespace: metadata.namespace.clone(), object, reasons });
         }
     }
 
@@ -203,7 +236,10 @@ impl Audit {
         while let Some((index, ())) = finished.next().await {
             progress(index + 1, total);
         }
-        for (object, record) in self.uncorrected.values().filter(|_| !dry_run) {
+        if dry_run {
+            return;
+        }
+        for (object, record) in self.uncorrected.values() {
             let patch = json!({"metadata": {"uid": object.uid, "annotations": {names::WORKLOAD: record}}});
             let resource = object.kind.resource;
             if let Err(error) =
@@ -213,6 +249,25 @@ impl Audit {
             }
         }
     }
+}
+
+/// The next that has a pod or one of these objects. A list that fails is dropped, with a warning.
+async fn next_namespace(
+    live: &mut Live,
+    objects: &mut Vec<(ParentKind, ByNamespace)>,
+) -> Result<Option<String>, InspectError> {
+    let mut next = Vec::from_iter(live.next_namespace().await?);
+    for (kind, mut list) in std::mem::take(objects) {
+        match list.next_namespace().await {
+            Ok(namespace) => {
+                next.extend(namespace);
+                objects.push((kind, list));
+            }
+            Err(error) if error.is_not_served() => {}
+            Err(error) => live.note_unread(format!("could not read {}: {}", kind.resource.name, error.briefly())),
+        }
+    }
+    Ok(next.into_iter().min_by_key(|namespace| list_order(namespace)))
 }
 
 async fn compare(live: &Live, pod: &Pod) -> Option<Result<Comparison, Obstacle>> {

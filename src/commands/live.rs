@@ -1,4 +1,4 @@
-//! A cluster, read once for one command. No read is made twice, so the number of calls doesn't grow with the pods.
+//! A cluster, read once for one command, one namespace at a time. No read is made twice, so the number of calls doesn't grow with the pods.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,6 +13,7 @@ use crate::gather::Target;
 use crate::model::{
     APPWRAPPERS, Incoming, JOBS, Link, Mode, NAMESPACES, PODS, ParentKind, Pod, Resource, Settings, chain,
 };
+use crate::sources::kube::lists::ByNamespace;
 use crate::sources::{ApiError, ApiServer, Inventory, ManifestError, ObjectSource, Query, Search, UNFINISHED};
 
 #[derive(Debug, thiserror::Error)]
@@ -51,8 +52,9 @@ pub struct Live {
     pub admitter: Admitter,
     pub installation: Installation,
     pub mode: Mode,
-    /// The unfinished pods that may be Ray's.
+    /// The unfinished pods that may be Ray's, of the namespace that it has turned to.
     pub pods: Vec<Pod>,
+    unread_pods: ByNamespace,
     answers: Mutex<HashMap<String, Result<Value, ApiError>>>,
     unread: Mutex<BTreeSet<String>>,
 }
@@ -67,20 +69,32 @@ impl Live {
         pods: Query,
     ) -> Result<Self, InspectError> {
         let query = Query { fields: Some(UNFINISHED.to_owned()), ..pods };
-        let mut pods = Vec::new();
-        let keep = |json: &str| {
-            let pod = serde_json::from_str::<Incoming>(json)?.into_pod();
-            if pod.link(&settings).is_some() && !pod.metadata.is_deleting() {
-                pods.push(pod);
-            }
-            Ok(())
-        };
-        api.list(&query, keep).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
+        let mut unread_pods = ByNamespace::new(&api, &query);
+        unread_pods.next_namespace().await.map_err(of_pods)?;
 
-        // After the pods, so that no pod is newer than what we know of its parent.
+        // A list shows the moment of its first page. So no pod is newer than what we know of its parent.
         let inventory = Inventory::load(ObjectSource::Lists(&api, &query.namespace), settings).await?;
         let admitter = Admitter::new(Some(&api), inventory, false);
-        Ok(Self { api, admitter, installation, mode, pods, answers: Mutex::default(), unread: Mutex::default() })
+        let (pods, answers, unread) = Default::default();
+        Ok(Self { api, admitter, installation, mode, pods, unread_pods, answers, unread })
+    }
+
+    /// The next that has a pod.
+    pub async fn next_namespace(&mut self) -> Result<Option<String>, InspectError> {
+        self.unread_pods.next_namespace().await.map_err(of_pods)
+    }
+
+    pub async fn turn_to(&mut self, namespace: &str) -> Result<(), InspectError> {
+        let inventory = &self.admitter.inventory;
+        self.pods.clear();
+        while let Some(object) = self.unread_pods.next_in(namespace).await.map_err(of_pods)? {
+            let pod = Pod::read(&object);
+            if pod.link(&inventory.settings).is_some() && !pod.metadata.is_deleting() {
+                self.pods.push(pod);
+            }
+        }
+        inventory.turn_to(namespace).await;
+        Ok(())
     }
 
     /// On what could not be read, so far.
@@ -169,6 +183,10 @@ impl Live {
         }
         read.ok()
     }
+}
+
+pub fn of_pods(error: ApiError) -> InspectError {
+    InspectError::Read("pods".to_owned(), error)
 }
 
 pub fn pod_of(object: &Value) -> Result<Pod, InspectError> {

@@ -52,9 +52,9 @@ impl Previewer<'_> {
                     Some(kind) => self.ray_object(kind, &target, &mut room).await?,
                     None => self.pod(&target.manifest).await?,
                 };
-                preview
-                    .warnings
-                    .extend(self.missing_namespace(&preview.namespace).filter(|_| !preview.pods.is_empty()));
+                if !preview.pods.is_empty() {
+                    preview.warnings.extend(self.missing_namespace(&preview.namespace));
+                }
                 previews.push(preview);
             }
         }
@@ -63,10 +63,10 @@ impl Previewer<'_> {
 
     fn missing_namespace(&self, name: &str) -> Option<String> {
         let inventory = &self.admitter.inventory;
-        let stored = inventory.policies.stored.snapshot()?;
+        let stored = inventory.policies.stored.snapshot("")?;
         let needy: BTreeSet<&str> =
             stored.iter().filter(|policy| policy.compiled.needs_namespace()).map(|policy| &*policy.name).collect();
-        (!needy.is_empty() && inventory.namespaces.cached(ObjectRef::named("", name)).is_none()).then(|| {
+        (!needy.is_empty() && inventory.namespaces.held(ObjectRef::named("", name)).is_none()).then(|| {
             let policies = Vec::from_iter(needy).join(", ");
             format!("the files don't hold the Namespace {name}, which the policy {policies} reads, so it is assumed to have no labels or annotations; add it with -f")
         })
@@ -126,7 +126,9 @@ impl Previewer<'_> {
         preview.pods = self.admitter.report_expected(parent, &object.spec, room, search).await.ok_or_else(|| {
 target.manifest.error(format!("the pods' keys and values exceed the limit of {REPORT_LIMIT_MIB} MiB; preview fewer objects or worker groups at a time"))
 })?;
-        if let Some(declaration) = kind.declaration.filter(|_| preview.pods.is_empty()) {
+        if let Some(declaration) = kind.declaration
+            && preview.pods.is_empty()
+        {
             let cause = if declaration.pod_label.is_none() {
                 "its kind has no podLabel, so only the RayClusters that it owns have Ray pods"
             } else if object.spec.templates.iter().next().is_some() {

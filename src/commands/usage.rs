@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Serialize, Serializer};
 
-use super::live::InspectError;
+use super::live::{InspectError, of_pods};
 use crate::model::requests::{self, PodSpec};
 use crate::model::{Link, Object, Pod, Quantity, Resources, Settings, StringMapExt, metadata::part};
 use crate::sources::{ApiServer, Query, UNFINISHED};
@@ -58,7 +58,7 @@ impl Usage {
             Ok(())
         };
         let running = Query { fields: Some(format!("{UNFINISHED},spec.nodeName!=")), ..pods };
-        api.list(&running, add).await.map_err(|error| InspectError::Read("pods".to_owned(), error))?;
+        api.list(&running, add).await.map_err(of_pods)?;
 
         usage.rows = sums
             .into_iter()

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Gatherer;
-use crate::decide::diagnose::{Event, Snapshot, containers::eviction_in, snapshot::ObjectState};
+use crate::decide::diagnose::{Event, Snapshot, evictions::eviction_in, snapshot::ObjectState};
 use crate::model::{EVENTS, ParentKind, fingerprint};
 use crate::sources::Query;
 
@@ -15,7 +15,7 @@ impl Gatherer<'_> {
         // By uid, since an earlier object of the same name leaves its events behind.
         let mut concerned: HashMap<String, Vec<usize>> = HashMap::new();
         for (index, snapshot) in snapshots.iter().enumerate() {
-            let groups = snapshot.groups.values().filter_map(|group| Some(&group.stored.as_ref()?.as_ref()?.uid));
+            let groups = snapshot.groups.values().filter_map(|group| Some(&group.stored.found()?.uid));
             let objects = snapshot.objects().chain(&snapshot.appwrapper).map(|object| &object.uid);
             for uid in objects.chain(groups).chain(snapshot.pods().map(|pod| &pod.uid)).filter(|uid| !uid.is_empty()) {
                 concerned.entry(uid.clone()).or_default().push(index);

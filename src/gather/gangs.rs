@@ -8,7 +8,7 @@ use crate::decide::diagnose::snapshot::{Cluster, GroupState, KueueWorkload, Node
 use crate::decide::{GangRequest, GroupFormat, Peer, Snapshot, Stage};
 use crate::decide::{diagnose::status::Status, gang};
 use crate::model::{
-    CLUSTER_QUEUES, NODES, Object, ParentKind, QueueFault, Scheduler, StringMapExt, WORKLOADS, metadata::part, names,
+    CLUSTER_QUEUES, NODES, Object, QueueFault, Read, Scheduler, StringMapExt, WORKLOADS, metadata::part, names,
     pod_group,
 };
 use crate::sources::{GroupError, ObjectRef, Query, Search};
@@ -46,7 +46,7 @@ impl Gatherer<'_> {
         for workload in snapshots.iter_mut().flat_map(|snapshot| snapshot.workloads.iter_mut().flatten()) {
             let Some(name) = workload.inactive_queue().map(str::to_owned) else { continue };
             if !faults.contains_key(&name) {
-                let queue = self.source.get(&CLUSTER_QUEUES, &name).await.flatten();
+                let queue = self.source.get(&CLUSTER_QUEUES, &name).await.into_found();
                 let status: Status = queue.and_then(|queue| part(&queue.status).ok()).unwrap_or_default();
                 faults.insert(name.clone(), status.conditions.message("Active", "False").map(str::to_owned));
             }
@@ -68,13 +68,12 @@ impl Gatherer<'_> {
             // Its events may say what became of the pods.
             if let (Some(object), true) = (cluster.stored(), cluster.pods.is_empty()) {
                 let name = pod_group::name_for(&object.uid);
-                let cached = |scheduler| {
-                    self.admitter.inventory.of(scheduler).groups.cached(ObjectRef::named(self.source.namespace, &name))
-                };
-                if let Some(group) = Scheduler::all().find_map(cached) {
-                    snapshot
-                        .groups
-                        .insert(name, GroupState { stored: Some(Some(group)), is_ours: true, ..GroupState::default() });
+                let search = Search::patient(self.source.namespace).without_reads();
+                for format in gang::formats() {
+                    if let Ok(Some(group)) = self.admitter.inventory.listed_group(format, &name, search).await {
+                        let state = GroupState { stored: Read::Found(group), is_ours: true, ..GroupState::default() };
+                        snapshot.groups.insert(name.clone(), state);
+                    }
                 }
             }
         }
@@ -85,29 +84,26 @@ impl Gatherer<'_> {
         let stores = inventory.of(format.scheduler);
         let search = Search::patient(self.source.namespace);
         let is_ours = cluster.stored().is_some_and(|object| pod_group::name_for(&object.uid) == name);
-        let is_unsaved = |count: Option<usize>| inventory.is_from_files && count == Some(0);
-        let stored = match search.find(&stores.groups, ObjectRef::named(search.namespace, name)).await {
-            Ok(None)
-                if is_unsaved(stores.groups.snapshot().filter(|_| inventory.is_from_files).map(|all| all.len())) =>
-            {
+        let stored = match inventory.listed_group(format, name, search).await {
+            Ok(None) if inventory.is_from_files && stores.groups.snapshot("").is_some_and(|all| all.is_empty()) => {
                 // No group is made for a queue that is at fault, so a file may well hold none.
                 self.source.note_unsaved(format.resource);
-                is_ours.then_some(None)
+                if is_ours { Read::Missing } else { Read::Failed }
             }
-            Ok(found) => Some(found),
+            Ok(found) => Read::of(found),
             Err(error) => {
                 self.source.note(format.resource, &error);
-                None
+                Read::Failed
             }
         };
-        let mut queue_name = stored.as_ref().and_then(|found| Some(found.as_ref()?.fields.queue_name().to_owned()));
+        let mut queue_name = stored.found().map(|group| group.fields.queue_name().to_owned());
         if !cluster.pods.iter().any(|pod| pod.needs_node()) {
             return GroupState { stored, is_ours, queue_name, ..GroupState::default() };
         }
-        if is_ours && matches!(stored, Some(None)) {
+        if is_ours && matches!(stored, Read::Missing) {
             queue_name = self.planned_queue(format, name, cluster, search).await;
         }
-        let queues = stores.queues.snapshot().filter(|all| !is_unsaved(Some(all.len())));
+        let queues = stores.queues.snapshot("").filter(|all| !inventory.is_from_files || !all.is_empty());
         let mut queue_fault = None;
         if let Some(queue) = &queue_name {
             queue_fault = match inventory.check_queue(format.scheduler, queue, search).await {
@@ -134,11 +130,9 @@ impl Gatherer<'_> {
         search: Search<'_>,
     ) -> Option<String> {
         let inventory = &self.admitter.inventory;
-        let parent = search
-            .find(inventory.parents(ParentKind::CLUSTER), ObjectRef::named(search.namespace, &cluster.name))
-            .await
-            .ok()??;
-        let spec = &self.admitter.specs.get(&parent, None, search).await.ok()?;
+        let parent =
+            inventory.clusters().find(ObjectRef::named(search.namespace, &cluster.name), search).await.ok()??;
+        let spec = &parent.spec.clone()?;
         let (chain, None) = &inventory.chain(parent, search).await else { return None };
         let (policies, None) = &inventory.policies.current(search).await else { return None };
         let members = cluster.live_nodes().filter(|pod| format.group_of(&pod.outline) == Some(name));
@@ -170,22 +164,23 @@ impl Gatherer<'_> {
         for scheduler in schedulers {
             let backend = gang::backend(scheduler);
             let mut queues = Vec::new();
-            let add =
-                |json: &str| serde_json::from_str(json).map(|queue| queues.push((backend.groups.read_usage)(&queue)));
+            let add = |json: &str| serde_json::from_str(json).map(|queue| queues.push((backend.read_queue)(&queue)));
             if !self.source.list(&Query::whole(backend.queues), add).await {
                 continue;
             }
             surroundings.queues.insert(scheduler, queues);
             let groups = match self.source.origin {
-                // A command's inventory has only one namespace. Few may read more, so that is worth no warning.
-                Origin::Cluster(api, _) if !self.is_leader => {
+                // Few may read the groups of every namespace, so that is worth no warning.
+                Origin::Cluster(api, _) => {
                     let mut groups = Vec::new();
                     let add = |json: &str| {
-                        serde_json::from_str(json).map(|group| groups.push(Arc::new(backend.groups.read(&group))))
+                        let group = backend.groups.read(&serde_json::from_str(json)?);
+                        groups.extend(group.status.is_enqueued.then(|| Arc::new(group.into_neighbour())));
+                        Ok(())
                     };
-                    api.list(&Query::whole(backend.groups.resource), add).await.ok().map(|_| groups)
+                    api.list(&Query::whole(backend.groups.resource), add).await.ok().map(|()| groups)
                 }
-                _ => self.admitter.inventory.of(scheduler).groups.snapshot(),
+                Origin::Files(_) => self.admitter.inventory.of(scheduler).groups.snapshot(""),
             };
             surroundings.groups.extend(groups.map(|groups| (scheduler, groups)));
         }

@@ -7,8 +7,7 @@ use serde_json::Value;
 use super::{Gatherer, Target};
 use crate::decide::Snapshot;
 use crate::decide::diagnose::snapshot::{Cluster, Focus, ObjectState};
-use crate::model::{APPWRAPPERS, JOBS, Link, Object, PODS, Parent, ParentKind};
-use crate::sources::inventory::ray_pods::read_pod;
+use crate::model::{APPWRAPPERS, JOBS, Link, Object, PODS, Parent, ParentKind, Pod, Read};
 use crate::sources::{Query, Search};
 
 impl Gatherer<'_> {
@@ -36,28 +35,32 @@ impl Gatherer<'_> {
             job.has_submitter_job && job.status.job_deployment_status == "Running" && job.status.job_status.is_empty()
         }) {
             snapshot.submitter_job =
-                self.source.get(&JOBS, &job.name).await.flatten().map(|job| ObjectState::read(JOBS.kind, &job));
+                self.source.get(&JOBS, &job.name).await.into_found().map(|job| ObjectState::read(JOBS.kind, &job));
         }
         Some(snapshot)
     }
 
-    async fn read(&self, kind: ParentKind, name: &str) -> Option<Option<ObjectState>> {
-        Some(self.source.get(kind.resource, name).await?.map(|object| ObjectState::of_parent(kind, object)))
+    async fn read(&self, kind: ParentKind, name: &str) -> Read<ObjectState> {
+        match self.source.get(kind.resource, name).await {
+            Read::Found(object) => Read::Found(ObjectState::of_parent(kind, object)),
+            Read::Missing => Read::Missing,
+            Read::Failed => Read::Failed,
+        }
     }
 
     /// Another API group may have a kind of the same name, as Ray 1.x has RayCluster.
     async fn first_called(&self, kind: ParentKind, name: &str) -> Option<ObjectState> {
-        if let Some(object) = self.read(kind, name).await.flatten() {
+        if let Some(object) = self.read(kind, name).await.into_found() {
             return Some(object);
         }
         let namesake =
             ParentKind::all().find(|other| *other != kind && other.as_str() == kind.as_str() && !self.is_leader)?;
-        self.read(namesake, name).await?
+        self.read(namesake, name).await.into_found()
     }
 
     async fn appwrapper(&self, name: &str) -> Option<ObjectState> {
         for resource in &APPWRAPPERS {
-            if let Some(Some(object)) = self.source.get(resource, name).await {
+            if let Read::Found(object) = self.source.get(resource, name).await {
                 return Some(ObjectState::read(resource.kind, &object));
             }
         }
@@ -89,20 +92,19 @@ impl Gatherer<'_> {
 
     /// It stands for the RayClusters below it, as a fleet does, or else for its own pods.
     async fn add_declared(&self, kind: ParentKind, name: &str, snapshot: &mut Snapshot) -> Option<()> {
-        let object = self.read(kind, name).await??;
+        let object = self.read(kind, name).await.into_found()?;
         let inventory = &self.admitter.inventory;
-        let mut below = inventory.clusters().snapshot().unwrap_or_default();
+        let mut below = inventory.clusters().snapshot(self.source.namespace).unwrap_or_default();
         below.retain(|cluster| {
             let is_target = |parent: &Arc<Parent>| parent.kind == kind && parent.name == name;
-            cluster.namespace == self.source.namespace
-                && inventory.cached_chain(Arc::clone(cluster)).iter().any(is_target)
+            inventory.cached_chain(Arc::clone(cluster)).iter().any(is_target)
         });
         below.sort_by(|a, b| a.name.cmp(&b.name));
         for own in below {
             snapshot.clusters.push(cluster(&own.name, self.read(own.kind, &own.name).await));
         }
         if snapshot.clusters.is_empty() {
-            snapshot.clusters.push(cluster(name, Some(Some(object))));
+            snapshot.clusters.push(cluster(name, Read::Found(object)));
         }
         Some(())
     }
@@ -111,7 +113,7 @@ impl Gatherer<'_> {
         let is_its = |parent: &Parent| parent.appwrapper.as_ref() == Some(&wrapper.name);
         let top = ParentKind::all().filter_map(|kind| self.newest(kind, is_its)).last();
         if let Some(top) = top
-            && let Some(Some(object)) = self.read(top.kind, &top.name).await
+            && let Read::Found(object) = self.read(top.kind, &top.name).await
         {
             self.add_around(object, snapshot).await;
         }
@@ -120,18 +122,18 @@ impl Gatherer<'_> {
 
     async fn add_around_pod(&self, name: &str, snapshot: &mut Snapshot) -> Option<()> {
         let inventory = &self.admitter.inventory;
-        let mut pod = read_pod(self.source.get(&PODS, name).await??);
+        let mut pod = Pod::read(&self.source.get(&PODS, name).await.into_found()?);
         self.source.namespace.clone_into(&mut pod.metadata.namespace);
         snapshot.focus = Focus::Pod(name.to_owned());
         let context = inventory.context(&pod, None, Search::patient(self.source.namespace)).await;
         let parent = match context.as_ref().and_then(|(context, _)| context.chain.first()) {
-            Some(parent) => self.read(parent.kind, &parent.name).await.flatten(),
+            Some(parent) => self.read(parent.kind, &parent.name).await.into_found(),
             None => None,
         };
         match (parent, pod.link(&inventory.settings)?) {
             (Some(parent), _) => self.add_around(parent, snapshot).await,
             (None, Link::Owner { name, .. } | Link::Label { name, .. } | Link::Declared { name, .. }) => {
-                snapshot.clusters.push(cluster(name, None))
+                snapshot.clusters.push(cluster(name, Read::Failed))
             }
             (None, Link::Job { .. }) => {}
         }
@@ -142,7 +144,7 @@ impl Gatherer<'_> {
         let mut above = Vec::new();
         let mut next = object.owner.clone();
         while let Some(owner) = next
-            && let Some(Some(found)) = self.read(owner.kind, &owner.name).await
+            && let Read::Found(found) = self.read(owner.kind, &owner.name).await
             && (found.uid == owner.uid || found.uid.is_empty())
         {
             next = found.owner.clone();
@@ -151,7 +153,7 @@ impl Gatherer<'_> {
         let mut lowest = Some(object);
         while let Some(object) = lowest.take() {
             let Some(child) = object.parent_kind.and_then(|kind| kind.child) else {
-                snapshot.clusters.push(cluster(&object.name.clone(), Some(Some(object))));
+                snapshot.clusters.push(cluster(&object.name.clone(), Read::Found(object)));
                 break;
             };
             let mut names: Vec<String> =
@@ -168,7 +170,7 @@ impl Gatherer<'_> {
                 if child.kind.is_cluster() {
                     snapshot.clusters.push(cluster(&name, found));
                 } else {
-                    lowest = found.flatten();
+                    lowest = found.into_found();
                 }
             }
             above.insert(0, object);
@@ -177,12 +179,12 @@ impl Gatherer<'_> {
     }
 
     fn newest(&self, kind: ParentKind, is_wanted: impl Fn(&Parent) -> bool) -> Option<Arc<Parent>> {
-        let all = self.admitter.inventory.parents(kind).snapshot()?.into_iter();
-        let wanted = all.filter(|parent| parent.namespace == self.source.namespace && is_wanted(parent));
+        let all = self.admitter.inventory.parents(kind).snapshot(self.source.namespace)?.into_iter();
+        let wanted = all.filter(|parent| is_wanted(parent));
         wanted.max_by(|a, b| (a.created, &a.name).cmp(&(b.created, &b.name)))
     }
 }
 
-fn cluster(name: &str, object: Option<Option<ObjectState>>) -> Cluster {
+fn cluster(name: &str, object: Read<ObjectState>) -> Cluster {
     Cluster { name: name.to_owned(), object, pods: Vec::new(), has_more_pods: false }
 }

@@ -7,7 +7,7 @@ use crate::decide::diagnose::{
     pod_state::PodStatus,
     snapshot::{Cluster, Focus, ObjectState},
 };
-use crate::model::{Incoming, Link, Object, PODS, ParentKind, Role, metadata::part, names, syntax};
+use crate::model::{Link, Object, PODS, ParentKind, Pod, Role, metadata::part, names, syntax};
 use crate::sources::{Query, inventory::pod_traits::PodTraits};
 
 /// Of different pods in one cluster, on the leader.
@@ -42,7 +42,7 @@ impl Gatherer<'_> {
 
     fn add_pod(&self, object: &Object, snapshots: &mut [Snapshot]) {
         let settings = &self.admitter.inventory.settings;
-        let pod = Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod();
+        let pod = Pod::read(object);
         let Some(link) = pod.link(settings) else { return };
         let state = || {
             // A file that was edited by hand can have any shape.

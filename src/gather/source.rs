@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
-use crate::model::{Object, Resource};
+use crate::model::{Object, Read, Resource};
 use crate::sources::{ApiError, ApiServer, FairThrottle, Manifest, Query};
 
 #[derive(Clone, Copy)]
@@ -39,8 +39,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// `None` if it could not be read, and `Some(None)` if it doesn't exist.
-    pub async fn get(&self, resource: &'static Resource, name: &str) -> Option<Option<Object>> {
+    pub async fn get(&self, resource: &'static Resource, name: &str) -> Read<Object> {
         let namespace = if resource.is_namespaced { self.namespace } else { "" };
         let Origin::Cluster(api, throttle) = self.origin else {
             let mut found = None;
@@ -52,10 +51,10 @@ impl<'a> Source<'a> {
                 }
                 Ok(())
             });
-            return is_read.await.then_some(found);
+            return if is_read.await { Read::of(found) } else { Read::Failed };
         };
         let read = self.paced(throttle, api.read(resource, namespace, name)).await;
-        read.map_err(|error| self.note(resource, &error)).ok()
+        read.inspect_err(|error| self.note(resource, error)).map_or(Read::Failed, Read::of)
     }
 
     /// Returns whether all could be read. A kind that isn't installed has no objects. Files ignore selectors.
@@ -79,7 +78,7 @@ impl<'a> Source<'a> {
                 let own = of_kind
                     .iter()
                     .filter(|manifest| query.namespace.is_empty() || manifest.namespace() == query.namespace);
-                own.for_each(|manifest| drop(visit(&manifest.value().to_string())));
+                own.for_each(|manifest| drop(visit(&manifest.json())));
                 // There may be none, or they may not have been saved.
                 if of_kind.is_empty() {
                     self.note_unsaved(resource);

@@ -7,7 +7,7 @@ use super::{Field, Parent, RayOwner, StringMapExt};
 /// Every entry, nearest object first. A key that KubeRay copied down is left to the object above, while that exists.
 pub fn entries(chain: &[Arc<Parent>], field: Field) -> impl Iterator<Item = (&Parent, &str, &str)> {
     chain.iter().enumerate().flat_map(move |(level, parent)| {
-        let copied = parent.copied.as_deref().filter(|_| level + 1 < chain.len());
+        let copied = if level + 1 < chain.len() { parent.copied.as_deref() } else { None };
         let is_copy = move |index: usize| {
             copied.and_then(|keys| field.pick(&keys.annotations, &keys.labels).get(index)) == Some(&true)
         };

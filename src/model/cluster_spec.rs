@@ -1,11 +1,9 @@
 //! What a gang needs to know of a RayCluster's spec: how many pods each template gives, and what they ask for.
 
-use super::footprint::{weight_of, weight_of_names};
 use super::ray_spec::{AddedContainer, GROUP_LIMIT, Group};
 use super::requests::{AmountError, PodSpec, cpu_and_memory, effective_request, request};
 use super::{
-    Field, Footprint, Object, RaySpec, Resources, Role, StringMap, metadata::part, names::DEFAULT_SCHEDULER,
-    role::HEAD_GROUP,
+    Field, Object, RaySpec, Resources, Role, StringMap, metadata::part, names::DEFAULT_SCHEDULER, role::HEAD_GROUP,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,12 +23,10 @@ pub enum SizeError {
 #[derive(Debug, PartialEq, Eq)]
 pub struct ClusterSpec {
     pub api_version: String,
-    pub generation: i64,
     /// Why the cluster has no use for a group now.
     pub at_rest: Option<&'static str>,
     /// The head's first.
     pub templates: Result<Vec<Template>, SizeError>,
-    pub footprint: Footprint,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -62,10 +58,8 @@ impl ClusterSpec {
         let deleting = cluster.metadata.is_deleting().then_some("the cluster is being deleted");
         Self {
             api_version: cluster.api_version.clone(),
-            generation: cluster.metadata.generation,
             at_rest: deleting.or(is_suspended.then_some("the cluster is suspended")),
             templates: spec.and_then(|spec| templates(&spec, false)),
-            footprint: Footprint::default(),
         }
     }
 
@@ -78,28 +72,9 @@ impl ClusterSpec {
         self
     }
 
-    pub fn weight(&self) -> usize {
-        let of_template = |template: &Template| {
-            let Template { group, scheduler, priority_class, runtime_class, .. } = template;
-            weight_of_names(template.requests.keys().chain([group, scheduler, priority_class, runtime_class]))
-                + weight_of(&template.labels)
-                + weight_of(&template.annotations)
-        };
-        match &self.templates {
-            Ok(templates) => templates.iter().map(of_template).sum(),
-            Err(error) => error.to_string().len(),
-        }
-    }
-
     /// Of a cluster once it runs, even if it is suspended now. A RayJob in SidecarMode adds its submitter to the head.
     pub fn expected(spec: &RaySpec, with_submitter: bool) -> Self {
-        Self {
-            api_version: "ray.io/v1".into(),
-            generation: 0,
-            at_rest: None,
-            templates: templates(spec, with_submitter),
-            footprint: Footprint::default(),
-        }
+        Self { api_version: "ray.io/v1".into(), at_rest: None, templates: templates(spec, with_submitter) }
     }
 }
 
@@ -125,7 +100,7 @@ fn templates(spec: &RaySpec, with_submitter: bool) -> Result<Vec<Template>, Size
     let head = head_template(spec.head_group_spec.as_ref().unwrap_or(&Group::default()), &added);
     let workers = spec.worker_group_specs.iter().map(|group| worker_template(group, autoscaled, &in_every_pod));
     let mut templates: Vec<Template> = std::iter::once(head).chain(workers).collect::<Result<_, _>>()?;
-    // The leader keeps one of these for each gang.
+    // The memo holds one of these for each cluster.
     templates.shrink_to_fit();
     Ok(templates)
 }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::declared_kinds::preset_labels;
 use super::ray_spec::{Group, PodTemplate};
 use super::requests::PodSpec;
 use super::{
-    ClusterSpec, Footprint, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource, StringMap,
-    StringMapExt, names, parent::CopiedKeys, parent_kind::Child, resources::JOBS, role::HEAD_GROUP,
+    ClusterSpec, Declaration, Metadata, OwnerReference, Parent, ParentKind, Pod, RayOwner, RaySpec, Resource,
+    StringMap, StringMapExt, names, parent::CopiedKeys, parent_kind::Child, resources::JOBS, role::HEAD_GROUP,
     string_map::string_map,
 };
 
@@ -24,7 +25,7 @@ pub fn expected_pods(spec: &RaySpec, chain: &[Arc<Parent>]) -> Vec<ExpectedPod> 
     let Some(object) = chain.first() else { return Vec::new() };
     let mut own = Vec::new();
     if let Some(declaration) = object.kind.declaration {
-        own = super::declared_pods::of(declaration, object, spec);
+        own = declared_pods(declaration, object, spec);
     } else if object.kind == ParentKind::CLUSTER {
         own = cluster_pods(object, spec);
     } else if object.kind == ParentKind::LEGACY_CLUSTER {
@@ -66,7 +67,6 @@ fn expected_child(parent: &Parent, child: &Child) -> Parent {
         other_owner: None,
         spec: None,
         copied: Some(Box::new(CopiedKeys { labels: all(&parent.labels), annotations: all(&parent.annotations) })),
-        footprint: Footprint::default(),
     }
 }
 
@@ -75,7 +75,8 @@ fn cluster_pods(cluster: &Parent, spec: &RaySpec) -> Vec<Pod> {
         spec.gcs_fault_tolerance_options.is_some() || cluster.annotations.value("ray.io/ft-enabled") == Some("true");
     let head = spec.head_group_spec.iter().map(|group| (group, "head", HEAD_GROUP));
     let workers = spec.worker_group_specs.iter().map(|group| (group, "worker", &*group.group_name));
-    let cleanup = spec.head_group_spec.iter().filter(|_| cleans_up).map(|group| (group, "redis-cleanup", HEAD_GROUP));
+    let cleanup = if cleans_up { spec.head_group_spec.as_ref() } else { None };
+    let cleanup = cleanup.map(|group| (group, "redis-cleanup", HEAD_GROUP));
     let defaults = [("app.kubernetes.io/name", "kuberay"), ("app.kubernetes.io/created-by", "kuberay-operator")];
     let make = |(group, node_type, name): (&Group, &str, &str)| {
         let identity =
@@ -130,4 +131,26 @@ pub(super) fn pod(
         requests: None,
         accelerator: spec.accelerator(),
     }
+}
+
+/// A head, if the kind has one, and a worker for each other template. It leaves out those outside the `podSelector`.
+fn declared_pods(declaration: &Declaration, object: &Parent, spec: &RaySpec) -> Vec<Pod> {
+    let Some(pod_label) = &declaration.pod_label else { return Vec::new() };
+    // A head that is told by its group needs no pod of its own here.
+    let has_head = declaration.head_labels.keys().any(|key| Some(key) != declaration.group_label.as_ref());
+    let is_for_head =
+        |group: &&Group| has_head && ["leader", "master", "head"].iter().any(|word| group.group_name.starts_with(word));
+    // Where the head has no template of its own, it is the first pod of the workers'.
+    let head = if has_head { spec.templates.iter().find(is_for_head).or(spec.templates.iter().next()) } else { None };
+    let workers = spec.templates.iter().filter(|group| !is_for_head(group));
+
+    let make = |(group, is_head): (&Group, bool)| {
+        let of_head: Vec<_> = if is_head { declaration.head_labels.pairs().collect() } else { Vec::new() };
+        let of_group = declaration.group_label.iter().map(|key| (&**key, &*group.group_name));
+        let labels: Vec<_> = of_head.into_iter().chain(of_group).chain([(&**pod_label, &*object.name)]).collect();
+        let of_operator: Vec<_> = preset_labels(object.kind).collect();
+        pod(group.template.as_deref(), &of_operator, &labels, object.kind.resource, object)
+    };
+    let all = head.map(|group| (group, true)).into_iter().chain(workers.map(|group| (group, false))).map(make);
+    all.filter(|pod| declaration.parent_of(&pod.metadata.labels).is_some()).collect()
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Field, Footprint, Metadata, StringMap, managed_fields::labels_written};
+use super::{Field, Metadata, StringMap, managed_fields::labels_written};
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -14,7 +14,6 @@ pub struct KeySource {
     pub relabelled: Option<Timestamp>,
     labels: StringMap,
     annotations: StringMap,
-    pub footprint: Footprint,
 }
 
 impl KeySource {
@@ -26,16 +25,6 @@ impl KeySource {
             namespace: metadata.namespace,
             labels: metadata.labels,
             annotations: metadata.annotations,
-            footprint: Footprint::default(),
-        }
-    }
-
-    pub fn without_keys(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            namespace: self.namespace.clone(),
-            footprint: Footprint::cut(),
-            ..Self::new(Metadata::default())
         }
     }
 

@@ -1,12 +1,12 @@
 //! The part of `metadata` that raystamp reads. Everything else is skipped unparsed.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
-use super::{StringMap, managed_fields::FieldOwner, names, string_map::nulls_as_empty, syntax};
+use super::{Field, StringMap, managed_fields::FieldOwner, string_map::nulls_as_empty};
 
 /// Any API object. Metadata-only responses leave `spec` and `status` null.
 #[derive(Debug, Default, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Metadata {
     pub annotations: StringMap,
     #[serde(deserialize_with = "null_as_default")]
     pub owner_references: Vec<OwnerReference>,
-    /// No cache keeps these.
+    /// No store keeps these.
     #[serde(deserialize_with = "null_as_default")]
     pub managed_fields: Vec<FieldOwner>,
 }
@@ -75,7 +75,7 @@ impl Metadata {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an owner reference")]
 pub struct OwnerReference {
     pub api_version: String,
@@ -93,60 +93,6 @@ impl OwnerReference {
 /// `ray.io` for `ray.io/v1`; empty for the core group.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
-}
-
-/// Which of an object's two maps a key is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Field {
-    Annotation,
-    Label,
-}
-
-impl Field {
-    pub const BOTH: [Self; 2] = [Self::Annotation, Self::Label];
-
-    pub fn pick<T>(self, for_annotations: T, for_labels: T) -> T {
-        match self {
-            Self::Annotation => for_annotations,
-            Self::Label => for_labels,
-        }
-    }
-
-    /// The map's name under `metadata`.
-    pub fn plural(self) -> &'static str {
-        self.pick("annotations", "labels")
-    }
-
-    /// The annotation that lists what raystamp wrote in this map.
-    pub fn marker(self) -> &'static str {
-        self.pick(names::ANNOTATIONS_MARKER, names::LABELS_MARKER)
-    }
-
-    /// The annotation that lists this map's protected keys.
-    pub fn protected_list(self) -> &'static str {
-        self.pick(names::PROTECTED_ANNOTATIONS, names::PROTECTED_LABELS)
-    }
-
-    pub fn name(self) -> &'static str {
-        self.pick("annotation", "label")
-    }
-
-    /// The rule that this entry breaks, if the API server would refuse it.
-    pub fn broken_rule(self, key: &str, value: &str) -> Option<&'static str> {
-        match self {
-            Self::Annotation if !syntax::is_annotation_key(key) => Some(syntax::KEY_RULE),
-            Self::Label if !syntax::is_label_key(key) => Some(syntax::KEY_RULE),
-            Self::Label if !syntax::is_label_value(value) => Some(syntax::LABEL_VALUE_RULE),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Field {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
 }
 
 /// Go reads `null` as the zero value, and people leave `metadata:` empty.

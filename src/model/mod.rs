@@ -1,12 +1,12 @@
 //! Vocabulary. JSON from a review, a watch or a file is read into these types, which name only the fields that raystamp
-//! uses; the caches keep them and `decide` reads them. Kubernetes' naming rules and our own CRD are here too.
+//! uses; the stores keep them and `decide` reads them. Kubernetes' naming rules and our own CRD are here too.
 
 pub mod chain;
 pub mod cluster_spec;
 pub mod declaration;
-mod declared_pods;
+pub mod declared_kinds;
 pub mod expected_pods;
-pub mod footprint;
+pub mod field;
 pub mod glob;
 pub mod key_source;
 pub mod managed_fields;
@@ -20,6 +20,7 @@ pub mod policy;
 pub mod quantity;
 pub mod queue;
 pub mod ray_spec;
+pub mod read;
 pub mod registration;
 pub mod requests;
 pub mod resources;
@@ -37,10 +38,10 @@ pub use self::{
     cluster_spec::{ClusterSpec, SizeError, Template},
     declaration::Declaration,
     expected_pods::{ExpectedPod, UNKNOWN_UID},
-    footprint::Footprint,
+    field::Field,
     glob::Globs,
     key_source::KeySource,
-    metadata::{Field, Metadata, Object, OwnerReference},
+    metadata::{Metadata, Object, OwnerReference},
     parent::{Parent, RayOwner},
     parent_kind::ParentKind,
     pod::{Incoming, Link, Pod},
@@ -50,8 +51,9 @@ pub use self::{
         Scheduler, SchedulerRules,
     },
     quantity::{Quantity, QuantityError},
-    queue::{Queue, QueueFault, RuntimeClass},
+    queue::{Queue, QueueFault, QueueUsage, RuntimeClass},
     ray_spec::{GROUP_LIMIT, RayObject, RaySpec},
+    read::Read,
     registration::{Hook, Registration},
     requests::{Amounts, Resources},
     resources::{

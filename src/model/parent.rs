@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    ClusterSpec, Field, Footprint, Metadata, OwnerReference, ParentKind, StringMap, StringMapExt,
+    ClusterSpec, Field, Metadata, OwnerReference, ParentKind, StringMap, StringMapExt,
     managed_fields::written_by_operator, resources::APPWRAPPERS, text::as_name,
 };
 
@@ -56,11 +56,10 @@ pub struct Parent {
     pub appwrapper: Option<String>,
     /// The name and the uid of its owner, if that is of no parent kind.
     pub other_owner: Option<Box<(String, String)>>,
-    /// Its cluster's spec, where that can't be read from the API server: in a file, or yet to be made.
+    /// Only for a RayCluster.
     pub spec: Option<Arc<ClusterSpec>>,
     /// The keys that an operator copied down from the object above, which go stale.
     pub copied: Option<Box<CopiedKeys>>,
-    pub footprint: Footprint,
 }
 
 /// For each entry of each map, in order.
@@ -112,24 +111,6 @@ impl Parent {
             labels: metadata.labels,
             annotations: metadata.annotations,
             spec: None,
-            footprint: Footprint::default(),
-        }
-    }
-
-    pub fn without_keys(&self) -> Self {
-        Self {
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
-            uid: self.uid.clone(),
-            owner: self.owner.clone(),
-            appwrapper: self.appwrapper.clone(),
-            other_owner: None,
-            labels: StringMap::new(),
-            annotations: StringMap::new(),
-            spec: None,
-            copied: None,
-            footprint: Footprint::cut(),
-            ..*self
         }
     }
 

@@ -3,7 +3,10 @@
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::names::{self, DEFAULT_SCHEDULER};
-use super::{Declaration, Metadata, ParentKind, Resources, Role, Settings, StringMapExt, role::HEAD_GROUP};
+use super::{
+    Declaration, Metadata, Object, ParentKind, Resources, Role, Settings, StringMapExt, metadata::part,
+    role::HEAD_GROUP,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -97,6 +100,10 @@ impl<'a> Link<'a> {
 }
 
 impl Pod {
+    pub fn read(object: &Object) -> Self {
+        Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod()
+    }
+
     /// In the order to try them. A submitter's Job comes before its labels, which its template can set to anything.
     pub fn links<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = Link<'a>> {
         let owners = || self.metadata.owner_references.iter();

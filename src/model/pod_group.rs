@@ -4,11 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
-use super::footprint::{ENTRY_BYTES, weight_of, weight_of_names};
-use super::{
-    Footprint, Metadata, Parent, ParentKind, Quantity, RayOwner, Resources, StringMap, StringMapExt, names,
-    text::as_name,
-};
+use super::{Metadata, Parent, ParentKind, Quantity, RayOwner, Resources, StringMap, StringMapExt, names};
 
 /// Our value for `app.kubernetes.io/managed-by`.
 pub const MANAGER: &str = "raystamp";
@@ -121,7 +117,6 @@ pub struct PodGroup {
     pub is_deleting: bool,
     pub status: GroupStatus,
     pub fields: GroupFields,
-    pub footprint: Footprint,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -169,37 +164,15 @@ impl PodGroup {
             is_deleting: metadata.is_deleting(),
             status,
             fields,
-            footprint: Footprint::default(),
         }
     }
 
-    /// The bytes that `outline` frees.
-    pub fn weight(&self) -> usize {
-        let GangSize { resources, tasks, sub_groups, placements, .. } = &self.fields.size;
-        let of_sub_group = |group: &SubGroup| {
-            8 * ENTRY_BYTES + weight_of(&group.labels) + weight_of_names(group.split_by.iter().chain([&group.name]))
-        };
-        let of_json = |json: &Value| 4 * ENTRY_BYTES + 4 * json.to_string().len();
-        let names = resources.keys().chain(tasks.keys()).chain(placements.keys()).chain(&self.fields.queue);
-        weight_of_names(names.chain([&self.status.phase]))
-            + sub_groups.iter().map(of_sub_group).sum::<usize>()
-            + placements.values().chain([&self.fields.settings]).map(of_json).sum::<usize>()
-            + self.owners.len() * 4 * ENTRY_BYTES
-    }
-
-    /// Whose it is, and whether it has started.
-    pub fn outline(&self) -> Self {
-        Self {
-            namespace: self.namespace.clone(),
-            name: self.name.clone(),
-            uid: self.uid.clone(),
-            manager: self.manager.clone(),
-            owners: self.owners.iter().take(2).cloned().collect(),
-            is_deleting: self.is_deleting,
-            status: GroupStatus { phase: as_name(&self.status.phase), refusal: None, ..self.status },
-            fields: GroupFields::default(),
-            footprint: Footprint::cut(),
-        }
+    /// Only what shows how much of its queue it holds.
+    pub fn into_neighbour(mut self) -> Self {
+        self.fields.size = GangSize { resources: self.fields.size.resources, ..GangSize::default() };
+        self.fields.settings = Value::Null;
+        self.owners.truncate(1);
+        self
     }
 
     pub fn is_ours(&self) -> bool {

@@ -14,6 +14,25 @@ pub struct Queue {
     pub closed_state: Option<String>,
 }
 
+pub struct QueueUsage {
+    pub name: String,
+    pub parent: Option<String>,
+    pub state: Option<String>,
+    /// Has no entry for a resource that it doesn't limit.
+    pub capability: Resources,
+    pub allocated: Resources,
+    /// What no other queue may use.
+    pub guarantee: Resources,
+    /// Whether its own status says so.
+    pub has_children: bool,
+}
+
+impl From<QueueUsage> for Queue {
+    fn from(QueueUsage { name, parent, state, .. }: QueueUsage) -> Self {
+        Self { name, parent, closed_state: state.filter(|state| state != "Open") }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct RuntimeClass {
     pub overhead: Resources,

@@ -1,6 +1,6 @@
 //! The pod templates in a Ray object of any kind.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use serde::de::{IgnoredAny, SeqAccess, Visitor};
@@ -59,7 +59,7 @@ impl RaySpec {
     fn read(kind: ParentKind, mut json: &RawValue) -> serde_json::Result<Self> {
         if !kind.is_rays() {
             let mut read = Vec::new();
-            super::declared_pods::find_templates(json, "", 0, &mut read);
+            find_templates(json, "", 0, &mut read);
             let unread = read.len().saturating_sub(GROUP_LIMIT);
             return Ok(Self { templates: Groups { read, unread }, ..Self::default() });
         }
@@ -181,4 +181,30 @@ pub struct HistoryServerOptions {
 #[serde(default, expecting = "a container's options")]
 pub struct AddedContainer {
     pub resources: Option<Requirements>,
+}
+
+/// A JobSet, the deepest of the presets, has its templates five levels down.
+const DEPTH_LIMIT: usize = 8;
+
+/// No declaration says where another operator's pod templates are, so they are found by their shape.
+/// Each is named by the nearest `name` field, or else by its own key or the one above it.
+fn find_templates(json: &RawValue, name: &str, depth: usize, found: &mut Vec<Group>) {
+    if depth > DEPTH_LIMIT || found.len() > GROUP_LIMIT || !json.get().contains("\"containers\"") {
+        return;
+    }
+    if let Ok(items) = Vec::<&RawValue>::deserialize(json) {
+        items.into_iter().for_each(|item| find_templates(item, name, depth + 1, found));
+    }
+    let Ok(fields) = BTreeMap::<String, &RawValue>::deserialize(json) else { return };
+    let has_containers =
+        |template: &PodTemplate| template.spec.as_ref().is_some_and(|spec| !spec.containers.is_empty());
+    if let Some(template) = PodTemplate::deserialize(json).ok().filter(has_containers) {
+        found.push(Group { group_name: name.to_owned(), template: Some(Box::new(template)), ..Group::default() });
+        return;
+    }
+    let own_name = fields.get("name").and_then(|name| String::deserialize(*name).ok());
+    for (key, inner) in fields {
+        let name = if matches!(&*key, "template" | "spec") { own_name.as_deref().unwrap_or(name) } else { &key };
+        find_templates(inner, &name.to_lowercase(), depth + 1, found);
+    }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::syntax::{label_key, object_name};
-use super::{Declaration, ParentKind, declaration, names};
+use super::{Declaration, ParentKind, declared_kinds, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OnError {
@@ -37,8 +37,8 @@ pub struct Settings {
     #[arg(long, env = "RAYSTAMP_PARENT_BY_LABEL", value_name = "BOOL", default_value_t = true, action = ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub parent_by_label: bool,
     /// A kind of another operator that can be above a Ray pod: a preset's name, or a declaration in JSON (repeatable)
-    #[arg(long = "parent-kind", env = "RAYSTAMP_PARENT_KIND", value_name = "KIND", value_delimiter = ';', value_parser = declaration::parent_kind)]
-    #[serde(default, with = "declaration")]
+    #[arg(long = "parent-kind", env = "RAYSTAMP_PARENT_KIND", value_name = "KIND", value_delimiter = ';', value_parser = declared_kinds::parent_kind)]
+    #[serde(default, with = "declared_kinds")]
     pub parent_kinds: Vec<ParentKind>,
     /// A schedulerName that means Volcano (repeatable)
     #[arg(long = "volcano-scheduler", env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]

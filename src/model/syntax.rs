@@ -58,6 +58,12 @@ fn is_word(word: &[u8], is_plain: impl Fn(&u8) -> bool + Copy, inner: &[u8]) -> 
         && word.iter().all(|c| is_plain(c) || inner.contains(c))
 }
 
+/// A key's domain, then each domain above that.
+pub fn domains(key: &str) -> impl Iterator<Item = &str> {
+    let domain = key.split_once('/').map(|(domain, _)| domain);
+    std::iter::successors(domain, |domain| Some(domain.split_once('.')?.1))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,7 +15,7 @@ pub struct Workload<'a> {
 impl<'a> Workload<'a> {
     /// For an object that is taken to be the top.
     pub fn of(top: &'a Parent) -> Self {
-        let creator = top.annotations.value(names::CREATOR).filter(|_| top.kind.has_records);
+        let creator = if top.kind.has_records { top.annotations.value(names::CREATOR) } else { None };
         Self { kind: top.kind.as_str(), name: &top.name, creator: creator.unwrap_or_default() }
     }
 

@@ -155,3 +155,16 @@ fn a_kubernetes_without_admission_policies_is_refused_with_the_version_that_has_
     assert!(old.code != 0 && old.stderr.contains(">=1.30"), "{}", old.stderr);
     on("v1.30.2-eks-1552ad0").ok();
 }
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_flag_that_the_webhooks_depend_on_must_come_from_its_value() {
+    for (setting, value) in [
+        ("extraArgs={--parent-label=a}", "parentLabels"),
+        ("extraArgs={--volcano-scheduler,a}", "volcanoSchedulers"),
+        ("extraEnv[0].name=RAYSTAMP_RECORD_CREATOR", "recordCreator"),
+    ] {
+        let refusal = finish(&mut with_chart(tool("helm"), "template", &[setting])).stderr;
+        assert!(refusal.contains(&format!("use the value {value}")), "{refusal}");
+    }
+}

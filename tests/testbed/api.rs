@@ -167,6 +167,12 @@ impl Api {
         self.call("DELETE", &path(object), &Value::Null).ok();
     }
 
+    /// With no grace period, for which there is no kubelet. It may have gone already.
+    pub fn delete_now(&self, object: &Value) {
+        let options = json!({"gracePeriodSeconds": 0, "propagationPolicy": "Background"});
+        assert!([200, 404].contains(&self.call("DELETE", &path(object), &options).code));
+    }
+
     pub fn set_status(&self, object: &Value, status: Value) {
         self.call("PATCH", &format!("{}/status", path(object)), &json!({"status": status})).ok();
     }

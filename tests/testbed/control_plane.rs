@@ -22,8 +22,8 @@ use super::{
     until, until_eq,
 };
 
-/// The most that etcd takes.
-const TRANSACTION_STEPS: usize = 128;
+/// So many objects of real size fit in one request to etcd.
+const TRANSACTION_STEPS: usize = 64;
 
 pub struct ControlPlane {
     pub api: Api,
@@ -51,7 +51,7 @@ fn apiserver(folder: &Path, host: &str) -> Command {
     fs::write(folder.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,admin,system:masters\n")).unwrap();
     let mut command = tool("kube-apiserver");
     // Collecting garbage less often saves it a third of its CPU time.
-    command.env("GOGC", "400").env("GOMEMLIMIT", "8GiB").current_dir(folder).args([
+    command.env("GOGC", "400").env("GOMEMLIMIT", "12GiB").current_dir(folder).args([
         &format!("--etcd-servers=http://{host}:23790"),
         &format!("--bind-address={host}"),
         &format!("--advertise-address={host}"),
@@ -155,14 +155,23 @@ impl ControlPlane {
         });
     }
 
-    /// Puts Ray objects or pods straight into etcd, which takes them far faster than the API server does.
+    /// Puts objects straight into etcd, which takes them far faster than the API server does.
     pub fn store_unchecked(&self, objects: impl Iterator<Item = Value>) {
         let put = |(number, object): (usize, Value)| {
-            let object = object.merged(json!({"metadata": {"uid": format!("{number:036}"), "generation": 1}}));
-            let [kind, namespace] =
-                [&object["kind"], &object["metadata"]["namespace"]].map(|text| text.as_str().unwrap());
-            let group = if kind == "Pod" { "" } else { "ray.io/" };
-            let key = format!("/registry/{group}{}s/{namespace}/{}", kind.to_lowercase(), object.name());
+            let object = json!({"metadata": {"uid": format!("{number:036}"), "generation": 1}}).merged(object);
+            let place = match object["kind"].as_str().unwrap() {
+                "Node" => "minions".to_owned(),
+                kind => {
+                    let group = object["apiVersion"].as_str().unwrap().split('/').find(|group| group.contains('.'));
+                    let namespace = object["metadata"]["namespace"].as_str().unwrap();
+                    format!(
+                        "{}{}s/{namespace}",
+                        group.map(|group| format!("{group}/")).unwrap_or_default(),
+                        kind.to_lowercase()
+                    )
+                }
+            };
+            let key = format!("/registry/{place}/{}", object.name());
             json!({"request_put": {"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(object.to_string())}})
         };
         let mut puts = objects.enumerate().map(put).peekable();

@@ -22,6 +22,8 @@ pub enum Fault {
     /// Keeps the connection open and passes nothing on, until the fault is lifted.
     Silence,
     Status(u16),
+    /// Closes each connection.
+    Cut,
     /// As from a load balancer, or an API server that is still starting. Open watches are cut.
     PlainNotFound,
     /// A list with no items. Watches are cut, and told that their version has expired.
@@ -51,9 +53,13 @@ pub fn is_watch(request: &str) -> bool {
     request.contains("watch=true")
 }
 
-/// A read of one namespaced object, other than a replica's Lease.
+/// A read of one namespaced object, other than a replica's Lease, or the present version for a watch.
 pub fn is_read(request: &str) -> bool {
-    request.starts_with("GET") && request.contains("/namespaces/") && !request.contains("/leases") && !is_watch(request)
+    request.starts_with("GET")
+        && request.contains("/namespaces/")
+        && !request.contains("/leases")
+        && !request.contains("/kube-public/")
+        && !is_watch(request)
 }
 
 impl Proxy {
@@ -127,6 +133,7 @@ impl State {
         let status =
             |code: u16| (code, format!(r#"{{"kind":"Status","status":"Failure","code":{code},"message":"injected"}}"#));
         let canned = match self.fault(request) {
+            Some(Fault::Cut) => return Ok(()),
             Some(Fault::Status(code)) => Some(status(code)),
             Some(Fault::PlainNotFound) => Some((404, "404 page not found\n".to_owned())),
             Some(Fault::EmptyList) if is_watch(request) => Some(status(410)),
@@ -151,7 +158,7 @@ impl State {
             let size = server.read(&mut chunk);
             self.hold(request);
             match (self.fault(request), &size) {
-                (Some(Fault::PlainNotFound | Fault::EmptyList), _) => return Ok(()),
+                (Some(Fault::Cut | Fault::PlainNotFound | Fault::EmptyList), _) => return Ok(()),
                 (Some(Fault::Truncated), Ok(size)) => return client.write_all(&chunk[..size / 2]),
                 (_, Err(error)) if error.kind() == io::ErrorKind::WouldBlock => continue,
                 _ => {}

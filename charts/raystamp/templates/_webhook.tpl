@@ -1,28 +1,19 @@
-{{/* What the commands must know of the server. Three of the flags can also come by extraArgs or extraEnv. */}}
+{{/* What the commands must know of the server. The webhooks depend on these too, so each must come from its value. */}}
 {{- define "raystamp.settings" -}}
-{{- $args := join " " .Values.extraArgs -}}
-{{- range .Values.extraEnv }}
-{{- if and .value (has .name (list "RAYSTAMP_PARENT_LABEL" "RAYSTAMP_RECORD_CREATOR")) (not (and (eq .name "RAYSTAMP_PARENT_LABEL") $.Values.parentLabels)) }}
-{{- $args = printf "%s --%s=%s" $args (.name | trimPrefix "RAYSTAMP_" | lower | replace "_" "-") .value }}
-{{- end }}
-{{- end }}
-{{- $lists := dict "parent-label" .Values.parentLabels "volcano-scheduler" .Values.volcanoSchedulers -}}
-{{- range $flag := keys $lists }}
-{{- range regexFindAll (printf "--%s[= ][^ ]+" $flag) $args -1 }}
-{{- $_ := set $lists $flag (concat (get $lists $flag) (regexReplaceAll "^--[a-z-]+[= ]" . "" | splitList ",")) }}
+{{- $extras := list .Values.extraArgs .Values.extraEnv | toJson | lower | replace "raystamp_" "--" | replace "_" "-" -}}
+{{- range $flag, $value := dict "--parent-label" "parentLabels" "--volcano-scheduler" "volcanoSchedulers" "--record-creator" "recordCreator" }}
+{{- if contains $flag $extras }}
+{{- fail (printf "extraArgs or extraEnv sets %s; use the value %s instead" $flag $value) }}
 {{- end }}
 {{- end }}
 {{- $records := not (not .Values.recordCreator) -}}
-{{- if contains "--record-creator" $args }}
-{{- $records = regexMatch "--record-creator([= ]true| --|$)" $args }}
-{{- end }}
 {{- $guards := list "protected-keys" "own-webhooks" -}}
 {{- if $records }}{{ $guards = append $guards "creators" }}{{ end }}
 {{- if .Values.sync.enabled }}{{ $guards = append $guards "own-pod-edits" }}{{ end }}
 {{- $names := list -}}
 {{- range $guards }}{{ $names = append $names (printf "%s-%s" (include "raystamp.fullname" $) .) }}{{ end }}
-{{- dict "mode" .Values.mode "parentByLabel" .Values.parentByLabel "parentLabels" (get $lists "parent-label")
-  "volcanoSchedulers" (get $lists "volcano-scheduler") "podGroups" .Values.podGroups.enabled "policies" .Values.policies.enabled
+{{- dict "mode" .Values.mode "parentByLabel" .Values.parentByLabel "parentLabels" .Values.parentLabels
+  "volcanoSchedulers" .Values.volcanoSchedulers "podGroups" .Values.podGroups.enabled "policies" .Values.policies.enabled
   "parentKinds" (include "raystamp.kinds" . | fromJsonArray) "recordCreator" $records "admissionPolicies" $names | toJson -}}
 {{- end -}}
 

@@ -82,9 +82,7 @@ spec:
             - --pod-groups={{ .Values.podGroups.enabled }}
             - --pod-group-idle={{ .Values.podGroups.idleSeconds }}s
             - --policies={{ .Values.policies.enabled }}
-            {{- if not (contains "--record-creator" (join " " .Values.extraArgs)) }}
-            - --record-creator={{ (include "raystamp.settings" . | fromJson).recordCreator }}
-            {{- end }}
+            - --record-creator={{ not (not .Values.recordCreator) }}
             {{- range .Values.webhook.trustedNamespaces }}
             - --trusted-namespace={{ . }}
             {{- end }}

@@ -3,7 +3,9 @@
 pub mod audit;
 pub mod page;
 pub mod pods;
+pub mod progress;
 pub mod usage;
+
 use std::io::{IsTerminal, Write};
 
 use serde::Serialize;
@@ -61,11 +63,13 @@ fn escape_controls(json: &str) -> String {
 }
 
 pub fn complain(message: impl std::fmt::Display) {
+    progress::clear();
     let _ = writeln!(std::io::stderr(), "raystamp: {}", printable(&message.to_string()));
 }
 
 /// Writes to standard output. A reader that has gone, as `head` does, is no error.
 pub fn print(text: &str) -> std::io::Result<()> {
+    progress::clear();
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written,

@@ -63,8 +63,10 @@ pub fn explanations(page: &mut Page, explained: &Explained) {
 }
 
 pub fn report(page: &mut Page, title: &str, pod: &PodReport) {
-    let group =
-        pod.group.as_ref().filter(|_| pod.role == Role::Worker).map(|group| format!(" {group}")).unwrap_or_default();
+    let group = match &pod.group {
+        Some(group) if pod.role == Role::Worker => format!(" {group}"),
+        _ => String::new(),
+    };
     page.gap();
     page.line(HEADING, format!("{title}: {}{group}", pod.role.name()));
     for (label, names) in

@@ -23,8 +23,8 @@ pub fn table(page: &mut Page, usage: &Usage, keys: &[String]) {
     heading.extend(["pods"].iter().chain(&resources).map(|name| (*name).to_owned()));
 
     let mut rows = vec![(HEADING, heading)];
-    for row in usage.rows.iter().filter(|_| !keys.is_empty()) {
-        rows.push((PLAIN, cells(values(row, keys).map(value).collect(), &row.sum)));
+    if !keys.is_empty() {
+        rows.extend(usage.rows.iter().map(|row| (PLAIN, cells(values(row, keys).map(value).collect(), &row.sum))));
     }
     rows.push((HEADING, cells(vec!["(total)".to_owned()], &usage.total)));
     page.table(rows);

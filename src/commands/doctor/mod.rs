@@ -71,8 +71,8 @@ async fn try_pods(api: &ApiServer, namespace: &str) -> Result<Result<Option<Echo
     for pod in probe::pods() {
         match api.create::<Value>(&PODS, namespace, &pod, true).await {
             Ok(pod) => return Ok(Ok(echo(&pod))),
-            Err(ApiError::Refused { code: 403, message }) => refusal = refusal.or(Some(message)),
-            Err(ApiError::Refused { code, message }) if code != 401 => return Ok(Err(message)),
+            Err(ApiError::Refused { code: 403, message, .. }) => refusal = refusal.or(Some(message)),
+            Err(ApiError::Refused { code, message, .. }) if code != 401 => return Ok(Err(message)),
             Err(error) => return Err(error),
         }
     }

@@ -119,7 +119,7 @@ impl KeyExplainer<'_> {
     /// Keys that a person might expect: those of policies that don't act on this pod, and the parents' labels.
     fn add_unselected(&self, admitted: &Admitted<'_>, report: &mut PodReport) {
         let Admitted { pod: bare, context, policies, .. } = admitted;
-        let mut stored = self.live.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
+        let mut stored = self.live.admitter.inventory.policies.stored.snapshot("").unwrap_or_default();
         stored.sort_by(|a, b| a.name.cmp(&b.name));
         for entry in stored {
             let policy = &entry.compiled;

@@ -15,12 +15,9 @@ pub struct Echo {
     /// Why the webhook could not look up the pod's parent.
     pub problem: Option<String>,
     /// Whether that was for want of a right.
-    #[serde(default)]
     pub is_forbidden: bool,
     /// On policies that can't work as they are written.
-    #[serde(default)]
     pub warnings: Vec<String>,
-    #[serde(default)]
     pub missing_rights: Vec<String>,
 }
 

@@ -65,8 +65,6 @@ pub struct SizeReport {
     /// Where the group goes, whether or not it names a queue.
     #[serde(skip)]
     pub queue_name: String,
-    #[serde(skip)]
-    pub scheduler: Scheduler,
 }
 
 impl GangReport {
@@ -76,7 +74,6 @@ impl GangReport {
             min_member: size.members,
             min_resources: requests::spelled(&size.resources),
             queue: queue.clone(),
-            scheduler: group.scheduler,
             queue_name: group.fields.queue_name().to_owned(),
         });
         if gang::has_queue_label(group.scheduler) {

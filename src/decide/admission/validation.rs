@@ -60,7 +60,11 @@ impl Assessment {
             let rule = held_back::rule(Field::Annotation, key).filter(|rule| rule.meant_for_pods)?;
             Some((key.to_owned(), rule))
         };
-        let undelivered = annotations.pairs().filter(|_| work <= WORK_LIMIT).filter_map(meant_for_pods).collect();
+        let undelivered = if work <= WORK_LIMIT {
+            annotations.pairs().filter_map(meant_for_pods).collect()
+        } else {
+            Default::default()
+        };
         Self {
             work,
             undelivered,

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::containers::{self, Trouble};
-use super::snapshot::{Cluster, WorkerCounts};
-use super::{
-    Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting, evidence, kuberay, other_operators,
-};
+use super::snapshot::{Cluster, ObjectState, WorkerCounts};
+use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting, evidence, kuberay, scheduling};
 use crate::model::{Role, fingerprint};
 
 /// A large image takes minutes to pull, and that is no trouble.
@@ -18,7 +16,7 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
         return Finding::new(State::Waiting, cause);
     }
     if let Some(object) = object.filter(|object| object.is_declared()) {
-        return other_operators::examine(object, cluster, snapshot);
+        return of_declared(object, cluster, snapshot);
     }
     if snapshot.are_pods_unread {
         let of_head = object.and_then(|object| object.status.conditions.message("HeadPodReady", "False"));
@@ -134,14 +132,17 @@ pub fn of_pod<'a>(pod: &'a PodState, cluster: &'a Cluster, snapshot: &'a Snapsho
 pub fn of_pod_among<'a>(pod: &'a PodState, peers: &'a [PodState], snapshot: &'a Snapshot) -> Option<Finding<'a>> {
     let found = |state: State, cause: Cause| Finding { pod: Some((pod, peers)), ..Finding::new(state, cause) };
     if pod.needs_node() {
-        return Some(found(State::Waiting, Waiting::new(pod, peers, snapshot).cause()));
+        return Some(found(State::Waiting, scheduling::find(&Waiting::new(pod, peers, snapshot))));
     }
     // An evicted pod may stay for long after its replacement has come.
     let has_successor = !pod.is_live()
         && peers
             .iter()
             .any(|other| other.is_live() && other.worker_group() == pod.worker_group() && other.created > pod.created);
-    Some(match containers::trouble(pod, snapshot).filter(|_| !has_successor)? {
+    if has_successor {
+        return None;
+    }
+    Some(match containers::trouble(pod, snapshot)? {
         Trouble::Dead(cause) => found(State::Failing, cause),
         Trouble::Blocked(cause) | Trouble::Unready(cause) => found(State::Starting, cause),
         Trouble::Starting(stage) if snapshot.is_older(pod.status.start_time.or(pod.created), SLOW_AFTER_MINUTES) => {
@@ -149,4 +150,35 @@ pub fn of_pod_among<'a>(pod: &'a PodState, peers: &'a [PodState], snapshot: &'a 
         }
         Trouble::Starting(stage) => Finding { pod: Some((pod, peers)), ..Finding::noted(State::Starting, stage) },
     })
+}
+
+/// The status of a declared kind has no known shape, so only its pods can tell.
+fn of_declared<'a>(object: &'a ObjectState, own: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> {
+    let pods: Vec<&PodState> = own.pods.iter().filter(|pod| !pod.is_deleting).collect();
+    let is_over = !pods.is_empty() && pods.iter().all(|pod| pod.status.has_finished());
+    let newest = pods.iter().map(|pod| pod.created).max();
+    let has_succeeded = |pod: &&PodState| pod.status.phase == "Succeeded";
+    // A pod that failed may have been tried again.
+    if is_over && pods.iter().filter(|pod| Some(pod.created) == newest).all(has_succeeded) {
+        return Finding::noted(State::Succeeded, "its last pods have succeeded");
+    }
+    let mut findings: Vec<Finding<'a>> = pods.iter().filter_map(|pod| of_pod_among(pod, &own.pods, snapshot)).collect();
+    let last_create =
+        snapshot.latest_event(&object.uid, |event| matches!(&*event.reason, "FailedCreate" | "SuccessfulCreate"));
+    if let Some(event) = last_create.filter(|event| event.is_warning && !is_over) {
+        findings.push(Finding::new(State::Waiting, kuberay::refused("its pods", &event.message)));
+    }
+    match findings.into_iter().min_by_key(rank) {
+        Some(finding) if is_over => Finding { state: State::Failed, ..finding },
+        Some(finding) => finding,
+        None if is_over => Finding::plain(State::Failed),
+        None if pods.is_empty() && snapshot.are_pods_unread => {
+            Finding::new(State::Waiting, Cause::Unread { what: "pods", said: None })
+        }
+        None if pods.is_empty() => {
+            let likely = evidence::likely_cause(snapshot, [&*object.uid]);
+            Finding::new(State::Waiting, Cause::Unknown { stage: Stage::NoSelectedPod, likely })
+        }
+        None => Finding::noted(State::Running, "each pod that it has is ready"),
+    }
 }

@@ -2,9 +2,9 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::cause::{Eviction, Place};
+use super::cause::Place;
 use super::pod_state::{Container, Step};
-use super::{Cause, Event, PodState, Snapshot, Stage, evidence};
+use super::{Cause, Event, PodState, Snapshot, Stage, evictions::eviction, evidence};
 use crate::model::Role;
 
 const IMAGE_FAULTS: [&str; 7] = [
@@ -31,69 +31,13 @@ pub fn death(pod: &PodState) -> Option<Death> {
     let evicted =
         |(eviction, time)| Death { cause: Cause::Evicted { pod: pod.name.clone(), eviction }, time, is_over: false };
     // A pod that is being deleted has its containers killed, and that is no death.
-    let of_containers =
-        pod.status.containers().filter(|_| !pod.is_deleting).filter_map(|container| exit_of(pod, container));
+    if pod.is_deleting {
+        return eviction(pod).map(evicted);
+    }
+    let of_containers = pod.status.containers().filter_map(|container| exit_of(pod, container));
     eviction(pod).map(evicted).or_else(|| {
         of_containers.min_by_key(|death| (death.is_over, !matches!(death.cause, Cause::OutOfMemory { .. })))
     })
-}
-
-fn eviction(pod: &PodState) -> Option<(Eviction, Option<Timestamp>)> {
-    let status = &pod.status;
-    let unready = status.conditions.get("Ready", "False");
-    let disruption = status.conditions.get("DisruptionTarget", "True");
-    let said = [&status.message]
-        .into_iter()
-        .chain(disruption.map(|condition| &condition.message))
-        .find(|said| !said.is_empty())
-        .cloned();
-    let eviction = match (&*status.reason, disruption.map(|condition| &*condition.reason)) {
-        ("Evicted", _) => Eviction::ByKubelet(said.unwrap_or_default()),
-        ("Preempting", _) => Eviction::Preempted,
-        ("NodeLost" | "NodeShutdown" | "Shutdown" | "Terminated", _) => Eviction::NodeLost(said),
-        (_, Some("PreemptionByScheduler")) => by_scheduler(&said.unwrap_or_default()),
-        (_, Some("EvictionByEvictionAPI")) => Eviction::Drained,
-        (_, Some("TerminationByKubelet")) if !said.as_ref().is_some_and(|said| said.contains("shutdown")) => {
-            Eviction::ByKubelet(said.unwrap_or_default())
-        }
-        (_, Some(_)) => Eviction::NodeLost(said),
-        _ if status.phase == "Failed" && status.message.starts_with("Pod was rejected") => {
-            Eviction::Rejected(status.message.clone())
-        }
-        // Only the node controller marks a pod unready and leaves the rest of its status as it was.
-        _ if status.conditions.holds("ContainersReady")
-            && unready.is_some_and(|condition| condition.reason.is_empty()) =>
-        {
-            Eviction::NodeLost(None)
-        }
-        _ => return None,
-    };
-    Some((eviction, disruption.or(unready).and_then(|condition| condition.last_transition_time)))
-}
-
-fn by_scheduler(said: &str) -> Eviction {
-    if said.contains("minimum") || said.contains("stale") { Eviction::ShortGang } else { Eviction::Preempted }
-}
-
-/// For a pod that is gone, from its own event or its PodGroup's.
-pub fn eviction_in(event: &Event) -> Option<Cause> {
-    let eviction = match &*event.reason {
-        "Evicted" if event.message.contains("low on resource") || event.message.contains("exceeds") => {
-            Eviction::ByKubelet(event.message.clone())
-        }
-        "Evicted" => Eviction::Drained,
-        "Evict" | "Preempted" | "Preempting" => by_scheduler(&event.message),
-        "TaintManagerEviction" if !event.message.starts_with("Cancelling") => Eviction::NodeLost(None),
-        _ => return None,
-    };
-    // KAI's event on a PodGroup starts with "Pod NAMESPACE/NAME".
-    let named = event
-        .message
-        .split(' ')
-        .find_map(|word| Some(word.split_once('/')?.1))
-        .filter(|_| event.message.starts_with("Pod "));
-    let pod = if event.kind == "Pod" { &event.name } else { named.unwrap_or("(one of the gang)") };
-    Some(Cause::Evicted { pod: pod.to_owned(), eviction })
 }
 
 fn exit_of(pod: &PodState, container: &Container) -> Option<Death> {
@@ -178,9 +122,11 @@ pub fn trouble(pod: &PodState, snapshot: &Snapshot) -> Option<Trouble> {
     let stage = Stage::OnNode { pod: pod.name.clone(), doing };
     // Once a container runs, a warning about its sandbox is history.
     Some(
-        match evidence::likely_cause(snapshot, [&*pod.uid])
-            .filter(|_| running.is_none() && !has_pulled_since_warning(pod, snapshot))
-        {
+        match if running.is_none() && !has_pulled_since_warning(pod, snapshot) {
+            evidence::likely_cause(snapshot, [&*pod.uid])
+        } else {
+            None
+        } {
             Some(said) => Trouble::Blocked(Cause::Unknown { stage, likely: Some(said) }),
             None => Trouble::Starting(stage),
         },

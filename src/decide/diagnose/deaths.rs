@@ -2,8 +2,11 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::containers::{self, Death};
 use super::{Cause, PodState, ReasonCode, Snapshot};
+use super::{
+    containers::{self, Death},
+    evictions,
+};
 use crate::model::Role;
 
 pub const POD_DIED: &str = "PodDied";
@@ -22,12 +25,12 @@ fn all(snapshot: &Snapshot) -> Vec<PastDeath<'_>> {
         let Death { cause, time, .. } = of_pod(pod)?;
         Some(PastDeath { cause, time, pod: Some(pod), is_head: pod.role == Role::Head })
     });
-    let groups = snapshot.groups.values().filter_map(|group| Some(&group.stored.as_ref()?.as_ref()?.uid));
+    let groups = snapshot.groups.values().filter_map(|group| Some(&group.stored.found()?.uid));
     let uids = snapshot.objects().map(|object| &object.uid).chain(groups);
     let of_events = uids.flat_map(|uid| snapshot.events_of(uid)).filter_map(|event| {
         let reported =
             event.answer.clone().filter(|answer| event.reason == POD_DIED && !answer.cause.contains(" has failed"));
-        let cause = reported.map(Cause::Reported).or_else(|| containers::eviction_in(event))?;
+        let cause = reported.map(Cause::Reported).or_else(|| evictions::eviction_in(event))?;
         let is_head = cause.to_string().split(' ').any(|word| word.starts_with("Pod/") && word.contains("-head"));
         Some(PastDeath { cause, time: event.last_seen, pod: None, is_head })
     });

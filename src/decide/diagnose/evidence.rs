@@ -25,8 +25,7 @@ pub fn says_something(message: &str) -> bool {
 pub fn likely_cause<'a>(snapshot: &Snapshot, uids: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let events = uids.into_iter().flat_map(|uid| snapshot.events_of(uid));
     let is_past = |event: &Event| {
-        matches!(&*event.reason, "FailedScheduling" | "Unschedulable")
-            || super::containers::eviction_in(event).is_some()
+        matches!(&*event.reason, "FailedScheduling" | "Unschedulable") || super::evictions::eviction_in(event).is_some()
     };
     let warnings = events.filter(|event| {
         event.is_warning && event.answer.is_none() && !is_past(event) && says_something(&event.message)
@@ -52,7 +51,7 @@ pub fn quotes(snapshot: &Snapshot, pod: Option<&PodState>) -> Vec<String> {
             )
         }));
     }
-    let groups = snapshot.groups.values().filter_map(|group| Some(&*group.stored.as_ref()?.as_ref()?.uid));
+    let groups = snapshot.groups.values().filter_map(|group| Some(&*group.stored.found()?.uid));
     let objects = snapshot.objects().chain(&snapshot.appwrapper).map(|object| &*object.uid);
     let is_complaint = |event: &&Event| {
         let is_of_scheduling = event.kind == "Pod" && matches!(&*event.reason, "FailedScheduling" | "Unschedulable");

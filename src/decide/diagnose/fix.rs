@@ -1,57 +1,8 @@
 //! The documented `reason` of each cause, and what to do about it.
 
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-
-use super::Cause;
 use super::cause::{Eviction, Finalizing, Holders, KueueHold, Misfit, QueueLimit, Stage};
+use super::{Cause, ReasonCode, Summary};
 use crate::model::{ParentKind, QueueFault};
-
-/// Scripts read these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ReasonCode {
-    Invalid,
-    Kueue,
-    Suspended,
-    ClusterMissing,
-    WebhookDown,
-    SubmitterRefused,
-    Gated,
-    GroupMissing,
-    QueueMissing,
-    QueueClosed,
-    QueueNotLeaf,
-    QueueQuota,
-    ClusterFull,
-    NoNodeFits,
-    MembersMissing,
-    Volume,
-    Image,
-    Config,
-    OutOfMemory,
-    Crash,
-    NotReady,
-    Evicted,
-    JobFailed,
-    ServeFailed,
-    Deleting,
-    Unknown,
-}
-
-impl ReasonCode {
-    pub fn code(self) -> String {
-        json!(self).as_str().unwrap_or_default().to_owned()
-    }
-}
-
-/// A cause in words.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Summary {
-    pub reason: ReasonCode,
-    pub cause: String,
-    pub fix: String,
-}
 
 /// Whose objects a fix speaks of.
 #[derive(Clone, Copy)]

@@ -107,7 +107,7 @@ pub fn deleting(object: &ObjectState, snapshot: &Snapshot) -> Option<Cause> {
 fn cleanup_trouble(cluster: &Cluster, snapshot: &Snapshot) -> Option<String> {
     if let Some(pod) = cluster.pods.iter().find(|pod| pod.role == Role::Cleanup) {
         if pod.needs_node() {
-            return Some(scheduling::find(pod, &cluster.pods, snapshot).to_string());
+            return Some(scheduling::find(&super::Waiting::new(pod, &cluster.pods, snapshot)).to_string());
         }
         return match containers::trouble(pod, snapshot) {
             Some(Trouble::Dead(cause) | Trouble::Blocked(cause)) => Some(cause.to_string()),

@@ -1,30 +1,37 @@
 //! The state of a workload, and why it waits or died. The rules are pure functions from a `snapshot` to a `cause`, which
 //! has its `fix`. `workload` goes from the top object down to each `cluster`, and asks the file for each source of
-//! evidence: `kuberay`, `kueue`, `scheduling` with its `nodes`, and `containers`. A gang scheduler's own rules are in its
-//! folder. Each answers only from what the snapshot shows, and says `Unknown` otherwise.
+//! evidence: `kuberay`, `kueue`, `scheduling` with `volcano`, `kai` and `nodes`, and `containers`.
+//! Each answers only from what the snapshot shows, and says `Unknown` otherwise.
 
 pub mod cause;
 mod cluster;
 pub mod containers;
 pub mod deaths;
+pub mod evictions;
 pub mod evidence;
+mod finding;
 pub mod fix;
+mod kai;
 mod kuberay;
 pub mod kueue;
 pub mod nodes;
-mod other_operators;
 pub mod pod_state;
 pub mod scheduling;
 pub mod snapshot;
 pub mod status;
+mod summary;
+mod volcano;
+mod waiting;
 mod workload;
 
 pub use self::{
     cause::{Cause, Stage},
-    fix::{Audience, ReasonCode, Summary},
+    finding::{Finding, State},
+    fix::Audience,
     pod_state::PodState,
-    scheduling::{GangRules, Waiting},
-    snapshot::{Event, QueueUsage, Snapshot},
+    snapshot::{Event, Snapshot},
+    summary::{ReasonCode, Summary},
+    waiting::Waiting,
 };
 
 use serde::Serialize;
@@ -32,19 +39,6 @@ use serde::Serialize;
 use crate::decide::gang;
 
 pub const NOT_STARTING: &str = "NotStarting";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Waiting,
-    Starting,
-    Running,
-    Failing,
-    Failed,
-    Succeeded,
-    Deleting,
-    Elsewhere,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Answer {
@@ -73,29 +67,6 @@ pub struct Diagnosis {
     pub queue: Option<String>,
     /// `None` if the queue doesn't exist.
     pub queue_state: Option<String>,
-}
-
-/// What the rules make of a workload, or of a part of one.
-struct Finding<'a> {
-    state: State,
-    cause: Option<Cause>,
-    detail: Option<String>,
-    /// The pod that it is about, and the pods of that one's cluster.
-    pod: Option<(&'a PodState, &'a [PodState])>,
-}
-
-impl Finding<'_> {
-    fn plain(state: State) -> Self {
-        Self { state, cause: None, detail: None, pod: None }
-    }
-
-    fn new(state: State, cause: Cause) -> Self {
-        Self { cause: Some(cause), ..Self::plain(state) }
-    }
-
-    fn noted(state: State, detail: impl ToString) -> Self {
-        Self { detail: Some(detail.to_string()), ..Self::plain(state) }
-    }
 }
 
 impl Snapshot {
@@ -136,7 +107,7 @@ pub fn answer(snapshot: &Snapshot) -> Answer {
 
 /// Why this pod has no node.
 pub fn of_unscheduled(pod: &PodState, peers: &[PodState], snapshot: &Snapshot) -> Diagnosis {
-    describe(scheduling::find(pod, peers, snapshot), Some((pod, peers)), snapshot)
+    describe(scheduling::find(&Waiting::new(pod, peers, snapshot)), Some((pod, peers)), snapshot)
 }
 
 fn describe(cause: Cause, pod: Option<(&PodState, &[PodState])>, snapshot: &Snapshot) -> Diagnosis {
@@ -190,7 +161,10 @@ fn fuller_report<'a>(own: &Summary, waiting: &Waiting<'a>) -> Option<&'a Event> 
 
 /// The leader may also read why a ClusterQueue is inactive.
 fn with_cluster_queue<'a>(own: &Summary, snapshot: &'a Snapshot) -> Option<&'a Event> {
-    let mut workloads = snapshot.workloads.iter().flatten().filter(|_| !snapshot.is_discreet);
+    if snapshot.is_discreet {
+        return None;
+    }
+    let mut workloads = snapshot.workloads.iter().flatten();
     workloads.find(|workload| workload.inactive_queue().is_some() && workload.queue_fault.is_none())?;
     let event = snapshot.latest_object_event(|event| event.reason == NOT_STARTING)?;
     event.answer.as_ref()?.cause.starts_with(&own.cause).then_some(event)

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Taint, Toleration};
 use super::cause::{Misfit, NoRoom};
 use super::snapshot::{Node, amount_in};
 use super::{Cause, PodState, ReasonCode, Snapshot, Waiting};
-use crate::model::Quantity;
+use crate::model::{Quantity, Read};
 
 // Schedulers give their reasons only in words. These are those of Kubernetes' own filters, which Volcano and KAI reuse.
 const OF_NODES: [&str; 3] = ["nodes are unavailable", "nodes are available", "no nodes with enough resources"];
@@ -182,4 +182,16 @@ fn has_a_twin_that_fits(pod: &PodState, waiting: &Waiting<'_>) -> bool {
         .filter(|member| member.worker_group() == pod.worker_group() && member.request == pod.request);
     pod.worker_group().is_some()
         && twins.any(|twin| !twin.needs_node() || waiting.snapshot.complaint_of(twin).is_some_and(would_fit))
+}
+
+/// For a pod that names a group which is not there. If the group can't be read, the nodes may still tell.
+pub fn missing_group(waiting: &Waiting<'_>) -> Option<Cause> {
+    let (name, group) = (waiting.group_name?.to_owned(), waiting.group?);
+    let said = if group.is_ours { waiting.last_failure().map(|event| event.message.clone()) } else { None };
+    match group.stored {
+        Read::Found(_) => None,
+        Read::Missing if group.is_queue_unchecked && said.is_none() => Some(Cause::GroupOrQueueMissing { name }),
+        Read::Missing => Some(Cause::GroupMissing { name, is_ours: group.is_ours, said }),
+        Read::Failed => worst_fit(waiting).or(Some(Cause::Unread { what: "PodGroup", said: None })),
+    }
 }

@@ -10,8 +10,8 @@ use super::status::{MESSAGE_LIMIT, Status};
 use super::{PodState, Summary};
 use crate::model::text::{as_name, excerpt};
 use crate::model::{
-    ClusterSpec, Object, Parent, ParentKind, PodGroup, Quantity, QueueFault, RayObject, RayOwner, Resources, Role,
-    Scheduler, StringMapExt, fingerprint, metadata::part, names, syntax,
+    ClusterSpec, Object, Parent, ParentKind, PodGroup, Quantity, QueueFault, QueueUsage, RayObject, RayOwner, Read,
+    Resources, Role, Scheduler, StringMapExt, fingerprint, metadata::part, names, syntax,
 };
 
 #[derive(Default)]
@@ -52,8 +52,7 @@ pub enum Focus {
 
 pub struct Cluster {
     pub name: String,
-    /// `None` if it could not be read, and `Some(None)` if it doesn't exist.
-    pub object: Option<Option<ObjectState>>,
+    pub object: Read<ObjectState>,
     pub pods: Vec<PodState>,
     /// Whether some pods are in no count, since there are too many different ones.
     pub has_more_pods: bool,
@@ -91,8 +90,7 @@ pub struct WorkerCounts {
 
 #[derive(Default)]
 pub struct GroupState {
-    /// `None` if it could not be read, and `Some(None)` if it doesn't exist.
-    pub stored: Option<Option<Arc<PodGroup>>>,
+    pub stored: Read<Arc<PodGroup>>,
     pub is_ours: bool,
     pub queue_name: Option<String>,
     pub queue_fault: Option<QueueFault>,
@@ -108,19 +106,6 @@ pub struct Surroundings {
     pub queues: BTreeMap<Scheduler, Vec<QueueUsage>>,
     /// The groups of all namespaces, likewise.
     pub groups: BTreeMap<Scheduler, Vec<Arc<PodGroup>>>,
-}
-
-pub struct QueueUsage {
-    pub name: String,
-    pub parent: Option<String>,
-    pub state: Option<String>,
-    /// Has no entry for a resource that it doesn't limit.
-    pub capability: Resources,
-    pub allocated: Resources,
-    /// What no other queue may use.
-    pub guarantee: Resources,
-    /// Whether its own status says so.
-    pub has_children: bool,
 }
 
 pub struct Node {
@@ -217,7 +202,7 @@ impl ObjectState {
 
 impl Cluster {
     pub fn stored(&self) -> Option<&ObjectState> {
-        self.object.as_ref()?.as_ref()
+        self.object.found()
     }
 
     /// Its heads and workers that have neither finished nor been deleted.

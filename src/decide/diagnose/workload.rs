@@ -3,13 +3,13 @@
 use super::snapshot::{Focus, ObjectState};
 use super::status::Application;
 use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, cluster, deaths, kuberay, kueue};
-use crate::model::{ParentKind, Role};
+use crate::model::{ParentKind, Read, Role};
 
 pub fn examine(snapshot: &Snapshot) -> Finding<'_> {
     if let Focus::Pod(name) = &snapshot.focus {
         return of_pod(name, snapshot);
     }
-    let owner = snapshot.owner().filter(|_| snapshot.focus == Focus::Workload);
+    let owner = if snapshot.focus == Focus::Workload { snapshot.owner() } else { None };
     let subject = owner.or(snapshot.objects().next()).or(snapshot.appwrapper.as_ref());
     if let Some(cause) = subject.and_then(|subject| kuberay::deleting(subject, snapshot)) {
         return Finding::new(State::Deleting, cause);
@@ -77,17 +77,18 @@ fn ended<'a>(owner: &'a ObjectState, snapshot: &'a Snapshot) -> Option<Finding<'
         return status.has_job_ended().then(|| Finding::plain(State::Succeeded));
     }
     let filled = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-    let death = deaths::before(status.end_time, snapshot)
-        .filter(|_| status.reason != "DeadlineExceeded" || status.job_status != "RUNNING");
+    let death = if status.reason != "DeadlineExceeded" || status.job_status != "RUNNING" {
+        deaths::before(status.end_time, snapshot)
+    } else {
+        None
+    };
     // A job that ran out of time before it began still shows what held it up.
     let has_begun = !status.job_status.is_empty() || !status.reason.ends_with("DeadlineExceeded");
-    let blocked =
-        snapshot.clusters.iter().filter(|_| !has_begun).find_map(|cluster| cluster::examine(cluster, snapshot).cause);
-    let of_submitter = snapshot
-        .submitters
-        .iter()
-        .filter(|_| !has_begun)
-        .find_map(|pod| cluster::of_pod_among(pod, &snapshot.submitters, snapshot)?.cause);
+    let (clusters, submitters) =
+        if has_begun { (&[][..], &[][..]) } else { (&*snapshot.clusters, &*snapshot.submitters) };
+    let blocked = clusters.iter().find_map(|cluster| cluster::examine(cluster, snapshot).cause);
+    let of_submitter =
+        submitters.iter().find_map(|pod| cluster::of_pod_among(pod, &snapshot.submitters, snapshot)?.cause);
     let pod = death.as_ref().and_then(|death| death.pod).or(newest_submitter(snapshot));
     let root = death
         .map(|death| death.cause)
@@ -116,7 +117,7 @@ fn newest_submitter(snapshot: &Snapshot) -> Option<&PodState> {
 fn without_cluster(snapshot: &Snapshot) -> Finding<'_> {
     let no_pod = || cluster::no_pod(snapshot);
     if let Some(owner) = snapshot.owner() {
-        let is_unread = snapshot.clusters.iter().any(|cluster| cluster.object.is_none());
+        let is_unread = snapshot.clusters.iter().any(|cluster| matches!(cluster.object, Read::Failed));
         let unread = is_unread.then_some(Cause::Unread { what: "RayCluster", said: None });
         return Finding::new(
             State::Waiting,
@@ -246,7 +247,8 @@ fn of_service<'a>(
         }
     }
     if is_serving && of_cluster.state != State::Failing {
-        let is_unread = snapshot.clusters.iter().any(|cluster| cluster.object.is_none() && cluster.pods.is_empty());
+        let is_unread =
+            snapshot.clusters.iter().any(|cluster| matches!(cluster.object, Read::Failed) && cluster.pods.is_empty());
         let unread = is_unread.then_some(Cause::Unread { what: "new RayCluster", said: None });
         let cause = of_cluster.cause.map(|cause| beside_old_cluster(cause, service, snapshot)).or(unread);
         return Finding { state: State::Running, cause, ..of_cluster };

@@ -164,13 +164,13 @@ fn resources(batches: &[Batch<'_>], members: u32) -> Result<Resources, SizeError
     let mut optional: Vec<&Batch<'_>> = batches.iter().filter(|batch| batch.pods > batch.required).collect();
     let others = members - total(batches.iter().map(|batch| batch.required))?;
     let names: BTreeSet<&String> = optional.iter().flat_map(|batch| batch.each.keys()).collect();
-    for name in names.into_iter().filter(|_| others > 0) {
+    for name in names {
         optional.sort_by_key(|batch| batch.each.get(name));
         let mut left = others;
         for batch in &optional {
             let count = left.min(batch.pods - batch.required);
             left -= count;
-            let amount = batch.each.get(name).filter(|_| count > 0).map(|amount| (name.clone(), *amount));
+            let amount = if count > 0 { batch.each.get(name).map(|amount| (name.clone(), *amount)) } else { None };
             combine(&mut sum, &Resources::from_iter(amount), |sum, each| sum.plus(each.times(count)?))?;
         }
     }

@@ -154,7 +154,7 @@ impl GangFacts<'_> {
             &*template.scheduler == DEFAULT_SCHEDULER && present.contains(&(template.role, &template.group))
         };
         let name = choice::usual_name(self.request.format.scheduler, self.settings);
-        let Some(name) = name.filter(|_| plain.is_empty() || rest.iter().any(is_moved)) else { return plain };
+        let (Some(name), true) = (name, plain.is_empty() || rest.iter().any(is_moved)) else { return plain };
         let joins_if_moved = |template: &&Template| {
             self.joins(template, if template.scheduler == DEFAULT_SCHEDULER { name } else { &template.scheduler })
         };

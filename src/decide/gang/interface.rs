@@ -1,13 +1,12 @@
-//! What a scheduler's folder has to say: its names, its keys, its objects and its reasons.
+//! What a scheduler's folder has to say: its names, its keys and its objects.
 
 use std::{borrow::Cow, sync::Arc};
 
 use serde_json::{Value, json};
 
 use super::group_settings::SettingsReader;
-use crate::decide::diagnose::{GangRules, QueueUsage};
 use crate::model::{
-    Field, GroupFields, GroupStatus, HEAD_GROUP, Object, Parent, Pod, PodGroup, Queue, Resource, Role, Scheduler,
+    Field, GroupFields, GroupStatus, HEAD_GROUP, Object, Parent, Pod, PodGroup, QueueUsage, Resource, Role, Scheduler,
     Settings, StartRecord, StringMap, StringMapExt, Template, names,
 };
 
@@ -17,7 +16,7 @@ pub struct Backend {
     /// The value of `ray.io/scheduler-name` that asks for it, whatever its `scheduler_names` are.
     pub label_value: &'static str,
     pub queues: &'static Resource,
-    pub read_queue: fn(Object) -> Queue,
+    pub read_queue: fn(&Object) -> QueueUsage,
     /// The label from which it takes a pod's queue.
     pub queue_label: Option<&'static str>,
     /// The labels that name a gang's priority class.
@@ -75,8 +74,6 @@ pub struct GroupFormat {
     pub size_fields: SizeFields,
     pub initial_status: fn() -> Value,
     pub read_group: fn(&Object) -> (GroupFields, GroupStatus),
-    pub read_usage: fn(&Object) -> QueueUsage,
-    pub why_pending: GangRules,
 }
 
 /// A scheduler's names for the fields of a `GangSize`.

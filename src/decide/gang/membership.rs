@@ -121,7 +121,10 @@ impl Gang<'_> {
     pub fn unapplied(&self, pod: &Pod, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<Unapplied> {
         let unapplied =
             |policy: &str, wanted: String, cause: String| Some(Unapplied { policy: policy.to_owned(), wanted, cause });
-        let current = pod.scheduler().filter(|_| context.role.is_node() && context.link.declaration().is_none())?;
+        if !context.role.is_node() || context.link.declaration().is_some() {
+            return None;
+        }
+        let current = pod.scheduler()?;
         let is_left_behind = current == DEFAULT_SCHEDULER && self.move_to.is_none();
         if let Some((forced, policy)) = policies.forced()
             && (self.scheduler != Some(forced) || is_left_behind)

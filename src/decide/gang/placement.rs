@@ -7,8 +7,8 @@ use crate::decide::context::{Context, GroupLookup, Installed, Obstacle};
 use crate::decide::keys::{Edit, Source, label_value::short_hash};
 use crate::decide::policy::EnforcedPolicies;
 use crate::model::{
-    Field, Link, Manager, Parent, ParentKind, Pod, PodGroup, RayOwner, StringMapExt, UNKNOWN_UID, chain, names,
-    pod_group,
+    Field, Link, Manager, Parent, ParentKind, Pod, PodGroup, RayOwner, Scheduler, StringMapExt, UNKNOWN_UID, chain,
+    names, pod_group,
 };
 
 /// The name of the group that raystamp would make for this pod's cluster, or why it makes none.
@@ -22,7 +22,8 @@ pub fn our_group(context: &Context<'_>) -> Result<String, NoGang> {
     };
     let is_unread = context.failed_look_ups().any(Obstacle::is_error);
     let uid = match context.cluster() {
-        None => owner_uid.filter(|_| is_unread).ok_or(NoGang::ClusterNotFound),
+        None if is_unread => owner_uid.ok_or(NoGang::ClusterNotFound),
+        None => Err(NoGang::ClusterNotFound),
         Some(cluster) if cluster.kind == ParentKind::LEGACY_CLUSTER => Err(NoGang::LegacyCluster),
         // A cluster from a file may have no uid.
         Some(cluster) if cluster.uid.is_empty() => owner_uid.ok_or(NoGang::NoUid),
@@ -123,31 +124,11 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
             return (Gang { scheduler: None, membership: Membership::NotRequested(reason), move_to }, edits);
         }
     };
-    let backend = backend(scheduler);
-    let mut edits = Vec::new();
-    let queue = backend.queue_label.and_then(|key| {
-        let own = pod.metadata.labels.filled(key);
-        let from_chain = || Some(chain::find(&context.chain, Field::Label, key)?.0);
-        let queue = policies.queue(scheduler).map(|(queue, _)| queue).or(own).or_else(from_chain)?;
-        edits.extend((own != Some(queue)).then(|| Edit::new(Field::Label, key, queue, Source::Gang)));
-        Some(queue)
-    });
-    let format = &backend.groups;
-    let membership = match (context.installed, &format.grouper) {
-        // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
-        (Installed::Unknown, _) if move_to.is_some() => Membership::NoGroup(NoGang::InstallationUnknown),
-        (Installed::No, _) => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
-        (_, Some(grouper)) if goes_to_grouper(format, pod, context, policies, move_to.is_some()) => {
-            Membership::LeftToScheduler(match &context.group {
-                // It never moves a group that it has made.
-                GroupLookup::Found(group) if format.group_of(pod) == Some(&group.name) => {
-                    Some(group.fields.queue_name())
-                }
-                _ => (grouper.owners_queue)(&context.chain).or(queue),
-            })
-        }
-        _ => membership(format, pod, context, policies, move_to.is_some()),
-    };
+    let format = &backend(scheduler).groups;
+    let queue = queue_label(scheduler, pod, context, policies);
+    let changed = queue.filter(|(key, queue)| pod.metadata.labels.filled(key) != Some(queue));
+    let mut edits = Vec::from_iter(changed.map(|(key, queue)| Edit::new(Field::Label, key, queue, Source::Gang)));
+    let membership = membership(scheduler, pod, context, policies, move_to.is_some());
     let mut gang = Gang { scheduler: Some(scheduler), membership, move_to };
     if matches!(gang.membership, Membership::NoGroup(_)) {
         edits.clear();
@@ -162,6 +143,47 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
         edits.extend(left.map(|other| Edit::of(Field::Annotation, other.group_key, None, Source::Gang)));
     }
     (gang, edits)
+}
+
+/// The label from which the scheduler takes a pod's queue, with the value that it should have.
+fn queue_label<'a>(
+    scheduler: Scheduler,
+    pod: &'a Pod,
+    context: &'a Context<'a>,
+    policies: &'a EnforcedPolicies,
+) -> Option<(&'static str, &'a str)> {
+    let key = backend(scheduler).queue_label?;
+    let from_chain = || Some(chain::find(&context.chain, Field::Label, key)?.0);
+    Some((
+        key,
+        policies.queue(scheduler).map(|(queue, _)| queue).or(pod.metadata.labels.filled(key)).or_else(from_chain)?,
+    ))
+}
+
+pub fn membership<'a>(
+    scheduler: Scheduler,
+    pod: &'a Pod,
+    context: &'a Context<'a>,
+    policies: &'a EnforcedPolicies,
+    is_moved: bool,
+) -> Membership<'a> {
+    let format = &backend(scheduler).groups;
+    match (context.installed, &format.grouper) {
+        // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
+        (Installed::Unknown, _) if is_moved => Membership::NoGroup(NoGang::InstallationUnknown),
+        (Installed::No, _) => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
+        (_, Some(grouper)) if goes_to_grouper(format, pod, context, policies, is_moved) => {
+            Membership::LeftToScheduler(match &context.group {
+                // It never moves a group that it has made.
+                GroupLookup::Found(group) if format.group_of(pod) == Some(&group.name) => {
+                    Some(group.fields.queue_name())
+                }
+                _ => (grouper.owners_queue)(&context.chain)
+                    .or(queue_label(scheduler, pod, context, policies).map(|(_, queue)| queue)),
+            })
+        }
+        _ => among_groups(format, pod, context, policies, is_moved),
+    }
 }
 
 fn goes_to_grouper(
@@ -183,7 +205,7 @@ fn goes_to_grouper(
         || !choice::wants_our_group(format, &context.chain, context.settings, policies)
 }
 
-fn membership<'a>(
+fn among_groups<'a>(
     format: &GroupFormat,
     pod: &'a Pod,
     context: &'a Context<'a>,

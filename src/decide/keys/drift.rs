@@ -111,7 +111,10 @@ impl Drift {
                     record.restore(&stored, field, key);
                 }
                 // Without its source, the key of a policy that is deleted later would look like a built-in copy.
-                if let Some(policy) = holds.claimant(field, key).filter(|_| written.contains(key) && has_parent) {
+                if let Some(policy) = holds.claimant(field, key)
+                    && written.contains(key)
+                    && has_parent
+                {
                     record.sources.entry((field, key)).or_insert(policy);
                 }
             }

@@ -1,5 +1,6 @@
 //! What is wrong with a policy. Each fault costs it one entry, and the rest holds.
 
+use json_patch::{PatchOperation, RemoveOperation, jsonptr::PointerBuf};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
@@ -53,8 +54,9 @@ impl Faults {
             let path: Vec<String> = error.path().iter().map(step).collect();
             // A list's item goes whole, since half of a rule means something else.
             let item = error.path().iter().position(|segment| matches!(segment, Segment::Seq { .. }));
+            let entry = PointerBuf::from_tokens(path.iter().take(item.map_or(path.len(), |item| item + 1)));
             let is_removed =
-                remove(&mut spec, path.get(..item.map_or(path.len(), |item| item + 1)).unwrap_or_default());
+                json_patch::patch(&mut spec, &[PatchOperation::Remove(RemoveOperation { path: entry })]).is_ok();
             self.0.push(Invalid { path, cause: error.into_inner().to_string() });
             if !is_removed {
                 return RayPodPolicySpec::default();
@@ -62,16 +64,5 @@ impl Faults {
         }
         self.add(&[], "too many entries cannot be read");
         RayPodPolicySpec::default()
-    }
-}
-
-fn remove(value: &mut Value, path: &[String]) -> bool {
-    match (value, path) {
-        (Value::Object(map), [key]) => map.remove(key).is_some(),
-        (Value::Object(map), [key, rest @ ..]) => map.get_mut(key).is_some_and(|inner| remove(inner, rest)),
-        (Value::Array(items), [index]) => {
-            index.parse().ok().filter(|index| *index < items.len()).map(|index| items.remove(index)).is_some()
-        }
-        _ => false,
     }
 }

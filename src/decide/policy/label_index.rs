@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{PodFacts, Policy};
-use crate::model::{Field, Selector, StringMap, StringMapExt};
+use super::Policy;
+use crate::model::{Field, KeySource, Parent, Selector, StringMap, StringMapExt};
 
 /// The places of policies in a list, by the key and then the value of a label that they require.
 type ByLabel = BTreeMap<String, BTreeMap<String, Vec<usize>>>;
@@ -35,11 +35,11 @@ impl LabelIndex {
         index
     }
 
-    /// The places of those that may select it, in order.
-    pub fn candidates(&self, subject: PodFacts<'_>) -> Vec<usize> {
+    /// The places of those that may select a pod of this parent, in order.
+    pub fn candidates(&self, namespace: Option<&KeySource>, parent: Option<&Parent>) -> Vec<usize> {
         let mut places = self.others.clone();
-        add_matches(&mut places, &self.by_namespace, subject.namespace.map(|namespace| namespace.field(Field::Label)));
-        add_matches(&mut places, &self.by_cluster, subject.parent.map(|parent| &parent.labels));
+        add_matches(&mut places, &self.by_namespace, namespace.map(|namespace| namespace.field(Field::Label)));
+        add_matches(&mut places, &self.by_cluster, parent.map(|parent| &parent.labels));
         places.sort_unstable();
         places
     }

@@ -1,7 +1,8 @@
-//! RayPodPolicies. A stored policy is compiled once, into `rules` and `key_rules`, less its `faults`. For each pod,
+//! RayPodPolicies. `compile` turns a stored policy, once, into `rules` and `key_rules`, less its `faults`. For each pod,
 //! `selection` picks the policies that apply from those that `label_index` finds, `offers` gathers the values that they
 //! and the chain have for it, `precedence` picks one for each key, and `require` checks the result.
 
+mod compile;
 pub mod faults;
 pub mod key_rules;
 mod label_index;

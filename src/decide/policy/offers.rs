@@ -115,12 +115,14 @@ fn value_of<'a>(fact: Fact, context: &'a Context<'_>) -> Option<&'a str> {
     let is_cut_short = |last: &Parent| last.owner.is_some() && context.failed_look_ups().any(Obstacle::is_error);
     let top = context.chain.last().filter(|last| !is_cut_short(last));
     let records = context.settings.record_creator;
-    let workload = Workload::recorded(&context.chain).filter(|_| records).or(top.map(|top| Workload::of(top)));
+    let recorded = if records { Workload::recorded(&context.chain) } else { None };
+    let workload = recorded.or(top.map(|top| Workload::of(top)));
     let value = match fact {
         Fact::WorkloadName => workload?.name,
         Fact::WorkloadKind => workload?.kind,
         Fact::ClusterName => &context.cluster()?.name,
-        Fact::Creator => workload.filter(|_| records)?.creator,
+        Fact::Creator if records => workload?.creator,
+        Fact::Creator => return None,
     };
     (!value.is_empty()).then_some(value)
 }

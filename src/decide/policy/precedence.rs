@@ -98,8 +98,8 @@ impl<'a> Contest<'a, '_> {
         let value = offer.value.as_deref().unwrap_or_default();
         let is_copy = !matches!(offer.rank, Rank::Set | Rank::Default);
         let is_inherited = matches!(offer.source, Source::Inherited(_));
-        let excluded = || policies.excluded_by(field, offer.key).filter(|_| is_copy).map(Reason::Excluded);
-        let not_inherited = || policies.disinherited_by().filter(|_| is_inherited).map(Reason::NotInherited);
+        let excluded = || if is_copy { policies.excluded_by(field, offer.key).map(Reason::Excluded) } else { None };
+        let not_inherited = || if is_inherited { policies.disinherited_by().map(Reason::NotInherited) } else { None };
         let switched_off =
             || (is_inherited && context.switches.exclude.matches(offer.key)).then_some(Reason::SwitchedOff);
         let sidecar = || {
@@ -110,10 +110,14 @@ impl<'a> Contest<'a, '_> {
                     .value(key)
                     .or_else(|| Some(chain::find(&context.chain, Field::Annotation, key)?.0))
             };
-            held_back::sidecar(context.role, offer.key, value, setting).filter(|_| !offer.by_name).map(Reason::HeldBack)
+            if offer.by_name {
+                None
+            } else {
+                held_back::sidecar(context.role, offer.key, value, setting).map(Reason::HeldBack)
+            }
         };
         let reserved = || {
-            let (policy, rule) = policies.exclusive(field, offer.key).filter(|_| is_copy)?;
+            let (policy, rule) = if is_copy { policies.exclusive(field, offer.key)? } else { return None };
             offer.rule.is_none_or(|own| !std::ptr::eq(own, rule)).then_some(Reason::Reserved(policy))
         };
         // Annotation keys were checked by whoever stored or loaded their source.

@@ -120,7 +120,7 @@ impl PolicySet {
     }
 
     pub fn select(self: &Arc<Self>, subject: PodFacts<'_>) -> MatchedPolicies {
-        let places = self.index.candidates(subject);
+        let places = self.index.candidates(subject.namespace, subject.parent);
         let candidates = || places.iter().filter_map(|place| self.policies.get(*place));
         let limiting = candidates().filter(|policy| policy.mode == PolicyMode::Enforce && policy.limits_gangs());
         let verdicts = limiting.map(|policy| (policy, policy.cluster_verdict(subject)));

@@ -210,7 +210,7 @@ fn an_entry_that_cannot_be_read_costs_only_itself_unless_it_selects() {
     let labels =
         json!({"copy": [{"keys": ["a"], "later": true}, {"keys": ["b"]}], "set": {"n": 1, "s": "1"}, "require": ["r"]});
     let policy = Policy::stored("p", json!({"later": {}, "labels": labels}));
-    let rules = policy.rules(crate::model::metadata::Field::Label);
+    let rules = policy.rules(crate::model::Field::Label);
     assert_eq!((policy.faults.0.len(), rules.copy.len(), rules.set.len(), rules.require.len()), (3, 1, 1, 1));
     assert!(policy.complaint().unwrap().contains("the rest applies"));
     let unsure = Policy::stored("p", json!({"namespaceSelector": {"matchLabels": {"a": 1}}}));

@@ -58,7 +58,7 @@ impl Stamped {
 
 fn admitter(objects: &[Value], settings: Settings) -> Admitter {
     let mut loader = Loader::new("ns");
-    loader.add(json!(objects), "test", 1).unwrap();
+    loader.add(serde_json::from_value(json!(objects)).unwrap(), "test", 1).unwrap();
     let manifests = loader.manifests;
     Admitter::new(None, finish(Inventory::load(ObjectSource::Files(&manifests), settings)).unwrap(), false)
 }
@@ -72,7 +72,7 @@ fn view(pod: &Value) -> Pod {
 }
 
 fn search() -> Search<'static> {
-    Search::in_memory("ns")
+    Search::patient("ns")
 }
 
 fn stamp(objects: &[Value], pod: &Value) -> Stamped {

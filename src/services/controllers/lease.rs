@@ -3,7 +3,7 @@
 //! Written here because kube-lease-manager renews without a resourceVersion, and goes on reporting
 //! "leader" while the API server can't be reached.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
 use kube::api::{ObjectMeta, Patch, PostParams};
@@ -13,7 +13,6 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::sources::kube::api_server::{in_time, patch_params};
-use crate::sources::kube::contact::Contact;
 use crate::sources::{ApiError, ApiServer, METRICS};
 
 const TERM: Duration = Duration::from_secs(12);
@@ -23,7 +22,6 @@ const POLL: Duration = Duration::from_secs(2);
 
 pub struct Election {
     leases: kube::Api<Lease>,
-    contact: Arc<Contact>,
     name: String,
     identity: String,
 }
@@ -32,12 +30,7 @@ impl Election {
     pub fn new(api: &ApiServer, namespace: &str, name: String) -> Self {
         // With hostNetwork, or outside a pod, two replicas can share a host name.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "raystamp".to_owned());
-        Self {
-            leases: api.typed(namespace),
-            contact: Arc::clone(&api.contact),
-            name,
-            identity: format!("{host}_{:x}", Timestamp::now().as_nanosecond()),
-        }
+        Self { leases: api.typed(namespace), name, identity: format!("{host}_{:x}", Timestamp::now().as_nanosecond()) }
     }
 
     /// Runs `work` for each spell as leader, until `stop`.
@@ -110,7 +103,7 @@ impl Election {
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        self.send(self.leases.get_opt(&self.name)).await
+        in_time(self.leases.get_opt(&self.name)).await
     }
 
     async fn write(&self, seen: &Lease, holder: &str) -> Result<Lease, ApiError> {
@@ -118,14 +111,7 @@ impl Election {
             "metadata": {"resourceVersion": seen.metadata.resource_version},
             "spec": {"holderIdentity": holder, "leaseDurationSeconds": TERM.as_secs(), "renewTime": MicroTime(Timestamp::now())},
         });
-        self.send(self.leases.patch(&self.name, &patch_params(), &Patch::Merge(patch))).await
-    }
-
-    /// An answer shows that the API server is up, and so saves a probe.
-    async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-        let answer = in_time(request).await?;
-        self.contact.note_answer();
-        Ok(answer)
+        in_time(self.leases.patch(&self.name, &patch_params(), &Patch::Merge(patch))).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the leader does. The replica that holds the `lease` wakes on changes to the caches, compares, and writes groups,
+//! What the leader does. The replica that holds the `lease` hears of changes from the stores, compares, and writes groups,
 //! pods, events and policies' statuses. A Lease doesn't fence, so each write is safe to repeat and has a precondition.
 
 mod conflicts;

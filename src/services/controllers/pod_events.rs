@@ -1,56 +1,45 @@
 //! Tells a cluster's owner, in events, what a stored pod didn't get for its gang. The pod's creator is an operator, so
 //! no person reads the warnings of its review.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tracing::warn;
 
 use super::work_queue::{Requeue, WorkQueue};
-
 use crate::admit::Admitter;
 use crate::decide::Installed;
-use crate::model::Pod;
-use crate::sources::{
-    ApiServer, Events, GroupError, RayPod, RayPods, Search, inventory::pod_traits::PodTraits,
-    pod_groups::writer::report_failure,
-};
+use crate::sources::inventory::pod_traits::PodTraits;
+use crate::sources::{ApiServer, Change, Events, GroupError, RayPods, Search, pod_groups::writer::report_failure};
 
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// An earlier leader has told of a pod that is older than this and has a node.
+const NEW_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// Runs until dropped.
 pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
-    let events = Events::new(api);
-    let mut wake_ups = pods.changes().into_stream(LONGEST_SLEEP);
-    let journals = pods.journals();
-    let mut queue = WorkQueue::new(|traits: &Arc<PodTraits>| &traits.namespace);
-    let mut running = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            _ = wake_ups.next() => {
-                let news: Vec<_> = journals.iter().map(|journal| journal.take()).collect();
-                let added: Vec<Arc<RayPod>> = match news.into_iter().collect::<Option<Vec<_>>>() {
-                    Some(news) => news.into_iter().flatten().filter_map(|[old, new]| new.filter(|pod| old.is_none() && !pod.has_ended)).collect(),
-                    None => pods.snapshot().unwrap_or_default(),
-                };
-                added.iter().for_each(|pod| queue.add(Arc::clone(&pod.traits)));
-            }
-            traits = queue.next() => running.push(async {
-                report(admitter, &events, &traits.pod()).await;
-                traits
-            }),
-            Some(traits) = running.next() => queue.finish(traits, Requeue::Never),
+    let events = &Events::new(api);
+    let (mut queue, keys) = WorkQueue::new(|traits: &Arc<PodTraits>| &traits.namespace);
+    let _subscriptions = pods.on_change(move |change| {
+        let Change::Put { old: None, new: pod, is_listed } = change else { return };
+        let is_new = pod.created.is_none_or(|time| Timestamp::now().duration_since(time) < NEW_FOR);
+        if !pod.has_ended && !is_listed {
+            keys.add(Arc::clone(&pod.traits));
+        } else if !pod.has_ended && (is_new || !pod.traits.is_scheduled) {
+            keys.add_to_backlog(Arc::clone(&pod.traits));
         }
-    }
+    });
+    queue.run(async |traits| report(admitter, events, &traits).await).await;
 }
 
-async fn report(admitter: &Admitter, events: &Events, pod: &Pod) {
-    let namespace = &*pod.metadata.namespace;
-    let Some(admitted) = admitter.admit(pod, None, Search::in_memory(namespace)).await else { return };
+async fn report(admitter: &Admitter, events: &Events, traits: &PodTraits) -> Requeue {
+    let (pod, namespace) = (traits.pod(), &*traits.namespace);
+    // Only the pods of a RayCluster are in a gang, or would be.
+    let admitted = match traits.cluster {
+        Some(_) => admitter.admit(&pod, None, Search::patient(namespace)).await,
+        None => None,
+    };
+    let Some(admitted) = admitted.filter(|admitted| !admitted.context.chain.is_empty()) else { return Requeue::Never };
     let chain = &admitted.context.chain;
-    if chain.is_empty() {
-        return;
-    }
     if admitted.context.installed == Installed::No
         && let Some(format) = admitted.plan().gang.format()
     {
@@ -64,12 +53,9 @@ async fn report(admitter: &Admitter, events: &Events, pod: &Pod) {
     }
     for (reason, message) in findings {
         if events.warning(namespace, chain, reason, message.clone()) {
-            warn!(
-                namespace,
-                parent = chain.first().map(ToString::to_string),
-                cause = message,
-                "the gang lacks a setting"
-            );
+            let parent = chain.first().map(ToString::to_string);
+            warn!(namespace, parent, cause = message, "the gang lacks a setting");
         }
     }
+    Requeue::Never
 }

@@ -5,21 +5,22 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
+use super::work_queue::GATHER;
 use crate::decide::NO_CREATOR;
 use crate::model::{POLICIES, PolicyMode};
 use crate::sources::{ApiServer, Events, Store, StoredPolicy, kube::access};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
-const IDLE_RECHECK_AFTER: Duration = Duration::from_secs(60);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
 pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool, records_creator: bool) {
     let events = Events::new(api);
-    let mut changes = policies.changes();
+    let mut version = policies.version();
     loop {
-        let stored = policies.snapshot().unwrap_or_default();
+        let stored = policies.snapshot("").unwrap_or_default();
         let asked = stored.iter().any(|policy| policy.compiled.sync);
         let obstacle = if !syncing {
             Some((
@@ -51,7 +52,9 @@ pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool,
                 (Ok(()), None) => {}
             }
         }
-        changes.next(if api.activity.is_idle() { IDLE_RECHECK_AFTER } else { RECHECK_AFTER }).await;
+        // A burst of changes becomes one pass.
+        sleep(GATHER).await;
+        let _ = timeout(RECHECK_AFTER, version.changed()).await;
     }
 }
 

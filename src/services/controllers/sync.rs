@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
@@ -16,7 +16,7 @@ use super::conflicts::{CONFLICT_PAUSE, WriteConflicts};
 use super::work_queue::{Requeue, WorkQueue};
 use crate::admit::{Admitter, Comparison, Purpose};
 use crate::model::{Object, PODS, Parent, Pod, PolicyMode, fingerprint};
-use crate::sources::inventory::ray_pods::{keys_of, read_pod};
+use crate::sources::inventory::ray_pods::keys_of;
 use crate::sources::kube::{access, registration};
 use crate::sources::{ApiError, ApiServer, Events, FairThrottle, METRICS, Query, RayPod, RayPods, Search, Throttle};
 
@@ -25,8 +25,9 @@ const WRITES_PER_SECOND: u32 = 30;
 const READS_PER_SECOND: u32 = 100;
 /// In one namespace.
 const CONCURRENCY: usize = 4;
+/// Nothing is watched that would tell of a new right, or of a change to the webhook's scope.
+const RESYNC: Duration = Duration::from_secs(300);
 const RETRY_AFTER: Duration = Duration::from_secs(15);
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub struct SyncController<'a> {
     admitter: &'a Admitter,
@@ -52,7 +53,7 @@ struct NamespaceState {
 struct Pass<'a> {
     namespace: &'a str,
     /// Of the policies, when the pass began.
-    version: Option<u64>,
+    version: u64,
     state: Mutex<NamespaceState>,
     are_policies_current: OnceCell<bool>,
     /// The sources that have been read live.
@@ -74,42 +75,43 @@ impl<'a> SyncController<'a> {
     /// Runs until dropped.
     pub async fn run(&self, pods: &RayPods) {
         let inventory = &self.admitter.inventory;
-        let mut wake_ups = pods.changes().and(inventory.changes()).into_stream(LONGEST_SLEEP);
-        let mut changed = inventory.changed_namespaces();
-        pods.journals().into_iter().for_each(|journal| changed.follow(journal, |pod| &pod.traits.namespace));
-        let mut policies_version = None;
-        let mut queue = WorkQueue::new(String::as_str);
-        let mut running = FuturesUnordered::new();
-        let mut states: HashMap<String, NamespaceState> = HashMap::new();
-        loop {
-            tokio::select! {
-                _ = wake_ups.next() => {
-                    let version = inventory.policies.stored.version();
-                    let has_new_policies = std::mem::replace(&mut policies_version, version) != version;
-                    let namespaces = match changed.take() {
-                        _ if !self.is_wanted() => continue,
-                        Some(namespaces) if !has_new_policies => namespaces,
-                        _ => pods.snapshot().iter().flatten().map(|pod| pod.traits.namespace.clone()).collect(),
-                    };
-                    namespaces.into_iter().for_each(|namespace| queue.add(namespace));
-                }
-                namespace = queue.next() => {
-                    let own = pods.of_namespace(&namespace).filter(|_| self.is_wanted()).unwrap_or_default();
-                    let state = states.remove(&namespace).unwrap_or_default();
-                    running.push(async move { (self.sync_namespace(&namespace, &own, state).await, namespace) });
-                }
-                Some(((state, requeue), namespace)) = running.next() => {
-                    if requeue != Requeue::Never {
-                        states.insert(namespace.clone(), state);
-                    }
-                    queue.finish(namespace, requeue);
-                }
-            }
+        // An empty key stands for every namespace.
+        let (mut queue, keys) = WorkQueue::new(String::as_str);
+        let mut subscriptions = vec![
+            keys.follow(&inventory.policies.stored, String::new(), |_| [String::new()]),
+            keys.follow(&inventory.namespaces, String::new(), |namespace| [namespace.name.clone()]),
+        ];
+        for store in inventory.settings.kinds().map(|kind| inventory.parents(kind)) {
+            subscriptions.push(keys.follow(store, String::new(), |parent| [parent.namespace.clone()]));
         }
+        for store in &inventory.appwrappers {
+            subscriptions.push(keys.follow(store, String::new(), |wrapper| [wrapper.namespace.clone()]));
+        }
+        for store in &pods.0 {
+            subscriptions.push(keys.follow(store, String::new(), |pod| [pod.traits.namespace.clone()]));
+        }
+        let states: Mutex<HashMap<String, NamespaceState>> = Mutex::default();
+        let work = async |namespace: String| {
+            let Some(own) = self.is_wanted().then(|| pods.snapshot(&namespace)).flatten() else {
+                return Requeue::Never;
+            };
+            if namespace.is_empty() {
+                let namespaces: HashSet<&String> = own.iter().map(|pod| &pod.traits.namespace).collect();
+                namespaces.into_iter().for_each(|namespace| keys.add(namespace.clone()));
+                return Requeue::Never;
+            }
+            let state = states.lock().remove(&namespace).unwrap_or_default();
+            let (state, requeue) = self.sync_namespace(&namespace, &own, state).await;
+            if requeue != Requeue::Never {
+                states.lock().insert(namespace, state);
+            }
+            requeue
+        };
+        queue.run(work).await;
     }
 
     fn is_wanted(&self) -> bool {
-        let stored = self.admitter.inventory.policies.stored.snapshot().unwrap_or_default();
+        let stored = self.admitter.inventory.policies.stored.snapshot("").unwrap_or_default();
         stored.iter().map(|policy| &policy.compiled).any(|policy| policy.sync && policy.mode == PolicyMode::Enforce)
     }
 
@@ -121,7 +123,7 @@ impl<'a> SyncController<'a> {
     ) -> (NamespaceState, Requeue) {
         let pass = Pass {
             namespace,
-            version: self.admitter.inventory.policies.stored.version(),
+            version: *self.admitter.inventory.policies.stored.version().borrow(),
             state: Mutex::new(state),
             are_policies_current: OnceCell::new(),
             refreshed: tokio::sync::Mutex::default(),
@@ -142,19 +144,19 @@ impl<'a> SyncController<'a> {
         } else if pods.is_empty() && state.conflicts.is_empty() {
             Requeue::Never
         } else {
-            Requeue::AtResync
+            Requeue::At(Instant::now() + RESYNC)
         };
         (state, requeue)
     }
 
     /// The pods that may need a write, each with its case.
     async fn open_cases<'p>(&self, pass: &Pass<'_>, pods: &'p [Arc<RayPod>]) -> Vec<(&'p RayPod, u64)> {
-        let mut sources_by_traits: HashMap<usize, Option<u64>> = HashMap::new();
+        let mut sources_by_traits = HashMap::new();
         let mut cases = Vec::new();
         for pod in pods {
             tokio::task::consume_budget().await;
-            let traits = Arc::as_ptr(&pod.traits).addr();
-            let sources = match sources_by_traits.get(&traits) {
+            let traits = &pod.traits;
+            let sources = match sources_by_traits.get(traits) {
                 Some(known) => *known,
                 None => self.synced_sources(&pod.traits.pod()).await,
             };
@@ -171,7 +173,7 @@ impl<'a> SyncController<'a> {
 
     /// `None` unless a policy wants this pod kept up to date.
     async fn synced_sources(&self, pod: &Pod) -> Option<u64> {
-        let search = Search::in_memory(&pod.metadata.namespace);
+        let search = Search::patient(&pod.metadata.namespace);
         let (context, policies) = self.admitter.inventory.context(pod, None, search).await?;
         (context.obstacles.is_empty() && policies.enforced.syncs()).then(|| context.sources())
     }
@@ -204,7 +206,9 @@ impl<'a> SyncController<'a> {
             }
         };
         // The watch will bring a pod that has changed since, or its deletion.
-        let Some(pod) = stored.map(read_pod).filter(|pod| keys_of(&pod.metadata) == known.keys) else { return true };
+        let Some(pod) = stored.as_ref().map(Pod::read).filter(|pod| keys_of(&pod.metadata) == known.keys) else {
+            return true;
+        };
         let Some(first) = self.compare(&pod).await else { return false };
         if !needs_write(&first) {
             pass.state.lock().settled.insert(pass.case(known, first.sources));

@@ -5,80 +5,113 @@ use std::collections::{HashMap, HashSet};
 use std::{hash::Hash, pin::Pin, time::Duration};
 
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use kube::runtime::scheduler::{ScheduleRequest, Scheduler, scheduler};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::turns::Turns;
-use crate::sources::Backoff;
+use crate::sources::{Backoff, Change, Record, Store, Subscription};
 
 const CONCURRENCY: usize = 8;
 /// Of those, so that a namespace with many changes leaves workers for the others.
 const NAMESPACE_CONCURRENCY: usize = 6;
-/// A lost wake-up heals within this time.
-const RESYNC: Duration = Duration::from_secs(300);
+/// Lets a burst of changes become one reconcile.
+pub const GATHER: Duration = Duration::from_millis(200);
 
 /// When a key is reconciled again, unless it is added before.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Requeue {
     Never,
-    AtResync,
     At(Instant),
     /// After a pause that doubles with each failure. Adding the key doesn't cut that short.
     WithBackoff,
 }
 
+/// Adds keys to a queue, from any task. A queue that has gone needs none.
+#[derive(Clone)]
+pub struct Keys<K> {
+    timed: UnboundedSender<ScheduleRequest<K>>,
+    backlog: UnboundedSender<K>,
+}
+
+impl<K: Clone> Keys<K> {
+    pub fn add(&self, key: K) {
+        self.add_at(key, Instant::now() + GATHER);
+    }
+
+    fn add_at(&self, key: K, run_at: Instant) {
+        let _ = self.timed.unbounded_send(ScheduleRequest { message: key, run_at });
+    }
+
+    /// For a key that can wait for those with news.
+    pub fn add_to_backlog(&self, key: K) {
+        let _ = self.backlog.unbounded_send(key);
+    }
+
+    /// Adds the keys that each changed record concerns, or `on_reset` if anything may have changed.
+    pub fn follow<T: Record, I: IntoIterator<Item = K>>(
+        &self,
+        store: &Store<T>,
+        on_reset: K,
+        concerned: impl Fn(&T) -> I + Send + Sync + 'static,
+    ) -> Subscription
+    where
+        K: Send + Sync + 'static,
+    {
+        let keys = self.clone();
+        store.on_change(move |change| match *change {
+            Change::Put { new, is_listed: true, .. } => {
+                concerned(new).into_iter().for_each(|key| keys.add_to_backlog(key))
+            }
+            Change::Put { old, new, .. } => {
+                old.into_iter().chain([new]).flat_map(|it| concerned(it)).for_each(|key| keys.add(key))
+            }
+            Change::Deleted(old) => concerned(old).into_iter().for_each(|key| keys.add(key)),
+            Change::Reset => keys.add(on_reset.clone()),
+        })
+    }
+}
+
 pub struct WorkQueue<K> {
     namespace_of: fn(&K) -> &str,
-    requests: UnboundedSender<ScheduleRequest<K>>,
+    keys: Keys<K>,
     timers: Pin<Box<Scheduler<K, UnboundedReceiver<ScheduleRequest<K>>>>>,
+    for_backlog: UnboundedReceiver<K>,
     due: Turns<K>,
     /// These get every eighth turn, and half of the workers while no other key is due.
     backlog: Turns<K>,
     turns: usize,
-    /// These join the backlog at `next_resync`.
-    resting: HashSet<K>,
-    next_resync: Instant,
     running: HashSet<K>,
     /// Each with the end of its pause.
     failing: HashMap<K, (Backoff, Instant)>,
 }
 
 impl<K: Clone + Hash + Eq> WorkQueue<K> {
-    pub fn new(namespace_of: fn(&K) -> &str) -> Self {
-        let (requests, receiver) = mpsc::unbounded();
-        Self {
+    pub fn new(namespace_of: fn(&K) -> &str) -> (Self, Keys<K>) {
+        let ((timed, requests), (backlog, for_backlog)) = (mpsc::unbounded(), mpsc::unbounded());
+        let keys = Keys { timed, backlog };
+        let queue = Self {
             namespace_of,
-            requests,
-            timers: Box::pin(scheduler(receiver)),
+            keys: keys.clone(),
+            timers: Box::pin(scheduler(requests)),
+            for_backlog,
             due: Turns::new(namespace_of),
             backlog: Turns::new(namespace_of),
             turns: 0,
-            resting: HashSet::new(),
-            next_resync: Instant::now() + RESYNC,
             running: HashSet::new(),
             failing: HashMap::new(),
-        }
+        };
+        (queue, keys)
     }
 
-    pub fn add(&mut self, key: K) {
-        if self.is_paused(&key) {
-            self.add_at(key, Instant::now());
-        } else {
-            self.due.push(key);
-        }
-    }
-
-    fn is_paused(&self, key: &K) -> bool {
-        self.failing.get(key).is_some_and(|(_, end)| *end > Instant::now())
-    }
-
-    /// For a key that can wait for those with news.
-    pub fn add_to_backlog(&mut self, key: K) {
-        if self.running.contains(&key) || self.failing.contains_key(&key) {
-            self.add(key);
-        } else {
-            self.backlog.push(key);
+    /// Runs until dropped.
+    pub async fn run<F: Future<Output = Requeue>>(&mut self, work: impl Fn(K) -> F) {
+        let mut running = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                key = self.next() => running.push(work(key.clone()).map(|requeue| (key, requeue))),
+                Some((key, requeue)) = running.next() => self.finish(key, requeue),
+            }
         }
     }
 
@@ -90,31 +123,28 @@ impl<K: Clone + Hash + Eq> WorkQueue<K> {
             while let Some(Some(key)) = self.timers.next().now_or_never() {
                 self.due.push(key);
             }
+            while let Some(Some(key)) = self.for_backlog.next().now_or_never() {
+                self.backlog.push(key);
+            }
             let Some(key) = self.pick() else {
                 tokio::select! {
                     Some(key) = self.timers.next() => self.due.push(key),
-                    () = sleep_until(self.next_resync) => {}
+                    Some(key) = self.for_backlog.next() => self.backlog.push(key),
                 }
                 continue;
             };
-            // It was added while it ran, before it failed.
-            if self.is_paused(&key) {
-                self.add(key);
+            if let Some((_, end)) = self.failing.get(&key).filter(|(_, end)| *end > Instant::now()) {
+                self.keys.add_at(key, *end);
                 continue;
             }
             self.turns = self.turns.wrapping_add(1);
             self.backlog.remove(&key);
-            self.resting.remove(&key);
             self.running.insert(key.clone());
             return key;
         }
     }
 
     fn pick(&mut self) -> Option<K> {
-        if self.next_resync <= Instant::now() {
-            self.next_resync = Instant::now() + RESYNC;
-            self.resting.drain().for_each(|key| self.backlog.push(key));
-        }
         let Self { due, backlog, running, namespace_of, .. } = self;
         if running.len() >= CONCURRENCY {
             return None;
@@ -139,20 +169,13 @@ impl<K: Clone + Hash + Eq> WorkQueue<K> {
         let earlier = self.failing.remove(&key);
         match requeue {
             Requeue::Never => {}
-            Requeue::AtResync => drop(self.resting.insert(key)),
-            Requeue::At(time) => self.add_at(key, time.min(Instant::now() + RESYNC)),
+            Requeue::At(time) => self.keys.add_at(key, time),
             Requeue::WithBackoff => {
                 let mut backoff = earlier.map(|(backoff, _)| backoff).unwrap_or_default();
                 let time = Instant::now() + backoff.next_pause();
                 self.failing.insert(key.clone(), (backoff, time));
-                self.add(key);
+                self.keys.add_at(key, time);
             }
         }
-    }
-
-    fn add_at(&mut self, key: K, time: Instant) {
-        let run_at = self.failing.get(&key).map_or(time, |(_, end)| time.max(*end));
-        // The receiver lives as long as `self`.
-        let _ = self.requests.unbounded_send(ScheduleRequest { message: key, run_at });
     }
 }

@@ -17,7 +17,7 @@ use crate::decide::certs::pki::{self, PemPair};
 use crate::decide::certs::rotation::{self, Authority, Circumstances, SecretData};
 use crate::model::{Hook, MUTATING_WEBHOOKS, Registration, Resource, SECRETS, VALIDATING_WEBHOOKS, names};
 use crate::sources::kube::api_server::{in_time, patch_params};
-use crate::sources::kube::watch;
+use crate::sources::watch;
 use crate::sources::{ApiError, ApiServer, Backoff, FIELD_MANAGER, Gate, METRICS, Query};
 
 /// An API server sees a change to a webhook configuration a moment after we do.

@@ -13,10 +13,10 @@ use serde_json::json;
 use tokio::time::timeout;
 use tracing::warn;
 
+use super::memory::{MIB, Pool, Share};
 use crate::decide::ParseError;
 use crate::model::text::as_name;
 use crate::sources::METRICS;
-use crate::sources::kube::memory::{MIB, Pool, REQUEST_MEMORY, Share};
 use crate::sources::kube::shares::{STRANGERS, report_limited};
 
 /// An ordinary review. The connection limit bounds these, so they never wait.
@@ -26,6 +26,8 @@ const LIMIT: usize = 8 * MIB;
 /// What reading one JSON map or key may cost in memory, at worst.
 const TOKEN_COST: usize = 128;
 const PARSED_LIMIT: usize = 32 * MIB;
+/// For large bodies and replies.
+static REQUEST_MEMORY: Pool = Pool::new(64 * MIB);
 /// For what large bodies are parsed into, which can be many times their size.
 static PARSED_MEMORY: Pool = Pool::new(PARSED_LIMIT + PARSED_LIMIT / 2);
 /// The same for callers that are not known to be the API server, so that a tenant can't have two shares of the other.

@@ -4,6 +4,7 @@
 
 mod body;
 pub mod callers;
+mod memory;
 mod objects;
 mod owners;
 mod pods;
@@ -62,7 +63,6 @@ async fn on_review(
     request: Request,
 ) -> Result<Response, Rejection> {
     let deadline = Instant::now() + lookup_time(request.uri());
-    webhook.admitter.api.iter().for_each(|api| api.activity.note());
     let is_stranger = match &webhook.callers {
         Some(callers) if body::may_be_large(&request) => !callers.may_send_much(&peer).await,
         _ => false,
@@ -114,7 +114,9 @@ impl Webhook {
         let admitter = &self.admitter;
         match (&*review.operation, review.kind.parent_kind(&admitter.inventory.settings)) {
             _ if !review.sub_resource.is_empty() => ("other", Reply::default()),
-            ("CREATE", _) if review.kind.is(&PODS) => ("pod", pods::admit(self, review, object, deadline).await),
+            ("CREATE", _) if review.kind.is(&PODS) => {
+                ("pod", pods::admit(admitter, self.mode, &self.rights, review, object, deadline).await)
+            }
             ("CREATE", _) if review.kind.is(&JOBS) => ("job", objects::label_job(object)),
             ("CREATE" | "UPDATE", Some(kind)) if kind.is_cluster() || admitter.inventory.settings.record_creator => {
                 let hook = if kind.is_cluster() { "cluster" } else { "creator" };

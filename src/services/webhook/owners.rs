@@ -21,7 +21,7 @@ pub async fn confirm<'a>(
     search: Search<'_>,
     reply: &mut Reply,
 ) -> Option<&'a [Arc<Parent>]> {
-    let unknown_top = cut_short.filter(|_| Workload::recorded(owners).is_none());
+    let unknown_top = if Workload::recorded(owners).is_none() { cut_short } else { None };
     let mut unchecked = None;
     if let (Some(api), Some(owner)) = (&admitter.api, owners.first()) {
         let answer = timeout_at(search.deadline, access::is_operator(api, user, search.namespace, owner)).await;

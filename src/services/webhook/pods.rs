@@ -4,15 +4,21 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::{Webhook, record};
-use crate::admit::Admitted;
+use super::record;
+use crate::admit::{Admitted, Admitter};
 use crate::decide::admission::{patch, probe};
 use crate::decide::{Echo, Edit, Obstacle, Reply, Request, Source};
 use crate::model::{Field, Incoming, Mode, StringMapExt, names, ray_spec::PodTemplate};
 use crate::sources::{METRICS, Right, Search};
 
-pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incoming>, deadline: Instant) -> Reply {
-    let Webhook { ref admitter, mode, .. } = *webhook;
+pub async fn admit(
+    admitter: &Admitter,
+    mode: Mode,
+    rights: &[Right],
+    review: &Request<'_>,
+    object: Option<Incoming>,
+    deadline: Instant,
+) -> Reply {
     let mut reply = Reply::default();
     let dry_run = review.dry_run == Some(true);
     let Some(mut pod) = object.map(Incoming::into_pod) else {
@@ -33,7 +39,7 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
         return reply;
     };
     if dry_run && pod.metadata.annotations.value(names::PROBE).is_some() {
-        return echo(webhook, &admitted, Search::until(namespace, deadline)).await;
+        return echo(admitter, mode, rights, &admitted, Search::until(namespace, deadline)).await;
     }
     let plan = admitted.plan();
     reply.denial =
@@ -49,8 +55,7 @@ pub async fn admit(webhook: &Webhook, review: &Request<'_>, object: Option<Incom
 }
 
 /// Answers `raystamp doctor`.
-async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) -> Reply {
-    let Webhook { ref admitter, mode, .. } = *webhook;
+async fn echo(admitter: &Admitter, mode: Mode, rights: &[Right], admitted: &Admitted<'_>, search: Search<'_>) -> Reply {
     let Admitted { pod, context, policies, .. } = admitted;
     let mut reply = Reply::default();
     reply.is_echo = true;
@@ -61,7 +66,7 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
         problem: problem.map(ToString::to_string),
         is_forbidden: problem.and_then(Obstacle::failed_read).is_some_and(|failure| failure.is_forbidden),
         warnings: [admitter.check_policies(&policies.all, search).await, admitter.check_kinds(search).await].concat(),
-        missing_rights: timeout_at(search.deadline, missing_rights(webhook, search.namespace))
+        missing_rights: timeout_at(search.deadline, missing_rights(admitter, rights, search.namespace))
             .await
             .unwrap_or_default(),
     };
@@ -72,14 +77,14 @@ async fn echo(webhook: &Webhook, admitted: &Admitted<'_>, search: Search<'_>) ->
     reply
 }
 
-async fn missing_rights(webhook: &Webhook, asker: &str) -> Vec<String> {
-    let Some(api) = &webhook.admitter.api else { return Vec::new() };
+async fn missing_rights(admitter: &Admitter, rights: &[Right], asker: &str) -> Vec<String> {
+    let Some(api) = &admitter.api else { return Vec::new() };
     let is_held = async |right: &Right| {
         api.access_reviews.paced(asker, async { Ok(right.is_held(api).await) }).await.unwrap_or(true)
     };
-    let held = futures::future::join_all(webhook.rights.iter().map(is_held)).await;
+    let held = futures::future::join_all(rights.iter().map(is_held)).await;
     let describe = |Right { verb, resource, purpose, .. }: &Right| {
         format!("raystamp's account may not {verb} {}, which it needs to {purpose}", resource.name)
     };
-    webhook.rights.iter().zip(held).filter(|(_, is_held)| !is_held).map(|(right, _)| describe(right)).collect()
+    rights.iter().zip(held).filter(|(_, is_held)| !is_held).map(|(right, _)| describe(right)).collect()
 }

@@ -17,7 +17,7 @@ pub fn admit(policies: &Policies, review: &Request<'_>) -> Reply {
         !earlier.iter().any(|old| old.cause == fault.cause && old.path.first() == fault.path.first())
     };
     let new: Vec<String> = policy.faults.0.iter().filter(is_new).take(8).map(ToString::to_string).collect();
-    if review.operation == "CREATE" && policies.stored.snapshot().is_some_and(|stored| stored.len() >= POLICY_LIMIT) {
+    if review.operation == "CREATE" && policies.stored.snapshot("").is_some_and(|stored| stored.len() >= POLICY_LIMIT) {
         reply.denial =
             Some(format!("the cluster has {POLICY_LIMIT} RayPodPolicies, which is the limit; merge or delete some"));
     } else if new.is_empty() {

@@ -45,7 +45,10 @@ pub fn pod(request: RequestInfo<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, r
     context.switches.warnings.iter().for_each(|warning| reply.warn(warning));
     // A pod that waits comes again if a later webhook changes it.
     let is_repeat = matches!(plan.gang.membership, Membership::Wait(_)) && reply.patch.is_empty() && !denied;
-    if let Some(obstacle) = context.obstacles.first().filter(|_| is_counted && !is_repeat) {
+    if let Some(obstacle) = context.obstacles.first()
+        && is_counted
+        && !is_repeat
+    {
         METRICS.missed_pods.count(obstacle.code());
     }
     reply.note("missed", list(context.obstacles.iter().map(ToString::to_string)));

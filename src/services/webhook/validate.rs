@@ -19,7 +19,7 @@ const ADVICE_SIZE_LIMIT: usize = 512 * 1024;
 pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadline: Instant) -> Reply {
     let mut reply = Reply::default();
     let is_write = matches!(&*review.operation, "CREATE" | "UPDATE") && review.sub_resource.is_empty();
-    let Some(kind) = review.kind.parent_kind(&admitter.inventory.settings).filter(|_| is_write) else { return reply };
+    let (Some(kind), true) = (review.kind.parent_kind(&admitter.inventory.settings), is_write) else { return reply };
     let read = |json: Unread<'_>| parse_aside(json.size(), || json.ray_object(kind));
     let Some(mut object) = read(review.object) else { return reply };
     if object.metadata.is_deleting() {

@@ -7,7 +7,6 @@ use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::{Metric, Registry};
-use tokio::time::Instant;
 
 use crate::decide::gang;
 
@@ -28,8 +27,7 @@ pub struct Metrics {
     cache_age: Family<CacheLabels, Gauge>,
     cache_trusted: Family<CacheLabels, Gauge>,
     cache_objects: Family<CacheLabels, Gauge>,
-    /// `None` for a kind that is not installed.
-    caches_heard: Mutex<HashMap<CacheLabels, Option<Instant>>>,
+    caches: Mutex<HashMap<CacheLabels, Box<dyn Fn() -> CacheState + Send>>>,
     pub pod_group_writes: CounterBy,
     pub pod_group_failures: CounterBy,
     policy_findings: Family<[(&'static str, String); 2], Counter>,
@@ -104,7 +102,7 @@ impl Metrics {
             cache_age: add(r, "cache_age_seconds", "Time since a watch was last known to be alive"),
             cache_trusted: add(r, "cache_trusted", "1 while a cache answers look-ups"),
             cache_objects: add(r, "cache_objects", "Objects in a cache"),
-            caches_heard: Mutex::default(),
+            caches: Mutex::default(),
             pod_group_writes: CounterBy::new(
                 r,
                 "action",
@@ -145,7 +143,7 @@ impl Metrics {
             metrics.pod_group_failures.series(&reason);
         }
         metrics.stuck("unknown".to_owned());
-        for what in ["live_reads", "events", "cache", "objects", "requests"] {
+        for what in ["live_reads", "events", "objects", "requests"] {
             metrics.limited.series(what);
         }
         for reason in ["queue", "cluster", "forbidden", "api"] {
@@ -171,45 +169,41 @@ impl Metrics {
         self.policy_findings.get_or_create(&[("policy", policy.to_owned()), ("finding", finding.to_owned())]).inc();
     }
 
-    pub fn cache(&self, resource: &str, selector: Option<&str>) -> CacheStatus {
+    pub fn cache(
+        &self,
+        resource: &str,
+        selector: Option<&str>,
+        state: impl Fn() -> CacheState + Send + 'static,
+    ) -> CacheSeries {
         let labels = [("resource", resource.to_owned()), ("selector", selector.unwrap_or_default().to_owned())];
-        self.caches_heard.lock().insert(labels.clone(), Some(Instant::now()));
-        let status = CacheStatus(labels);
-        status.report(false, 0);
-        status
+        self.caches.lock().insert(labels.clone(), Box::new(state));
+        CacheSeries(labels)
     }
 
     pub fn render(&self) -> Result<String, std::fmt::Error> {
-        for (labels, heard) in self.caches_heard.lock().iter() {
-            self.cache_age.get_or_create(labels).set(heard.map_or(0, |time| time.elapsed().as_secs().cast_signed()));
+        for (labels, state) in self.caches.lock().iter() {
+            let CacheState { is_trusted, age, objects } = state();
+            self.cache_trusted.get_or_create(labels).set(is_trusted.into());
+            self.cache_age.get_or_create(labels).set(age.as_secs().cast_signed());
+            self.cache_objects.get_or_create(labels).set(objects.try_into().unwrap_or(i64::MAX));
         }
         let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
     }
 }
 
-/// One cache's series, which go when it does.
-pub struct CacheStatus(CacheLabels);
-
-impl CacheStatus {
-    pub fn report(&self, trusted: bool, objects: usize) {
-        METRICS.cache_trusted.get_or_create(&self.0).set(trusted.into());
-        METRICS.cache_objects.get_or_create(&self.0).set(objects.try_into().unwrap_or(i64::MAX));
-        if let Some(heard) = METRICS.caches_heard.lock().get_mut(&self.0)
-            && (trusted || heard.is_none())
-        {
-            *heard = Some(Instant::now());
-        }
-    }
-
-    pub fn stop_ageing(&self) {
-        METRICS.caches_heard.lock().insert(self.0.clone(), None);
-    }
+pub struct CacheState {
+    pub is_trusted: bool,
+    pub age: Duration,
+    pub objects: usize,
 }
 
-impl Drop for CacheStatus {
+/// One cache's series, which go when this is dropped.
+pub struct CacheSeries(CacheLabels);
+
+impl Drop for CacheSeries {
     fn drop(&mut self) {
-        METRICS.caches_heard.lock().remove(&self.0);
+        METRICS.caches.lock().remove(&self.0);
         for family in [&METRICS.cache_age, &METRICS.cache_trusted, &METRICS.cache_objects] {
             family.remove(&self.0);
         }

@@ -1,11 +1,12 @@
 //! Looks up a pod's gang: whether its scheduler is there, and the PodGroups that it names or may join.
 
-use super::{Inventory, Search};
+use super::Inventory;
 use crate::decide::gang::escape::{self, KnownGroups};
 use crate::decide::gang::{self, placement};
 use crate::decide::{Context, GroupFormat, GroupLookup, Installed, Obstacle};
 use crate::model::{Parent, Pod, PodGroup, Scheduler, pod_group};
-use crate::sources::kube::{ApiError, Found, ObjectRef};
+use crate::sources::kube::ApiError;
+use crate::sources::store::{Found, ObjectRef, Search};
 
 impl Inventory {
     /// Whether the cluster has the scheduler's kinds. If that can't be told now, it is the last definite answer.
@@ -31,9 +32,9 @@ impl Inventory {
     pub async fn find_group(&self, format: &GroupFormat, pod: &Pod, context: &mut Context<'_>, search: Search<'_>) {
         for name in placement::candidates(format, pod, context) {
             let found = if escape::named_group(format, pod, context) == Some(&name) {
-                search.find(&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, &name)).await
+                self.of(format.scheduler).groups.find(ObjectRef::named(search.namespace, &name), search).await
             } else {
-                self.watched_group(format, &name, search).await
+                self.listed_group(format, &name, search).await
             };
             match found {
                 Ok(Some(group)) if placement::may_join(format, pod, context, &group) => {
@@ -50,29 +51,24 @@ impl Inventory {
         }
     }
 
-    /// It is read only if the watch is broken, or has had no room for it.
-    pub async fn watched_group(&self, format: &GroupFormat, name: &str, search: Search<'_>) -> Found<PodGroup> {
-        let (groups, wanted) = (&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name));
-        if groups.version().is_some() && groups.cached(wanted).is_none() && !groups.is_left_out(wanted) {
-            return Ok(None);
-        }
-        search.find(groups, wanted).await
+    pub async fn listed_group(&self, format: &GroupFormat, name: &str, search: Search<'_>) -> Found<PodGroup> {
+        self.of(format.scheduler).groups.find_listed(ObjectRef::named(search.namespace, name), search).await
     }
 
     /// Whether this is the name of our group for an earlier cluster, or for one in another namespace, as the pods of
     /// `cluster` have it if they are from a backup.
-    pub fn is_stale_group(&self, format: &GroupFormat, cluster: &Parent, name: &str) -> bool {
-        let (groups, named) = (&self.of(format.scheduler).groups, ObjectRef::named(&cluster.namespace, name));
-        pod_group::uid_in(name).is_some_and(|uid| uid != cluster.uid)
-            && groups.version().is_some()
-            && !groups.is_left_out(named)
-            && groups.cached(named).is_none_or(|group| group.cluster_name() == Some(&cluster.name))
-    }
-
-    /// Whether some PodGroup of the namespace has a name like those that KubeRay gives.
-    pub fn has_kuberays_groups(&self, format: &GroupFormat, namespace: &str) -> bool {
-        let groups = self.of(format.scheduler).groups.snapshot().unwrap_or_default();
-        groups.iter().any(|group| group.namespace == namespace && group.name.starts_with("ray-"))
+    pub async fn is_stale_group(
+        &self,
+        format: &GroupFormat,
+        cluster: &Parent,
+        name: &str,
+        search: Search<'_>,
+    ) -> Result<bool, ApiError> {
+        if pod_group::uid_in(name).is_none_or(|uid| uid == cluster.uid) {
+            return Ok(false);
+        }
+        let group = self.listed_group(format, name, search).await?;
+        Ok(group.is_none_or(|group| group.cluster_name() == Some(&cluster.name)))
     }
 
     /// Adds what shows whether this pod of a Ray object would be in a policy's queue.
@@ -91,8 +87,7 @@ impl Inventory {
             }
             // One group that is missing settles the verdict, so an object can't cause a read for each of its templates.
             let search = if known.values().any(Option::is_none) { search.without_reads() } else { search };
-            let found =
-                search.find(&self.of(format.scheduler).groups, ObjectRef::named(search.namespace, name)).await?;
+            let found = self.of(format.scheduler).groups.find(ObjectRef::named(search.namespace, name), search).await?;
             known.insert(key, found.map(|group| group.fields.queue_name().to_owned()));
         }
         Ok(())

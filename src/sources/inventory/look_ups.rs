@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Inventory, Search, Store, search::first_of};
+use super::Inventory;
 use crate::decide::{Context, FailedRead, MatchedPolicies, Obstacle, PodFacts, Policy, PolicySet};
 use crate::model::{
     Field, KeySource, Link, Metadata, Origin, Parent, ParentKind, Pod, PolicyMode, RayOwner, Selector, chain, names,
 };
-use crate::sources::kube::{ApiError, Found, ObjectRef, Record};
+use crate::sources::kube::ApiError;
+use crate::sources::store::{Found, ObjectRef, Record, Search, Store};
 
 impl Inventory {
     /// Its chain and its policies. `chain` is given for a pod that is yet to be made. `None` if it is not a Ray pod.
@@ -51,7 +52,7 @@ impl Inventory {
                 continue;
             }
             let wanted = ObjectRef::named(search.namespace, name);
-            if let Some(rival) = search.without_reads().find(self.parents(kind), wanted).await? {
+            if let Some(rival) = self.parents(kind).find(wanted, search).await? {
                 return Ok(Some(rival));
             }
         }
@@ -61,7 +62,7 @@ impl Inventory {
     pub async fn appwrapper(&self, name: &str, search: Search<'_>) -> Found<KeySource> {
         let places: Vec<_> =
             self.appwrappers.iter().map(|store| (store, ObjectRef::named(search.namespace, name))).collect();
-        first_of(&places, search, |_| true).await
+        first_of(&places, search).await
     }
 
     async fn find_appwrapper(&self, context: &mut Context<'_>, policies: &MatchedPolicies, search: Search<'_>) {
@@ -81,7 +82,7 @@ impl Inventory {
     pub async fn namespace(&self, search: Search<'_>) -> Result<Arc<KeySource>, ApiError> {
         // Files need not declare a namespace.
         let bare = || Arc::new(KeySource::namespace(Metadata { name: search.namespace.into(), ..Metadata::default() }));
-        Ok(search.find(&self.namespaces, ObjectRef::named("", search.namespace)).await?.unwrap_or_else(bare))
+        Ok(self.namespaces.find(ObjectRef::named("", search.namespace), search).await?.unwrap_or_else(bare))
     }
 
     /// Selects the pod's policies, and looks up what they read. `known` spares a second look for them.
@@ -105,8 +106,9 @@ impl Inventory {
             }
         }
         let selected = policies.select(PodFacts::of(pod, context));
-        let namespace_error = namespace_error.filter(|_| selected.enforced.needs_namespace());
-        context.obstacles.extend(namespace_error.map(|error| read_failed("Namespace", search.namespace, &error)));
+        if selected.enforced.needs_namespace() {
+            context.obstacles.extend(namespace_error.map(|error| read_failed("Namespace", search.namespace, &error)));
+        }
         self.find_appwrapper(context, &selected, search).await;
         selected
     }
@@ -118,7 +120,7 @@ impl Inventory {
     }
 
     pub async fn job_is_readable(&self, name: &str, uid: &str, search: Search<'_>) -> Result<(), ApiError> {
-        search.find(&self.jobs, ObjectRef { namespace: search.namespace, name, uid }).await.map(drop)
+        self.jobs.find(ObjectRef { namespace: search.namespace, name, uid }, search).await.map(drop)
     }
 
     /// `nearest` and the Ray objects above it, as far as they could be read.
@@ -133,12 +135,12 @@ impl Inventory {
         (chain, None)
     }
 
-    /// The same from memory alone, where objects may be cut.
+    /// The same from memory alone, for a command's inventory.
     pub fn cached_chain(&self, nearest: Arc<Parent>) -> Vec<Arc<Parent>> {
         let namespace = nearest.namespace.clone();
         let mut chain = vec![nearest];
         while let Some(RayOwner { kind, name, uid }) = chain::next_owner(&chain)
-            && let Some(owner) = self.parents(*kind).cached(ObjectRef { namespace: &namespace, name, uid })
+            && let Some(owner) = self.parents(*kind).held(ObjectRef { namespace: &namespace, name, uid })
         {
             chain.push(owner);
         }
@@ -151,7 +153,7 @@ impl Inventory {
         Some(match link {
             Link::Owner { kind, name, uid } => self.owner(kind, name, uid, search).await,
             Link::Declared { kind, name } => {
-                required(search.find(self.parents(kind), ObjectRef::named(namespace, name)).await, kind.as_str(), name)
+                required(self.parents(kind).find(ObjectRef::named(namespace, name), search).await, kind.as_str(), name)
             }
             Link::Label { key, name } => {
                 let wanted = ObjectRef::named(namespace, name);
@@ -162,7 +164,7 @@ impl Inventory {
                     names::LEGACY_CLUSTER => &[legacy, current],
                     _ => &[current, legacy],
                 };
-                required(first_of(places, search, |_| true).await, ParentKind::CLUSTER.as_str(), name)
+                required(first_of(places, search).await, ParentKind::CLUSTER.as_str(), name)
             }
             Link::Job { name, uid } => {
                 match required(self.find_owner(&self.jobs, name, uid, search).await, "Job", name) {
@@ -192,13 +194,11 @@ impl Inventory {
         if uid.is_empty() && !self.is_from_files {
             return Ok(None);
         }
-        search.find(store, ObjectRef { namespace: search.namespace, name, uid }).await
+        store.find(ObjectRef { namespace: search.namespace, name, uid }, search).await
     }
 
-    /// A record that is cut or old still shows that its object exists, and costs no read.
     async fn has<T: Record>(&self, store: &Store<T>, name: &str, uid: &str, search: Search<'_>) -> bool {
-        let is_cached = !uid.is_empty() && store.cached(ObjectRef { namespace: search.namespace, name, uid }).is_some();
-        is_cached || (search.live && matches!(self.find_owner(store, name, uid, search).await, Ok(Some(_))))
+        !uid.is_empty() && matches!(self.find_owner(store, name, uid, search).await, Ok(Some(_)))
     }
 
     /// Whether the object, or one that it names as an owner, is a stored Ray object or Job with that very uid.
@@ -217,6 +217,18 @@ impl Inventory {
             None => false,
         }
     }
+}
+
+/// The first that exists. Memory is tried for all before the API server is asked for any, or every pod would pay a read
+/// for each better candidate that will never exist.
+async fn first_of<T: Record>(places: &[(&Store<T>, ObjectRef<'_>)], search: Search<'_>) -> Found<T> {
+    let held = places.iter().find(|(store, wanted)| store.held(*wanted).is_some());
+    for (store, wanted) in held.into_iter().chain(places) {
+        if let Some(record) = store.find(*wanted, search).await? {
+            return Ok(Some(record));
+        }
+    }
+    Ok(None)
 }
 
 fn required<T>(found: Found<T>, kind: &'static str, name: &str) -> Result<Arc<T>, Obstacle> {

@@ -1,5 +1,5 @@
-//! The objects that decisions read: a `store` for each kind, filled by a watch, by one list or from files. `look_ups`
-//! follows a pod's owners or labels to its parent and up the chain; the chain and the Namespace select its `policies`.
+//! The objects that decisions read, in a store for each kind. `look_ups` follows a pod's owners or labels to its parent
+//! and up the chain; the chain and the Namespace select its `policies`.
 
 mod gang_look_ups;
 mod look_ups;
@@ -7,23 +7,20 @@ pub mod pod_traits;
 pub mod policies;
 pub mod ray_pods;
 mod records;
-pub mod search;
-pub mod store;
 
 pub use self::{
     policies::{Policies, StoredPolicy},
     ray_pods::{RayPod, RayPods},
-    search::Search,
-    store::{ObjectSource, Store},
 };
 
 use std::{collections::HashSet, sync::Arc};
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use tokio::task::JoinSet;
 
 use self::records::Job;
-use super::kube::{ApiError, ChangedNamespaces, Changes, ObjectRef, Query};
+use super::kube::{ApiError, Query};
+use super::store::{Holding, Memo, ObjectRef, ObjectSource, Search, Store};
 use super::{health::Readiness, manifests::ManifestError};
 use crate::decide::{gang, keys::held_back};
 use crate::model::{
@@ -45,7 +42,7 @@ pub struct Inventory {
     /// In the order of `Scheduler::ALL`.
     schedulers: Vec<SchedulerStores>,
     jobs: Store<Job>,
-    appwrappers: Vec<Store<KeySource>>,
+    pub appwrappers: Vec<Store<KeySource>>,
     pub runtime_classes: Store<RuntimeClass>,
     pub namespaces: Store<KeySource>,
     pub policies: Policies,
@@ -55,37 +52,46 @@ impl Inventory {
     /// Only files can make this fail. What can't be listed is read one object at a time.
     pub async fn load(source: ObjectSource<'_>, settings: Settings) -> Result<Self, ManifestError> {
         let is_from_files = matches!(source, ObjectSource::Files(_));
+        let memo = Memo::default();
+        let (all, recent) = (&Holding::All, &Holding::Recent(memo.clone()));
         // One after another, so that no object is newer than what we know of its owner.
         let mut parents = Vec::new();
         for kind in settings.kinds() {
-            let declared = settings.parent_kinds.clone();
+            let (declared, has_spec) = (settings.parent_kinds.clone(), kind == ParentKind::CLUSTER);
             let keep = move |object: Object| {
-                let has_spec = kind == ParentKind::CLUSTER && is_from_files;
-                let spec = has_spec.then(|| Arc::new(ClusterSpec { at_rest: None, ..ClusterSpec::stored(&object) }));
-                Parent { spec, ..Parent::new(kind, without_snapshots(object.metadata), &declared) }
+                let spec = has_spec.then(|| match ClusterSpec::stored(&object) {
+                    spec if is_from_files => ClusterSpec { at_rest: None, ..spec },
+                    spec => spec.with_only_keys(gang::reads_key),
+                });
+                Parent { spec: spec.map(Arc::new), ..Parent::new(kind, without_snapshots(object.metadata), &declared) }
             };
-            parents.push(source.store(Query::metadata(kind.resource), keep).await?);
+            let query = Query { metadata_only: !has_spec, ..Query::whole(kind.resource) };
+            parents.push(source.store(query, recent, keep).await?);
         }
         let of_scheduler = async |scheduler: Scheduler| {
             let backend = gang::backend(scheduler);
-            let format = &backend.groups;
+            let (format, with_names) = (&backend.groups, &Holding::RecentAndNames(memo.clone()));
             Ok(SchedulerStores {
-                groups: source.store(Query::whole(format.resource), |object| format.read(&object)).await?,
-                queues: source.store(Query::whole(backend.queues), backend.read_queue).await?,
+                groups: source.store(Query::whole(format.resource), with_names, |object| format.read(&object)).await?,
+                queues: source
+                    .store(Query::whole(backend.queues), all, |queue| (backend.read_queue)(&queue).into())
+                    .await?,
             })
         };
-        let appwrappers = |resource| {
-            source.store(Query::metadata(resource), |object| KeySource::new(without_snapshots(object.metadata)))
-        };
-        // Older submitter Jobs lack the label, and cost a live read each.
+        let appwrapper = |object: Object| KeySource::new(without_snapshots(object.metadata));
+        let namespace = |object: Object| KeySource::namespace(without_snapshots(object.metadata));
+        let job = |job: Object| Job { ray_job: RayOwner::of_job(&job.metadata), uid: job.metadata.uid };
         let submitter_jobs = Query::metadata(&JOBS).labelled(format!("{}=RayJob", names::RAY_ORIGIN_KIND));
         let (schedulers, appwrappers, jobs, runtime_classes, namespaces, policies) = tokio::try_join!(
             try_join_all(Scheduler::all().map(of_scheduler)),
-            try_join_all(APPWRAPPERS.iter().map(appwrappers)),
-            source.store(submitter_jobs, |job| Job { ray_job: RayOwner::of_job(&job.metadata), uid: job.metadata.uid }),
-            source.store(Query::whole(&RUNTIME_CLASSES), RuntimeClass::new),
-            source
-                .store(Query::metadata(&NAMESPACES), |object| KeySource::namespace(without_snapshots(object.metadata))),
+            try_join_all(APPWRAPPERS.iter().map(|resource| source.store(
+                Query::metadata(resource),
+                recent,
+                appwrapper
+            ))),
+            source.store(submitter_jobs, recent, job),
+            source.store(Query::whole(&RUNTIME_CLASSES), all, RuntimeClass::new),
+            source.store(Query::metadata(&NAMESPACES), all, namespace),
             Policies::load(if settings.policies { source } else { ObjectSource::Files(&[]) }),
         )?;
         Ok(Self {
@@ -132,24 +138,26 @@ impl Inventory {
         tasks.spawn(self.policies.clone().keep_fresh());
         if policies || pod_groups {
             self.namespaces.follow(policies.then_some(readiness), tasks);
-        }
-        if policies || pod_groups {
             self.appwrappers.iter().for_each(|store| store.follow(None, tasks));
         }
         if pod_groups {
             self.runtime_classes.follow(None, tasks);
         }
-        for format in gang::formats() {
-            let SchedulerStores { queues, groups } = self.of(format.scheduler);
-            let has_grouper = format.grouper.is_some();
-            groups.follow((!has_grouper).then_some(readiness), tasks);
-            if pod_groups || has_grouper {
-                queues.follow(None, tasks);
-            }
+        for SchedulerStores { queues, groups } in &self.schedulers {
+            groups.follow(None, tasks);
+            queues.follow(None, tasks);
         }
     }
 
-    /// Reads from the API server what a pod's keys come from, so that the caches are at least that fresh. `read` has the
+    /// For lists of every namespace, which must be taken in the order that they come in.
+    pub async fn turn_to(&self, namespace: &str) {
+        join_all(self.parents.iter().map(|store| store.turn_to(namespace))).await;
+        join_all(self.appwrappers.iter().map(|store| store.turn_to(namespace))).await;
+        join_all(self.schedulers.iter().map(|stores| stores.groups.turn_to(namespace))).await;
+        self.jobs.turn_to(namespace).await;
+    }
+
+    /// Reads from the API server what a pod's keys come from, so that the stores are at least that fresh. `read` has the
     /// objects that need not be read again.
     pub async fn refresh(
         &self,
@@ -157,33 +165,18 @@ impl Inventory {
         chain: &[Arc<Parent>],
         read: &mut HashSet<String>,
     ) -> Result<(), ApiError> {
+        let search = Search::patient(namespace);
         for parent in chain {
             if !read.contains(&parent.uid) {
-                self.parents(parent.kind).read_live(ObjectRef::named(namespace, &parent.name)).await?;
+                self.parents(parent.kind).read_live(ObjectRef::named(namespace, &parent.name), search).await?;
                 read.insert(parent.uid.clone());
             }
         }
         if !read.contains(namespace) {
-            self.namespaces.read_live(ObjectRef::named("", namespace)).await?;
+            self.namespaces.read_live(ObjectRef::named("", namespace), search).await?;
             read.insert(namespace.into());
         }
         Ok(())
-    }
-
-    /// Of everything that a pod's keys come from, except the policies.
-    pub fn changed_namespaces(&self) -> ChangedNamespaces {
-        let mut changed = ChangedNamespaces::default();
-        changed.follow(self.namespaces.journal(), |namespace| &namespace.name);
-        self.appwrappers.iter().for_each(|store| changed.follow(store.journal(), |wrapper| &wrapper.namespace));
-        self.parents.iter().for_each(|store| changed.follow(store.journal(), |parent| &parent.namespace));
-        changed
-    }
-
-    /// Of everything that a pod's keys come from.
-    pub fn changes(&self) -> Changes {
-        let others = self.namespaces.changes().and(self.policies.stored.changes());
-        let others = self.appwrappers.iter().map(Store::changes).fold(others, Changes::and);
-        self.parents.iter().map(Store::changes).fold(others, Changes::and)
     }
 }
 

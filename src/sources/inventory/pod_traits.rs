@@ -4,11 +4,12 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 use crate::decide::gang;
 use crate::model::text::{as_name, as_word};
-use crate::model::{Field, Incoming, Link, Pod, Quantity, RayOwner, Settings, StringMap, StringMapExt, names};
+use crate::model::{
+    Field, Link, Metadata, OwnerReference, Pod, Quantity, RayOwner, Settings, StringMap, StringMapExt, UNKNOWN_UID,
+    names, string_map::string_map,
+};
 
 /// For the values of one pod's gang settings together. One that is cut for this is no legal value, and is reported so.
 const SETTINGS_BYTES: usize = 1024;
@@ -22,55 +23,68 @@ const IDENTITY_LABELS: [&str; 6] = [
     names::PROTECTED,
 ];
 
-type Requests = Box<[(Box<str>, Quantity)]>;
+/// A slice takes half the memory of a map.
+type Pairs<V> = Box<[(Box<str>, V)]>;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct PodTraits {
     pub namespace: String,
     /// `None` for a submitter.
     pub cluster: Option<String>,
-    /// As text it takes a fifth of the memory.
-    json: Box<str>,
-    requests: Option<Requests>,
+    pub is_scheduled: bool,
+    has_scheduling_group: bool,
+    scheduler: String,
+    priority_class: String,
+    labels: Pairs<Box<str>>,
+    annotations: Pairs<Box<str>>,
+    owners: Box<[OwnerReference]>,
+    requests: Option<Pairs<Quantity>>,
 }
 
 impl PodTraits {
     pub fn of(pod: &Pod, settings: &Settings) -> Self {
-        let [annotations, labels] = kept_keys(pod, settings);
-        let json = json!({
-            "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": kept_owners(pod)},
-            "spec": {
-                "schedulerName": pod.scheduler.as_deref().map(as_name).unwrap_or_default(),
-                "priorityClassName": pod.priority_class,
-                "nodeName": if pod.is_scheduled { "some" } else { "" },
-                "schedulingGroup": pod.has_scheduling_group.then_some(true),
-            },
-        });
+        let pairs = |map: StringMap| map.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let [annotations, labels] = kept_keys(pod, settings).map(pairs);
         Self {
             namespace: pod.metadata.namespace.clone(),
             cluster: pod.link(settings).and_then(Link::cluster_name).map(as_name),
-            json: json.to_string().into(),
+            is_scheduled: pod.is_scheduled,
+            has_scheduling_group: pod.has_scheduling_group,
+            scheduler: pod.scheduler.as_deref().map(as_name).unwrap_or_default(),
+            priority_class: pod.priority_class.clone(),
+            labels,
+            annotations,
+            owners: kept_owners(pod),
             requests: kept_requests(pod),
         }
     }
 
-    pub fn weight(&self) -> usize {
-        self.json.len() + self.requests.iter().flatten().map(|(name, _)| name.len() + 32).sum::<usize>()
-    }
-
     /// A stored pod with no name, that has these traits and nothing else.
     pub fn pod(&self) -> Pod {
-        let mut pod = serde_json::from_str(&self.json).map(Incoming::into_pod).unwrap_or_default();
-        pod.metadata.namespace.clone_from(&self.namespace);
-        pod.requests =
-            self.requests.as_ref().map(|kept| kept.iter().map(|(name, amount)| (name.to_string(), *amount)).collect());
-        pod.metadata.uid = "some".to_owned();
-        pod
+        let map = |pairs: &Pairs<Box<str>>| string_map(pairs.iter().map(|(key, value)| (&**key, &**value)));
+        let amounts =
+            |pairs: &Pairs<Quantity>| pairs.iter().map(|(name, amount)| (name.to_string(), *amount)).collect();
+        Pod {
+            metadata: Metadata {
+                namespace: self.namespace.clone(),
+                uid: UNKNOWN_UID.to_owned(),
+                labels: map(&self.labels),
+                annotations: map(&self.annotations),
+                owner_references: self.owners.to_vec(),
+                ..Metadata::default()
+            },
+            scheduler: Some(self.scheduler.clone()),
+            priority_class: self.priority_class.clone(),
+            is_scheduled: self.is_scheduled,
+            has_scheduling_group: self.has_scheduling_group,
+            requests: self.requests.as_ref().map(amounts),
+            accelerator: None,
+        }
     }
 }
 
 /// Only a member's count. A pod with very many is sized by its template.
-fn kept_requests(pod: &Pod) -> Option<Requests> {
+fn kept_requests(pod: &Pod) -> Option<Pairs<Quantity>> {
     gang::named_group(&pod.metadata.annotations)?;
     let requests = pod.requests.as_ref().filter(|requests| requests.len() <= REQUEST_LIMIT)?;
     Some(requests.iter().map(|(name, amount)| (name.as_str().into(), *amount)).collect())
@@ -111,16 +125,18 @@ fn kept_keys(pod: &Pod, settings: &Settings) -> [StringMap; 2] {
 }
 
 /// Those that link it to a parent. Any other owner only shows that it has one.
-fn kept_owners(pod: &Pod) -> Vec<Value> {
+fn kept_owners(pod: &Pod) -> Box<[OwnerReference]> {
     let owners = &pod.metadata.owner_references;
     let cluster = owners.iter().find(|owner| RayOwner::of(owner).is_some_and(|owner| owner.kind.is_cluster()));
     let job = owners.iter().find(|owner| owner.group() == "batch" && owner.kind == "Job");
-    let links = cluster.into_iter().chain(job).map(|owner| {
-        let api_version = format!("{}/v1", owner.group());
-        json!({"apiVersion": api_version, "kind": owner.kind, "name": as_name(&owner.name), "uid": as_name(&owner.uid)})
-    });
-    let links: Vec<Value> = links.collect();
-    if links.is_empty() && !owners.is_empty() { vec![json!({})] } else { links }
+    let link = |owner: &OwnerReference| OwnerReference {
+        api_version: format!("{}/v1", owner.group()),
+        kind: owner.kind.clone(),
+        name: as_name(&owner.name),
+        uid: as_name(&owner.uid),
+    };
+    let links: Box<[OwnerReference]> = cluster.into_iter().chain(job).map(link).collect();
+    if links.is_empty() && !owners.is_empty() { [OwnerReference::default()].into() } else { links }
 }
 
 /// Gives equal traits one place in memory.
@@ -148,8 +164,11 @@ impl KnownTraits {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
     use crate::fuzzing::settings;
+    use crate::model::Incoming;
 
     fn traits(own: Value) -> PodTraits {
         let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "u"});
@@ -172,7 +191,7 @@ mod tests {
         let annotations = json!({"volcano.sh/revocable-zone": long, "raystamp.io/annotations": long, "other": long});
         let owners = vec![json!({"apiVersion": format!("batch/{long}"), "kind": "Job", "name": long, "uid": long}); 9];
         let traits = traits(json!({"annotations": annotations, "ownerReferences": owners}));
-        assert!(traits.json.len() < 2048, "{}", traits.json.len());
+        assert!(format!("{traits:?}").len() < 4096, "{traits:?}");
         assert_eq!(gang::named_group(&traits.pod().metadata.annotations), Some("podgroup-u"));
     }
 }

@@ -5,14 +5,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout_at};
 
-use super::{ObjectSource, Search, Store};
 use crate::decide::{Faults, Policy, PolicySet};
 use crate::model::{
     Object, POLICIES, PolicyMode, RayPodPolicySpec, RayPodPolicyStatus, managed_fields::spec_written, metadata::part,
 };
 use crate::sources::health::METRICS;
-use crate::sources::kube::{ApiError, Cache, ObjectRef, Query, Record, SharedCalls};
+use crate::sources::kube::{ApiError, Query, SharedCalls};
 use crate::sources::manifests::{Manifest, ManifestError};
+use crate::sources::store::{Holding, ObjectRef, ObjectSource, Record, Search, Store};
 
 /// While the watch is broken, one live list serves every request for this long.
 const LIST_LIFE: Duration = Duration::from_millis(500);
@@ -55,7 +55,7 @@ pub async fn trial_policies(manifests: &[Manifest]) -> Result<Vec<Arc<StoredPoli
         Arc::get_mut(&mut policy.compiled).into_iter().for_each(|compiled| compiled.mode = PolicyMode::Enforce);
         policy
     };
-    Ok(read(ObjectSource::Files(manifests), enforced).await?.snapshot().unwrap_or_default())
+    Ok(read(ObjectSource::Files(manifests), enforced).await?.snapshot("").unwrap_or_default())
 }
 
 async fn read(
@@ -68,7 +68,7 @@ async fn read(
             .filter(|manifest| manifest.group_and_kind() == POLICIES.group_and_kind())
             .try_for_each(check)?;
     }
-    source.store(Query::whole(&POLICIES), keep).await
+    source.store(Query::whole(&POLICIES), &Holding::All, keep).await
 }
 
 /// Checks a policy from a file, where there is no status to say what is wrong with it.
@@ -87,7 +87,7 @@ fn check(manifest: &Manifest) -> Result<(), ManifestError> {
 
 #[derive(Clone)]
 pub struct Policies {
-    pub stored: Arc<Store<StoredPolicy>>,
+    pub stored: Store<StoredPolicy>,
     latest: Arc<RwLock<Latest>>,
     lists: Arc<SharedCalls<()>>,
 }
@@ -101,7 +101,7 @@ struct Latest {
 #[derive(Clone)]
 enum Basis {
     None,
-    /// The cache, at this version.
+    /// The store, at this version.
     Watch(u64),
     /// A live list that ended then. If it failed, the set is the one from before.
     List(Instant, Option<ApiError>),
@@ -109,34 +109,27 @@ enum Basis {
 
 impl Policies {
     pub async fn load(source: ObjectSource<'_>) -> Result<Self, ManifestError> {
-        read(source, StoredPolicy::new).await.map(Self::new)
-    }
-
-    fn new(stored: Store<StoredPolicy>) -> Self {
+        let stored = read(source, StoredPolicy::new).await?;
         let latest = Latest { set: Arc::new(PolicySet::unknown()), basis: Basis::None };
-        Self { stored: Arc::new(stored), latest: Arc::new(RwLock::new(latest)), lists: Arc::default() }
+        Ok(Self { stored, latest: Arc::new(RwLock::new(latest)), lists: Arc::default() })
     }
 
-    /// These policies with `trials` applied and enforced, unless they could not be read.
-    pub fn with(&self, trials: &[Arc<StoredPolicy>]) -> Self {
-        let Some(stored) = self.stored.snapshot() else { return self.clone() };
-        let all = stored.into_iter().chain(trials.iter().cloned());
-        Self::new(Store::Fixed(all.map(|policy| (ObjectRef::named("", &policy.name).key(), policy)).collect()))
+    /// Applies `trials` to a command's policies, before their first use.
+    pub fn add(&self, trials: Vec<Arc<StoredPolicy>>) {
+        trials.into_iter().for_each(|policy| self.stored.insert(&ObjectRef::named("", &policy.name).key(), policy));
     }
 
     /// Keeps the last known set fresh even when no pod comes. Runs until dropped.
     pub async fn keep_fresh(self) {
-        let mut changes = self.stored.changes();
-        loop {
-            changes.next(Duration::from_secs(60)).await;
+        let mut version = self.stored.version();
+        while version.changed().await.is_ok() {
             self.watched();
         }
     }
 
     /// With an error, the set is the last one known.
     pub async fn current(&self, search: Search<'_>) -> (Arc<PolicySet>, Option<ApiError>) {
-        let is_recent = !search.is_review || self.stored.cache().is_none_or(Cache::is_fresh);
-        if is_recent && let Some(set) = self.watched() {
+        if let Some(set) = self.watched() {
             return (set, None);
         }
         let is_fresh = matches!(self.latest.read().basis, Basis::List(ended, _) if ended.elapsed() < LIST_LIFE);
@@ -153,29 +146,25 @@ impl Policies {
         let versions = |stored: Vec<Arc<StoredPolicy>>| -> BTreeSet<_> {
             stored.iter().map(|policy| (policy.uid.clone(), policy.generation)).collect()
         };
-        let Some(cache) = self.stored.cache() else { return true };
-        let live = cache.list_live().await.ok().map(versions);
-        live.is_some() && live == self.stored.snapshot().map(versions)
+        let live = self.stored.list_live().await.ok().map(versions);
+        live.is_some() && live == self.stored.snapshot("").map(versions)
     }
 
     fn watched(&self) -> Option<Arc<PolicySet>> {
-        let version = self.stored.version()?;
+        let version = *self.stored.version().borrow();
         if let Latest { set, basis: Basis::Watch(built) } = &*self.latest.read()
             && *built == version
+            && self.stored.is_whole()
         {
             return Some(Arc::clone(set));
         }
-        let set = assemble(&self.stored.snapshot()?);
+        let set = assemble(&self.stored.snapshot("")?);
         *self.latest.write() = Latest { set: Arc::clone(&set), basis: Basis::Watch(version) };
         Some(set)
     }
 
     async fn list(self) {
-        let listed = match self.stored.cache() {
-            Some(cache) => cache.list_live().await,
-            None => self.stored.all(Instant::now()).await,
-        };
-        let listed = listed.map(|stored| assemble(&stored));
+        let listed = self.stored.all(Search::patient("").deadline).await.map(|stored| assemble(&stored));
         let mut latest = self.latest.write();
         latest.basis = Basis::List(Instant::now(), listed.as_ref().err().cloned());
         if let Ok(set) = listed {

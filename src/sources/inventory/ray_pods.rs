@@ -1,27 +1,19 @@
-//! The Ray pods, in a few hundred bytes each. Only the leader holds them; other pods never leave the API server.
+//! The Ray pods that have not ended, in a few hundred bytes each. Only the leader holds them; other pods never leave the API server.
 
-use std::{collections::HashSet, num::NonZeroU64, sync::Arc};
+use std::{num::NonZeroU64, sync::Arc};
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use tokio::task::JoinSet;
 
 use super::pod_traits::{KnownTraits, PodTraits};
 use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
-use crate::decide::gang::named_group;
-use crate::model::{
-    Incoming, Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, names, requests::effective_request,
-    syntax,
-};
-use crate::sources::health::Gate;
-use crate::sources::kube::memory::{POD_MEMORY, Pool};
-use crate::sources::kube::{ApiError, ApiServer, Cache, Changes, Journal, Query, Record};
+use crate::model::{Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, requests::effective_request};
+use crate::sources::kube::{ApiServer, Query};
+use crate::sources::store::{Change, Holding, ObjectRef, Record, Store, Subscription};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// For a record and its entries in maps.
-const RECORD_BYTES: usize = 256;
-/// For a cause, with the words that it quotes.
-const DEATH_BYTES: usize = 1024;
 const RECENT: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(PartialEq)]
@@ -40,30 +32,19 @@ pub struct RayPod {
 }
 
 impl Record for RayPod {
-    /// The name of its cluster, while it is in a gang.
-    fn trace(&self) -> &str {
-        match &self.traits.cluster {
-            Some(cluster) if !self.has_ended && named_group(&self.traits.pod().metadata.annotations).is_some() => {
-                cluster
-            }
-            _ => "",
-        }
+    fn cluster(&self) -> Option<&str> {
+        self.traits.cluster.as_deref()
     }
 
-    fn pool() -> Option<&'static Pool> {
-        Some(&POD_MEMORY)
-    }
-
-    /// As if no other pod had its traits, since a tenant decides that.
-    fn least_weight(&self) -> usize {
-        RECORD_BYTES + self.traits.weight() + if self.death.is_some() { DEATH_BYTES } else { 0 }
+    fn has_ended(&self) -> bool {
+        self.has_ended
     }
 }
 
 impl RayPod {
     fn new(object: Object, settings: &Settings, known: &Mutex<KnownTraits>) -> Self {
         let status: PodStatus = part(&object.status).unwrap_or_default();
-        let mut pod = Incoming { metadata: Some(object.metadata.clone()), spec: part(&object.spec).ok() }.into_pod();
+        let mut pod = Pod::read(&object);
         pod.requests = part(&object.spec).ok().and_then(|spec| effective_request(&spec, &[]).ok());
         let traits = known.lock().share(PodTraits::of(&pod, settings));
         let has_ended = pod.metadata.is_deleting() || status.has_finished();
@@ -91,83 +72,51 @@ impl RayPod {
     }
 }
 
-pub fn read_pod(object: Object) -> Pod {
-    Incoming { metadata: Some(object.metadata), spec: part(&object.spec).ok() }.into_pod()
-}
-
 /// A fingerprint of all its labels, annotations and owners.
 pub fn keys_of(pod: &Metadata) -> u64 {
     fingerprint((&pod.labels, &pod.annotations, &pod.owner_references))
 }
 
-pub struct RayPods(Vec<Cache<RayPod>>);
+/// A store for each label that marks Ray pods.
+pub struct RayPods(pub Vec<Store<RayPod>>);
 
 impl RayPods {
     pub fn new(api: &ApiServer, settings: &Settings) -> Self {
-        let cache = |selector: String| {
-            let query = Query::whole(&PODS).labelled(selector);
+        let store = |selector: String| {
+            // The watch has no such selector, since it must show how a pod ends.
+            let query = Query { listed_fields: Some(UNFINISHED), ..Query::whole(&PODS).labelled(selector) };
             let (settings, known) = (settings.clone(), Mutex::new(KnownTraits::default()));
-            Cache::new(api, query, move |object| RayPod::new(object, &settings, &known))
+            Store::watched(api, query, Holding::All, move |object| RayPod::new(object, &settings, &known))
         };
-        Self(settings.pod_selectors().into_iter().map(cache).collect())
+        Self(settings.pod_selectors().into_iter().map(store).collect())
     }
 
     /// Runs until dropped.
     pub async fn follow(&self) {
-        futures::future::join_all(self.0.iter().map(|cache| cache.clone().follow(Gate::default()))).await;
+        let mut watches = JoinSet::new();
+        self.0.iter().for_each(|store| store.follow(None, &mut watches));
+        watches.join_all().await;
     }
 
-    /// The pods that have not ended. `None` while any watch is broken.
-    pub fn snapshot(&self) -> Option<Vec<Arc<RayPod>>> {
-        self.live(Cache::watched)
-    }
-
-    pub fn of_namespace(&self, namespace: &str) -> Option<Vec<Arc<RayPod>>> {
-        self.live(|cache| cache.watched_in(namespace))
-    }
-
-    fn live(&self, read: impl Fn(&Cache<RayPod>) -> Option<Vec<Arc<RayPod>>>) -> Option<Vec<Arc<RayPod>>> {
-        let pods: Vec<_> = self.0.iter().map(read).collect::<Option<_>>()?;
-        Some(pods.into_iter().flatten().filter(|pod| !pod.has_ended).collect())
-    }
-
-    /// Whether the namespace had no room for some pods of this cluster's gang.
-    pub fn has_left_out(&self, namespace: &str, cluster: &str) -> bool {
-        self.0.iter().any(|cache| cache.has_left_out(namespace, cluster))
-    }
-
-    /// Reads those from the API server, and adds them to the cluster's other `pods`.
-    pub async fn add_left_out(
+    pub fn on_change(
         &self,
-        pods: &mut Vec<Arc<RayPod>>,
-        namespace: &str,
-        cluster: &str,
-        settings: &Settings,
-    ) -> Result<(), ApiError> {
-        for (cache, label) in self.0.iter().zip(settings.watched_labels()) {
-            if !cache.has_left_out(namespace, cluster) {
-                continue;
-            }
-            let names_cluster =
-                ![names::GANG_MEMBER, names::SUBMITTER].contains(&label) && syntax::is_label_value(cluster);
-            let terms = if names_cluster { format!(",{label}={cluster}") } else { String::new() };
-            let mut read = cache.list_traced(namespace, cluster, &terms).await?;
-            let known: HashSet<&str> = pods.iter().map(|pod| &*pod.name).collect();
-            read.retain(|pod| !known.contains(&*pod.name));
-            pods.extend(read);
-        }
-        Ok(())
+        subscriber: impl Fn(&Change<'_, RayPod>) + Clone + Send + Sync + 'static,
+    ) -> Vec<Subscription> {
+        self.0.iter().map(|store| store.on_change(subscriber.clone())).collect()
     }
 
-    pub fn is_trusted(&self) -> bool {
-        self.0.iter().all(|cache| cache.version().is_some())
+    pub fn is_whole(&self) -> bool {
+        self.0.iter().all(Store::is_whole)
     }
 
-    pub fn journals(&self) -> Vec<Arc<Journal<RayPod>>> {
-        self.0.iter().map(Cache::journal).collect()
+    /// Of one namespace, or of all if that is empty. `None` unless every list is whole.
+    pub fn snapshot(&self, namespace: &str) -> Option<Vec<Arc<RayPod>>> {
+        Some(self.0.iter().map(|store| store.snapshot(namespace)).collect::<Option<Vec<_>>>()?.concat())
     }
 
-    pub fn changes(&self) -> Changes {
-        self.0.iter().map(Cache::changes).fold(Changes::default(), Changes::and)
+    /// Those that are known so far. `cluster` is its `namespace/name`.
+    pub fn of_cluster(&self, cluster: &str) -> Vec<Arc<RayPod>> {
+        let keys = self.0.iter().flat_map(|store| store.of_cluster(cluster).into_iter().map(move |key| (store, key)));
+        keys.filter_map(|(store, key)| store.held(ObjectRef::from_key(&key))).collect()
     }
 }

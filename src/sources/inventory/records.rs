@@ -1,16 +1,36 @@
-//! What the caches keep of each kind, and what they drop when its namespace has no room.
+//! What the stores keep of each kind. The weights are those of the allocations, so that the memo's limit is a true one.
+
+use serde_json::Value;
 
 use crate::model::{
-    Field, Footprint, KeySource, Parent, PodGroup, Queue, RayOwner, RuntimeClass, footprint::weight_of,
+    Field, GangSize, KeySource, Parent, PodGroup, Queue, RayOwner, RuntimeClass, StringMap, SubGroup, Template,
 };
-use crate::sources::kube::Record;
-use crate::sources::kube::memory::{OBJECT_MEMORY, Pool};
+use crate::sources::store::Record;
 
-/// For a record and its entries in maps, with names of the usual length.
-const RECORD_BYTES: usize = 768;
+/// A map takes room for eleven entries at once.
+const MAP_BYTES: usize = 512;
+const ENTRY_BYTES: usize = 96;
 
-fn weight_of_owner(owner: Option<&RayOwner>) -> usize {
-    owner.map_or(0, |owner| owner.name.len() + owner.uid.len())
+fn weight_of_entries(lengths: impl Iterator<Item = usize>) -> usize {
+    lengths.map(|length| ENTRY_BYTES + length).reduce(|sum, each| sum + each).map_or(0, |sum| MAP_BYTES + sum)
+}
+
+fn weight_of(map: &StringMap) -> usize {
+    weight_of_entries(map.iter().map(|(key, value)| key.len() + value.len()))
+}
+
+fn weight_of_json(json: &Value) -> usize {
+    match json {
+        Value::Object(map) => weight_of_entries(map.iter().map(|(key, value)| key.len() + weight_of_json(value))),
+        Value::Array(items) => weight_of_entries(items.iter().map(weight_of_json)),
+        other => other.as_str().map_or(0, str::len),
+    }
+}
+
+fn weight_of_template(template: &Template) -> usize {
+    let Template { group, scheduler, priority_class, runtime_class, labels, annotations, requests, .. } = template;
+    let names = requests.keys().chain([group, scheduler, priority_class, runtime_class]);
+    weight_of_entries(names.map(String::len)) + weight_of(labels) + weight_of(annotations)
 }
 
 /// What we keep of a Kubernetes Job.
@@ -21,86 +41,46 @@ pub struct Job {
 }
 
 impl Record for Job {
-    fn pool() -> Option<&'static Pool> {
-        Some(&OBJECT_MEMORY)
-    }
-
-    fn least_weight(&self) -> usize {
-        RECORD_BYTES / 2 + weight_of_owner(self.ray_job.as_ref())
-    }
-
     fn uid(&self) -> &str {
         &self.uid
     }
 }
 
 impl Record for Parent {
-    fn pool() -> Option<&'static Pool> {
-        Some(&OBJECT_MEMORY)
-    }
-
-    fn least_weight(&self) -> usize {
-        RECORD_BYTES + weight_of_owner(self.owner.as_ref()) + self.appwrapper.as_ref().map_or(0, String::len)
-    }
-
     fn uid(&self) -> &str {
         &self.uid
     }
 
-    fn footprint(&self) -> Option<&Footprint> {
-        Some(&self.footprint)
-    }
-
     fn weight(&self) -> usize {
-        weight_of(&self.labels) + weight_of(&self.annotations)
-    }
-
-    fn cut(&self) -> Option<Self> {
-        Some(self.without_keys())
+        let of_spec = self.spec.as_ref().map_or(0, |spec| match &spec.templates {
+            Ok(templates) => templates.iter().map(weight_of_template).sum(),
+            Err(error) => error.to_string().len(),
+        });
+        weight_of(&self.labels) + weight_of(&self.annotations) + of_spec
     }
 }
 
 impl Record for KeySource {
-    fn pool() -> Option<&'static Pool> {
-        Some(&OBJECT_MEMORY)
-    }
-
-    fn least_weight(&self) -> usize {
-        RECORD_BYTES
-    }
-
-    fn footprint(&self) -> Option<&Footprint> {
-        Some(&self.footprint)
-    }
-
     fn weight(&self) -> usize {
         Field::BOTH.into_iter().map(|field| weight_of(self.field(field))).sum()
-    }
-
-    fn cut(&self) -> Option<Self> {
-        Some(self.without_keys())
     }
 }
 
 impl Record for PodGroup {
-    fn pool() -> Option<&'static Pool> {
-        Some(&OBJECT_MEMORY)
-    }
-
-    fn least_weight(&self) -> usize {
-        RECORD_BYTES + self.owners.iter().take(2).map(|owner| weight_of_owner(owner.as_ref())).sum::<usize>()
-    }
-
-    fn footprint(&self) -> Option<&Footprint> {
-        Some(&self.footprint)
-    }
-
     fn weight(&self) -> usize {
-        self.weight()
+        let GangSize { resources, tasks, sub_groups, placements, .. } = &self.fields.size;
+        let of_sub_group = |group: &SubGroup| {
+            weight_of(&group.labels) + weight_of_entries(group.split_by.iter().chain([&group.name]).map(String::len))
+        };
+        let names = resources.keys().chain(tasks.keys()).chain(placements.keys()).chain(&self.fields.queue);
+        weight_of_entries(names.chain([&self.status.phase]).map(String::len))
+            + sub_groups.iter().map(of_sub_group).sum::<usize>()
+            + placements.values().chain([&self.fields.settings]).map(weight_of_json).sum::<usize>()
+            + self.owners.len() * MAP_BYTES
     }
 
-    fn cut(&self) -> Option<Self> {
-        Some(self.outline())
+    fn cluster(&self) -> Option<&str> {
+        self.cluster_name()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Why a request to the API server failed.
 
-use std::{error::Error, sync::Arc};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use crate::decide::FailedRead;
 use crate::model::text::shortened;
@@ -12,7 +12,7 @@ pub enum ApiError {
     #[error("the answer was \"not found\", but the API server has not confirmed that")]
     Unconfirmed,
     #[error("the API server answered {code}: {message}")]
-    Refused { code: u16, message: String },
+    Refused { code: u16, message: String, retry_after: Duration },
     #[error("the API server did not answer in time")]
     Timeout,
     #[error("the namespace {0} is over its share of raystamp; try again")]
@@ -37,6 +37,10 @@ impl ApiError {
         if self.has_code(403) { "this account lacks the right (403)".to_owned() } else { self.to_string() }
     }
 
+    pub fn retry_after(&self) -> Duration {
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { Duration::ZERO }
+    }
+
     pub fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
@@ -51,7 +55,11 @@ impl From<kube::Error> for ApiError {
             {
                 Self::NotServed
             }
-            kube::Error::Api(status) => Self::Refused { code: status.code, message: shortened(status.message, 400) },
+            kube::Error::Api(status) => Self::Refused {
+                code: status.code,
+                message: shortened(status.message, 400),
+                retry_after: Duration::ZERO,
+            },
             error => Self::Transport(Arc::new(error)),
         }
     }

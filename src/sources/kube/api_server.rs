@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{AsyncBufRead, TryStreamExt};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::header::{CONNECTION, HeaderValue, RETRY_AFTER};
 use hyper::{Request, body::Bytes};
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams};
@@ -11,63 +11,21 @@ use kube::core::{NamespaceResourceScope, Request as Requests, Status};
 use kube::{Client, client::Body};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::{ApiError, FairThrottle, activity::Activity, contact::Contact, presence::Presence};
+use super::{ApiError, FairThrottle, Query, presence::Presence};
 use crate::model::{PODS, Resource, syntax};
 
 pub const FIELD_MANAGER: &str = "raystamp";
 /// Longer than any webhook that a write of ours may have to wait for by default.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
-const LIST_TIMEOUT: Duration = Duration::from_secs(60);
-const PAGE_SIZE: u32 = 250;
-/// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
-const PAGE_BYTES: usize = 4 << 20;
-
-const PROBE_PAUSE: Duration = Duration::from_secs(1);
+pub(super) const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
-/// Which objects of a resource to read, and how much of each.
-#[derive(Clone, Debug)]
-pub struct Query {
-    pub resource: &'static Resource,
-    /// Empty for all namespaces, or for a cluster-scoped resource.
-    pub namespace: String,
-    pub labels: Option<String>,
-    pub fields: Option<String>,
-    pub metadata_only: bool,
-}
-
-impl Query {
-    pub fn whole(resource: &'static Resource) -> Self {
-        Self { resource, namespace: String::new(), labels: None, fields: None, metadata_only: false }
-    }
-
-    pub fn metadata(resource: &'static Resource) -> Self {
-        Self { metadata_only: true, ..Self::whole(resource) }
-    }
-
-    /// RBAC rules that name an object allow a list or a watch only with this field selector.
-    pub fn one(resource: &'static Resource, namespace: &str, name: &str) -> Self {
-        Self { fields: Some(format!("metadata.name={name}")), ..Self::metadata(resource).within(namespace) }
-    }
-
-    pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..self }
-    }
-
-    pub fn is_of_all(&self) -> bool {
-        self.namespace.is_empty() && self.labels.is_none() && self.fields.is_none()
-    }
-
-    pub fn labelled(self, selector: impl Into<String>) -> Self {
-        Self { labels: Some(selector.into()), ..self }
-    }
-}
-
-/// Where a list ended, and so where its watch starts.
+/// Where a watch starts.
 #[derive(Clone, Debug)]
 pub struct Position {
     version: &'static str,
@@ -75,25 +33,27 @@ pub struct Position {
 }
 
 #[derive(Deserialize)]
-struct ListPage<'a> {
-    metadata: PageMetadata,
+pub(super) struct ListPage<'a> {
+    pub metadata: PageMetadata,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    pub items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    r#continue: String,
+pub(super) struct PageMetadata {
+    pub resource_version: String,
+    pub r#continue: String,
 }
 
 #[derive(Clone)]
 pub struct ApiServer {
     client: Client,
     pub presence: Arc<Presence>,
-    pub activity: Arc<Activity>,
-    pub contact: Arc<Contact>,
+    /// Held for each page but the first of a list that is made beside a watch.
+    pub long_lists: Arc<tokio::sync::Mutex<()>>,
+    /// Gets the number of objects that a list has read so far.
+    pub on_page: Option<fn(&Resource, usize)>,
     /// For the questions about rights that tenants' reviews cause.
     pub access_reviews: Arc<FairThrottle>,
 }
@@ -103,8 +63,8 @@ impl ApiServer {
         Self {
             client,
             presence: Arc::default(),
-            activity: Arc::default(),
-            contact: Arc::default(),
+            long_lists: Arc::default(),
+            on_page: None,
             access_reviews: Arc::default(),
         }
     }
@@ -268,88 +228,33 @@ impl ApiServer {
         }
     }
 
-    /// Hands each object's JSON to `visit`, a page at a time.
-    pub async fn list(
-        &self,
-        query: &Query,
-        mut visit: impl FnMut(&str) -> serde_json::Result<()>,
-    ) -> Result<Position, ApiError> {
-        let mut params = ListParams {
-            label_selector: query.labels.clone(),
-            field_selector: query.fields.clone(),
-            ..ListParams::default()
-        };
-        let mut page_size = PAGE_SIZE;
-        let mut is_empty = true;
-        loop {
-            params.limit = Some(page_size);
-            let build = |requests: Requests| {
-                if query.metadata_only { requests.list_metadata(&params) } else { requests.list(&params) }
-            };
-            let (version, body) = self.open_any_version(query.resource, &query.namespace, build).await?;
-            let json = match read_text(body, if page_size > 1 { PAGE_BYTES } else { usize::MAX }).await {
-                Err(ApiError::Transport(error)) if error.is::<LengthLimitError>() => {
-                    page_size = page_size.div_ceil(16);
-                    continue;
-                }
-                read => read?,
-            };
-            if json.len() < PAGE_BYTES / 4 {
-                page_size = PAGE_SIZE.min(page_size * 2);
-            }
-            let page: ListPage<'_> = serde_json::from_str(&json)?;
-            is_empty &= page.items.as_ref().is_none_or(Vec::is_empty);
-            page.items.iter().flatten().try_for_each(|item| visit(item.get()))?;
-            if page.metadata.resource_version.is_empty() {
-                return Err(ApiError::Unconfirmed);
-            } else if page.metadata.r#continue.is_empty() {
-                if is_empty && query.is_of_all() {
-                    self.confirm_emptiness(query.resource).await?;
-                }
-                return Ok(Position { version, resource_version: page.metadata.resource_version });
-            }
-            params.continue_token = Some(page.metadata.r#continue);
-        }
-    }
-
-    /// The resourceVersion that a list would have now.
-    pub async fn latest_version(&self, query: &Query) -> Result<String, ApiError> {
+    /// Where a list would end now.
+    pub async fn present(&self, query: &Query) -> Result<Position, ApiError> {
         // The field selector may be what the right to list depends on.
         let params = ListParams { field_selector: query.fields.clone(), ..ListParams::default() }.limit(1);
-        let (_, json) = self.send(query.resource, &query.namespace, |requests| requests.list_metadata(&params)).await?;
-        Ok(serde_json::from_str::<ListPage<'_>>(&json)?.metadata.resource_version)
-    }
-
-    /// An object that is known to have existed must be gone too.
-    async fn confirm_emptiness(&self, resource: &'static Resource) -> Result<(), ApiError> {
-        if let Some((namespace, name)) = self.presence.witness(resource) {
-            match self.get(&Query::metadata(resource), &namespace, &name).await {
-                Ok(Some(_)) => return Err(ApiError::Unconfirmed),
-                // An account that may only list has no way to check.
-                Err(error) if !error.has_code(403) => return Err(error),
-                _ => self.presence.set_witness(resource, None),
-            }
+        // Even one page of a whole kind makes the API server go through all of it. Any list has the same version.
+        let namespace =
+            if query.resource.is_namespaced && query.namespace.is_empty() { "kube-public" } else { &query.namespace };
+        let (version, json) = self.send(query.resource, namespace, |requests| requests.list_metadata(&params)).await?;
+        let resource_version = serde_json::from_str::<ListPage<'_>>(&json)?.metadata.resource_version;
+        if resource_version.is_empty() {
+            Err(ApiError::Unconfirmed)
+        } else {
+            Ok(Position { version, resource_version })
         }
-        Ok(())
     }
 
-    pub async fn list_all<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, ApiError> {
-        let mut objects = Vec::new();
-        self.list(query, |json| serde_json::from_str(json).map(|object| objects.push(object))).await?;
-        Ok(objects)
-    }
-
-    /// One event a line, until the server ends the watch after `seconds`.
+    /// One event a line, until the server ends the watch after its `term`.
     pub async fn watch(
         &self,
         query: &Query,
         from: &Position,
-        seconds: u32,
+        term: Duration,
     ) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let params = WatchParams {
             label_selector: query.labels.clone(),
             field_selector: query.fields.clone(),
-            timeout: Some(seconds),
+            timeout: term.as_secs().try_into().ok(),
             ..WatchParams::default()
         };
         let requests = Requests::new(query.resource.path(from.version, &query.namespace));
@@ -358,49 +263,31 @@ impl ApiServer {
         } else {
             requests.watch(&params, &from.resource_version)
         };
-        match self.open(query.resource, request?).await {
-            Err(ApiError::NotServed) => {
-                // An upgrade of the CRD may have taken only this version away.
-                let (version, _) = self.send(query.resource, &query.namespace, first_page).await?;
-                let moved = ApiError::Refused { code: 410, message: format!("it is now served as {version}") };
-                Err(if version == from.version { ApiError::Unconfirmed } else { moved })
-            }
+        match self.open(query.resource, request?, REQUEST_TIMEOUT).await {
+            // An upgrade of the CRD may have taken only this version away. The next look for the present finds out.
+            Err(ApiError::NotServed) => Err(ApiError::Unconfirmed),
             opened => Ok(opened?.into_data_stream().map_err(std::io::Error::other).into_async_read()),
         }
     }
 
-    /// Asks `/livez` whenever nothing else has been answered for a while. An API server never queues that request, so
-    /// one that is busy doesn't look as if it were down. Runs until dropped.
-    pub async fn keep_contact(&self) {
-        loop {
-            self.contact.await_silence().await;
-            if let Ok(probe) = Request::get("/livez").body(Vec::new())
-                && in_time(self.client.request_text(probe)).await.is_ok()
-            {
-                self.contact.note_answer();
-            }
-            sleep(PROBE_PAUSE).await;
-        }
-    }
-
     /// kube's own requests drop the headers of a refusal, `Retry-After` among them.
-    async fn open(&self, resource: &Resource, request: Request<Vec<u8>>) -> Result<Body, ApiError> {
-        self.presence.turn(resource).await;
-        let is_list = request.uri().query().is_some_and(|query| query.contains("limit="));
-        let sent =
-            timeout(if is_list { LIST_TIMEOUT } else { REQUEST_TIMEOUT }, self.client.send(request.map(Body::from)));
+    async fn open(&self, resource: &Resource, request: Request<Vec<u8>>, limit: Duration) -> Result<Body, ApiError> {
+        let sent = timeout(limit, self.client.send(request.map(Body::from)));
         let (head, body) = sent.await.map_err(|_| ApiError::Timeout)??.into_parts();
         if head.status.is_success() {
             self.presence.note_served(resource);
             return Ok(body);
         }
-        if let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
-            self.presence.hold_back(resource, Duration::from_secs(seconds));
-        }
         let bytes = in_time(body.collect_bytes()).await?;
         let status = serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&bytes).trim(), ""));
-        Err(kube::Error::Api(Status::with_code(status, head.status.as_u16()).boxed()).into())
+        let mut error = kube::Error::Api(Status::with_code(status, head.status.as_u16()).boxed()).into();
+        if let ApiError::Refused { retry_after, .. } = &mut error
+            && let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
+        {
+            *retry_after = Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER);
+        }
+        Err(error)
     }
 
     async fn send(
@@ -409,18 +296,19 @@ impl ApiServer {
         namespace: &str,
         build: impl Fn(Requests) -> Built,
     ) -> Result<(&'static str, String), ApiError> {
-        let (version, body) = self.open_any_version(resource, namespace, build).await?;
+        let (version, body) = self.open_any_version(resource, namespace, REQUEST_TIMEOUT, build).await?;
         Ok((version, read_text(body, usize::MAX).await?))
     }
 
-    async fn open_any_version(
+    pub(super) async fn open_any_version(
         &self,
         resource: &Resource,
         namespace: &str,
+        limit: Duration,
         build: impl Fn(Requests) -> Built,
     ) -> Result<(&'static str, Body), ApiError> {
         for version in resource.versions {
-            match self.open(resource, build(Requests::new(resource.path(version, namespace)))?).await {
+            match self.open(resource, build(Requests::new(resource.path(version, namespace)))?, limit).await {
                 Err(ApiError::NotServed) => {}
                 opened => return Ok((version, opened?)),
             }
@@ -429,7 +317,7 @@ impl ApiServer {
     }
 }
 
-async fn read_text(body: Body, limit: usize) -> Result<String, ApiError> {
+pub(super) async fn read_text(body: Body, limit: usize) -> Result<String, ApiError> {
     // `collect` would hold the frames and their copy at once.
     let append = |mut bytes: Vec<u8>, frame: Bytes| async move {
         bytes.extend_from_slice(&frame);
@@ -445,33 +333,6 @@ pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Resul
     Ok(timeout(REQUEST_TIMEOUT, request).await.map_err(|_| ApiError::Timeout)??)
 }
 
-fn first_page(requests: Requests) -> Built {
-    requests.list_metadata(&ListParams::default().limit(1))
-}
-
 pub fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-    use crate::sources::kube::fake::{self, Answer};
-
-    #[tokio::test(start_paused = true)]
-    async fn a_list_of_large_objects_is_read_whole_in_smaller_pages() {
-        let api = fake::api(|line, _| {
-            let number = |key: &str| line.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
-            let start = number("continue=").unwrap_or(0);
-            let end = 40.min(start + number("limit=").unwrap());
-            let next = if end < 40 { end.to_string() } else { String::new() };
-            let items: Vec<_> = (start..end).map(|index| json!([index, start, "x".repeat(250_000)])).collect();
-            Answer::ok(json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}))
-        });
-        let items: Vec<(usize, usize, String)> = api.list_all(&Query::whole(&PODS)).await.unwrap();
-        assert!(items.iter().map(|(index, ..)| *index).eq(0..40));
-        assert!(items.chunk_by(|a, b| a.1 == b.1).all(|page| page.len() * 250_000 < PAGE_BYTES));
-    }
 }

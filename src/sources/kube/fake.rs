@@ -15,21 +15,13 @@ pub struct Answer {
     pub body: String,
     /// How long the body stays open after its text, as a watch's does.
     pub lingers: Duration,
-    /// What comes just before it closes.
-    pub last_words: String,
     /// How long it takes for the answer to begin.
     pub delay: Duration,
 }
 
 impl Answer {
     pub fn ok(body: Value) -> Self {
-        Self {
-            code: 200,
-            body: format!("{body}\n"),
-            lingers: Duration::ZERO,
-            last_words: String::new(),
-            delay: Duration::ZERO,
-        }
+        Self { code: 200, body: format!("{body}\n"), lingers: Duration::ZERO, delay: Duration::ZERO }
     }
 
     pub fn status(code: u16) -> Self {
@@ -58,12 +50,12 @@ pub fn api(answer: impl Fn(&str, Value) -> Answer + Send + Sync + 'static) -> Ap
         async move {
             let line = format!("{} {}", request.method(), request.uri());
             let sent = serde_json::from_slice(&request.into_body().collect().await.unwrap().to_bytes());
-            let Answer { code, body, lingers, last_words, delay } = answer(&line, sent.unwrap_or_default());
+            let Answer { code, body, lingers, delay } = answer(&line, sent.unwrap_or_default());
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
             let chunks = futures::StreamExt::then(
-                futures::stream::iter([(Duration::ZERO, body), (lingers, last_words)]),
+                futures::stream::iter([(Duration::ZERO, body), (lingers, String::new())]),
                 |(wait, text)| async move {
                     tokio::time::sleep(wait).await;
                     Ok::<_, Infallible>(Frame::data(Bytes::from(text)))

@@ -10,7 +10,6 @@ use crate::model::Resource;
 
 /// Longer than an API server takes to restart.
 pub const DOUBT_TIME: Duration = Duration::from_secs(60);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Presence(Mutex<HashMap<&'static str, KindState>>);
@@ -22,7 +21,6 @@ struct KindState {
     missing_since: Option<Instant>,
     /// The namespace and name of an object that existed when the watch was last trusted.
     witness: Option<(String, String)>,
-    not_before: Option<Instant>,
 }
 
 impl Presence {
@@ -48,16 +46,5 @@ impl Presence {
 
     pub fn witness(&self, resource: &Resource) -> Option<(String, String)> {
         self.with(resource, |kind| kind.witness.clone())
-    }
-
-    /// Obeys a `Retry-After`.
-    pub fn hold_back(&self, resource: &Resource, time: Duration) {
-        self.with(resource, |kind| kind.not_before = Some(Instant::now() + time.min(LONGEST_RETRY_AFTER)));
-    }
-
-    pub async fn turn(&self, resource: &Resource) {
-        while let Some(time) = self.with(resource, |kind| kind.not_before).filter(|time| *time > Instant::now()) {
-            tokio::time::sleep_until(time).await;
-        }
     }
 }

@@ -1,50 +1,31 @@
 //! Lets concurrent callers share one piece of work for each key.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, WeakShared};
 use parking_lot::Mutex;
 
-type Running<V> = Arc<Mutex<HashMap<String, WeakShared<BoxFuture<'static, V>>>>>;
-
-/// The callers themselves drive the work, so it stops, and is forgotten, when the last one leaves.
-pub struct SharedCalls<V> {
-    running: Running<V>,
-}
+/// The callers themselves drive the work, so it stops when the last one leaves.
+pub struct SharedCalls<V>(Mutex<HashMap<String, WeakShared<BoxFuture<'static, V>>>>);
 
 impl<V> Default for SharedCalls<V> {
     fn default() -> Self {
-        Self { running: Arc::default() }
+        Self(Mutex::default())
     }
 }
 
 impl<V: Clone + Send + Sync + 'static> SharedCalls<V> {
     /// The work under way for `key`, or else `work`.
     pub fn join(&self, key: &str, work: impl Future<Output = V> + Send + 'static) -> Shared<BoxFuture<'static, V>> {
-        let mut running = self.running.lock();
-        if let Some(call) = running.get(key).and_then(WeakShared::upgrade) {
-            return call;
-        }
-        let cleanup = Cleanup { running: Arc::clone(&self.running), key: key.to_owned() };
-        let call = async move {
-            let _cleanup = cleanup;
-            work.await
-        };
-        let call = call.boxed().shared();
-        running.extend(call.downgrade().map(|weak| (key.to_owned(), weak)));
-        call
-    }
-}
-
-struct Cleanup<V> {
-    running: Running<V>,
-    key: String,
-}
-
-impl<V> Drop for Cleanup<V> {
-    fn drop(&mut self) {
-        self.running.lock().remove(&self.key);
+        let mut calls = self.0.lock();
+        let under_way = |call: &WeakShared<_>| call.upgrade().filter(|call| call.peek().is_none());
+        calls.get(key).and_then(under_way).unwrap_or_else(|| {
+            let call = work.boxed().shared();
+            calls.retain(|_, call| under_way(call).is_some());
+            calls.extend(call.downgrade().map(|weak| (key.to_owned(), weak)));
+            call
+        })
     }
 }
 
@@ -65,6 +46,7 @@ mod tests {
     fn abandoned_work_leaves_nothing_behind() {
         let calls = SharedCalls::<()>::default();
         drop(calls.join("a", std::future::pending()));
-        assert!(calls.running.lock().is_empty());
+        let _later = calls.join("b", std::future::pending());
+        assert_eq!(Vec::from_iter(calls.0.lock().keys()), ["b"]);
     }
 }

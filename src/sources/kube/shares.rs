@@ -1,6 +1,9 @@
 //! Keeps one namespace from using up the calls to the API server that all of them share.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -29,10 +32,12 @@ pub fn report_limited(namespace: &str, what: &'static str) {
 pub struct FairThrottle {
     throttle: Throttle,
     throttled_limit: usize,
-    lines: Mutex<HashMap<String, Arc<Line>>>,
+    lines: Mutex<HashMap<String, Weak<Line>>>,
 }
 
 struct Line {
+    /// For each call that runs or waits.
+    places: Semaphore,
     running: Semaphore,
     /// Only the first in each namespace's line waits at the throttle.
     first: tokio::sync::Mutex<()>,
@@ -55,14 +60,10 @@ impl FairThrottle {
         namespace: &str,
         call: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
-        let line = {
-            let mut lines = self.lines.lock();
-            lines.retain(|_, line| Arc::strong_count(line) > 1);
-            let new = || Arc::new(Line { running: Semaphore::new(RUNNING_LIMIT), first: tokio::sync::Mutex::new(()) });
-            Arc::clone(lines.entry(namespace.to_owned()).or_insert_with(new))
-        };
+        let line = self.line_of(namespace);
         let limit = if self.throttle.is_used_up() { self.throttled_limit } else { WAITING_LIMIT };
-        if Arc::strong_count(&line) > limit + 1 {
+        let place = line.places.try_acquire();
+        if place.is_err() || WAITING_LIMIT - line.places.available_permits() > limit {
             report_limited(namespace, "live_reads");
             return Err(ApiError::OverShare(namespace.to_owned()));
         }
@@ -71,6 +72,17 @@ impl FairThrottle {
         self.throttle.turn().await;
         drop(first);
         call.await
+    }
+
+    fn line_of(&self, namespace: &str) -> Arc<Line> {
+        let mut lines = self.lines.lock();
+        lines.get(namespace).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let [places, running] = [WAITING_LIMIT, RUNNING_LIMIT].map(Semaphore::new);
+            let line = Arc::new(Line { places, running, first: tokio::sync::Mutex::new(()) });
+            lines.retain(|_, line| line.upgrade().is_some());
+            lines.insert(namespace.to_owned(), Arc::downgrade(&line));
+            line
+        })
     }
 }
 

@@ -58,17 +58,26 @@ impl Throttle {
     }
 }
 
-/// Doubling pauses between attempts that fail.
+/// Growing pauses between attempts that fail.
 pub struct Backoff(ExponentialBackoff);
 
 impl Default for Backoff {
     fn default() -> Self {
-        let pauses = ExponentialBuilder::new().with_min_delay(SHORTEST_PAUSE).with_max_delay(LONGEST_PAUSE);
-        Self(pauses.without_max_times().build())
+        Self::growing_by(2.0)
     }
 }
 
 impl Backoff {
+    /// For attempts that don't reach the API server, and so cost it nothing. A short cut must not earn a long pause.
+    pub fn gentle() -> Self {
+        Self::growing_by(1.25)
+    }
+
+    fn growing_by(factor: f32) -> Self {
+        let pauses = ExponentialBuilder::new().with_min_delay(SHORTEST_PAUSE).with_max_delay(LONGEST_PAUSE);
+        Self(pauses.with_factor(factor).without_max_times().build())
+    }
+
     pub fn next_pause(&mut self) -> Duration {
         self.0.next().unwrap_or(LONGEST_PAUSE)
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Manifest, ManifestError, documents::FLEET_KINDS};
 use crate::model::{
-    Field, Metadata, ParentKind, Quantity, QuantityError, Settings, StringMapExt, declaration::presets,
+    Field, Metadata, ParentKind, Quantity, QuantityError, Settings, StringMapExt, declared_kinds::presets,
     parent::is_appwrapper_kind, syntax,
 };
 

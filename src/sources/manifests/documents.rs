@@ -5,28 +5,34 @@ use std::{io::Read, sync::Arc};
 use serde_json::{Value, json};
 use serde_saphyr::{DuplicateKeyPolicy, Error, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
-use super::{Manifest, ManifestError};
+use super::{Manifest, ManifestError, streamed::Streamed};
 use crate::model::{ParentKind, metadata::group_of};
 
 pub const FLEET_KINDS: [&str; 2] = ["RayClusterFleet", "RayClusterReplicaSet"];
-pub const SIZE_LIMIT_MIB: usize = 64;
+pub const SIZE_LIMIT_MIB: usize = 256;
 const NESTING_LIMIT: usize = 64;
 const ALIAS_LIMIT: usize = 10_000;
-/// Of keys and values, in all files together.
+/// Of keys and values, in all files together, but for objects that are kept as text.
 const VALUE_LIMIT: usize = 1_500_000;
+/// Of one document that may hold such objects. A real pod has about 1,000.
+const TEXT_VALUE_LIMIT: usize = 10 * VALUE_LIMIT;
+/// What the type and the name of such an object count as.
+const KEPT_OF_TEXT: usize = 10;
 
 pub struct Loader {
     pub manifests: Vec<Manifest>,
-    default_namespace: Arc<str>,
-    values: usize,
+    pub default_namespace: Arc<str>,
+    pub text_kinds: &'static [&'static str],
+    pub values: usize,
 }
 
 impl Loader {
     pub fn new(default_namespace: &str) -> Self {
-        Self { manifests: Vec::new(), default_namespace: default_namespace.into(), values: 0 }
+        Self { manifests: Vec::new(), default_namespace: default_namespace.into(), text_kinds: &[], values: 0 }
     }
 
     pub fn read(&mut self, file: &str, mut reader: impl Read) -> Result<(), ManifestError> {
+        let limit = if self.text_kinds.is_empty() { VALUE_LIMIT } else { TEXT_VALUE_LIMIT };
         let options = serde_saphyr::options! {
             with_snippet: false,
             emit_comments: false,
@@ -35,45 +41,64 @@ impl Loader {
                 max_reader_input_bytes: Some(SIZE_LIMIT_MIB << 20),
                 max_depth: NESTING_LIMIT,
                 max_aliases: ALIAS_LIMIT,
-                max_nodes: VALUE_LIMIT,
-                max_events: 2 * VALUE_LIMIT,
+                max_nodes: limit,
+                max_events: 2 * limit,
+                max_total_scalar_bytes: SIZE_LIMIT_MIB << 20,
                 // One anchor for a hundred worker groups is ordinary here.
                 enforce_alias_anchor_ratio: false,
             },
         };
-        for document in serde_saphyr::read_with_options::<_, Spanned<Value>>(&mut reader, options) {
-            let document = document.map_err(|error| ManifestError::new(file, describe(&error)))?;
+        for document in serde_saphyr::read_with_options::<_, Spanned<Streamed>>(&mut reader, options) {
+            let document = document.map_err(|error| ManifestError::new(file, describe(&error, limit)))?;
             self.add(document.value, file, document.referenced.line())?;
         }
         Ok(())
     }
 
     /// Adds an object, or the objects of a list. `line` is where their document starts.
-    pub fn add(&mut self, mut value: Value, file: &str, line: u64) -> Result<(), ManifestError> {
-        let text = |pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
-        let [api_version, kind, name] = ["/apiVersion", "/kind", "/metadata/name"].map(text);
-        if let (Some(item_kind), Some(Value::Array(items))) = (kind.strip_suffix("List"), value.get_mut("items")) {
-            // The API server leaves the type off the items of a list such as a PodList.
-            for item in items.iter_mut().filter(|item| item.is_object() && item.get("kind").is_none_or(Value::is_null))
-            {
-                json_patch::merge(item, &json!({"apiVersion": api_version, "kind": item_kind}));
+    pub fn add(&mut self, document: Streamed, file: &str, line: u64) -> Result<(), ManifestError> {
+        let (list, items) = match document {
+            Streamed::Items(items) => (Value::Null, items),
+            Streamed::Other(list, Some(items)) if text_at(&list, "/kind").ends_with("List") => (list, items),
+            Streamed::Other(mut list, Some(_)) if list.get("kind").is_none() => {
+                json_patch::merge(&mut list, &json!({"items": []}));
+                return self.add_object(list, file, line);
             }
-            value = std::mem::take(items).into();
+            Streamed::Other(object, _) => return self.add_object(object, file, line),
+        };
+        let item_kind = text_at(&list, "/kind").strip_suffix("List");
+        for item in items {
+            let mut item = serde_json::from_str(&item).map_err(|error| ManifestError::new(file, error))?;
+            // The API server leaves the type off the items of a list such as a PodList.
+            if let (Streamed::Other(item, _), Some(kind)) = (&mut item, item_kind)
+                && item.get("kind").is_none_or(Value::is_null)
+            {
+                json_patch::merge(item, &json!({"apiVersion": text_at(&list, "/apiVersion"), "kind": kind}));
+            }
+            self.add(item, file, line)?;
         }
-        if let Value::Array(items) = value {
-            return items.into_iter().filter(|item| !item.is_null()).try_for_each(|item| self.add(item, file, line));
-        }
+        Ok(())
+    }
+
+    fn add_object(&mut self, mut value: Value, file: &str, line: u64) -> Result<(), ManifestError> {
+        let [kind, name] = ["/kind", "/metadata/name"].map(|pointer| text_at(&value, pointer).to_owned());
+        let is_text = self.text_kinds.contains(&&*kind);
         type_fleet_template(&mut value);
-        self.values += normalise(&mut value, Nulls::Dropped);
+        let values = normalise(&mut value, Nulls::Dropped);
+        self.values += if is_text { KEPT_OF_TEXT } else { values };
         if self.values > VALUE_LIMIT {
-            return Err(ManifestError::new(file, too_many_values()));
+            return Err(ManifestError::new(file, too_many_values(VALUE_LIMIT)));
         }
         let title = if name.is_empty() { format!("the document at line {line}") } else { format!("{kind} {name}") };
-        let manifest = Manifest::new(file, title, value, Arc::clone(&self.default_namespace));
+        let manifest = Manifest::new(file, title, value, is_text, Arc::clone(&self.default_namespace));
         manifest.check_type()?;
         self.manifests.push(manifest);
         Ok(())
     }
+}
+
+fn text_at<'a>(value: &'a Value, pointer: &str) -> &'a str {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }
 
 /// What the API server does with a null in a map.
@@ -126,11 +151,11 @@ fn type_fleet_template(fleet: &mut Value) {
     }
 }
 
-fn too_many_values() -> String {
-    format!("the files exceed the limit of {VALUE_LIMIT} keys and values; give fewer objects at a time")
+fn too_many_values(limit: usize) -> String {
+    format!("the files exceed the limit of {limit} keys and values; give fewer objects at a time")
 }
 
-fn describe(error: &Error) -> String {
+fn describe(error: &Error, value_limit: usize) -> String {
     match error {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
             format!("it exceeds the limit of {NESTING_LIMIT} levels of nesting")
@@ -138,7 +163,9 @@ fn describe(error: &Error) -> String {
         Error::Budget { breach: BudgetBreach::Aliases { .. }, .. } => {
             format!("it exceeds the limit of {ALIAS_LIMIT} YAML aliases")
         }
-        Error::Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. }, .. } => too_many_values(),
+        Error::Budget { breach: BudgetBreach::Nodes { .. } | BudgetBreach::Events { .. }, .. } => {
+            too_many_values(value_limit)
+        }
         Error::IOError { cause } => {
             format!("cannot read this as text of up to {SIZE_LIMIT_MIB} MiB, in UTF-8 or UTF-16: {cause}")
         }

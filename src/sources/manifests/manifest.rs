@@ -1,9 +1,9 @@
 //! An object in a file, read as the API server would read it.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
 use crate::model::{Object, metadata::group_of, syntax};
@@ -32,6 +32,8 @@ struct FileObject {
     /// Such as `RayCluster train`.
     title: String,
     value: Value,
+    /// The whole object, where `value` has only its type and its name.
+    text: Option<Box<str>>,
 }
 
 #[derive(Clone)]
@@ -41,12 +43,21 @@ enum Step {
 }
 
 impl Manifest {
-    pub fn new(file: &str, title: String, value: Value, default_namespace: Arc<str>) -> Self {
-        Self {
-            object: Arc::new(FileObject { file: file.to_owned(), title, value }),
-            path: Vec::new(),
-            default_namespace,
+    pub fn new(file: &str, title: String, mut value: Value, is_text: bool, default_namespace: Arc<str>) -> Self {
+        let text = is_text.then(|| value.to_string().into());
+        if is_text {
+            let [api_version, kind, name, namespace] =
+                ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"].map(|path| value.pointer(path));
+            value =
+                json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
         }
+        let object = Arc::new(FileObject { file: file.to_owned(), title, value, text });
+        Self { object, path: Vec::new(), default_namespace }
+    }
+
+    /// Of the whole object.
+    pub fn json(&self) -> Cow<'_, str> {
+        self.object.text.as_deref().map_or_else(|| self.object.value.to_string().into(), Cow::from)
     }
 
     pub fn file(&self) -> &str {

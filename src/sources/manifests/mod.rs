@@ -5,6 +5,7 @@ pub mod checks;
 pub mod documents;
 mod files;
 pub mod manifest;
+mod streamed;
 
 pub use self::manifest::{Manifest, ManifestError};
 
@@ -14,7 +15,15 @@ use self::documents::Loader;
 
 /// Reads files, folders and `-`. Objects with no namespace go into `namespace`.
 pub fn load(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>, ManifestError> {
-    let mut loader = Loader::new(namespace);
+    read(paths, Loader::new(namespace))
+}
+
+/// The same for a namespace that was saved, whose pods, nodes and events are only read as text.
+pub fn load_saved(paths: &[PathBuf], namespace: &str) -> Result<Vec<Manifest>, ManifestError> {
+    read(paths, Loader { text_kinds: &["Pod", "Node", "Event"], ..Loader::new(namespace) })
+}
+
+fn read(paths: &[PathBuf], mut loader: Loader) -> Result<Vec<Manifest>, ManifestError> {
     for path in paths {
         for file in files::expand(path)? {
             let (name, reader) = files::open(&file)?;

@@ -21,8 +21,6 @@ pub enum GroupError {
     Api(#[from] ApiError),
 }
 
-pub const CLUSTER_GONE: GroupError = GroupError::AtRest("its cluster is gone");
-
 impl GroupError {
     pub fn code(&self) -> String {
         let code = match self {

@@ -3,8 +3,8 @@
 use super::GroupError;
 use crate::decide::gang;
 use crate::model::{QueueFault, Scheduler, syntax};
-use crate::sources::inventory::{Inventory, Search};
-use crate::sources::kube::{ApiError, ObjectRef};
+use crate::sources::store::{ObjectRef, Search};
+use crate::sources::{inventory::Inventory, kube::ApiError};
 
 impl Inventory {
     /// What this account may not read is taken to be sound, and so is a queue that files don't hold.
@@ -17,7 +17,7 @@ impl Inventory {
             return Err(QueueFault::NotLeaf(name.to_owned()).into());
         }
         let queues = &self.of(scheduler).queues;
-        let Some(found) = unless_forbidden(search.find(queues, ObjectRef::named("", name)).await)? else {
+        let Some(found) = unless_forbidden(queues.find(ObjectRef::named("", name), search).await)? else {
             return Ok(());
         };
         let all = unless_forbidden(queues.all(search.deadline).await)?;

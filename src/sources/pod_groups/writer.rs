@@ -7,21 +7,23 @@ use serde_json::{Value, json, value::RawValue};
 use tracing::{info, warn};
 
 use super::GroupError;
+use super::occupancy::{has_member, live_pods};
 use crate::decide::{GroupFormat, GroupSpec};
-use crate::model::{GroupFields, Object, PODS, Parent, PodGroup, StringMapExt, names};
-use crate::sources::kube::{ApiError, ApiServer, Cache, Events, Found, ObjectRef, Query, Throttle};
+use crate::model::{GroupFields, Parent, PodGroup, names};
+use crate::sources::kube::{ApiError, ApiServer, Events, Query, Throttle};
+use crate::sources::store::{Found, ObjectRef, Search, Store};
 use crate::sources::{health::METRICS, inventory::ray_pods::UNFINISHED};
 
 pub struct GroupWriter {
     api: ApiServer,
     format: &'static GroupFormat,
-    groups: Cache<PodGroup>,
+    groups: Store<PodGroup>,
     pub events: Events,
     throttle: Throttle,
 }
 
 impl GroupWriter {
-    pub fn new(api: &ApiServer, format: &'static GroupFormat, groups: Cache<PodGroup>) -> Self {
+    pub fn new(api: &ApiServer, format: &'static GroupFormat, groups: Store<PodGroup>) -> Self {
         Self { api: api.clone(), format, groups, events: Events::new(api), throttle: Throttle::default() }
     }
 
@@ -36,7 +38,7 @@ impl GroupWriter {
                 Ok(None)
             }
             Err(error) if error.has_code(409) => {
-                let existing = self.groups.read_live(group).await?.ok_or(error)?;
+                let existing = self.groups.read_live(group, Search::patient(namespace)).await?.ok_or(error)?;
                 if existing.is_deleting { Err(GroupError::Terminating) } else { Ok(Some(existing)) }
             }
             Err(error) => Err(error.into()),
@@ -45,24 +47,12 @@ impl GroupWriter {
 
     /// Asks the API server, since the scheduler's word and our watch both come late.
     pub async fn has_scheduled_pod(&self, group: &PodGroup) -> Result<bool, ApiError> {
-        self.has_pod(group, format!("spec.nodeName!=,{UNFINISHED}")).await
+        let pods = Query { fields: Some(format!("spec.nodeName!=,{UNFINISHED}")), ..live_pods(&group.namespace) };
+        self.throttle.paced(has_member(&self.api, self.format, &group.name, &pods)).await
     }
 
     pub async fn has_member(&self, group: &PodGroup) -> Result<bool, ApiError> {
-        self.has_pod(group, UNFINISHED.to_owned()).await
-    }
-
-    async fn has_pod(&self, group: &PodGroup, fields: String) -> Result<bool, ApiError> {
-        let query = Query { fields: Some(fields), ..Query::metadata(&PODS).within(&group.namespace) };
-        let mut found = false;
-        let look = |json: &str| {
-            let pod: Object = serde_json::from_str(json)?;
-            found |= !pod.metadata.is_deleting()
-                && pod.metadata.annotations.value(self.format.group_key) == Some(&group.name);
-            Ok(())
-        };
-        self.throttle.paced(self.api.list(&query, look)).await?;
-        Ok(found)
+        self.throttle.paced(has_member(&self.api, self.format, &group.name, &live_pods(&group.namespace))).await
     }
 
     /// Takes over a group that the scheduler made, in the queue that it has.
@@ -105,7 +95,10 @@ impl GroupWriter {
             cluster.inspect(|cluster| self.events.normal(&group.namespace, cluster, "PodGroupReleased", &message));
         }
         // A finalizer may keep it, and it must not be taken for a live group until the watch catches up.
-        self.groups.read_live(ObjectRef::named(&group.namespace, &group.name)).await.map(drop)
+        self.groups
+            .read_live(ObjectRef::named(&group.namespace, &group.name), Search::patient(&group.namespace))
+            .await
+            .map(drop)
     }
 
     /// A scheduler rewrites a group's status all the time, so the precondition is the uid, not the version.

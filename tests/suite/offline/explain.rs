@@ -104,3 +104,11 @@ fn a_status_that_cannot_be_read_is_named() {
     let said = run.stdout + &run.stderr;
     assert!(said.contains("could not read the status of Pod/p: containerStatuses[0].ready"), "{said}");
 }
+
+#[test]
+fn a_saved_namespace_may_have_more_values_than_other_files() {
+    let state = first_with("starting config");
+    let other = json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "unread": vec![1; 4000]});
+    let objects = [state.objects.clone(), vec![other; 400]].concat();
+    assert_eq!(state.fault_in(&explain(&state.target, &objects, &["-o", "json"]).ok()), None);
+}

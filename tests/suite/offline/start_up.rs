@@ -20,7 +20,7 @@ fn each_bad_input_stops_start_up_with_one_line() {
     write("never.yaml", &format!("{policy}  labels:\n    set:\n      a: b\n      ray.io/group: g\n"));
     write("outdented.yaml", &format!("{policy}roles: [head]\n"));
     write("broken.kubeconfig", "users: [{token: s3cret\n");
-    fs::File::create(folder.path().join("huge.yaml")).unwrap().set_len((64 << 20) + 1).unwrap();
+    fs::File::create(folder.path().join("huge.yaml")).unwrap().set_len((256 << 20) + 1).unwrap();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let pair = "--tls-cert tls.crt --tls-key tls.key";
 
@@ -40,7 +40,7 @@ fn each_bad_input_stops_start_up_with_one_line() {
         (format!("{pair} --kubeconfig broken.kubeconfig"), &["broken.kubeconfig", "--kubeconfig"]),
         ("--objects gone.yaml".to_owned(), &["gone.yaml", "check the path"]),
         ("--objects other".to_owned(), &["other", "no .yaml"]),
-        ("--objects huge.yaml".to_owned(), &["huge.yaml", "64 MiB"]),
+        ("--objects huge.yaml".to_owned(), &["huge.yaml", "256 MiB"]),
         ("--objects typo.yaml".to_owned(), &["typo.yaml: Ray", "unknown field `matchLabel`"]),
         ("--objects never.yaml".to_owned(), &["never.yaml: Ray", "no policy can write ray.io/group"]),
         ("--objects outdented.yaml".to_owned(), &["outdented.yaml: Ray", "unknown field `roles`"]),

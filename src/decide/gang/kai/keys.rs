@@ -38,3 +38,5 @@ pub const READ_ON_PODS: [&str; 12] = [
     REQUIRED_LEVEL,
     PREFERRED_LEVEL,
 ];
+
+pub const DEFAULT_QUEUE: &str = "default-queue";

@@ -7,7 +7,6 @@ mod conditions;
 mod keys;
 mod pod_group;
 mod queue;
-mod reasons;
 mod settings;
 
 use serde_json::json;
@@ -17,7 +16,6 @@ use super::interface::{Backend, Grouper, SizeFields};
 use crate::model::{Field, Resource, Scheduler, StringMapExt, names};
 
 const NAME: &str = "kai-scheduler";
-const DEFAULT_QUEUE: &str = "default-queue";
 
 pub static BACKEND: Backend = Backend {
     scheduler_names: |_| vec![NAME],
@@ -31,7 +29,7 @@ pub static BACKEND: Backend = Backend {
     groups: GroupFormat {
         scheduler: Scheduler::Kai,
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.run.ai", &["v2alpha2"]),
-        default_queue: DEFAULT_QUEUE,
+        default_queue: keys::DEFAULT_QUEUE,
         root_queue: None,
         grouper: Some(Grouper {
             skip_key: keys::SKIP_GROUPER,
@@ -54,7 +52,5 @@ pub static BACKEND: Backend = Backend {
         size_fields: SizeFields { members: "minMember", tasks: "subGroups", resources: "", sub_groups: "" },
         initial_status: || json!({}),
         read_group: pod_group::read,
-        read_usage: queue::read_usage,
-        why_pending: reasons::find,
     },
 };

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{DEFAULT_QUEUE, conditions::SchedulingCondition, keys};
+use super::{conditions::SchedulingCondition, keys};
 use crate::decide::keys::label_value::short_hash;
 use crate::model::{Amounts, GangSize, GroupFields, GroupStatus, Object, StringMapExt, metadata::part, syntax};
 
@@ -76,7 +76,7 @@ pub fn duration(text: &str) -> Option<String> {
 pub fn fields(queue: Option<String>, node_pool: Option<&str>, spec: &Settings) -> GroupFields {
     let mut settings = json!({});
     json_patch::merge(&mut settings, &json!({"metadata": {"labels": {keys::NODE_POOL: node_pool}}, "spec": spec}));
-    GroupFields { queue, default_queue: DEFAULT_QUEUE, settings, ..GroupFields::default() }
+    GroupFields { queue, default_queue: keys::DEFAULT_QUEUE, settings, ..GroupFields::default() }
 }
 
 pub fn read(group: &Object) -> (GroupFields, GroupStatus) {

@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::decide::diagnose::QueueUsage;
-use crate::model::{Object, Queue, Resources, metadata::part};
+use crate::model::{Object, QueueUsage, Resources, metadata::part};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -17,12 +16,7 @@ struct Status {
     child_queues: Vec<String>,
 }
 
-pub fn read(object: Object) -> Queue {
-    let QueueUsage { name, parent, .. } = read_usage(&object);
-    Queue { name, parent, closed_state: None }
-}
-
-pub fn read_usage(object: &Object) -> QueueUsage {
+pub fn read(object: &Object) -> QueueUsage {
     let spec: Spec = part(&object.spec).unwrap_or_default();
     QueueUsage {
         name: object.metadata.name.clone(),

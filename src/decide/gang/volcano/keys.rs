@@ -20,3 +20,5 @@ pub const MAX_UNAVAILABLE: &str = "volcano.sh/jdb-max-unavailable";
 
 /// The keys that Volcano moves from a pod to its group. Only the first two count as labels too.
 pub const GROUP_KEYS: [&str; 5] = [PREEMPTABLE, COOLDOWN, REVOCABLE_ZONE, MIN_AVAILABLE, MAX_UNAVAILABLE];
+
+pub const DEFAULT_QUEUE: &str = "default";

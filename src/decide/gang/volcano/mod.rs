@@ -3,7 +3,6 @@
 mod keys;
 mod pod_group;
 mod queue;
-mod reasons;
 mod settings;
 
 use serde_json::json;
@@ -11,8 +10,6 @@ use serde_json::json;
 use super::GroupFormat;
 use super::interface::{Backend, SizeFields};
 use crate::model::{Field, Resource, Scheduler, names};
-
-const DEFAULT_QUEUE: &str = "default";
 
 pub static BACKEND: Backend = Backend {
     scheduler_names: |settings| settings.volcano_schedulers.iter().map(String::as_str).collect(),
@@ -26,7 +23,7 @@ pub static BACKEND: Backend = Backend {
     groups: GroupFormat {
         scheduler: Scheduler::Volcano,
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.volcano.sh", &["v1beta1"]),
-        default_queue: DEFAULT_QUEUE,
+        default_queue: keys::DEFAULT_QUEUE,
         root_queue: Some("root"),
         grouper: None,
         kuberay_queue_label: Some(keys::QUEUE_LABEL),
@@ -56,7 +53,5 @@ pub static BACKEND: Backend = Backend {
         },
         initial_status: || json!({"phase": "Pending"}),
         read_group: pod_group::read,
-        read_usage: queue::read_usage,
-        why_pending: reasons::find,
     },
 };

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{DEFAULT_QUEUE, keys::GROUP_KEYS};
+use super::keys::{DEFAULT_QUEUE, GROUP_KEYS};
 use crate::model::{
     Amounts, Field, GangSize, GroupFields, GroupStatus, Metadata, Object, StringMapExt, SubGroup, metadata::part,
     requests, string_map::string_map,

@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::decide::diagnose::QueueUsage;
-use crate::model::{Amounts, Object, Quantity, Queue, metadata::part, requests};
+use crate::model::{Amounts, Object, Quantity, QueueUsage, metadata::part, requests};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -27,12 +26,7 @@ struct Status {
     allocated: Amounts,
 }
 
-pub fn read(object: Object) -> Queue {
-    let QueueUsage { name, parent, state, .. } = read_usage(&object);
-    Queue { name, parent, closed_state: state.filter(|state| state != "Open") }
-}
-
-pub fn read_usage(object: &Object) -> QueueUsage {
+pub fn read(object: &Object) -> QueueUsage {
     let spec: Spec = part(&object.spec).unwrap_or_default();
     let status: Status = part(&object.status).unwrap_or_default();
     let mut capability = requests::lenient(&spec.capability);

@@ -88,5 +88,5 @@ fn group_key<'a>(reader: &mut SettingsReader<'a>, field: Field, key: &str) -> Op
     };
     reader
         .readable(on_pods, rule, legal)
-        .or_else(|| reader.readable(reader.on_chain(field, key).filter(|_| is_let_through), rule, legal))
+        .or_else(|| reader.readable(if is_let_through { reader.on_chain(field, key) } else { None }, rule, legal))
 }

@@ -20,7 +20,7 @@ const DOMAINS: [&str; 8] = [
 
 /// Whether a change to this key takes effect only in a new pod.
 pub fn is_read_at_creation(key: &str) -> bool {
-    is_switch(key) || super::domains(key).any(|domain| DOMAINS.contains(&domain))
+    is_switch(key) || crate::model::syntax::domains(key).any(|domain| DOMAINS.contains(&domain))
 }
 
 pub fn is_switch(key: &str) -> bool {

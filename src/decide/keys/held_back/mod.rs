@@ -48,16 +48,11 @@ pub fn rule(field: Field, key: &str) -> Option<&'static Rule> {
     let by_key = index.keys.get(key).copied().filter(applies);
     let by_prefix =
         index.prefixes.iter().find(|(prefix, _)| key.starts_with(prefix)).map(|(_, rule)| *rule).filter(applies);
-    let by_domain = domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
+    let by_domain =
+        crate::model::syntax::domains(key).find_map(|domain| index.domains.get(domain).copied().filter(applies));
     let by_part = index.parts.iter().find(|(part, _)| key.contains(part)).map(|(_, rule)| *rule);
     let found = [by_key, by_prefix, by_domain, by_part].into_iter().flatten();
     found.min_by_key(|rule| (!rule.is_snapshot, rule.class != Class::Never))
-}
-
-/// A key's domain, then each domain above that.
-pub fn domains(key: &str) -> impl Iterator<Item = &str> {
-    let domain = key.split_once('/').map(|(domain, _)| domain);
-    std::iter::successors(domain, |domain| Some(domain.split_once('.')?.1))
 }
 
 pub fn is_snapshot(key: &str) -> bool {

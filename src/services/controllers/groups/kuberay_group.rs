@@ -31,9 +31,8 @@ impl Reconciler<'_> {
         if deadline > Instant::now() {
             return Ok(Some(deadline));
         }
-        let spec = self.spec(gang.cluster, &mut state.spec).await?;
-        if let Some(spec) = spec.filter(|spec| spec.at_rest.is_none())
-            && let Ok(templates) = &spec.templates
+        if gang.spec.at_rest.is_none()
+            && let Ok(templates) = &gang.spec.templates
             && let Some(size) = for_kuberays_group(self.format, templates, &peers, &group.fields.size)?
         {
             self.writer.update(gang.cluster, group, &GroupFields { size, ..group.fields.clone() }).await?;

@@ -5,25 +5,30 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::reconciler::{NextLook, RETRY_AFTER, Reconciler};
-use crate::model::{Manager, Pod, PodGroup};
-use crate::sources::ObjectRef;
+use crate::model::{Manager, Parent, Pod};
+use crate::sources::{ObjectRef, Search};
 
 /// For a group whose members are of another cluster, and so wake nothing here when they go.
 const RECHECK_AFTER: Duration = Duration::from_secs(60);
 
 impl Reconciler<'_> {
-    pub async fn release_orphans(&self, pods: &[Arc<Pod>], groups: &[Arc<PodGroup>]) -> NextLook {
+    /// `cluster` is the one that now has the name of theirs. The API server itself has said so if there is none.
+    pub async fn release_orphans(&self, cluster: Option<&Parent>, pods: &[Arc<Pod>], keys: &[Arc<str>]) -> NextLook {
         let clusters = self.admitter.inventory.clusters();
         let mut recheck = None;
-        for group in groups.iter().filter(|group| !group.is_deleting) {
+        for ObjectRef { namespace, name, .. } in keys.iter().map(|key| ObjectRef::from_key(key)) {
+            let Some(group) = &self.stored_group(namespace, name).await?.filter(|group| !group.is_deleting) else {
+                continue;
+            };
             match &group.manager {
                 Manager::Us(owner) => {
-                    let owner = ObjectRef { namespace: &group.namespace, name: &owner.name, uid: &owner.uid };
-                    if clusters.cached(owner).is_none()
-                        && !clusters.is_left_out(owner)
-                        && clusters.read_live(owner).await?.is_none()
-                        && clusters.is_served(Instant::now() + RETRY_AFTER).await?
-                    {
+                    let owner = ObjectRef { namespace, name: &owner.name, uid: &owner.uid };
+                    let is_gone = match cluster {
+                        Some(cluster) if cluster.uid == owner.uid => false,
+                        Some(_) => clusters.read_live(owner, Search::patient(namespace)).await?.is_none(),
+                        None => true,
+                    };
+                    if is_gone && clusters.is_served(Instant::now() + RETRY_AFTER).await? {
                         self.writer.release(None, group, "its cluster is gone").await?;
                     }
                 }

@@ -5,17 +5,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::reconciler::{Gang, Reconciler};
 use crate::decide::{Peer, PodFacts, PolicySet, gang::choice};
 use crate::model::{Parent, Role, Schedule};
-use crate::sources::{METRICS, ObjectRef, Record, Search, health::metrics::Counted};
+use crate::sources::{METRICS, ObjectRef, Search, health::metrics::Counted};
 
 impl Reconciler<'_> {
     /// Whether a label or a policy may send the cluster's pods to this scheduler, or choose their queue there.
     pub fn may_be_asked_for(&self, chain: &[Arc<Parent>], policies: &PolicySet) -> bool {
         let (inventory, scheduler) = (&self.admitter.inventory, self.format.scheduler);
         let Some(cluster) = chain.first() else { return false };
-        let namespace = inventory.namespaces.cached(ObjectRef::named("", &cluster.namespace));
-        if cluster.is_cut() || namespace.as_ref().is_some_and(|namespace| namespace.is_cut()) {
-            return true;
-        }
+        let namespace = inventory.namespaces.held(ObjectRef::named("", &cluster.namespace));
         let subject =
             PodFacts { role: Role::Head, group: None, parent: Some(cluster), namespace: namespace.as_deref() };
         choice::asked_for(chain, &inventory.settings).is_some_and(|(asked, _)| asked == scheduler)
@@ -36,7 +33,7 @@ impl Reconciler<'_> {
                 continue;
             }
             let namespace = &*pod.metadata.namespace;
-            let Some(admitted) = self.admitter.admit(pod, Some(gang.chain), Search::in_memory(namespace)).await else {
+            let Some(admitted) = self.admitter.admit(pod, Some(gang.chain), Search::patient(namespace)).await else {
                 continue;
             };
             let plan = admitted.plan();

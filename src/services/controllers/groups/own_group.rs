@@ -6,12 +6,9 @@ use tokio::time::Instant;
 
 use super::reconciler::{Gang, GangState, GroupState, NextLook, RETRY_AFTER, Reconciler};
 use crate::decide::gang::upkeep::{Standstill, upkeep};
-use crate::decide::{GangRequest, GroupSpec, Progress, Stage, Upkeep};
+use crate::decide::{GangRequest, Progress, Stage, Upkeep};
 use crate::model::{GroupFields, Manager, Parent, PodGroup, QueueFault, fingerprint, pod_group};
 use crate::sources::{GroupError, Search};
-
-/// Of one gang, that are remembered. Further ones are sent again, as often as events allow.
-const WARNING_LIMIT: usize = 32;
 
 impl Reconciler<'_> {
     /// `kuberays` is the group that KubeRay has made for the same cluster.
@@ -22,7 +19,7 @@ impl Reconciler<'_> {
         kuberays: Option<&PodGroup>,
         state: &mut GangState,
     ) -> NextLook {
-        let Gang { cluster, chain, policies, .. } = *gang;
+        let Gang { cluster, spec, chain, policies, .. } = *gang;
         let peers = &self.peers(gang, name);
         let Progress { scheduled, waiting } = Progress::of(peers);
         let stored = self.stored_group(&cluster.namespace, name).await?;
@@ -39,13 +36,12 @@ impl Reconciler<'_> {
         if !is_ours_to_write {
             return Ok(None);
         }
-        let Some(spec) = self.spec(cluster, &mut state.spec).await? else { return Ok(None) };
         let state = state.groups.entry(name.to_owned()).or_default();
         let ours = stored.as_deref().filter(|group| group.is_ours());
         let request = GangRequest {
             format: self.format,
             chain,
-            spec: &spec,
+            spec,
             policies,
             peers,
             stage: Stage::of(ours.map(|group| &group.fields), peers),
@@ -129,7 +125,9 @@ impl Reconciler<'_> {
         if is_reserved || matches!(overdue, Some(Standstill::Dequeued(_))) {
             wanted.fields.size.resources.clear();
         }
-        self.report_settings(group, request.chain, &wanted, state);
+        for warning in &wanted.warnings {
+            self.writer.events.warning(&group.namespace, request.chain, "GangSettingIgnored", warning.clone());
+        }
 
         let progress = Progress::of(request.peers);
         let queue = self.admitter.inventory.check_queue(self.format.scheduler, group.fields.queue_name(), search).await;
@@ -163,13 +161,6 @@ impl Reconciler<'_> {
             Upkeep::Keep | Upkeep::Requeue => {}
         }
         Ok(next_look)
-    }
-
-    fn report_settings(&self, group: &PodGroup, chain: &[Arc<Parent>], wanted: &GroupSpec, state: &mut GroupState) {
-        for warning in wanted.warnings.iter().filter(|warning| !state.warnings.contains(&fingerprint(warning))) {
-            self.writer.events.warning(&group.namespace, chain, "GangSettingIgnored", warning.clone());
-        }
-        state.warnings = wanted.warnings.iter().take(WARNING_LIMIT).map(fingerprint).collect();
     }
 
     /// Fingerprints of the fields that were just written, and of those that the API server kept, if they differ.

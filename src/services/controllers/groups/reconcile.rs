@@ -3,54 +3,64 @@
 //! Admission may name a group just as it is released. That pod then shows up naming a group that is gone, and the next
 //! reconcile makes it again.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::{BTreeSet, HashMap};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::members::{ClusterKey, ClusterObjects, outlines_of};
 use super::reconciler::{Gang, GangState, NextLook, RETRY_AFTER, Reconciler};
-use crate::decide::PolicySet;
+use super::triggers::{ClusterKey, Owners, Task};
 use crate::decide::gang::{choice, placement};
-use crate::model::{Parent, Pod, PodGroup, pod_group};
-use crate::services::controllers::work_queue::Requeue;
-use crate::sources::{GroupError, ObjectRef, Search, pod_groups::writer::report_failure};
+use crate::model::{Parent, Pod, PodGroup, chain, pod_group};
+use crate::services::controllers::work_queue::{Keys, Requeue};
+use crate::sources::{GroupError, ObjectRef, RayPod, Search, pod_groups::writer::report_failure};
 
 /// A backup's pods name one. A tenant's can name any number, and each would be a write.
 const RESTORED_LIMIT: usize = 4;
 
-pub struct ReconcileResult {
-    pub key: ClusterKey,
-    pub state: GangState,
-    /// The uids of the objects whose changes concern it.
-    pub chain: Vec<String>,
-    /// `Never` if the cluster has no gang on this scheduler.
-    pub requeue: Requeue,
-}
+/// Between two looks at a gang that waits, whose warnings would otherwise expire.
+const REMIND_AFTER: Duration = Duration::from_secs(300);
 
-struct Facts {
+/// What memory has of one cluster.
+struct Members {
     pods: Vec<Arc<Pod>>,
-    /// Empty if the cluster is gone, or has nothing to do with this scheduler.
-    chain: Vec<Arc<Parent>>,
-    /// `None` if they, or a part of the chain, could not be read. No group is planned on a guess.
-    policies: Option<Arc<PolicySet>>,
+    groups: Vec<Arc<str>>,
+    /// False while a list is still being read.
+    is_whole: bool,
+    has_gang: bool,
+    is_waiting: bool,
 }
 
 impl Reconciler<'_> {
-    pub async fn reconcile(&self, objects: ClusterObjects, mut state: GangState) -> ReconcileResult {
-        let (key, groups) = (Arc::clone(&objects.key), objects.groups.clone());
-        let (chain, next_look) = match self.look_up(objects, &state).await {
-            Ok(facts) => {
-                let next_look = self.keep_up(&key.0, &facts, &groups, &mut state).await;
-                (facts.chain, next_look)
+    pub async fn reconcile(&self, key: ClusterKey, keys: &Keys<Task>) -> Requeue {
+        let (cluster, members) = (ObjectRef::from_key(&key), self.members(&key));
+        // The end of the list brings every cluster back. Only a gang that may still lack its group can't wait for that.
+        if !members.is_whole && !members.is_waiting {
+            return Requeue::Never;
+        }
+        let mut state = self.states.lock().remove(&key).unwrap_or_default();
+        let mut chain = Vec::new();
+        let next_look = self.keep_up(cluster, &members, &mut chain, &mut state).await;
+
+        let names = chain.iter().map(|parent| &*parent.name).chain(chain::appwrapper(&chain));
+        let owners: Vec<u64> = names.map(|name| Owners::key(cluster.namespace, name)).collect();
+        self.owners.replace(&key, &state.owners, &owners);
+        // An owner may have changed before it was known to be this cluster's.
+        if owners.len() > 1 && owners != state.owners {
+            keys.add_to_backlog(Task::Cluster(Arc::clone(&key)));
+        }
+        if !chain.is_empty() || !matches!(next_look, Ok(None)) {
+            self.states.lock().insert(Arc::clone(&key), GangState { owners, ..state });
+        }
+        match next_look {
+            Ok(time) => {
+                let reminder = members.is_waiting.then(|| Instant::now() + REMIND_AFTER);
+                time.into_iter().chain(reminder).min().map_or(Requeue::Never, Requeue::At)
             }
-            Err(error) => (Vec::new(), Err(error)),
-        };
-        let requeue = match next_look {
-            Ok(Some(time)) => Requeue::At(time),
-            Ok(None) if chain.is_empty() => Requeue::Never,
-            Ok(None) => Requeue::AtResync,
             Err(error) => {
-                report_failure(&self.writer.events, &key.0, &chain, &error);
+                if members.has_gang {
+                    report_failure(&self.writer.events, cluster.namespace, &chain, &error);
+                }
                 // Only the API server's faults hold back the next try: a queue that is fixed is followed at once.
                 if matches!(error, GroupError::Api(_)) {
                     Requeue::WithBackoff
@@ -58,62 +68,66 @@ impl Reconciler<'_> {
                     Requeue::At(Instant::now() + RETRY_AFTER * 6)
                 }
             }
-        };
-        ReconcileResult { key, state, chain: chain.iter().map(|parent| parent.uid.clone()).collect(), requeue }
-    }
-
-    async fn look_up(&self, objects: ClusterObjects, state: &GangState) -> Result<Facts, GroupError> {
-        let ClusterObjects { key, mut pods, groups } = objects;
-        let (namespace, name) = &*key;
-        let inventory = &self.admitter.inventory;
-        self.pods.add_left_out(&mut pods, namespace, name, &inventory.settings).await?;
-        let pods = outlines_of(pods);
-
-        // Most clusters have no gang, and must cost no read.
-        let has_gang = !groups.is_empty()
-            || state.kuberays.is_some()
-            || pods.iter().any(|pod| self.format.group_of(pod).is_some());
-        let search = if has_gang { Search::patient(namespace) } else { Search::in_memory(namespace) };
-        let wanted = ObjectRef::named(namespace, name);
-        let cluster = if has_gang {
-            search.find(inventory.clusters(), wanted).await?
-        } else {
-            inventory.clusters().cached(wanted)
-        };
-        let Some(cluster) = cluster else { return Ok(Facts { pods, chain: Vec::new(), policies: None }) };
-        let (mut chain, obstacle) = inventory.chain(cluster, search).await;
-        let (policies, error) = inventory.policies.current(Search::patient(namespace)).await;
-        if !has_gang && (pods.is_empty() || !self.may_be_asked_for(&chain, &policies)) {
-            chain.clear();
         }
-        Ok(Facts { pods, chain, policies: (obstacle.is_none() && error.is_none()).then_some(policies) })
     }
 
+    fn members(&self, key: &str) -> Members {
+        let is_whole = || self.pods.is_whole() && self.groups.is_whole();
+        let was_whole = is_whole();
+        let (pods, groups) = (outlines_of(self.pods.of_cluster(key)), self.groups.of_cluster(key));
+        let mut in_gang = pods.iter().filter(|pod| self.format.group_of(pod).is_some());
+        let has_gang = !groups.is_empty() || in_gang.clone().next().is_some();
+        let is_waiting = in_gang.any(|pod| !pod.is_scheduled);
+        Members { pods, groups, is_whole: was_whole && is_whole(), has_gang, is_waiting }
+    }
+
+    /// Leaves in `chain` as much of that as it could read.
     async fn keep_up(
         &self,
-        namespace: &str,
-        facts: &Facts,
-        groups: &[Arc<PodGroup>],
+        wanted: ObjectRef<'_>,
+        Members { pods, groups, is_whole, has_gang, .. }: &Members,
+        chain: &mut Vec<Arc<Parent>>,
         state: &mut GangState,
     ) -> NextLook {
-        let Facts { pods, chain, policies } = facts;
-        let mut times = vec![self.release_orphans(pods, groups).await?];
-        match (chain.first(), policies) {
-            (None, _) => times.push(self.release_kuberays(namespace, pods, &mut state.kuberays).await?),
-            (Some(_), None) => times.push(Some(Instant::now() + RETRY_AFTER)),
-            (Some(cluster), Some(policies)) => {
-                if state.cluster_uid != cluster.uid {
-                    *state = GangState { cluster_uid: cluster.uid.clone(), ..GangState::default() };
-                }
-                times.push(self.keep_gang(&Gang { cluster, chain, pods, policies }, state).await?);
+        if pods.is_empty() && groups.is_empty() && state.kuberays.is_none() {
+            return Ok(None);
+        }
+        let (inventory, search) = (&self.admitter.inventory, Search::patient(wanted.namespace));
+        let cluster = inventory.clusters().find(wanted, search).await?;
+        let mut times = Vec::new();
+        if *is_whole {
+            times.push(self.release_orphans(cluster.as_deref(), pods, groups).await?);
+        }
+        let Some((cluster, spec)) = cluster.as_ref().and_then(|cluster| Some((cluster, cluster.spec.as_ref()?))) else {
+            times.push(self.release_kuberays(wanted.namespace, pods, &mut state.kuberays).await?);
+            return Ok(times.into_iter().flatten().min());
+        };
+        let obstacle;
+        (*chain, obstacle) = inventory.chain(Arc::clone(cluster), search).await;
+        // No group is planned on a guess.
+        let ((policies, None), None) = (inventory.policies.current(search).await, obstacle) else {
+            return Ok(Some(Instant::now() + RETRY_AFTER));
+        };
+        if state.cluster_uid != cluster.uid {
+            let owners = std::mem::take(&mut state.owners);
+            *state = GangState { cluster_uid: cluster.uid.clone(), owners, ..GangState::default() };
+        }
+        let gang = &Gang { cluster, spec, chain, pods, policies: &policies };
+        let own = pod_group::name_for(&cluster.uid);
+        if !is_whole {
+            if self.stored_group(wanted.namespace, &own).await?.is_none() {
+                times.push(self.keep_group(gang, &own, None, state).await?);
             }
+        } else if *has_gang || state.kuberays.is_some() || self.may_be_asked_for(chain, &policies) {
+            times.push(self.keep_gang(gang, &own, state).await?);
+        } else {
+            state.split = None;
         }
         Ok(times.into_iter().flatten().min())
     }
 
-    async fn keep_gang(&self, gang: &Gang<'_>, state: &mut GangState) -> NextLook {
-        let own = pod_group::name_for(&gang.cluster.uid);
-        let names: Vec<&str> = [own.as_str()].into_iter().chain(self.restored_names(gang)).collect();
+    async fn keep_gang(&self, gang: &Gang<'_>, own: &str, state: &mut GangState) -> NextLook {
+        let names = [vec![own], self.restored_names(gang).await?].concat();
         self.report_outsiders(gang, &names, &mut state.split).await;
         state.groups.retain(|name, _| names.contains(&name.as_str()));
         let kuberays = self.kuberays_group(gang).await?;
@@ -127,7 +141,7 @@ impl Reconciler<'_> {
 
     /// A backup tool may bring pods back before their cluster, and they then go on naming the old cluster's group.
     /// raystamp may not edit a pod, so it makes that group again, for those pods alone.
-    fn restored_names<'p>(&self, gang: &Gang<'p>) -> impl Iterator<Item = &'p str> {
+    async fn restored_names<'p>(&self, gang: &Gang<'p>) -> Result<Vec<&'p str>, GroupError> {
         let inventory = &self.admitter.inventory;
         let is_on_scheduler = |pod: &&Pod| {
             let named = pod.scheduler().and_then(|name| choice::named(name, &inventory.settings));
@@ -135,7 +149,15 @@ impl Reconciler<'_> {
         };
         let pods = self.peers(gang, "").into_iter().map(|peer| peer.pod).filter(is_on_scheduler);
         let named: BTreeSet<&str> = pods.filter_map(|pod| self.format.group_of(pod)).collect();
-        named.into_iter().filter(|name| inventory.is_stale_group(self.format, gang.cluster, name)).take(RESTORED_LIMIT)
+        let mut stale = Vec::new();
+        for name in named {
+            let search = Search::patient(&gang.cluster.namespace);
+            if stale.len() < RESTORED_LIMIT && inventory.is_stale_group(self.format, gang.cluster, name, search).await?
+            {
+                stale.push(name);
+            }
+        }
+        Ok(stale)
     }
 
     async fn kuberays_group(&self, gang: &Gang<'_>) -> Result<Option<Arc<PodGroup>>, GroupError> {
@@ -147,4 +169,11 @@ impl Reconciler<'_> {
         }
         Ok(None)
     }
+}
+
+/// The newest of the pods that are alike stands for each of them.
+fn outlines_of(mut pods: Vec<Arc<RayPod>>) -> Vec<Arc<Pod>> {
+    pods.sort_by(|a, b| (Reverse(a.created), &a.name).cmp(&(Reverse(b.created), &b.name)));
+    let mut outlines = HashMap::new();
+    pods.iter().map(|pod| Arc::clone(outlines.entry(&pod.traits).or_insert_with(|| Arc::new(pod.outline())))).collect()
 }

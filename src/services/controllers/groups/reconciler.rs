@@ -2,14 +2,15 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::triggers::{ClusterKey, Owners};
 use crate::admit::Admitter;
 use crate::decide::gang::upkeep::Standstill;
 use crate::decide::{Asked, GroupFormat, Peer, PolicySet};
 use crate::model::{ClusterSpec, Link, Parent, ParentKind, Pod, PodGroup};
-use crate::sources::pod_groups::cluster_specs::may_be_kept;
-use crate::sources::{GroupError, GroupWriter, ObjectRef, RayPods, Search, health::metrics::Counted, kube::Found};
+use crate::sources::{Found, GroupError, GroupWriter, ObjectRef, RayPods, Search, Store, health::metrics::Counted};
 
 pub const RETRY_AFTER: Duration = Duration::from_secs(5);
 
@@ -19,14 +20,19 @@ pub type NextLook = Result<Option<Instant>, GroupError>;
 pub struct Reconciler<'a> {
     pub admitter: &'a Admitter,
     pub format: &'static GroupFormat,
+    pub groups: &'a Store<PodGroup>,
     pub pods: &'a RayPods,
     pub writer: GroupWriter,
     pub idle_limit: Duration,
+    /// Of the clusters that have a pod or a group, and are not being reconciled.
+    pub states: Mutex<HashMap<ClusterKey, GangState>>,
+    pub owners: Owners,
 }
 
-/// A cluster that exists, with all that its groups are planned from but its spec.
+/// A cluster that exists, with all that its groups are planned from.
 pub struct Gang<'a> {
     pub cluster: &'a Parent,
+    pub spec: &'a ClusterSpec,
     /// The cluster first.
     pub chain: &'a [Arc<Parent>],
     pub pods: &'a [Arc<Pod>],
@@ -37,9 +43,10 @@ pub struct Gang<'a> {
 #[derive(Default)]
 pub struct GangState {
     pub cluster_uid: String,
-    pub spec: Option<Arc<ClusterSpec>>,
+    /// Its keys in `Owners`.
+    pub owners: Vec<u64>,
     /// By the group's name.
-    pub groups: HashMap<String, GroupState>,
+    pub groups: HashMap<String, Box<GroupState>>,
     pub kuberays: Option<Box<KubeRayState>>,
     pub split: Option<Counted>,
 }
@@ -48,8 +55,6 @@ pub struct GangState {
 pub struct GroupState {
     pub standstill: Clock<Standstill>,
     pub asked: Asked,
-    /// Fingerprints of those that have been sent as events.
-    pub warnings: Vec<u64>,
 }
 
 /// For the group that KubeRay has made for the cluster.
@@ -83,23 +88,8 @@ impl<T: PartialEq> Clock<T> {
 }
 
 impl Reconciler<'_> {
-    /// `None` if the cluster has gone since the cache showed it. `kept` spares a read for each generation but the first.
-    pub async fn spec(
-        &self,
-        cluster: &Parent,
-        kept: &mut Option<Arc<ClusterSpec>>,
-    ) -> Result<Option<Arc<ClusterSpec>>, GroupError> {
-        let spec = match self.admitter.specs.get(cluster, kept.take(), Search::patient(&cluster.namespace)).await {
-            Err(GroupError::AtRest(_)) => None,
-            read => Some(read?),
-        };
-        *kept = spec.clone().filter(|spec| may_be_kept(spec));
-        Ok(spec)
-    }
-
     pub async fn stored_group(&self, namespace: &str, name: &str) -> Found<PodGroup> {
-        let groups = &self.admitter.inventory.of(self.format.scheduler).groups;
-        Search::in_memory(namespace).find(groups, ObjectRef::named(namespace, name)).await
+        self.groups.find_listed(ObjectRef::named(namespace, name), Search::patient(namespace)).await
     }
 
     /// The cluster's heads and workers, and whether each is in this group.

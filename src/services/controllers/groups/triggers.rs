@@ -1,87 +1,90 @@
-//! Reads from the caches' journals which clusters need reconciling. A cluster with no pod and no group needs nothing.
+//! Every change that brings a reconcile, and which clusters it concerns.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
-use super::members::{ClusterKey, Members, Touched};
-use crate::model::{KeySource, Parent, Scheduler, StringMapExt, names};
-use crate::sources::{Inventory, Journal, Record};
+use parking_lot::Mutex;
 
-#[derive(Default)]
-pub struct Concerned {
-    pub changed: Vec<ClusterKey>,
-    /// These can wait for those that have changed.
-    pub backlog: Vec<ClusterKey>,
-    pub every_gang: bool,
+use crate::model::{Scheduler, fingerprint};
+use crate::services::controllers::work_queue::Keys;
+use crate::sources::{Inventory, ObjectRef, RayPods, Subscription};
+
+/// A cluster's `namespace/name`.
+pub type ClusterKey = Arc<str>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Task {
+    Cluster(ClusterKey),
+    /// Of one namespace, or of all if that is empty.
+    EveryCluster(String),
 }
 
-pub struct Triggers<'a> {
-    inventory: &'a Inventory,
-    clusters: Arc<Journal<Parent>>,
+impl Task {
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Cluster(key) => ObjectRef::from_key(key).namespace,
+            Self::EveryCluster(namespace) => namespace,
+        }
+    }
+}
+
+/// The clusters by each object of their chain, as their last reconcile found it. Objects that share a name count as one.
+#[derive(Clone, Default)]
+pub struct Owners(Arc<Mutex<BTreeSet<(u64, ClusterKey)>>>);
+
+impl Owners {
+    pub fn key(namespace: &str, name: &str) -> u64 {
+        fingerprint((namespace, name))
+    }
+
+    pub fn replace(&self, cluster: &ClusterKey, old: &[u64], new: &[u64]) {
+        let mut all = self.0.lock();
+        old.iter().for_each(|owner| _ = all.remove(&(*owner, Arc::clone(cluster))));
+        all.extend(new.iter().map(|owner| (*owner, Arc::clone(cluster))));
+    }
+
+    fn below(&self, namespace: &str, name: &str) -> Vec<Task> {
+        let (all, owner) = (self.0.lock(), Self::key(namespace, name));
+        let own = all.range((owner, ClusterKey::default())..).take_while(|(other, _)| *other == owner);
+        own.map(|(_, cluster)| Task::Cluster(Arc::clone(cluster))).collect()
+    }
+}
+
+pub fn subscribe(
+    inventory: &Inventory,
     scheduler: Scheduler,
-    above: Vec<Arc<Journal<Parent>>>,
-    namespaces: Arc<Journal<KeySource>>,
-    /// Of the policies, the queues and the RuntimeClasses.
-    versions: [Option<u64>; 3],
-}
-
-impl<'a> Triggers<'a> {
-    pub fn new(inventory: &'a Inventory, scheduler: Scheduler) -> Self {
-        let above = inventory.settings.kinds().filter(|kind| !kind.is_cluster());
-        Self {
-            inventory,
-            scheduler,
-            clusters: inventory.clusters().journal(),
-            above: above.map(|kind| inventory.parents(kind).journal()).collect(),
-            namespaces: inventory.namespaces.journal(),
-            versions: [None; 3],
-        }
-    }
-
-    /// `touched` is what has become of pods and groups.
-    pub fn take(&mut self, touched: Touched, members: &Members<'_>) -> Concerned {
-        let inventory = self.inventory;
-        let mut concerned = Concerned::default();
-        let clusters = self.clusters.take();
-        let is_resync = clusters.is_none() || matches!(touched, Touched::All);
-        if let Touched::Some(keys) = touched {
-            concerned.changed = keys;
-        }
-        let changed = clusters.into_iter().flatten().filter_map(|[old, new]| old.or(new));
-        let keys = changed.map(|cluster| Arc::new((cluster.namespace.clone(), cluster.name.clone())));
-        concerned.changed.extend(keys.filter(|key| members.knows(key)));
-
-        // The namespaces where a cluster with no gang may now ask for one.
-        let mut relabelled: HashSet<String> = HashSet::new();
-        for journal in &self.above {
-            let replaced = journal.take();
-            concerned.every_gang |= replaced.is_none();
-            for [old, new] in replaced.into_iter().flatten() {
-                if let (Some(old), Some(new)) = (&old, &new)
-                    && (old.is_cut()
-                        || new.is_cut()
-                        || old.labels.value(names::SCHEDULER_NAME) != new.labels.value(names::SCHEDULER_NAME))
-                {
-                    relabelled.insert(new.namespace.clone());
-                }
-                concerned.changed.extend([old, new].iter().flatten().flat_map(|parent| members.below(&parent.uid)));
+    pods: &RayPods,
+    owners: &Owners,
+    keys: &Keys<Task>,
+) -> Vec<Subscription> {
+    let all = || Task::EveryCluster(String::new());
+    let cluster = |namespace: &str, name: &str| Task::Cluster(ObjectRef::named(namespace, name).key().into());
+    let (stores, of_groups) = (inventory.of(scheduler), owners.clone());
+    let mut subscriptions = vec![
+        keys.follow(&inventory.policies.stored, all(), move |_| [all()]),
+        keys.follow(&inventory.runtime_classes, all(), move |_| [all()]),
+        keys.follow(&stores.queues, all(), move |_| [all()]),
+        keys.follow(&inventory.namespaces, all(), |namespace| [Task::EveryCluster(namespace.name.clone())]),
+        keys.follow(&stores.groups, all(), move |group| match group.cluster_name() {
+            Some(name) => vec![cluster(&group.namespace, name)],
+            // A group of KubeRay's is found by its owner.
+            None => {
+                group.owners.iter().flatten().flat_map(|owner| of_groups.below(&group.namespace, &owner.name)).collect()
             }
-        }
-        let namespaces = self.namespaces.take();
-        concerned.every_gang |= namespaces.is_none();
-        relabelled.extend(namespaces.into_iter().flatten().filter_map(|[old, new]| Some(old.and(new)?.name.clone())));
-
-        let versions = [
-            inventory.policies.stored.version(),
-            inventory.of(self.scheduler).queues.version(),
-            inventory.runtime_classes.version(),
-        ];
-        let earlier = std::mem::replace(&mut self.versions, versions);
-        concerned.every_gang |= is_resync || earlier != versions;
-        if is_resync || earlier.first() != versions.first() {
-            concerned.backlog.extend(members.clusters());
-        } else if !relabelled.is_empty() {
-            concerned.backlog.extend(members.clusters().filter(|key| relabelled.contains(&key.0)));
-        }
-        concerned
+        }),
+        keys.follow(inventory.clusters(), all(), move |own| [cluster(&own.namespace, &own.name)]),
+    ];
+    for store in &pods.0 {
+        subscriptions.push(keys.follow(store, all(), move |pod| {
+            pod.traits.cluster.as_ref().map(|name| cluster(&pod.traits.namespace, name))
+        }));
     }
+    for kind in inventory.settings.kinds().filter(|kind| !kind.is_cluster()) {
+        let (store, owners) = (inventory.parents(kind), owners.clone());
+        subscriptions.push(keys.follow(store, all(), move |owner| owners.below(&owner.namespace, &owner.name)));
+    }
+    for store in &inventory.appwrappers {
+        let owners = owners.clone();
+        subscriptions.push(keys.follow(store, all(), move |owner| owners.below(&owner.namespace, &owner.name)));
+    }
+    subscriptions
 }

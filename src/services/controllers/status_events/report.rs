@@ -2,19 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::StatusEvents;
-use super::left_out::Death;
-use super::watchlist::{Told, Workload};
+use super::watchlist::{EventKind, Told, Watchlist, Workload};
+use crate::admit::Admitter;
 use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
-use crate::decide::diagnose::{Audience, NOT_STARTING, answer, deaths::POD_DIED};
+use crate::decide::diagnose::{Audience, Cause, answer};
 use crate::decide::{Answer, ReasonCode, Snapshot, State, Summary};
 use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
 use crate::model::{Parent, Scheduler, names, text::excerpt};
-use crate::sources::ObjectRef;
+use crate::sources::{ApiError, ApiServer, Events, FairThrottle, ObjectRef, Search, Throttle};
 
+/// Evenly spread, since a burst delays the pods that are being created meanwhile.
+const REQUESTS_PER_SECOND: u32 = 80;
 /// Of workloads that share their lists of pods and events.
 const BATCH_LIMIT: usize = 50;
 /// With the reason and the fix, an event's message has room for this much of the cause.
@@ -22,8 +24,23 @@ const CAUSE_BYTES: usize = 640;
 /// The workers' deaths that follow another death so soon are its consequence.
 const AFTERMATH: Duration = Duration::from_secs(120);
 
-impl StatusEvents<'_> {
-    pub(super) async fn look_at_due(&self, namespace: &str) {
+pub struct Reporter<'a> {
+    pub admitter: &'a Admitter,
+    api: &'a ApiServer,
+    events: Events,
+    throttle: FairThrottle,
+    pub watchlist: Mutex<Watchlist>,
+    /// With the time at which they are read again.
+    surroundings: tokio::sync::Mutex<Option<(Arc<Surroundings>, Instant)>>,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(admitter: &'a Admitter, api: &'a ApiServer) -> Self {
+        let (events, throttle) = (Events::new(api), FairThrottle::new(Throttle::steady(REQUESTS_PER_SECOND)));
+        Self { admitter, api, events, throttle, watchlist: Mutex::default(), surroundings: Default::default() }
+    }
+
+    pub async fn look_at_due(&self, namespace: &str) {
         let workloads = self.watchlist.lock().take_due(namespace, BATCH_LIMIT);
         let source = Source::new(Origin::Cluster(self.api, Some(&self.throttle)), namespace);
         let gatherer = Gatherer { admitter: self.admitter, source, is_leader: true };
@@ -56,9 +73,8 @@ impl StatusEvents<'_> {
             return Arc::clone(surroundings);
         }
         let started = Instant::now();
-        let is_installed = |scheduler: &Scheduler| {
-            self.admitter.inventory.of(*scheduler).groups.cache().is_some_and(|groups| groups.is_installed())
-        };
+        let is_installed =
+            |scheduler: &Scheduler| self.admitter.inventory.of(*scheduler).groups.was_served() != Some(false);
         let surroundings = Arc::new(gatherer.surroundings(Scheduler::all().filter(is_installed).collect()).await);
         let life = (started.elapsed() * 50).clamp(Duration::from_secs(5), Duration::from_secs(300));
         *latest = (!*gatherer.source.has_failed.lock()).then(|| (Arc::clone(&surroundings), Instant::now() + life));
@@ -67,14 +83,6 @@ impl StatusEvents<'_> {
 
     /// Returns whether its answer may change with no new sign.
     async fn report(&self, workload: &Workload, snapshot: &Snapshot) -> bool {
-        // A cluster that has an owner is told of with that owner.
-        if workload.kind.is_cluster()
-            && let Some(ObjectState { parent_kind: Some(kind), name, .. }) = snapshot.owner()
-        {
-            let owner = Workload { namespace: workload.namespace.clone(), kind: *kind, name: name.clone() };
-            self.watchlist.lock().hand_over(workload, &owner);
-            return false;
-        }
         let Answer { state, pending, failure, .. } = answer(snapshot);
         let is_on_purpose = |summary: &Summary| {
             summary.reason == ReasonCode::Suspended && snapshot.objects().all(|object| object.kueue_queue.is_none())
@@ -85,32 +93,28 @@ impl StatusEvents<'_> {
                 && (matches!(state, State::Failing | State::Failed) || summary.reason == ReasonCode::Evicted)
         };
         let failure = failure.map(|failure| failure.summary).filter(is_current);
-        let stuck = pending.as_ref().filter(|_| state != State::Running);
+        let stuck = if state == State::Running { None } else { pending.as_ref() };
         self.watchlist.lock().count_as_stuck(workload, stuck.map(|summary| summary.reason));
         let is_own = |object: &&ObjectState| object.parent_kind == Some(workload.kind) && object.name == workload.name;
-        let chain = self.chain_of(workload, snapshot.objects().find(is_own).map_or("", |own| &own.uid));
-        for (is_death, summary) in
-            [(true, &failure), (false, &pending.clone().filter(|pending| Some(pending) != failure.as_ref()))]
-        {
-            let (Some(summary), Some(own)) = (summary, chain.first()) else { continue };
+        let uid = snapshot.objects().find(is_own).map_or("", |own| &own.uid);
+        let waiting = pending.clone().filter(|pending| Some(pending) != failure.as_ref());
+        for (kind, summary) in [(EventKind::PodDied, &failure), (EventKind::NotStarting, &waiting)] {
+            let Some(summary) = summary else { continue };
+            let Ok(chain) = self.chain_of(workload, uid).await else { return true };
             // An earlier leader may have said it.
-            let earlier =
-                snapshot.latest_event(&own.uid, |event| event.reason == if is_death { POD_DIED } else { NOT_STARTING });
+            let earlier = snapshot.latest_event(uid, |event| event.reason == kind.reason());
             if let Some(event) = earlier
                 && let Some(said) = &event.answer
             {
                 let age =
                     snapshot.now.zip(event.last_seen).and_then(|(now, time)| now.duration_since(time).try_into().ok());
-                self.watchlist
-                    .lock()
-                    .told(workload, &own.uid, is_death)
-                    .get_or_insert(Told::new(said, age.unwrap_or_default()));
+                self.watchlist.lock().told(workload, uid, kind).get_or_insert(Told::new(said, age.unwrap_or_default()));
                 // A death that is over is not told again.
-                if is_death && state != State::Failing && said.reason == summary.reason {
+                if kind == EventKind::PodDied && state != State::Failing && said.reason == summary.reason {
                     continue;
                 }
             }
-            if self.tell(workload, &chain, summary, is_death) {
+            if self.tell(workload, &chain, summary, kind) {
                 let _ = self.throttle.paced(&workload.namespace, async { Ok(()) }).await;
             }
         }
@@ -118,40 +122,34 @@ impl StatusEvents<'_> {
     }
 
     /// With no read of the pod, since KubeRay is about to delete it.
-    pub(super) fn report_death(&self, workload: &Workload, Death { uid, cause, is_head }: &Death) {
-        let chain = self.chain_of(workload, uid);
-        let Some(own) = chain.first() else { return };
-        let is_aftermath =
-            self.watchlist.lock().told(workload, &own.uid, true).is_some_and(|told| told.time.elapsed() < AFTERMATH);
-        if *is_head || !is_aftermath {
-            self.tell(
-                workload,
-                &chain,
-                &cause.summary(Audience { namespace: &workload.namespace, kind: Some(workload.kind) }),
-                true,
-            );
+    pub async fn report_death(
+        &self,
+        workload: &Workload,
+        uid: &str,
+        cause: &Cause,
+        is_head: bool,
+    ) -> Result<(), ApiError> {
+        let last = *self.watchlist.lock().told(workload, uid, EventKind::PodDied);
+        if is_head || last.is_none_or(|told| told.time.elapsed() >= AFTERMATH) {
+            let summary = cause.summary(Audience { namespace: &workload.namespace, kind: Some(workload.kind) });
+            self.tell(workload, &self.chain_of(workload, uid).await?, &summary, EventKind::PodDied);
         }
+        Ok(())
     }
 
     /// Returns whether it wrote an event.
-    fn tell(&self, workload: &Workload, chain: &[Arc<Parent>], summary: &Summary, is_death: bool) -> bool {
+    fn tell(&self, workload: &Workload, chain: &[Arc<Parent>], summary: &Summary, kind: EventKind) -> bool {
         let Some(own) = chain.first() else { return false };
         let summary = Summary { cause: excerpt(&summary.cause, CAUSE_BYTES), ..summary.clone() };
         let mut watchlist = self.watchlist.lock();
-        let told = watchlist.told(workload, &own.uid, is_death);
-        if told.is_some_and(|told| told.covers(&summary, is_death)) {
+        let told = watchlist.told(workload, &own.uid, kind);
+        if told.is_some_and(|told| told.covers(&summary, kind)) {
             return false;
         }
         let message =
             format!("[{}] {}. Fix: {}", summary.reason.code(), summary.cause.trim_end_matches('.'), summary.fix);
         let data = json!({names::ANSWER: json!(summary).to_string()});
-        let is_written = self.events.warning_with(
-            &workload.namespace,
-            chain,
-            if is_death { POD_DIED } else { NOT_STARTING },
-            message,
-            Some(&data),
-        );
+        let is_written = self.events.warning_with(&workload.namespace, chain, kind.reason(), message, Some(&data));
         if is_written {
             *told = Some(Told::new(&summary, Duration::ZERO));
         }
@@ -159,11 +157,15 @@ impl StatusEvents<'_> {
     }
 
     /// The workload's own object, and any above it.
-    fn chain_of(&self, Workload { namespace, kind, name }: &Workload, uid: &str) -> Vec<Arc<Parent>> {
-        match self.known(*kind, ObjectRef { namespace, name, uid }) {
-            // An event is found by the uid of its object.
-            Some(own) if !own.uid.is_empty() => self.admitter.inventory.cached_chain(own),
-            _ => Vec::new(),
+    async fn chain_of(
+        &self,
+        Workload { namespace, kind, name }: &Workload,
+        uid: &str,
+    ) -> Result<Vec<Arc<Parent>>, ApiError> {
+        let (inventory, search) = (&self.admitter.inventory, Search::patient(namespace));
+        match inventory.parents(*kind).find(ObjectRef { namespace, name, uid }, search).await? {
+            Some(own) => Ok(inventory.chain(own, search).await.0),
+            None => Ok(Vec::new()),
         }
     }
 }

@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
+use crate::decide::diagnose::{NOT_STARTING, deaths::POD_DIED};
 use crate::decide::{ReasonCode, Summary};
 use crate::model::{PODS, Parent, ParentKind, fingerprint};
-use crate::sources::kube::memory::{MIB, Pool, Share};
 use crate::sources::kube::shares::report_limited;
 use crate::sources::{METRICS, health::metrics::Counted};
 
@@ -20,10 +20,8 @@ const RENEW_AFTER: Duration = Duration::from_secs(35 * 60);
 /// For an answer that has the same reason, and other numbers or names.
 const REWORD_AFTER: Duration = Duration::from_secs(300);
 
-/// For the signs of Ray objects. Those of pods are bounded by the cache of pods.
-static SIGN_MEMORY: Pool = Pool::for_each_holder(8 * MIB);
-/// For a sign and its workload's entry.
-const SIGN_BYTES: usize = 512;
+/// Of the Ray objects of one namespace that show a sign. A tenant can make any number that never start.
+const NAMESPACE_LIMIT: usize = 15_000;
 
 /// A RayJob, a RayService, or a RayCluster that neither owns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,12 +49,13 @@ pub type Subject = (&'static str, u64);
 pub struct Watchlist {
     signs: HashMap<Subject, Sign>,
     entries: HashMap<Arc<Workload>, Entry>,
+    /// Of the signs of Ray objects, by namespace.
+    counts: HashMap<String, usize>,
 }
 
 struct Sign {
     value: u64,
     workload: Arc<Workload>,
-    _room: Share,
 }
 
 #[derive(Default)]
@@ -67,8 +66,23 @@ struct Entry {
     pause: Duration,
     stuck: Option<Counted>,
     uid: u64,
-    /// The last event of each of the two kinds.
-    told: [Option<Told>; 2],
+    told_of_waiting: Option<Told>,
+    told_of_death: Option<Told>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EventKind {
+    NotStarting,
+    PodDied,
+}
+
+impl EventKind {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NotStarting => NOT_STARTING,
+            Self::PodDied => POD_DIED,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -88,11 +102,11 @@ impl Told {
     }
 
     /// Whether another event would say nothing new. Each death names another pod, and is still the same news.
-    pub fn covers(&self, summary: &Summary, is_death: bool) -> bool {
+    pub fn covers(&self, summary: &Summary, kind: EventKind) -> bool {
         let age = self.time.elapsed();
         self.reason == summary.reason
             && age < RENEW_AFTER
-            && (is_death || age < REWORD_AFTER || self.words == fingerprint(summary))
+            && (kind == EventKind::PodDied || age < REWORD_AFTER || self.words == fingerprint(summary))
     }
 }
 
@@ -100,8 +114,13 @@ impl Watchlist {
     /// `None` says that the subject is well, or gone. Returns whether it is now on the list.
     pub fn set(&mut self, subject: Subject, sign: Option<(u64, Workload)>) -> bool {
         let old = self.signs.remove(&subject).map(|old| (old.value, old.workload));
+        if let Some((_, workload)) = &old
+            && subject.0 != PODS.kind
+        {
+            self.counts.entry(workload.namespace.clone()).and_modify(|count| *count -= 1);
+        }
         if let Some((value, workload)) = sign
-            && let Some(_room) = room_for(subject, &workload)
+            && (subject.0 == PODS.kind || self.count_in(&workload.namespace))
         {
             let workload = self
                 .entries
@@ -112,7 +131,7 @@ impl Watchlist {
             if old.as_ref().is_none_or(|(earlier, _)| *earlier != value) {
                 entry.look_soon();
             }
-            self.signs.insert(subject, Sign { value, workload, _room });
+            self.signs.insert(subject, Sign { value, workload });
         }
         if let Some((_, workload)) = old
             && let Some(entry) = self.entries.get_mut(&workload)
@@ -127,15 +146,15 @@ impl Watchlist {
         self.signs.contains_key(&subject)
     }
 
-    /// The signs of a left-out cluster's pods are noted for the cluster itself, until a look finds its owner.
-    pub fn hand_over(&mut self, cluster: &Workload, owner: &Workload) {
-        let own = self.signs.iter().filter(|(subject, sign)| subject.0 == PODS.kind && *sign.workload == *cluster);
-        let own: Vec<(Subject, u64)> = own.map(|(subject, sign)| (*subject, sign.value)).collect();
-        for (subject, value) in own {
-            // Only a sign that is new to the list brings a look.
-            self.set(subject, None);
-            self.set(subject, Some((value, owner.clone())));
+    /// Returns whether the namespace had room for one more.
+    fn count_in(&mut self, namespace: &str) -> bool {
+        let count = self.counts.entry(namespace.to_owned()).or_default();
+        if *count >= NAMESPACE_LIMIT {
+            report_limited(namespace, "objects");
+            return false;
         }
+        *count += 1;
+        true
     }
 
     /// After a new list of one kind, which had signs only for these.
@@ -148,8 +167,10 @@ impl Watchlist {
     }
 
     pub fn due_namespaces(&mut self) -> HashSet<String> {
+        self.counts.retain(|_, count| *count > 0);
         self.entries.retain(|_, entry| {
-            entry.signs > 0 || entry.told.iter().flatten().any(|told| told.time.elapsed() < RENEW_AFTER)
+            let mut told = entry.told_of_waiting.iter().chain(&entry.told_of_death);
+            entry.signs > 0 || told.any(|told| told.time.elapsed() < RENEW_AFTER)
         });
         let now = Instant::now();
         let due: HashSet<&String> = self
@@ -195,23 +216,16 @@ impl Watchlist {
     }
 
     /// What was told to an earlier object of the same name is forgotten.
-    pub fn told(&mut self, workload: &Workload, uid: &str, is_death: bool) -> &mut Option<Told> {
+    pub fn told(&mut self, workload: &Workload, uid: &str, kind: EventKind) -> &mut Option<Told> {
         let entry = self.entries.entry(Arc::new(workload.clone())).or_default();
         if std::mem::replace(&mut entry.uid, fingerprint(uid)) != entry.uid {
-            entry.told = [None; 2];
+            (entry.told_of_waiting, entry.told_of_death) = (None, None);
         }
-        let [of_waiting, of_death] = &mut entry.told;
-        if is_death { of_death } else { of_waiting }
+        match kind {
+            EventKind::NotStarting => &mut entry.told_of_waiting,
+            EventKind::PodDied => &mut entry.told_of_death,
+        }
     }
-}
-
-fn room_for((kind, _): Subject, workload: &Workload) -> Option<Share> {
-    let bytes = if kind == PODS.kind { 0 } else { SIGN_BYTES + workload.name.len() };
-    let room = SIGN_MEMORY.take(&workload.namespace, bytes);
-    if room.is_none() {
-        report_limited(&workload.namespace, "objects");
-    }
-    room
 }
 
 impl Entry {
@@ -242,25 +256,6 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_owner_that_is_found_late_is_looked_at_until_the_pod_is_well() {
-        let [cluster, job] = [ParentKind::CLUSTER, ParentKind::JOB].map(|kind| Workload {
-            namespace: "n".into(),
-            kind,
-            name: "w".into(),
-        });
-        let mut watchlist = Watchlist::default();
-        watchlist.set((PODS.kind, 1), Some((1, cluster.clone())));
-        watchlist.hand_over(&cluster, &job);
-        tokio::time::advance(GRACE).await;
-        assert_eq!(watchlist.take_due("n", 9), [Arc::new(job.clone())]);
-
-        watchlist.finish(&job, true);
-        watchlist.set((PODS.kind, 1), None);
-        tokio::time::advance(LONGEST_PAUSE).await;
-        assert!(watchlist.due_namespaces().is_empty());
-    }
-
-    #[tokio::test(start_paused = true)]
     async fn an_unchanged_answer_is_written_twice_an_hour_and_never_expires() {
         let workload = Workload { namespace: "n".into(), kind: ParentKind::JOB, name: "j".into() };
         let summary = Summary { reason: ReasonCode::Image, cause: "c".into(), fix: "f".into() };
@@ -270,8 +265,8 @@ mod tests {
         for second in 1..=4 * 3600 {
             tokio::time::advance(Duration::from_secs(1)).await;
             for due in watchlist.take_due("n", 1) {
-                let told = watchlist.told(&due, "uid", false);
-                if !told.is_some_and(|told| told.covers(&summary, false)) {
+                let told = watchlist.told(&due, "uid", EventKind::NotStarting);
+                if !told.is_some_and(|told| told.covers(&summary, EventKind::NotStarting)) {
                     *told = Some(Told::new(&summary, Duration::ZERO));
                     written.push(second);
                 }

@@ -100,50 +100,59 @@ async fn a_new_gang_goes_before_the_backlog_of_a_new_leader() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_comes_back_at_the_resync_with_no_wake_up() {
-    let mut queue = WorkQueue::new(|_| "");
-    queue.add("a");
-    let key = queue.next().await;
-    let finished = Instant::now();
-    queue.finish(key, Requeue::AtResync);
-    assert_eq!((queue.next().await, finished.elapsed().as_secs()), ("a", 300));
+async fn a_new_gang_gets_its_group_while_the_pods_are_listed_and_no_running_gang_is_touched() {
+    let mut cluster = Cluster::default();
+    put_gang(&mut cluster, "old");
+    let mut scene = Scene::start(cluster).await;
+    assert_eq!(min_member(&*scene.after(2).await, "old"), Some(3));
+    scene.stop();
+    scene.cluster.lock().fault =
+        Some(|line, _| (line.contains("/pods?") && line.contains("limit=250")).then(|| Answer::status(500).after(50)));
+    scene.lead(gang::formats().next().unwrap()).await;
+    scene.after(1).await.put(CLUSTERS, gang("old", 1));
+    put_gang(&mut scene.cluster.lock(), "new");
+    assert_eq!(min_member(&*scene.after(3).await, "new"), Some(3));
+    assert_eq!(min_member(&scene.cluster.lock(), "old"), Some(3));
+    scene.cluster.lock().fault = None;
+    assert_eq!(min_member(&*scene.after(60).await, "old"), Some(2));
 }
 
 #[tokio::test(start_paused = true)]
 async fn neither_a_failing_key_nor_the_backlog_is_overrun_by_news() {
-    let mut queue = WorkQueue::new(|_| "");
-    queue.add("busy");
-    let (key, started) = (queue.next().await, Instant::now());
-    queue.add(key);
+    let (mut queue, keys) = WorkQueue::new(|_| "");
+    keys.add("busy");
+    let key = queue.next().await;
+    keys.add(key);
+    let failed = Instant::now();
     queue.finish(key, Requeue::WithBackoff);
-    queue.add_to_backlog("old");
+    keys.add_to_backlog("old");
     assert_eq!([queue.next().await, queue.next().await], ["old", "busy"]);
-    assert!(started.elapsed() > Duration::from_millis(100));
+    assert!(failed.elapsed() >= Duration::from_millis(250));
 
-    let mut queue = WorkQueue::new(|_| "");
-    (1..20).for_each(|key| queue.add(key));
+    let (mut queue, keys) = WorkQueue::new(|_| "");
+    (1..20).for_each(|key| keys.add(key));
     let mut order = Vec::new();
     while !order.contains(&0) {
         order.push(queue.next().await);
         queue.finish(order[order.len() - 1], Requeue::Never);
-        queue.add_to_backlog(0);
+        keys.add_to_backlog(0);
     }
     assert_eq!(order.len(), 9);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_namespace_with_many_changes_leaves_workers_for_the_others() {
-    let mut queue = WorkQueue::new(|(namespace, _): &(&str, u32)| namespace);
-    (0..100).for_each(|number| queue.add(("noisy", number)));
+    let (mut queue, keys) = WorkQueue::new(|(namespace, _): &(&str, u32)| namespace);
+    (0..100).for_each(|number| keys.add(("noisy", number)));
     while tokio::time::timeout(Duration::from_secs(1), queue.next()).await.is_ok() {}
-    queue.add(("quiet", 0));
+    keys.add(("quiet", 0));
     assert_eq!(tokio::time::timeout(Duration::from_secs(1), queue.next()).await, Ok(("quiet", 0)));
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_namespaces_take_turns_in_the_backlog_too() {
-    let mut queue = WorkQueue::new(|(namespace, _): &(&str, u32)| namespace);
-    (0..100).for_each(|number| queue.add_to_backlog(("a-noisy", number)));
-    queue.add_to_backlog(("quiet", 0));
+    let (mut queue, keys) = WorkQueue::new(|(namespace, _): &(&str, u32)| namespace);
+    (0..100).for_each(|number| keys.add_to_backlog(("a-noisy", number)));
+    keys.add_to_backlog(("quiet", 0));
     assert_eq!([queue.next().await, queue.next().await], [("a-noisy", 0), ("quiet", 0)]);
 }

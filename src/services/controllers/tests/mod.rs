@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::{groups::GroupController, sync::SyncController};
+use super::sync::SyncController;
 use crate::admit::Admitter;
 use crate::decide::{GroupFormat, gang};
 use crate::fuzzing::settings;
@@ -67,7 +67,11 @@ impl Cluster {
             return answer;
         }
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
-        let path = path.replace("/api/", "/apis/core/").replace("/namespaces/ns/", "/") + "/";
+        let path = path
+            .replace("/api/", "/apis/core/")
+            .replace("/namespaces/ns/", "/")
+            .replace("/namespaces/kube-public/", "/")
+            + "/";
         let [_, _, group, _, plural, name, ..] = path.split('/').collect::<Vec<_>>()[..] else { panic!("{line}") };
         // Only the first of the watches for Ray pods has no ",!" in its selector.
         let resource = if query.contains("%2C%21") { String::new() } else { format!("{group}/{plural}") };
@@ -133,9 +137,9 @@ impl Scene {
         self.tasks.spawn(async move {
             let admitter = &Admitter::new(Some(&api), inventory, true);
             let pods = RayPods::new(&api, &admitter.inventory.settings);
-            let groups = GroupController { admitter, api: &api, format, idle_limit: Duration::from_secs(600) };
+            let groups = super::groups::run(admitter, &api, format, Duration::from_secs(600), &pods);
             let sync = SyncController::new(admitter, &api, None);
-            tokio::join!(pods.follow(), groups.run(&pods), sync.run(&pods));
+            tokio::join!(biased; groups, sync.run(&pods), pods.follow());
         });
     }
 

@@ -65,26 +65,27 @@ fn an_empty_list_of_policies_turns_no_rule_off() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_dropped_watch_resumes_with_no_new_list_and_misses_nothing() {
+fn a_follower_never_lists_parents_and_a_broken_watch_leaves_none_stale() {
     let plane = Plane::start();
-    let (server, proxy) = plane.proxied_webhook(&[]);
+    let leader = plane.webhook(&[]);
+    until_eq("a leader", || leader.metric("leader", ""), 1.0);
+    let proxy = plane.proxy();
+    let server = plane.replica(&proxy.url, &[]);
     let trusted = || server.metric("cache_trusted", "rayjobs.ray.io");
-    until("the leader's own watch", || proxy.count(|request| request.contains("/rayjobs") && is_watch(request)) >= 2);
-    // Only a watch that was heard a moment ago is resumed.
-    let cut = plane.create(&ray_job("cut"));
-    until_eq("the first event", || server.metric("cache_objects", "rayjobs.ray.io"), 1.0);
-    proxy.inject(|request| request.contains("/rayjobs"), Fault::Truncated);
-    proxy.take(|_| false);
-    plane.patch(&cut, json!({}).annotation("a", "1")).ok();
+    let parent = plane.create(&ray_job("j").annotation("a", "old"));
+    let pod = worker(&plane.create(&cluster("c").owned_by(&parent)));
+    assert_eq!(server.mutate(&pod).annotation_at("a"), Some("old"));
+    proxy.inject(|request| request.contains("/rayjobs"), Fault::Cut);
     until_eq("the watch to break", trusted, 0.0);
-    plane.create(&ray_job("meanwhile"));
+    plane.patch(&parent, json!({}).annotation("a", "new")).ok();
     proxy.lift();
     until_eq("the watch", trusted, 1.0);
-    assert_eq!(server.metric("cache_objects", "rayjobs.ray.io"), 2.0);
-    // A page of one only asks for the latest version.
+    assert_eq!(server.mutate(&pod).annotation_at("a"), Some("new"));
+    // A page of one only asks for the present version.
+    let is_list = |request: &str| request.contains("limit=") && !request.contains("limit=1 ");
     assert_eq!(
-        proxy.take(|request| request.contains("/rayjobs") && !is_watch(request) && !request.contains("limit=1 ")),
-        [""; 0]
+        proxy.count(|request| is_list(request) && (request.contains("/ray.io/") || request.contains("/jobs"))),
+        0
     );
 }
 

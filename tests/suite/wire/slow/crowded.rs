@@ -1,13 +1,10 @@
-//! One namespace has more objects than the caches keep. Its oldest are left out, and its workloads must not notice.
+//! One namespace has more objects than the memo could hold, and its workloads must not notice.
 
-use super::gang_life::start_gang;
 use crate::prelude::*;
 use crate::states::pod_status;
-use crate::testbed::schedulers::Scheduler::Volcano;
 use crate::testbed::take_turn_at_load;
 use crate::wire::gangs::{await_event, scale};
 
-/// Long names fill the share sooner. These are listed last, so they push out the objects that a test made before.
 fn long_name(number: usize) -> String {
     format!("z{number:0249}")
 }
@@ -32,10 +29,7 @@ fn beside_very_many_objects_old_and_new_workloads_get_their_keys_groups_and_even
     let crowd = (0..18_000).map(job).chain((0..18_000).map(suspended));
     plane.processes().store_unchecked(crowd.map(|object| object.namespace("noisy")));
     let server = plane.webhook(&[]);
-    let kept = ["rayjobs", "rayclusters"].map(|resource| server.metric("cache_objects", resource));
-    assert!(kept.iter().all(|kept| (2_000.0..18_000.0).contains(kept)), "{kept:?}");
-    assert!(server.metric("limited_total", "objects") > 0.0);
-    assert!(server.daemon.log().contains(r#"share namespace="noisy" what="objects""#));
+    assert_eq!(server.metric("cache_objects", "ray.io"), 0.0);
 
     let new = plane.create(&gang("new").owned_by(&plane.create(&ray_job("new").namespace("noisy"))));
     for cluster in [new, plane.create(&gang("quiet"))] {
@@ -51,7 +45,6 @@ fn beside_very_many_objects_old_and_new_workloads_get_their_keys_groups_and_even
     let restored = plane.dry_run(&worker(&old).on_volcano().annotation(GROUP_NAME, gone)).ok();
     assert_eq!(restored.annotation_at(GROUP_NAME), Some(group_of(&old).name()));
 
-    // A change brings the cluster back. Its job is still left out when the head dies.
     scale(&plane, &old, 3);
     until_eq("the group to grow", || min_member(&plane, &old), json!(4));
     let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
@@ -59,38 +52,8 @@ fn beside_very_many_objects_old_and_new_workloads_get_their_keys_groups_and_even
     plane.delete(&pod);
     await_event(&plane, &old_job, "PodDied", "[out_of_memory] ");
 
-    // This cluster is left out too, so memory doesn't say whose it is.
     let pod = plane.create(&head(&idle));
     plane.set_status(&pod, pod_status("Failed", killed));
     plane.delete(&pod);
     await_event(&plane, &idle_job, "PodDied", "[out_of_memory] ");
-}
-
-#[test]
-#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn a_gang_whose_running_pods_are_left_out_is_still_counted_whole() {
-    let _turn = take_turn_at_load();
-    let mut plane = Plane::unshared(Schemas::Small, &[]);
-    plane.create(&namespace("noisy"));
-    let mut server = plane.webhook(&[]);
-    let [old, ending] = ["old", "ending"].map(|name| plane.create(&gang(name).namespace("noisy")));
-    [&old, &ending].into_iter().for_each(|cluster| drop(start_gang(&plane, Volcano, cluster, 2)));
-
-    server.daemon.kill();
-
-    let other = cluster("other").namespace("noisy").merged(json!({"metadata": {"uid": "u"}}));
-    let heavy = placed(worker(&other)).annotation("volcano.sh/revocable-zone", &"x".repeat(1000));
-    let crowd = (0..36_000).map(|number| heavy.clone().merged(json!({"metadata": {"name": long_name(number)}})));
-    plane.processes().store_unchecked(crowd);
-    let server = plane.serve(&plane.url, &[]);
-    let kept = || server.metric("cache_objects", r#"resource="pods""#);
-    until("the pods to be listed", || kept() > 0.0);
-    assert!((20_000.0..36_000.0).contains(&kept()), "{}", kept());
-
-    // Only a gang that runs whole raises its floor.
-    for (cluster, replicas) in [(&ending, 4), (&old, 3)] {
-        scale(&plane, cluster, replicas);
-        plane.create(&placed(worker(cluster)));
-    }
-    until_eq("the floors", || [&old, &ending].map(|cluster| min_member(&plane, cluster)), [json!(4), json!(3)]);
 }

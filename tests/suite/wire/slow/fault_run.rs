@@ -155,6 +155,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     plane.await_calls();
     assert_eq!(plane.dry_run(&worker(&restored)).ok().annotation_at("lost"), None);
     let mistyped = plane.create(&gang("mistyped").annotation("owner", "ml").label("volcano.sh/queue-name", "typo"));
+    clusters.iter().chain([&mistyped]).for_each(|cluster| drop(plane.create(&head(cluster))));
     await_event(&plane, &mistyped, "PodGroupFailed", "the queue typo does not exist");
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     drop(noise_life);

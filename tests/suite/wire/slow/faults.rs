@@ -55,9 +55,10 @@ impl Scene {
         self.proxy.take(|_| false);
         let start = Instant::now();
         thread::sleep(Duration::from_secs(4));
-        let retries = self.proxy.take(|request| request.contains("/apis/ray.io/v1/rayclusters?")).len();
-        // An attempt can be a list and a watch, and the leader has a second watch for statuses.
-        assert!(retries as u64 <= 2 * (6 + start.elapsed().as_secs()), "{retries} retries");
+        let retries =
+            self.proxy.take(|request| request.contains("/apis/ray.io/v1/") && request.contains("/rayclusters?")).len();
+        // An attempt asks for the present version and a watch. The leader's second watch, for statuses, has a list too.
+        assert!(retries as u64 <= 3 * (6 + start.elapsed().as_secs()), "{retries} retries");
     }
 
     fn assert_recovers(mut self) {

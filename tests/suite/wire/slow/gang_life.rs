@@ -15,7 +15,7 @@ pub fn with_both_schedulers() -> Plane {
 }
 
 pub fn remove(plane: &Plane, pod: &Value) {
-    plane.call("DELETE", &crate::testbed::api::path(pod), &json!({"gracePeriodSeconds": 0})).ok();
+    plane.delete_now(pod);
 }
 
 /// Makes the head and the workers, and schedules them once they have their group. Returns when the leader has seen that.
@@ -135,9 +135,8 @@ fn neither_full_annotations_nor_kuberays_own_group_take_a_new_cluster_out_of_a_p
     let pod = head(&first).on_volcano().annotation(GROUP_NAME, group.name());
     plane.try_create(&pod).assert_refused(&["RayPodPolicy p requires the queue q", "volcano.sh/queue-name"]);
 
-    until("the group to be watched", || plane.dry_run(&cluster("second")).code == 403);
-    plane.dry_run(&cluster("second")).assert_refused(&["RayPodPolicy p requires the queue q", "KubeRay"]);
-    plane.dry_run(&cluster("second").label("volcano.sh/queue-name", "q")).ok();
+    until("the warning", || plane.dry_run(&cluster("second")).warns("RayPodPolicy p will refuse its pods"));
+    assert_eq!(plane.dry_run(&cluster("second").label("volcano.sh/queue-name", "q")).warnings, [""; 0]);
     plane.patch(&group, json!({"status": {"phase": "Running"}})).ok();
     until("a started gang to get its replacement", || plane.dry_run(&pod).code == 201);
 }

@@ -5,6 +5,7 @@ mod admission_recipes;
 mod bad_answers;
 mod certificates;
 mod crowded;
+mod every_namespace;
 mod fault_run;
 mod faults;
 mod fixing;

@@ -106,11 +106,6 @@ fn large_objects_fit_in_128_mib_and_their_pods_still_get_their_keys() {
         assert_eq!(plane.await_stored(&group_of(&late_gang))["spec"]["minMember"], json!(3));
         plane.delete(&first_pod);
         assert_fits();
-        assert!(server.metric("limited_total", "cache") > 0.0);
-        let log = server.daemon.log();
-        assert!(
-            log.contains(r#"share namespace="noisy" what="cache""#) && !log.contains(r#"share namespace="default""#)
-        );
         if life == "first" {
             server.daemon.kill();
             server = plane.serve(&plane.url, &[]);

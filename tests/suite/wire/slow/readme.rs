@@ -74,8 +74,11 @@ fn the_stuck_cluster_gets_the_event_that_is_shown() {
     let queue = plane.create(&queue("demo").spec(json!({"capability": {"cpu": "200m"}})));
     plane.set_status(&queue, json!({"state": "Open"}));
     let cluster = plane.create(&example("tasks/volcano-gang.yaml"));
+    let waits = json!([{"name": "wait-gcs-ready", "image": "ray", "resources": {"requests": {"cpu": "200m"}}}]);
     for pod in pods_of(&cluster) {
-        plane.create(&pod);
+        // As KubeRay adds it to each worker.
+        let is_worker = pod.label_at("ray.io/node-type") == Some("worker");
+        plane.create(&if is_worker { pod.spec(json!({"initContainers": waits})) } else { pod });
     }
 
     let (arguments, output) = shown("kubectl describe");

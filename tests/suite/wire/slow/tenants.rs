@@ -131,7 +131,7 @@ fn a_proxy_is_used_as_kubectl_uses_it() {
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn the_commands_follow_the_installed_settings_and_remove_nothing_without_them() {
     let plane = Plane::start();
-    plane.install(&["mode=audit", "extraArgs={--parent-label=example.com/ray}"]);
+    plane.install(&["mode=audit", "parentLabels={example.com/ray}"]);
     plane.create(&policy("p", json!({"labels": {"set": {"example.com/ray": "c"}}})));
     let cluster = plane.create(&cluster("c").annotation("a", "1"));
     let marked = plain_pod().annotation("gone", "1").annotation("raystamp.io/annotations", "gone");

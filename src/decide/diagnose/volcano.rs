@@ -1,9 +1,9 @@
 //! Why Volcano hasn't scheduled a pod. A group is first let into its queue (`Pending` to `Inqueue`), and only then are
 //! nodes tried. Its conditions are never cleared and name one reason for every cause, so they are not read.
 
-use crate::decide::diagnose::cause::{Asker, QueueLimit, Shortage};
-use crate::decide::diagnose::{Cause, QueueUsage, ReasonCode, Stage, Waiting, kueue, nodes, snapshot::amount_in};
-use crate::model::{GangSize, Lack, PodGroup, Quantity, QueueFault, Resources, Scheduler, requests::spell};
+use super::cause::{Asker, QueueLimit, Shortage};
+use super::{Cause, ReasonCode, Stage, Waiting, kueue, nodes, snapshot::amount_in};
+use crate::model::{GangSize, Lack, PodGroup, Quantity, QueueFault, QueueUsage, Resources, Scheduler, requests::spell};
 
 const VOLCANO: Scheduler = Scheduler::Volcano;
 const QUOTA_SIGN: &str = "queue resource quota insufficient";
@@ -12,7 +12,7 @@ const NAMESPACE_QUOTA_SIGN: &str = "resource quota insufficient, requested";
 
 pub fn find(waiting: &Waiting<'_>) -> Cause {
     let Waiting { pod, snapshot, .. } = *waiting;
-    if let Some(cause) = queue_fault(waiting).map(Cause::Queue).or_else(|| waiting.missing_group()) {
+    if let Some(cause) = queue_fault(waiting).map(Cause::Queue).or_else(|| nodes::missing_group(waiting)) {
         return cause;
     }
     let Some(group) = waiting.stored_group() else { return Cause::NoGroupNamed { scheduler: VOLCANO, said: None } };
@@ -117,7 +117,7 @@ fn not_enqueued(size: &GangSize, waiting: &Waiting<'_>) -> Cause {
 }
 
 fn shortage((resource, needs): (&String, &Quantity), waiting: &Waiting<'_>) -> Shortage {
-    let nodes = nodes::total(waiting.snapshot, resource).filter(|_| !waiting.snapshot.is_discreet);
+    let nodes = if !waiting.snapshot.is_discreet { nodes::total(waiting.snapshot, resource) } else { None };
     Shortage::Of { resource: resource.clone(), needs: *needs, nodes }
 }
 
@@ -148,7 +148,9 @@ fn guaranteed_to_others(needs: &Resources, waiting: &Waiting<'_>) -> Option<Caus
         let guarantees: Vec<_> = guarantees.filter(|(_, amount)| *amount > Quantity::default()).collect();
         let (total, used) = (nodes::total(waiting.snapshot, resource)?, amount_in(&queue.allocated, resource));
         let left = guarantees.iter().fold(total, |left, (_, amount)| left.minus(*amount));
-        lack(resource, needs, used, left).filter(|_| lack(resource, needs, used, total).is_none())?;
+        if lack(resource, needs, used, left).is_none() || lack(resource, needs, used, total).is_some() {
+            return None;
+        }
         let each: Vec<String> =
             guarantees.iter().take(3).map(|(name, amount)| format!("{} to {name}", spell(resource, *amount))).collect();
         let others = (!waiting.snapshot.is_discreet).then(|| each.join(", "));

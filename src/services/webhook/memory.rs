@@ -1,28 +1,17 @@
-//! Keeps one namespace from using up the memory that all of them share.
+//! Keeps one namespace from using up the memory for large requests, which all of them share.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::model::{Footprint, fingerprint};
+use crate::model::fingerprint;
 
 pub const MIB: usize = 1 << 20;
-/// For what the caches keep of tenants' objects.
-pub static CACHE_MEMORY: Pool = Pool::new(64 * MIB);
-/// For large reviews and replies, and for objects that were read for a review and that no cache had room for.
-pub static REQUEST_MEMORY: Pool = Pool::new(64 * MIB);
-/// For what the caches need of any object, however it is cut. A large cluster may have any number in all.
-pub static OBJECT_MEMORY: Pool = Pool::for_each_holder(36 * MIB);
-/// The same for the leader's Ray pods.
-pub static POD_MEMORY: Pool = Pool::for_each_holder(104 * MIB);
 
 /// No holder may have more than is left free. So one alone gets half, a second a quarter, and many small ones nearly all.
 pub struct Pool {
     usage: Mutex<Usage>,
-    /// The most that one holder may have, whatever is free.
-    holder_limit: usize,
     freed: Notify,
 }
 
@@ -40,17 +29,8 @@ pub struct Share {
 }
 
 impl Pool {
-    pub const fn new(bytes: usize) -> Self {
-        Self::limited(bytes, bytes)
-    }
-
-    /// With no limit on the total.
-    pub const fn for_each_holder(bytes: usize) -> Self {
-        Self::limited(usize::MAX / 2, bytes)
-    }
-
-    const fn limited(free: usize, holder_limit: usize) -> Self {
-        Self { usage: Mutex::new(Usage { free, held: BTreeMap::new() }), holder_limit, freed: Notify::const_new() }
+    pub const fn new(free: usize) -> Self {
+        Self { usage: Mutex::new(Usage { free, held: BTreeMap::new() }), freed: Notify::const_new() }
     }
 
     /// With no bytes yet.
@@ -62,39 +42,16 @@ impl Pool {
         let mut share = self.share_of(namespace);
         share.resize(bytes).then_some(share)
     }
-
-    /// Whether there is room for a record. If so, it holds that room for as long as it lives.
-    pub fn charge(&'static self, namespace: &str, footprint: &Footprint, bytes: usize) -> bool {
-        self.take(namespace, bytes).is_some_and(|share| footprint.share.set(Arc::new(share)).is_ok())
-    }
 }
 
 impl Share {
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// How much its holder has of what it may have.
-    pub fn percent_used(&self) -> usize {
-        self.holder_bytes() * 100 / self.pool.holder_limit
-    }
-
-    /// How much more its holder may have.
-    pub fn holder_room(&self) -> usize {
-        self.pool.holder_limit.saturating_sub(self.holder_bytes())
-    }
-
-    fn holder_bytes(&self) -> usize {
-        self.pool.usage.lock().held.get(&self.holder).copied().unwrap_or_default()
-    }
-
     /// Whether there was room. A holder's only share may be as large as what is free, or a large object could never have a turn.
     pub fn resize(&mut self, bytes: usize) -> bool {
         let Usage { free, held } = &mut *self.pool.usage.lock();
         let other_shares = held.get(&self.holder).map_or(0, |all| all - self.bytes);
         let Some(left) = (*free + self.bytes).checked_sub(bytes) else { return false };
         let is_greedy = other_shares > 0 && other_shares + bytes > left;
-        if bytes > self.bytes && (is_greedy || other_shares + bytes > self.pool.holder_limit) {
+        if bytes > self.bytes && is_greedy {
             return false;
         }
         (*free, self.bytes) = (left, bytes);

@@ -1,7 +1,7 @@
 //! Why KAI hasn't scheduled a pod. Its typed reasons on the PodGroup come first, and then its words on the pod.
 
-use crate::decide::diagnose::cause::{Asker, QueueLimit, Shortage};
-use crate::decide::diagnose::{Cause, Stage, Waiting, evidence, nodes};
+use super::cause::{Asker, QueueLimit, Shortage};
+use super::{Cause, Waiting, evidence, nodes};
 use crate::model::{QueueFault, QueueRefusal, Scheduler};
 
 pub fn find(waiting: &Waiting<'_>) -> Cause {
@@ -17,9 +17,9 @@ pub fn find(waiting: &Waiting<'_>) -> Cause {
         .map(Cause::Queue)
         .or_else(members)
         .or_else(|| of_queue(waiting))
-        .or_else(|| waiting.missing_group())
+        .or_else(|| nodes::missing_group(waiting))
         .or_else(|| nodes::worst_fit(waiting))
-        .unwrap_or_else(|| waiting.unknown(Stage::Unscheduled(super::NAME.to_owned())))
+        .unwrap_or_else(|| waiting.unknown(waiting.unscheduled_stage()))
 }
 
 fn of_queue(waiting: &Waiting<'_>) -> Option<Cause> {

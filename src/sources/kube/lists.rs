@@ -1,0 +1,160 @@
+//! Lists, a page at a time, so that memory holds only what the caller keeps.
+
+use std::collections::VecDeque;
+
+use http_body_util::LengthLimitError;
+use kube::api::ListParams;
+use kube::core::Request as Requests;
+use serde::de::DeserializeOwned;
+
+use super::api_server::{LIST_TIMEOUT, ListPage, read_text};
+use super::{ApiError, ApiServer, Query};
+use crate::model::{Object, Resource};
+
+const PAGE_SIZE: u32 = 250;
+/// One page is held in memory whole, so one that passes this is dropped, and asked for again with fewer objects.
+const PAGE_BYTES: usize = 4 << 20;
+
+pub struct Pages {
+    api: ApiServer,
+    query: Query,
+    params: ListParams,
+    objects: usize,
+    pub is_done: bool,
+}
+
+impl Pages {
+    pub fn new(api: &ApiServer, query: &Query) -> Self {
+        let (label_selector, field_selector) = (query.labels.clone(), query.fields.clone());
+        let params = ListParams { label_selector, field_selector, ..ListParams::default() }.limit(PAGE_SIZE);
+        Self { api: api.clone(), query: query.clone(), params, objects: 0, is_done: false }
+    }
+
+    /// Hands the JSON of each object of the next page to `visit`.
+    pub async fn read(&mut self, visit: impl FnMut(&str) -> serde_json::Result<()>) -> Result<(), ApiError> {
+        let Self { api, query, params, .. } = self;
+        let page_size = params.limit.unwrap_or(PAGE_SIZE);
+        let build = |requests: Requests| {
+            if query.metadata_only { requests.list_metadata(params) } else { requests.list(params) }
+        };
+        let (_, body) = api.open_any_version(query.resource, &query.namespace, LIST_TIMEOUT, build).await?;
+        let json = match read_text(body, if page_size > 1 { PAGE_BYTES } else { usize::MAX }).await {
+            Err(ApiError::Transport(error)) if error.is::<LengthLimitError>() => {
+                params.limit = Some(page_size.div_ceil(16));
+                return Ok(());
+            }
+            read => read?,
+        };
+        if json.len() < PAGE_BYTES / 2 {
+            params.limit = Some(PAGE_SIZE.min(page_size * 2));
+        }
+        let ListPage { metadata, items } = serde_json::from_str(&json)?;
+        let items = items.unwrap_or_default();
+        items.iter().map(|item| item.get()).try_for_each(visit)?;
+        self.objects += items.len();
+        api.on_page.inspect(|report| report(query.resource, self.objects));
+        self.is_done = metadata.r#continue.is_empty();
+        params.continue_token = Some(metadata.r#continue);
+        if metadata.resource_version.is_empty() {
+            return Err(ApiError::Unconfirmed);
+        }
+        if self.is_done && self.objects == 0 && query.is_of_all() {
+            api.confirm_emptiness(query.resource).await?;
+        }
+        Ok(())
+    }
+}
+
+impl ApiServer {
+    /// Hands each object's JSON to `visit`.
+    pub async fn list(
+        &self,
+        query: &Query,
+        mut visit: impl FnMut(&str) -> serde_json::Result<()>,
+    ) -> Result<(), ApiError> {
+        let mut pages = Pages::new(self, query);
+        while !pages.is_done {
+            pages.read(&mut visit).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn list_all<T: DeserializeOwned>(&self, query: &Query) -> Result<Vec<T>, ApiError> {
+        let mut objects = Vec::new();
+        self.list(query, |json| serde_json::from_str(json).map(|object| objects.push(object))).await?;
+        Ok(objects)
+    }
+
+    /// An object that is known to have existed must be gone too.
+    async fn confirm_emptiness(&self, resource: &'static Resource) -> Result<(), ApiError> {
+        if let Some((namespace, name)) = self.presence.witness(resource) {
+            match self.get(&Query::metadata(resource), &namespace, &name).await {
+                Ok(Some(_)) => return Err(ApiError::Unconfirmed),
+                // An account that may only list has no way to check.
+                Err(error) if !error.has_code(403) => return Err(error),
+                _ => self.presence.set_witness(resource, None),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A list that is taken one namespace at a time. The API server lists in the order of `namespace/name`.
+pub struct ByNamespace {
+    pages: Pages,
+    unread: VecDeque<Object>,
+}
+
+impl ByNamespace {
+    pub fn new(api: &ApiServer, query: &Query) -> Self {
+        Self { pages: Pages::new(api, query), unread: VecDeque::new() }
+    }
+
+    pub async fn next_namespace(&mut self) -> Result<Option<String>, ApiError> {
+        while self.unread.is_empty() && !self.pages.is_done {
+            self.pages.read(|json| serde_json::from_str(json).map(|object| self.unread.push_back(object))).await?;
+        }
+        Ok(self.unread.front().map(|object| object.metadata.namespace.clone()))
+    }
+
+    /// `None` at the end of the namespace. The objects of earlier namespaces are skipped.
+    pub async fn next_in(&mut self, namespace: &str) -> Result<Option<Object>, ApiError> {
+        while let Some(next) = self.next_namespace().await?
+            && list_order(&next) <= list_order(namespace)
+        {
+            let object = self.unread.pop_front();
+            if next == namespace {
+                return Ok(object);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// `team-a` comes before `team`, since `-` sorts before `/`.
+pub fn list_order(namespace: &str) -> String {
+    format!("{namespace}/")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::sources::kube::fake::{self, Answer};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_of_large_objects_is_read_whole_in_smaller_pages() {
+        let api = fake::api(|line, _| {
+            let number = |key: &str| line.split('&').find_map(|pair| pair.strip_prefix(key)?.parse::<usize>().ok());
+            let start = number("continue=").unwrap_or(0);
+            let end = 40.min(start + number("limit=").unwrap());
+            let next = if end < 40 { end.to_string() } else { String::new() };
+            let items: Vec<_> = (start..end).map(|index| json!([index, start, "x".repeat(250_000)])).collect();
+            Answer::ok(json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": items}))
+        });
+        let items: Vec<(usize, usize, String)> = api.list_all(&Query::whole(&crate::model::PODS)).await.unwrap();
+        assert!(items.iter().map(|(index, ..)| *index).eq(0..40));
+        assert!(items.chunk_by(|a, b| a.1 == b.1).all(|page| page.len() * 250_000 < PAGE_BYTES));
+    }
+}
