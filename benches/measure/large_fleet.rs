@@ -63,6 +63,8 @@ fn time_to_restart(plane: &Plane) -> f64 {
         until("a pod", || plane.dry_run(&pod).code == 201);
         let seconds = start.elapsed().as_secs_f64();
         servers.into_iter().for_each(resign);
+        // The API server goes on with the lists that the leader has left.
+        thread::sleep(Duration::from_secs(2));
         seconds
     };
     median((0..9).map(restart).collect())
@@ -187,81 +189,73 @@ fn projected(peaks: [f64; 3], step: usize, further: usize) -> f64 {
     peaks.into_iter().fold(0.0, f64::max) + (peaks[2] - peaks[0]).max(0.0) / (2 * step) as f64 * further as f64
 }
 
-pub fn measure(report: &mut Report) {
-    let mut plane = Plane::unshared(Schemas::Real, &[]);
+fn empty_plane() -> (Plane, [Original; 3]) {
+    let plane = Plane::unshared(Schemas::Real, &[]);
     let server = plane.webhook(&[]);
-    let [running, stuck, finished] =
-        [Life::Running, Life::Stuck, Life::Finished].map(|life| Original::of(&plane, life));
+    let originals = [Life::Running, Life::Stuck, Life::Finished].map(|life| Original::of(&plane, life));
     plane.create(&gang("probe"));
     resign(server);
-    let empty = time_to_restart(&plane);
+    (plane, originals)
+}
 
+/// All but the finished jobs.
+fn fill(plane: &mut Plane, running: &Original, stuck: &Original) {
     in_parallel(NAMESPACES, 4, |number| plane.create(&namespace(&namespace_of(number))));
-    store(&mut plane, &running, 0..RUNNING);
-    store(&mut plane, &stuck, FIRST_STUCK..FIRST_STUCK + STUCK);
+    store(plane, running, 0..RUNNING);
+    store(plane, stuck, FIRST_STUCK..FIRST_STUCK + STUCK);
     plane.processes().store_unchecked((0..2000).map(clones::node).chain((0..30_000).map(clones::event)));
-    let peak_with = |plane: &Plane, gangs: usize| {
-        let leader = plane.replica(&plane.url, &[]);
-        let peak = settle(&leader, gangs);
-        resign(leader);
-        peak
-    };
-    let [first, second] = [0, FINISHED / 2].map(|stored| {
-        let peak = peak_with(&plane, RUNNING);
-        report.figure(&format!("The leader's peak memory with 25,300 pods and {stored} finished jobs"), peak, "MiB");
-        store(&mut plane, &finished, FIRST_FINISHED + stored..FIRST_FINISHED + stored + FINISHED / 2);
-        peak
-    });
+}
+
+pub fn measure(report: &mut Report) {
+    let (mut plane, [running, stuck, finished]) = empty_plane();
+    let empty = time_to_restart(&plane);
+    fill(&mut plane, &running, &stuck);
+    store(&mut plane, &finished, FIRST_FINISHED..FIRST_FINISHED + FINISHED);
     let (peak, calls) = audit(&plane, RUNNING);
     report.target("On the large fleet: peak memory of audit -A", peak, "MiB", 64.0);
     report.target("  its calls", calls as f64, "", 506.0);
     let (peak, _) =
         peak_of(&plane, &["usage", "-A", "--by", "ray.io/cluster", "--kubeconfig", plane.kubeconfig.to_str().unwrap()]);
     report.target("  peak memory of usage -A", peak, "MiB", 64.0);
-    report.target(
-        "  both replicas restart: until a pod is admitted, against no objects",
-        time_to_restart(&plane) / empty,
-        "x",
-        2.0,
-    );
+    let restart = time_to_restart(&plane);
+    report.figure("  both replicas restart: until a pod is admitted", restart, "s");
+    report.target("  the same, against no objects", restart / empty, "x", 2.0);
 
     let proxy = plane.proxy();
     let leader = plane.serve(&proxy.url, &[]);
-    let third = settle(&leader, RUNNING);
-    report.figure("  the leader's peak memory", third, "MiB");
-    let for_history = |further: usize| projected([first, second, third], FINISHED / 2, further);
-    report.target(
-        "  the same with 100,000 finished jobs, projected from those three",
-        for_history(90_000),
-        "MiB",
-        96.0,
-    );
+    report.figure("  the leader's peak memory", settle(&leader, RUNNING), "MiB");
     let follower = plane.replica(&plane.url, &[]);
-    for cluster in (0..RUNNING)
-        .flat_map(|number| running.clone_number(number))
-        .filter(|object| object["kind"] == "RayCluster")
-        .step_by(2)
-    {
-        assert!(follower.mutate(&nth_pod(&cluster, 1)).annotation_at("raystamp.io/annotations").is_some());
+    for objects in (0..RUNNING).step_by(2).map(|number| running.clone_number(number)) {
+        let cluster = objects.iter().find(|object| object["kind"] == "RayCluster").unwrap();
+        assert!(follower.mutate(&nth_pod(cluster, 1)).annotation_at("raystamp.io/annotations").is_some());
     }
-    report.target(
-        "  a follower's, once it has stamped a pod of every second gang",
-        follower.daemon.memory_mib("VmHWM"),
-        "MiB",
-        40.0,
-    );
+    let peak = follower.daemon.memory_mib("VmHWM");
+    report.target("  a follower's, once it has stamped a pod of every second gang", peak, "MiB", 40.0);
     drop(follower);
     faults(report, &plane, &proxy, leader, &running);
+}
 
-    let [fourth, fifth] = [3000, 4000].map(|gangs| {
-        store(&mut plane, &running, gangs - 1000..gangs);
-        let peak = peak_with(&plane, gangs);
-        report.figure(&format!("The leader's peak memory with {} pods", (gangs + STUCK) * GANG_SIZE), peak, "MiB");
+/// The largest fleets need more memory for the API server than a bench can take.
+pub fn growth(report: &mut Report) {
+    let (mut plane, [running, stuck, finished]) = empty_plane();
+    fill(&mut plane, &running, &stuck);
+    let mut peak_with = |original: &Original, added: Range<usize>, gangs: usize, jobs: usize| {
+        store(&mut plane, original, added);
+        let leader = plane.replica(&plane.url, &[]);
+        let (peak, pods) = (settle(&leader, gangs), (gangs + STUCK) * GANG_SIZE);
+        resign(leader);
+        report.figure(&format!("The leader's peak memory with {pods} pods and {jobs} finished jobs"), peak, "MiB");
         peak
+    };
+    let by_jobs = [0, 5000, FINISHED].map(|jobs: usize| {
+        peak_with(&finished, FIRST_FINISHED + jobs.saturating_sub(5000)..FIRST_FINISHED + jobs, RUNNING, jobs)
     });
-    let largest = projected([third, fourth, fifth], 11_000, 102_700) + for_history(10_000) - for_history(0);
+    let [more, most] = [3000, 4000].map(|gangs| peak_with(&running, gangs - 1000..gangs, gangs, FINISHED));
+    let with_more_jobs = |further: usize| projected(by_jobs, 5000, further);
+    report.target("  with 25,300 pods and 100,000 finished jobs, projected", with_more_jobs(90_000), "MiB", 96.0);
+    let largest = projected([by_jobs[2], more, most], 11_000, 102_700) + with_more_jobs(10_000) - with_more_jobs(0);
     report.target("  with 150,000 pods and 20,000 finished jobs, projected", largest, "MiB", 160.0);
-    report.target("Peak memory of audit -A with twice the gangs", audit(&plane, 4000).0, "MiB", 64.0);
+    report.target("Peak memory of audit -A with 47,300 pods", audit(&plane, 4000).0, "MiB", 64.0);
 }
 
 pub fn short_job(report: &mut Report) {

@@ -25,7 +25,7 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 17] = [
+const PARTS: [Part; 18] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("kinds", latency::declared_kind),
@@ -37,6 +37,7 @@ const PARTS: [Part; 17] = [
     ("others", fleet::other_pods),
     ("gangs", fleet::many_gangs),
     ("fleet", large_fleet::measure),
+    ("growth", large_fleet::growth),
     ("job", large_fleet::short_job),
     ("saved", large_fleet::saved_namespace),
     ("large", neighbours::large_objects),

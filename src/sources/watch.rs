@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::warn;
 
 use super::kube::{ApiError, ApiServer, Backoff, Query, api_server::Position, lists::Pages};
 use crate::model::{Object, fingerprint};
@@ -20,6 +21,15 @@ const TERM: Duration = Duration::from_secs(10);
 const TERM_TOLERANCE: Duration = Duration::from_secs(1);
 /// A watch that says nothing for this long is broken.
 pub const SILENCE: Duration = Duration::from_secs(13);
+
+#[derive(Clone, Copy)]
+pub enum Listing {
+    Never,
+    AfterEachBreak,
+    /// With this field selector. The watch then goes on from its last event for as long as the API server lets it. That is
+    /// safe because a restore of etcd also takes back the Lease, and so ends the leader's term.
+    OnceOnLeader(Option<&'static str>),
+}
 
 pub enum Event {
     /// The watch is alive, and has missed nothing.
@@ -43,27 +53,43 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
-/// Runs until dropped.
-pub async fn follow(api: &ApiServer, query: &Query, listed: Option<&Query>, mut report: impl FnMut(Event)) {
-    let fresh = || (Backoff::gentle(), Backoff::default());
-    let (mut when_unreachable, mut when_refused) = fresh();
-    loop {
-        let started = Instant::now();
-        let Err(error) = follow_until_broken(api, query, listed, &mut report).await;
+/// The pauses between attempts that fail.
+struct Retries {
+    when_unreachable: Backoff,
+    when_refused: Backoff,
+    last: Instant,
+}
+
+impl Retries {
+    fn new() -> Self {
+        Self { when_unreachable: Backoff::gentle(), when_refused: Backoff::default(), last: Instant::now() }
+    }
+
+    async fn pause(&mut self, error: &ApiError) {
         // Only a watch that held shows that the trouble is over; a list that works doesn't.
-        if started.elapsed() > TERM && !matches!(error, ApiError::Timeout) {
-            (when_unreachable, when_refused) = fresh();
+        if self.last.elapsed() > TERM && !matches!(error, ApiError::Timeout) {
+            *self = Self::new();
         }
-        let backoff = if matches!(error, ApiError::Transport(_)) { &mut when_unreachable } else { &mut when_refused };
-        let pause = backoff.next_pause().max(error.retry_after());
-        report(if error.is_not_served() { Event::Absent } else { Event::Broken(error) });
-        sleep(pause).await;
+        let backoff =
+            if matches!(error, ApiError::Transport(_)) { &mut self.when_unreachable } else { &mut self.when_refused };
+        sleep(backoff.next_pause().max(error.retry_after())).await;
+        self.last = Instant::now();
+    }
+}
+
+/// Runs until dropped.
+pub async fn follow(api: &ApiServer, query: &Query, listing: Listing, mut report: impl FnMut(Event)) {
+    let mut retries = Retries::new();
+    loop {
+        let Err(error) = follow_until_broken(api, query, listing, &mut report).await;
+        report(if error.is_not_served() { Event::Absent } else { Event::Broken(error.clone()) });
+        retries.pause(&error).await;
     }
 }
 
 /// For callers that read live, and only need to know when to. Runs until dropped.
 pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
-    follow(api, query, Some(query), |event| {
+    follow(api, query, Listing::AfterEachBreak, |event| {
         if matches!(event, Event::Whole | Event::Put(_) | Event::Deleted(_)) {
             changed.notify_one();
         }
@@ -74,12 +100,12 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
 async fn follow_until_broken(
     api: &ApiServer,
     query: &Query,
-    listed: Option<&Query>,
+    listing: Listing,
     report: &mut impl FnMut(Event),
 ) -> Result<Infallible, ApiError> {
     let position = api.present(query).await?;
     // While the list lasts, the objects that the watch has spoken of. What the list has of them may be older.
-    let state = Mutex::new((report, listed.map(|_| HashSet::new())));
+    let state = Mutex::new((report, (!matches!(listing, Listing::Never)).then(HashSet::new)));
     let merge = |event: Event| {
         let (report, spoken_of) = &mut *state.lock();
         let key = |object: &Object| fingerprint((&object.metadata.namespace, &object.metadata.name));
@@ -91,21 +117,32 @@ async fn follow_until_broken(
         }
         report(event);
     };
-    Ok(tokio::try_join!(watch(api, query, position, &merge), list(api, listed, &merge))?.0)
+    Ok(tokio::try_join!(watch(api, query, listing, position, &merge), list(api, query, listing, &merge))?.0)
 }
 
-async fn list(api: &ApiServer, query: Option<&Query>, report: &impl Fn(Event)) -> Result<(), ApiError> {
-    let Some(query) = query else { return Ok(()) };
-    let mut pages = Pages::new(api, query);
-    let mut read = async || {
-        pages.read(|json| serde_json::from_str(json).map(|object| report(Event::Listed(object)))).await?;
-        Ok::<_, ApiError>(pages.is_done)
+/// Whether the leader can go on where it was.
+fn may_pass(listing: Listing, error: &ApiError) -> bool {
+    let is_busy = matches!(error, ApiError::Refused { code: 429 | 500..=503, .. });
+    matches!(listing, Listing::OnceOnLeader(_))
+        && (is_busy || matches!(error, ApiError::Transport(_) | ApiError::Timeout))
+}
+
+async fn list(api: &ApiServer, query: &Query, listing: Listing, report: &impl Fn(Event)) -> Result<(), ApiError> {
+    let fields = match listing {
+        Listing::Never => return Ok(()),
+        Listing::AfterEachBreak => query.fields.clone(),
+        Listing::OnceOnLeader(fields) => fields.map(str::to_owned),
     };
-    let mut is_done = read().await?;
-    while !is_done {
-        // Long lists take turns. All at once, they would slow the API server just when pods come back after a fault.
-        let _turn = api.long_lists.lock().await;
-        is_done = read().await?;
+    let (mut pages, mut retries) = (Pages::new(api, &Query { fields, ..query.clone() }), Retries::new());
+    while !pages.is_done {
+        // All at once, the leader's lists can keep the API server from answering anything else.
+        let turn = if matches!(listing, Listing::OnceOnLeader(_)) { Some(api.long_lists.lock().await) } else { None };
+        let read = pages.read(|json| serde_json::from_str(json).map(|object| report(Event::Listed(object)))).await;
+        drop(turn);
+        match read {
+            Err(error) if may_pass(listing, &error) => retries.pause(&error).await,
+            read => read?,
+        }
     }
     report(Event::Whole);
     Ok(())
@@ -114,44 +151,61 @@ async fn list(api: &ApiServer, query: Option<&Query>, report: &impl Fn(Event)) -
 async fn watch(
     api: &ApiServer,
     query: &Query,
+    listing: Listing,
     mut position: Position,
     report: &impl Fn(Event),
 ) -> Result<Infallible, ApiError> {
+    let (mut retries, mut is_doubted) = (Retries::new(), false);
     loop {
-        let asked = Instant::now();
-        let opened = timeout(SILENCE, api.watch(query, &position, TERM)).await.map_err(|_| ApiError::Timeout)??;
-        report(Event::Heard);
-        let mut lines = std::pin::pin!(opened.lines());
-        // A connection that is cut ends the watch early, like an API server that shuts down.
-        while let Some(Ok(line)) = timeout(SILENCE, lines.next()).await.map_err(|_| ApiError::Timeout)? {
-            let Line { r#type, object } = serde_json::from_str(&line)?;
-            if r#type == "ERROR" {
-                return Err(kube::Error::Api(serde_json::from_str(object.get())?).into());
+        let attempt = async {
+            // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing.
+            if is_doubted && is_later(&position.resource_version, &api.present(query).await?.resource_version) {
+                return Err(ApiError::VersionWentBack);
             }
-            let object: Object = serde_json::from_str(object.get())?;
-            position.resource_version.clone_from(&object.metadata.resource_version);
-            report(Event::Heard);
-            match r#type {
-                "ADDED" | "MODIFIED" => report(Event::Put(object)),
-                "DELETED" => report(Event::Deleted(object)),
-                _ => {}
+            watch_once(api, query, &mut position, report).await
+        };
+        is_doubted = match attempt.await {
+            Ok(lasted) => lasted.abs_diff(TERM) >= TERM_TOLERANCE,
+            Err(error) if may_pass(listing, &error) => {
+                warn!(resource = query.resource.name, %error, "the watch is broken; it will go on where it was");
+                retries.pause(&error).await;
+                true
             }
-        }
-        if asked.elapsed() < TERM_TOLERANCE {
-            return Err(broken("the watch was closed at once"));
-        }
-        // A restore of etcd takes versions back, and a watch from a future one is accepted and says nothing.
-        if asked.elapsed().abs_diff(TERM) >= TERM_TOLERANCE {
-            let present = timeout(TERM_TOLERANCE * 3, api.present(query)).await.map_err(|_| ApiError::Timeout)??;
-            if is_later(&position.resource_version, &present.resource_version) {
-                return Err(broken("its resource versions have gone back"));
-            }
-        }
+            Err(error) => return Err(error),
+        };
     }
 }
 
-fn broken(message: &'static str) -> ApiError {
-    ApiError::Transport(Arc::new(std::io::Error::other(message)))
+/// Returns how long it lasted.
+async fn watch_once(
+    api: &ApiServer,
+    query: &Query,
+    position: &mut Position,
+    report: &impl Fn(Event),
+) -> Result<Duration, ApiError> {
+    let asked = Instant::now();
+    let opened = timeout(SILENCE, api.watch(query, position, TERM)).await.map_err(|_| ApiError::Timeout)??;
+    report(Event::Heard);
+    let mut lines = std::pin::pin!(opened.lines());
+    // A connection that is cut ends the watch early, like an API server that shuts down.
+    while let Some(Ok(line)) = timeout(SILENCE, lines.next()).await.map_err(|_| ApiError::Timeout)? {
+        let Line { r#type, object } = serde_json::from_str(&line)?;
+        if r#type == "ERROR" {
+            return Err(kube::Error::Api(serde_json::from_str(object.get())?).into());
+        }
+        let object: Object = serde_json::from_str(object.get())?;
+        position.resource_version.clone_from(&object.metadata.resource_version);
+        report(Event::Heard);
+        match r#type {
+            "ADDED" | "MODIFIED" => report(Event::Put(object)),
+            "DELETED" => report(Event::Deleted(object)),
+            _ => {}
+        }
+    }
+    if asked.elapsed() < TERM_TOLERANCE {
+        return Err(ApiError::Transport(Arc::new(std::io::Error::other("the watch was closed at once"))));
+    }
+    Ok(asked.elapsed())
 }
 
 fn is_later(version: &str, other: &str) -> bool {
@@ -168,6 +222,14 @@ mod tests {
 
     /// What is reported in `seconds`, a word for each event but `Heard`. The list takes a second, and has the pod `a`.
     async fn events(seconds: u64, watch: impl Fn(&str) -> Answer + Send + Sync + 'static) -> String {
+        events_with(Listing::AfterEachBreak, seconds, watch).await
+    }
+
+    async fn events_with(
+        listing: Listing,
+        seconds: u64,
+        watch: impl Fn(&str) -> Answer + Send + Sync + 'static,
+    ) -> String {
         let list = json!({"metadata": {"resourceVersion": "5"}, "items": [{"metadata": {"name": "a"}}]});
         let api = fake::api(move |line, _| match line {
             _ if line.contains("watch=") => watch(line),
@@ -186,7 +248,7 @@ mod tests {
             })
         };
         let query = Query::whole(&PODS);
-        timeout(Duration::from_secs(seconds), follow(&api, &query, Some(&query), note)).await.unwrap_err();
+        timeout(Duration::from_secs(seconds), follow(&api, &query, listing, note)).await.unwrap_err();
         words.join(" ")
     }
 
@@ -214,6 +276,18 @@ mod tests {
     async fn a_watch_that_ends_early_goes_on_unless_its_version_is_from_the_future() {
         assert_eq!(events(6, |_| event("BOOKMARK", "", "5").lasting(4)).await, "listed whole");
         assert_eq!(events(6, |_| event("BOOKMARK", "", "9").lasting(4)).await, "listed whole broken listed whole");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_leader_lists_again_only_if_its_version_has_expired() {
+        for (code, expected) in [(502, "listed whole deleted"), (410, "broken deleted listed whole")] {
+            let start = Instant::now();
+            let watch = move |_: &str| match start.elapsed().as_millis() {
+                0 => Answer::status(code).after(u64::from(code == 502) * 2),
+                _ => event("DELETED", "b", "5").lasting(10),
+            };
+            assert_eq!(events_with(Listing::OnceOnLeader(None), 5, watch).await, expected);
+        }
     }
 
     #[tokio::test(start_paused = true)]
@@ -249,7 +323,7 @@ mod tests {
             let note = |event: Event| {
                 absent_after = absent_after.or(matches!(event, Event::Absent).then(|| start.elapsed().as_secs()))
             };
-            timeout(Duration::from_secs(200), follow(&api, &query, None, note)).await.unwrap_err();
+            timeout(Duration::from_secs(200), follow(&api, &query, Listing::Never, note)).await.unwrap_err();
             assert_eq!(absent_after.map(|seconds| (60..80).contains(&seconds)), is_ever_absent.then_some(true));
         }
     }

@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use super::conflicts::{CONFLICT_PAUSE, WriteConflicts};
 use super::work_queue::{Requeue, WorkQueue};
 use crate::admit::{Admitter, Comparison, Purpose};
+use crate::decide::Obstacle;
 use crate::model::{Object, PODS, Parent, Pod, PolicyMode, fingerprint};
 use crate::sources::inventory::ray_pods::keys_of;
 use crate::sources::kube::{access, registration};
@@ -44,7 +45,7 @@ pub struct SyncController<'a> {
 struct NamespaceState {
     /// The cases that need no write.
     settled: HashSet<u64>,
-    /// By the fingerprint of a pod's name and case: when it was last tried in vain.
+    /// By the fingerprint of a pod's name and case, or of owners that could not be read: when it was last tried in vain.
     failed: HashMap<u64, Instant>,
     conflicts: WriteConflicts,
 }
@@ -158,7 +159,7 @@ impl<'a> SyncController<'a> {
             let traits = &pod.traits;
             let sources = match sources_by_traits.get(traits) {
                 Some(known) => *known,
-                None => self.synced_sources(&pod.traits.pod()).await,
+                None => self.synced_sources(pass, &pod.traits.pod()).await,
             };
             sources_by_traits.insert(traits, sources);
             cases.extend(sources.map(|sources| (&**pod, pass.case(pod, sources))));
@@ -172,9 +173,12 @@ impl<'a> SyncController<'a> {
     }
 
     /// `None` unless a policy wants this pod kept up to date.
-    async fn synced_sources(&self, pod: &Pod) -> Option<u64> {
+    async fn synced_sources(&self, pass: &Pass<'_>, pod: &Pod) -> Option<u64> {
         let search = Search::patient(&pod.metadata.namespace);
         let (context, policies) = self.admitter.inventory.context(pod, None, search).await?;
+        if context.obstacles.iter().any(Obstacle::is_error) {
+            pass.state.lock().failed.insert(fingerprint(&pod.metadata.owner_references), Instant::now());
+        }
         (context.obstacles.is_empty() && policies.enforced.syncs()).then(|| context.sources())
     }
 

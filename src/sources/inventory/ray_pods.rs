@@ -84,9 +84,9 @@ impl RayPods {
     pub fn new(api: &ApiServer, settings: &Settings) -> Self {
         let store = |selector: String| {
             // The watch has no such selector, since it must show how a pod ends.
-            let query = Query { listed_fields: Some(UNFINISHED), ..Query::whole(&PODS).labelled(selector) };
+            let (query, holding) = (Query::whole(&PODS).labelled(selector), Holding::AllOnLeader(UNFINISHED));
             let (settings, known) = (settings.clone(), Mutex::new(KnownTraits::default()));
-            Store::watched(api, query, Holding::All, move |object| RayPod::new(object, &settings, &known))
+            Store::watched(api, query, holding, move |object| RayPod::new(object, &settings, &known))
         };
         Self(settings.pod_selectors().into_iter().map(store).collect())
     }

@@ -13,6 +13,11 @@ pub enum ApiError {
     Unconfirmed,
     #[error("the API server answered {code}: {message}")]
     Refused { code: u16, message: String, retry_after: Duration },
+    /// With the token by which it can go on, at the present version.
+    #[error("the list took so long that its version has expired")]
+    ListExpired(String),
+    #[error("the API server's resource versions have gone back, as after a restore of etcd")]
+    VersionWentBack,
     #[error("the API server did not answer in time")]
     Timeout,
     #[error("the namespace {0} is over its share of raystamp; try again")]
@@ -54,6 +59,11 @@ impl From<kube::Error> for ApiError {
                 if status.code == 404 && status.details.as_ref().is_none_or(|details| details.name.is_empty()) =>
             {
                 Self::NotServed
+            }
+            kube::Error::Api(status)
+                if let Some(token) = status.metadata.as_ref().and_then(|list| list.continue_.clone()) =>
+            {
+                Self::ListExpired(token)
             }
             kube::Error::Api(status) => Self::Refused {
                 code: status.code,

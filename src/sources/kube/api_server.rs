@@ -50,7 +50,7 @@ pub(super) struct PageMetadata {
 pub struct ApiServer {
     client: Client,
     pub presence: Arc<Presence>,
-    /// Held for each page but the first of a list that is made beside a watch.
+    /// Held for each page of the leader's lists.
     pub long_lists: Arc<tokio::sync::Mutex<()>>,
     /// Gets the number of objects that a list has read so far.
     pub on_page: Option<fn(&Resource, usize)>,

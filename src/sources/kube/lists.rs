@@ -37,7 +37,13 @@ impl Pages {
         let build = |requests: Requests| {
             if query.metadata_only { requests.list_metadata(params) } else { requests.list(params) }
         };
-        let (_, body) = api.open_any_version(query.resource, &query.namespace, LIST_TIMEOUT, build).await?;
+        let (_, body) = match api.open_any_version(query.resource, &query.namespace, LIST_TIMEOUT, build).await {
+            Err(ApiError::ListExpired(token)) if params.continue_token.as_ref().is_some_and(|old| *old != token) => {
+                params.continue_token = Some(token);
+                return Ok(());
+            }
+            opened => opened?,
+        };
         let json = match read_text(body, if page_size > 1 { PAGE_BYTES } else { usize::MAX }).await {
             Err(ApiError::Transport(error)) if error.is::<LengthLimitError>() => {
                 params.limit = Some(page_size.div_ceil(16));
@@ -156,5 +162,17 @@ mod tests {
         let items: Vec<(usize, usize, String)> = api.list_all(&Query::whole(&crate::model::PODS)).await.unwrap();
         assert!(items.iter().map(|(index, ..)| *index).eq(0..40));
         assert!(items.chunk_by(|a, b| a.1 == b.1).all(|page| page.len() * 250_000 < PAGE_BYTES));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_goes_on_after_its_version_has_expired() {
+        let page =
+            |next: &str, item: u8| json!({"metadata": {"resourceVersion": "1", "continue": next}, "items": [item]});
+        let api = fake::api(move |line, _| match line.split("continue=").nth(1) {
+            None => Answer::ok(page("old", 1)),
+            Some("old") => Answer { code: 410, ..Answer::ok(json!({"code": 410, "metadata": {"continue": "new"}})) },
+            Some(_) => Answer::ok(page("", 2)),
+        });
+        assert_eq!(api.list_all::<u8>(&Query::whole(&crate::model::PODS)).await.unwrap(), [1, 2]);
     }
 }

@@ -9,21 +9,12 @@ pub struct Query {
     pub namespace: String,
     pub labels: Option<String>,
     pub fields: Option<String>,
-    /// For the list beside a watch, which then need not bring what the store would drop.
-    pub listed_fields: Option<&'static str>,
     pub metadata_only: bool,
 }
 
 impl Query {
     pub fn whole(resource: &'static Resource) -> Self {
-        Self {
-            resource,
-            namespace: String::new(),
-            labels: None,
-            fields: None,
-            listed_fields: None,
-            metadata_only: false,
-        }
+        Self { resource, namespace: String::new(), labels: None, fields: None, metadata_only: false }
     }
 
     pub fn metadata(resource: &'static Resource) -> Self {
@@ -37,10 +28,6 @@ impl Query {
 
     pub fn within(self, namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), ..self }
-    }
-
-    pub fn for_list(&self) -> Self {
-        Self { fields: self.listed_fields.map(str::to_owned).or(self.fields.clone()), ..self.clone() }
     }
 
     pub fn is_of_all(&self) -> bool {

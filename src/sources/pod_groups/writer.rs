@@ -46,9 +46,9 @@ impl GroupWriter {
     }
 
     /// Asks the API server, since the scheduler's word and our watch both come late.
-    pub async fn has_scheduled_pod(&self, group: &PodGroup) -> Result<bool, ApiError> {
-        let pods = Query { fields: Some(format!("spec.nodeName!=,{UNFINISHED}")), ..live_pods(&group.namespace) };
-        self.throttle.paced(has_member(&self.api, self.format, &group.name, &pods)).await
+    pub async fn has_scheduled_pod(&self, namespace: &str, group: &str) -> Result<bool, ApiError> {
+        let pods = Query { fields: Some(format!("spec.nodeName!=,{UNFINISHED}")), ..live_pods(namespace) };
+        self.throttle.paced(has_member(&self.api, self.format, group, &pods)).await
     }
 
     pub async fn has_member(&self, group: &PodGroup) -> Result<bool, ApiError> {

@@ -84,6 +84,9 @@ impl<T: Record> Store<T> {
 
     /// Drops the namespace that it holds, and takes a later one. After a failure, it reads each object when it is needed.
     pub async fn turn_to(&self, namespace: &str) {
+        if self.0.index.read().covers(namespace) {
+            return;
+        }
         self.0.answers.lock().clear();
         let Some(mut list) = self.0.rest.lock().take() else { return };
         self.0.index.write().clear();

@@ -12,6 +12,8 @@ use crate::sources::{kube::ApiError, watch::SILENCE};
 #[derive(Clone)]
 pub enum Holding {
     All,
+    /// The same on the leader, whose list has this field selector.
+    AllOnLeader(&'static str),
     /// The kind is never listed.
     Recent(Memo),
     /// With the names of all, so that a look for one that doesn't exist costs no read.
@@ -76,7 +78,7 @@ impl<T: Record> Index<T> {
 
     fn memo(&self) -> Option<&Memo> {
         match &self.holding {
-            Holding::All => None,
+            Holding::All | Holding::AllOnLeader(_) => None,
             Holding::Recent(memo) | Holding::RecentAndNames(memo) => Some(memo),
         }
     }

@@ -17,6 +17,8 @@ use crate::sources::kube::{ApiError, ApiServer, FairThrottle, Query, SharedCalls
 
 /// How long a look-up that may not read waits for the watch to bring the object.
 const WATCH_DELAY: Duration = Duration::from_millis(200);
+/// A new leader reads every running cluster, and pods that are being created must not notice.
+const CONTROLLER_READS_PER_SECOND: u32 = 50;
 
 pub type Subscriber<T> = dyn Fn(&Change<'_, T>) + Send + Sync;
 
@@ -67,7 +69,7 @@ impl<T: Record> Store<T> {
             reads: SharedCalls::default(),
             probes: SharedCalls::default(),
             review_throttle: FairThrottle::default(),
-            controller_throttle: FairThrottle::new(Throttle::default()),
+            controller_throttle: FairThrottle::new(Throttle::steady(CONTROLLER_READS_PER_SECOND)),
         }))
     }
 
@@ -207,7 +209,7 @@ impl<T: Record> Store<T> {
         let Inner { api: Some(api), query, .. } = &*self.0 else { return Ok(self.snapshot("").unwrap_or_default()) };
         let mut objects = Vec::new();
         let list = api.list(query, |json| self.parse(json).map(|record| objects.push(record)));
-        let error = self.0.controller_throttle.paced("", list).await.err().filter(|error| !error.is_not_served());
+        let error = self.0.review_throttle.paced("", list).await.err().filter(|error| !error.is_not_served());
         METRICS.live_read(query.resource.name, if error.is_some() { "error" } else { "found" });
         error.map_or(Ok(objects), Err)
     }
@@ -219,7 +221,7 @@ impl<T: Record> Store<T> {
             return Ok(self.was_served() != Some(false));
         };
         let probe = self.0.probes.join("", async move {
-            let is_served = store.0.controller_throttle.paced("", api.serves(store.0.query.resource)).await?;
+            let is_served = store.0.review_throttle.paced("", api.serves(store.0.query.resource)).await?;
             store.0.index.write().was_served = Some(is_served);
             Ok(is_served)
         });

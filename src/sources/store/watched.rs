@@ -14,7 +14,7 @@ use super::{Change, ObjectRef, Record, memo::Held};
 use crate::model::Object;
 use crate::sources::health::{Gate, METRICS, Readiness, metrics::CacheState};
 use crate::sources::kube::{ApiServer, Query};
-use crate::sources::watch::{self, Event};
+use crate::sources::watch::{self, Event, Listing};
 
 /// The subscriber is called for as long as this is held.
 pub type Subscription = Arc<dyn Send + Sync>;
@@ -43,9 +43,13 @@ impl<T: Record> Store<T> {
         let (query, measured) = (&self.0.query, self.clone());
         let resource = query.resource.name;
         let _series = METRICS.cache(resource, query.labels.as_deref(), move || measured.state());
-        let listed = (!matches!(self.0.index.read().holding, Holding::Recent(_))).then(|| query.for_list());
+        let listing = match self.0.index.read().holding {
+            Holding::Recent(_) => Listing::Never,
+            Holding::All | Holding::RecentAndNames(_) => Listing::AfterEachBreak,
+            Holding::AllOnLeader(fields) => Listing::OnceOnLeader(Some(fields)),
+        };
         let mut ready_as = None;
-        watch::follow(&api, query, listed.as_ref(), |event| {
+        watch::follow(&api, query, listing, |event| {
             if let Event::Broken(error) = &event {
                 warn!(resource, %error, "the watch is broken; reading live until it is back");
                 loaded.explain(error);
@@ -53,6 +57,10 @@ impl<T: Record> Store<T> {
                     let ObjectRef { namespace, name, .. } = ObjectRef::from_key(key);
                     api.presence.set_witness(query.resource, Some((namespace.to_owned(), name.to_owned())));
                 }
+            }
+            // Trust may have lapsed with no event, and the controllers have then dropped work.
+            if !self.0.index.read().is_ready() {
+                ready_as = None;
             }
             self.apply(event);
             let now = Some(self.0.index.read()).filter(|index| index.is_ready()).map(|index| index.health);
@@ -185,5 +193,23 @@ mod tests {
         assert_eq!(CHANGES.load(Relaxed), 0);
         (0..2).for_each(|_| store.apply(Event::Put(serde_json::from_str(&cluster().to_string()).unwrap())));
         assert_eq!(CHANGES.load(Relaxed), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn subscribers_start_again_after_a_watch_was_slow_to_open() {
+        static RESETS: AtomicUsize = AtomicUsize::new(0);
+        let start = Instant::now();
+        let store = clusters(&fake::api(move |line, _| match fake::term_of(line) {
+            Some(term) => Answer {
+                body: String::new(),
+                ..Answer::status(200).lasting(term).after(if start.elapsed().as_secs() == 10 { 5 } else { 0 })
+            },
+            None => Answer::ok(json!({"metadata": {"resourceVersion": "1"}})),
+        }));
+        let _subscription = store.on_change(|_| _ = RESETS.fetch_add(1, Relaxed));
+        let mut tasks = JoinSet::new();
+        store.follow(None, &mut tasks);
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        assert_eq!(RESETS.load(Relaxed), 2);
     }
 }

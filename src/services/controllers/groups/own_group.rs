@@ -8,7 +8,7 @@ use super::reconciler::{Gang, GangState, GroupState, NextLook, RETRY_AFTER, Reco
 use crate::decide::gang::upkeep::{Standstill, upkeep};
 use crate::decide::{GangRequest, Progress, Stage, Upkeep};
 use crate::model::{GroupFields, Manager, Parent, PodGroup, QueueFault, fingerprint, pod_group};
-use crate::sources::{GroupError, Search};
+use crate::sources::{GroupError, ObjectRef, Search};
 
 impl Reconciler<'_> {
     /// `kuberays` is the group that KubeRay has made for the same cluster.
@@ -50,7 +50,15 @@ impl Reconciler<'_> {
         };
         match (ours, spec.at_rest) {
             (Some(group), None) => return self.update(cluster, group, kuberays, request, state).await,
-            (Some(group), Some(why)) => self.writer.release(Some(cluster), group, why).await?,
+            (Some(group), Some(why)) => {
+                // It may have been resumed since. The watch then brings it back here.
+                let wanted = ObjectRef::named(&cluster.namespace, &cluster.name);
+                let now =
+                    self.admitter.inventory.clusters().read_live(wanted, Search::patient(wanted.namespace)).await?;
+                if now.is_none_or(|now| now.generation == cluster.generation) {
+                    self.writer.release(Some(cluster), group, why).await?;
+                }
+            }
             (None, None) => self.make(cluster, stored.clone(), request, state).await?,
             (None, Some(_)) => {}
         }
@@ -79,7 +87,7 @@ impl Reconciler<'_> {
         }
         if let Some(group) = existing.filter(|group| matches!(group.manager, Manager::Scheduler(_)))
             && !group.status.has_started
-            && !self.writer.has_scheduled_pod(&group).await?
+            && !self.writer.has_scheduled_pod(&group.namespace, &group.name).await?
         {
             match usable {
                 Ok(()) if group.fields.queue_name() == queue => self.writer.adopt(cluster, &group, wanted).await?,
@@ -148,7 +156,7 @@ impl Reconciler<'_> {
         }
         match upkeep(&group.fields, &wanted.fields, progress, &state.asked) {
             step if stops_scheduler || step == Upkeep::Requeue => {
-                if !self.writer.has_scheduled_pod(group).await? {
+                if !self.writer.has_scheduled_pod(&group.namespace, &group.name).await? {
                     let why = if stops_scheduler { "its queue has children" } else { "its queue has changed" };
                     // The next reconcile makes it anew, once the new queue can take it.
                     self.writer.release(Some(cluster), group, why).await?;

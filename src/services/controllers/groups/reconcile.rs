@@ -115,7 +115,10 @@ impl Reconciler<'_> {
         let gang = &Gang { cluster, spec, chain, pods, policies: &policies };
         let own = pod_group::name_for(&cluster.uid);
         if !is_whole {
-            if self.stored_group(wanted.namespace, &own).await?.is_none() {
+            // A gang that runs gets its floor from its pods, and so needs them all.
+            if self.stored_group(wanted.namespace, &own).await?.is_none()
+                && !self.writer.has_scheduled_pod(wanted.namespace, &own).await?
+            {
                 times.push(self.keep_group(gang, &own, None, state).await?);
             }
         } else if *has_gang || state.kuberays.is_some() || self.may_be_asked_for(chain, &policies) {

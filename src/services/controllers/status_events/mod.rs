@@ -8,7 +8,7 @@ mod signs;
 mod watchlist;
 
 use std::collections::{HashMap, HashSet};
-use std::{num::NonZeroU64, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::sleep;
@@ -19,7 +19,7 @@ use super::work_queue::{Keys, Requeue, WorkQueue};
 use crate::admit::Admitter;
 use crate::decide::diagnose::snapshot::ObjectState;
 use crate::model::{Link, Object, PODS, ParentKind, Role, fingerprint};
-use crate::sources::watch::{self, Event};
+use crate::sources::watch::{self, Event, Listing};
 use crate::sources::{ApiError, ApiServer, Change, ObjectRef, Query, RayPod, RayPods, Search};
 
 const TICK: Duration = Duration::from_secs(2);
@@ -27,7 +27,6 @@ const TICK: Duration = Duration::from_secs(2);
 /// A change to a pod's trouble. It waits for its namespace's turn, since finding the pod's workload may take a read.
 struct PodNews {
     pod: Arc<RayPod>,
-    trouble: Option<NonZeroU64>,
     has_died: bool,
 }
 
@@ -53,7 +52,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
             forget_lost_pods(pods, &reporter.watchlist);
             return Requeue::Never;
         }
-        let requeue = take_news(reporter, &namespace, inbox).await;
+        let requeue = take_news(reporter, pods, &namespace, inbox).await;
         reporter.look_at_due(&namespace).await;
         requeue
     };
@@ -77,7 +76,7 @@ async fn follow_objects(api: &ApiServer, kind: ParentKind, watchlist: &Mutex<Wat
         Event::Absent | Event::Broken(_) => seen = Some(HashSet::new()),
         Event::Heard => {}
     };
-    watch::follow(api, &query, Some(&query), note).await;
+    watch::follow(api, &query, Listing::OnceOnLeader(None), note).await;
 }
 
 fn sign_of(kind: ParentKind, object: Object) -> Option<(u64, Workload)> {
@@ -98,9 +97,9 @@ fn note_pod(change: &Change<'_, RayPod>, inbox: &Inbox, keys: &Keys<String>) {
             if !has_died && old.and_then(|old| old.trouble) == new.trouble {
                 return;
             }
-            PodNews { pod: Arc::clone(new), trouble: new.trouble, has_died }
+            PodNews { pod: Arc::clone(new), has_died }
         }
-        Change::Deleted(pod) => PodNews { pod: Arc::clone(pod), trouble: None, has_died: false },
+        Change::Deleted(pod) => PodNews { pod: Arc::clone(pod), has_died: false },
         Change::Reset => return keys.add(String::new()),
     };
     let namespace = news.pod.traits.namespace.clone();
@@ -115,10 +114,10 @@ fn forget_lost_pods(pods: &RayPods, watchlist: &Mutex<Watchlist>) {
     watchlist.lock().keep_only(PODS.kind, &troubled.collect());
 }
 
-async fn take_news(reporter: &Reporter<'_>, namespace: &str, inbox: &Inbox) -> Requeue {
+async fn take_news(reporter: &Reporter<'_>, pods: &RayPods, namespace: &str, inbox: &Inbox) -> Requeue {
     let all = inbox.lock().remove(namespace).unwrap_or_default();
     for (place, news) in all.iter().enumerate() {
-        if take(reporter, news).await.is_err() {
+        if take(reporter, pods, news).await.is_err() {
             inbox.lock().entry(namespace.to_owned()).or_default().splice(..0, all.into_iter().skip(place));
             return Requeue::WithBackoff;
         }
@@ -126,7 +125,7 @@ async fn take_news(reporter: &Reporter<'_>, namespace: &str, inbox: &Inbox) -> R
     Requeue::Never
 }
 
-async fn take(reporter: &Reporter<'_>, PodNews { pod, trouble, has_died }: &PodNews) -> Result<(), ApiError> {
+async fn take(reporter: &Reporter<'_>, pods: &RayPods, PodNews { pod, has_died }: &PodNews) -> Result<(), ApiError> {
     let (inventory, outline, namespace) = (&reporter.admitter.inventory, pod.traits.pod(), &*pod.traits.namespace);
     let Some(link) = outline.link(&inventory.settings) else { return Ok(()) };
     let (kind, wanted) = match link {
@@ -136,6 +135,8 @@ async fn take(reporter: &Reporter<'_>, PodNews { pod, trouble, has_died }: &PodN
         Link::Label { name, .. } => (ParentKind::CLUSTER, ObjectRef::named(namespace, name)),
         Link::Declared { .. } => return Ok(()),
     };
+    // The news may have waited, so only the store knows the pod's trouble now.
+    let trouble = pods.0.iter().find_map(|store| store.held(ObjectRef::named(namespace, &pod.name))?.trouble);
     let mut workload = None;
     if trouble.is_some() || *has_died {
         let parent = inventory.parents(kind).find(wanted, Search::patient(namespace)).await?;

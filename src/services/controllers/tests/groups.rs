@@ -106,8 +106,9 @@ async fn a_new_gang_gets_its_group_while_the_pods_are_listed_and_no_running_gang
     let mut scene = Scene::start(cluster).await;
     assert_eq!(min_member(&*scene.after(2).await, "old"), Some(3));
     scene.stop();
-    scene.cluster.lock().fault =
-        Some(|line, _| (line.contains("/pods?") && line.contains("limit=250")).then(|| Answer::status(500).after(50)));
+    scene.cluster.lock().fault = Some(|line, _| {
+        (line.contains("v1/pods?") && line.contains("limit=250")).then(|| Answer::status(500).after(50))
+    });
     scene.lead(gang::formats().next().unwrap()).await;
     scene.after(1).await.put(CLUSTERS, gang("old", 1));
     put_gang(&mut scene.cluster.lock(), "new");

@@ -97,7 +97,9 @@ impl Cluster {
                     .objects
                     .iter()
                     .filter(|((of, name), _)| *of == resource && only.is_none_or(|only| only == name));
-                let items: Vec<_> = listed.map(|(_, item)| item).collect();
+                let is_picked =
+                    |item: &&Value| !query.contains("spec.nodeName") || item["spec"]["nodeName"].is_string();
+                let items: Vec<_> = listed.map(|(_, item)| item).filter(is_picked).collect();
                 Answer::ok(json!({"metadata": {"resourceVersion": self.events.len().to_string()}, "items": items}))
             }
             (_, None) => Answer { code: 404, ..Answer::ok(json!({"code": 404, "details": {"name": name}})) },

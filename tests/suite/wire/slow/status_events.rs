@@ -94,3 +94,23 @@ fn a_tenant_with_view_gets_the_whole_answer_and_no_name_from_another_namespace()
         );
     }
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pod_that_dies_while_the_watch_is_cut_gets_its_event_and_costs_no_new_list() {
+    let plane = Plane::start();
+    let (server, proxy) = plane.proxied_webhook(&[]);
+    let parent = plane.create(&cluster("c"));
+    let pod = plane.create(&head(&parent));
+    until_eq("the pod to be watched", || server.metric("cache_objects", r#"resource="pods""#), 1.0);
+    until_eq("every list", || server.metric("cache_trusted", r#"resource="pods""#), 4.0);
+    proxy.inject(|request| request.contains("/pods?"), Fault::Cut);
+    until("the cut", || server.daemon.log().contains("the watch is broken"));
+    proxy.take(|_| false);
+    let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
+    plane.set_status(&pod, crate::states::pod_status("Failed", killed));
+    plane.delete(&pod);
+    proxy.lift();
+    crate::wire::gangs::await_event(&plane, &parent, "PodDied", "[out_of_memory] ");
+    assert_eq!(proxy.count(|request| request.contains("/api/v1/pods?") && !is_watch(request)), 0);
+}
