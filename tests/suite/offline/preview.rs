@@ -86,7 +86,7 @@ fn the_exit_code_tells_a_refusal_from_bad_input() {
     assert!(preview(&[cluster("c"), owners.spec(json!({"mode": "Audit"}))], &[]).ok().contains("would refuse"));
 
     let unfit = [gang("c").label("volcano.sh/queue-name", "root")];
-    assert!(preview(&unfit, &["--on-error=deny"]).ok().contains("the pod waits until raystamp can make this group"));
+    assert!(preview(&unfit, &[]).ok().contains("the pod waits until raystamp can make this group"));
 
     for (field, value, fix) in [("annotations", json!(true), "quotes"), ("labels", json!("a b"), "a label value is")] {
         let template = json!({"headGroupSpec": {"template": {"metadata": {field: {"k": value}}}}});

@@ -34,7 +34,11 @@ impl Upgraded {
 
     fn store(&mut self, written: &Value) {
         let object = self.with_uids(written);
-        let uid = self.plane.create(&object)["metadata"]["uid"].as_str().unwrap().to_owned();
+        // A gang is sized by what its pods ask for, and the fixtures give that only in the templates.
+        let is_member =
+            object["kind"] == "Pod" && object["spec"]["schedulerName"] == "volcano" && self.release == "0.1.0";
+        let whole = if is_member { object.clone().merged(template()) } else { object.clone() };
+        let uid = self.plane.create(&whole)["metadata"]["uid"].as_str().unwrap().to_owned();
         if ["RayCluster", "RayJob", "Job"].contains(&object["kind"].as_str().unwrap()) {
             self.uids.push((format!("uid-of-{}", object.name()), uid));
         }
