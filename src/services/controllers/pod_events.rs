@@ -1,8 +1,7 @@
 //! Tells a cluster's owner, in events, what a stored pod didn't get for its gang. The pod's creator is an operator, so
 //! no person reads the warnings of its review.
 
-use std::sync::Arc;
-
+use internment::ArcIntern;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tracing::warn;
 
@@ -18,14 +17,14 @@ const NEW_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// Runs until dropped.
 pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
     let events = &Events::new(api);
-    let (mut queue, keys) = WorkQueue::new(|traits: &Arc<PodTraits>| &traits.namespace);
+    let (mut queue, keys) = WorkQueue::new(|traits: &ArcIntern<PodTraits>| &traits.namespace);
     let _subscriptions = pods.on_change(move |change| {
         let Change::Put { old: None, new: pod, is_listed } = change else { return };
         let is_new = pod.created.is_none_or(|time| Timestamp::now().duration_since(time) < NEW_FOR);
         if !pod.has_ended && !is_listed {
-            keys.add(Arc::clone(&pod.traits));
+            keys.add(pod.traits.clone());
         } else if !pod.has_ended && (is_new || !pod.traits.is_scheduled) {
-            keys.add_to_backlog(Arc::clone(&pod.traits));
+            keys.add_to_backlog(pod.traits.clone());
         }
     });
     queue.run(async |traits| report(admitter, events, &traits).await).await;

@@ -1,14 +1,15 @@
 //! The part of a pod that decides its cluster, its role and its gang. The pods of a worker group have the same, so the
 //! leader keeps it once.
 
-use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
+
+use internment::ArcIntern;
 
 use crate::decide::gang;
 use crate::model::text::{as_name, as_word};
 use crate::model::{
-    Field, Link, Metadata, OwnerReference, Pod, Quantity, RayOwner, Settings, StringMap, StringMapExt, UNKNOWN_UID,
-    names, string_map::string_map,
+    Field, Link, Metadata, OwnerReference, Pod, RayOwner, Resources, Settings, StringMap, StringMapExt, UNKNOWN_UID,
+    names,
 };
 
 /// For the values of one pod's gang settings together. One that is cut for this is no legal value, and is reported so.
@@ -23,8 +24,8 @@ const IDENTITY_LABELS: [&str; 6] = [
     names::PROTECTED,
 ];
 
-/// A slice takes half the memory of a map.
-type Pairs<V> = Box<[(Box<str>, V)]>;
+/// Most of a pod's keys are those of other clusters too, so each is kept once.
+type Pairs = Box<[ArcIntern<(String, String)>]>;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct PodTraits {
@@ -33,37 +34,35 @@ pub struct PodTraits {
     pub cluster: Option<String>,
     pub is_scheduled: bool,
     has_scheduling_group: bool,
-    scheduler: String,
-    priority_class: String,
-    labels: Pairs<Box<str>>,
-    annotations: Pairs<Box<str>>,
-    owners: Box<[OwnerReference]>,
-    requests: Option<Pairs<Quantity>>,
+    scheduler: ArcIntern<String>,
+    priority_class: ArcIntern<String>,
+    labels: Pairs,
+    annotations: Pairs,
+    owners: ArcIntern<Vec<OwnerReference>>,
+    requests: Option<ArcIntern<Resources>>,
 }
 
 impl PodTraits {
     pub fn of(pod: &Pod, settings: &Settings) -> Self {
-        let pairs = |map: StringMap| map.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let pairs = |map: StringMap| map.into_iter().map(ArcIntern::new).collect();
         let [annotations, labels] = kept_keys(pod, settings).map(pairs);
         Self {
             namespace: pod.metadata.namespace.clone(),
             cluster: pod.link(settings).and_then(Link::cluster_name).map(as_name),
             is_scheduled: pod.is_scheduled,
             has_scheduling_group: pod.has_scheduling_group,
-            scheduler: pod.scheduler.as_deref().map(as_name).unwrap_or_default(),
-            priority_class: pod.priority_class.clone(),
+            scheduler: pod.scheduler.as_deref().map(as_name).unwrap_or_default().into(),
+            priority_class: pod.priority_class.clone().into(),
             labels,
             annotations,
-            owners: kept_owners(pod),
-            requests: kept_requests(pod),
+            owners: kept_owners(pod).into(),
+            requests: kept_requests(pod).map(ArcIntern::new),
         }
     }
 
     /// A stored pod with no name, that has these traits and nothing else.
     pub fn pod(&self) -> Pod {
-        let map = |pairs: &Pairs<Box<str>>| string_map(pairs.iter().map(|(key, value)| (&**key, &**value)));
-        let amounts =
-            |pairs: &Pairs<Quantity>| pairs.iter().map(|(name, amount)| (name.to_string(), *amount)).collect();
+        let map = |pairs: &Pairs| pairs.iter().map(|pair| (**pair).clone()).collect();
         Pod {
             metadata: Metadata {
                 namespace: self.namespace.clone(),
@@ -73,21 +72,20 @@ impl PodTraits {
                 owner_references: self.owners.to_vec(),
                 ..Metadata::default()
             },
-            scheduler: Some(self.scheduler.clone()),
-            priority_class: self.priority_class.clone(),
+            scheduler: Some(self.scheduler.to_string()),
+            priority_class: self.priority_class.to_string(),
             is_scheduled: self.is_scheduled,
             has_scheduling_group: self.has_scheduling_group,
-            requests: self.requests.as_ref().map(amounts),
+            requests: self.requests.as_deref().cloned(),
             accelerator: None,
         }
     }
 }
 
 /// Only a member's count. A pod with very many is sized by its template.
-fn kept_requests(pod: &Pod) -> Option<Pairs<Quantity>> {
+fn kept_requests(pod: &Pod) -> Option<Resources> {
     gang::named_group(&pod.metadata.annotations)?;
-    let requests = pod.requests.as_ref().filter(|requests| requests.len() <= REQUEST_LIMIT)?;
-    Some(requests.iter().map(|(name, amount)| (name.as_str().into(), *amount)).collect())
+    pod.requests.clone().filter(|requests| requests.len() <= REQUEST_LIMIT)
 }
 
 /// The annotations, and the labels.
@@ -125,7 +123,7 @@ fn kept_keys(pod: &Pod, settings: &Settings) -> [StringMap; 2] {
 }
 
 /// Those that link it to a parent. Any other owner only shows that it has one.
-fn kept_owners(pod: &Pod) -> Box<[OwnerReference]> {
+fn kept_owners(pod: &Pod) -> Vec<OwnerReference> {
     let owners = &pod.metadata.owner_references;
     let cluster = owners.iter().find(|owner| RayOwner::of(owner).is_some_and(|owner| owner.kind.is_cluster()));
     let job = owners.iter().find(|owner| owner.group() == "batch" && owner.kind == "Job");
@@ -135,31 +133,8 @@ fn kept_owners(pod: &Pod) -> Box<[OwnerReference]> {
         name: as_name(&owner.name),
         uid: as_name(&owner.uid),
     };
-    let links: Box<[OwnerReference]> = cluster.into_iter().chain(job).map(link).collect();
-    if links.is_empty() && !owners.is_empty() { [OwnerReference::default()].into() } else { links }
-}
-
-/// Gives equal traits one place in memory.
-#[derive(Default)]
-pub struct KnownTraits {
-    all: HashSet<Arc<PodTraits>>,
-    /// At this size, those that no pod has any more are dropped.
-    sweep_at: usize,
-}
-
-impl KnownTraits {
-    pub fn share(&mut self, traits: PodTraits) -> Arc<PodTraits> {
-        if let Some(known) = self.all.get(&traits) {
-            return Arc::clone(known);
-        }
-        if self.all.len() >= self.sweep_at {
-            self.all.retain(|known| Arc::strong_count(known) > 1);
-            self.sweep_at = self.all.len() + self.all.len() / 4 + 64;
-        }
-        let traits = Arc::new(traits);
-        self.all.insert(Arc::clone(&traits));
-        traits
-    }
+    let links: Vec<OwnerReference> = cluster.into_iter().chain(job).map(link).collect();
+    if links.is_empty() && !owners.is_empty() { vec![OwnerReference::default()] } else { links }
 }
 
 #[cfg(test)]

@@ -2,11 +2,11 @@
 
 use std::{num::NonZeroU64, sync::Arc};
 
+use internment::ArcIntern;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use super::pod_traits::{KnownTraits, PodTraits};
+use super::pod_traits::PodTraits;
 use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
 use crate::model::{Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, requests::effective_request};
 use crate::sources::kube::{ApiServer, Query};
@@ -22,7 +22,7 @@ pub struct RayPod {
     pub created: Option<Timestamp>,
     /// Whether it has finished, or is being deleted. It is watched until the end, to see how it ends.
     pub has_ended: bool,
-    pub traits: Arc<PodTraits>,
+    pub traits: ArcIntern<PodTraits>,
     /// What `keys_of` gives for it.
     pub keys: u64,
     /// While it has no node or is not ready, a fingerprint of its trouble.
@@ -42,11 +42,11 @@ impl Record for RayPod {
 }
 
 impl RayPod {
-    fn new(object: Object, settings: &Settings, known: &Mutex<KnownTraits>) -> Self {
+    fn new(object: Object, settings: &Settings) -> Self {
         let status: PodStatus = part(&object.status).unwrap_or_default();
         let mut pod = Pod::read(&object);
         pod.requests = part(&object.spec).ok().and_then(|spec| effective_request(&spec, &[]).ok());
-        let traits = known.lock().share(PodTraits::of(&pod, settings));
+        let traits = ArcIntern::new(PodTraits::of(&pod, settings));
         let has_ended = pod.metadata.is_deleting() || status.has_finished();
         let is_troubled = !has_ended && (!pod.is_scheduled || (status.shows_trouble() && !status.is_ready()));
         let death =
@@ -85,8 +85,8 @@ impl RayPods {
         let store = |selector: String| {
             // The watch has no such selector, since it must show how a pod ends.
             let (query, holding) = (Query::whole(&PODS).labelled(selector), Holding::AllOnLeader(UNFINISHED));
-            let (settings, known) = (settings.clone(), Mutex::new(KnownTraits::default()));
-            Store::watched(api, query, holding, move |object| RayPod::new(object, &settings, &known))
+            let settings = settings.clone();
+            Store::watched(api, query, holding, move |object| RayPod::new(object, &settings))
         };
         Self(settings.pod_selectors().into_iter().map(store).collect())
     }
