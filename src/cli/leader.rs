@@ -10,7 +10,10 @@ use crate::admit::Admitter;
 use crate::decide::gang;
 use crate::model::syntax::object_name;
 use crate::services::controllers::{
-    groups, lease::Election, pod_events, policy_status, status_events, sync::SyncController,
+    groups,
+    lease::{Election, Handover},
+    pod_events, policy_status, status_events,
+    sync::SyncController,
 };
 use crate::sources::{ApiServer, RayPods};
 
@@ -52,7 +55,7 @@ impl Leader {
         if !makes_groups && !settings.policies && !explains {
             return;
         }
-        let work = || async {
+        let work = async |handover: Option<Handover>| {
             let pods = RayPods::new(&api, settings);
             let keep_groups = |format| groups::run(&admitter, &api, format, flags.pod_group_idle, &pods);
             tokio::join!(
@@ -62,7 +65,7 @@ impl Leader {
                     makes_groups.then(|| join_all(gang::formats().map(keep_groups)))
                 ),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
-                OptionFuture::from(explains.then(|| status_events::run(&admitter, &api, &pods))),
+                OptionFuture::from(explains.then(|| status_events::run(&admitter, &api, &pods, handover))),
                 policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some(), settings.record_creator),
                 // Last, so that each controller has subscribed before the first pod comes.
                 OptionFuture::from(enforcing.then(|| pods.follow())),

@@ -30,6 +30,8 @@ pub enum InspectError {
     NotSaved(String, String),
     #[error("the files have {0} in the namespaces {1}; choose one with -n")]
     Ambiguous(String, String),
+    #[error("cannot save in {}: {}", .0.display(), .1)]
+    Save(std::path::PathBuf, #[source] std::io::Error),
     #[error(transparent)]
     File(#[from] ManifestError),
 }

@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 
 use super::Gatherer;
-use crate::decide::diagnose::{Event, Snapshot, evictions::eviction_in, snapshot::ObjectState};
+use crate::decide::diagnose::{
+    Event, Snapshot, event::name_stem, evictions::eviction_in, scale_up, snapshot::ObjectState,
+};
 use crate::model::{EVENTS, ParentKind, fingerprint};
 use crate::sources::Query;
 
 /// For one object, each the newest of its kind.
-const EVENT_LIMIT: usize = 16;
+const EVENT_LIMIT: usize = 24;
 
 impl Gatherer<'_> {
     pub(super) async fn add_events(&self, snapshots: &mut [Snapshot]) {
@@ -49,7 +51,12 @@ fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
         return event.last_seen.is_none_or(|time| Some(time) >= holder.created).then(|| holder.uid.clone());
     }
     let is_of_job = event.kind == "Job" && event.is_warning;
-    if !is_of_job && (event.kind != "Pod" || eviction_in(event).is_none()) {
+    // Each pod's own troubles end with it.
+    let is_own_trouble = matches!(&*event.reason, "Unhealthy" | "BackOff" | "Unschedulable" | "PodGrouperWarning")
+        || event.reason.starts_with("Failed");
+    let outlives_pod =
+        eviction_in(event).is_some() || scale_up::is_of_autoscaler(event) || (event.is_warning && !is_own_trouble);
+    if !is_of_job && (event.kind != "Pod" || !outlives_pod) {
         return None;
     }
     let holder = snapshot.objects().find(|object| match event.name.strip_prefix(&object.name) {
@@ -70,12 +77,14 @@ fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
 fn keep(event: Event, kept: &mut Vec<Event>) {
     // Probes, and a scheduler's refusals, share a reason and differ in their first word.
     let kind = |event: &Event| {
-        let first_word = event.message.split(' ').next().filter(|word| word.chars().all(char::is_alphabetic));
-        fingerprint((&event.reason, &event.field_path, event.is_warning, first_word))
+        let first_words: Vec<&str> =
+            event.message.split(' ').take(if event.reason.starts_with("Deleted") { 2 } else { 1 }).collect();
+        let is_plain = first_words.iter().all(|word| word.chars().all(char::is_alphabetic));
+        let group = event.pod().map(name_stem);
+        fingerprint((&event.reason, &event.field_path, event.is_warning, is_plain.then_some(first_words), group))
     };
     match kept.iter_mut().find(|other| kind(other) == kind(&event)) {
-        Some(other) if other.last_seen <= event.last_seen => *other = event,
-        Some(_) => {}
+        Some(other) => other.absorb(event),
         None => kept.push(event),
     }
     if kept.len() > EVENT_LIMIT {

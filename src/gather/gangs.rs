@@ -3,13 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Gatherer, Origin, pods::any_of};
+use super::{Gatherer, pods::any_of};
 use crate::decide::diagnose::snapshot::{Cluster, GroupState, KueueWorkload, Node, Surroundings};
 use crate::decide::{GangRequest, GroupFormat, Peer, Snapshot, Stage};
-use crate::decide::{diagnose::status::Status, gang};
+use crate::decide::{
+    diagnose::{PodState, status::Status},
+    gang,
+};
 use crate::model::{
-    CLUSTER_QUEUES, NODES, Object, QueueFault, Read, Scheduler, StringMapExt, WORKLOADS, metadata::part, names,
-    pod_group,
+    CLUSTER_QUEUES, LOCAL_QUEUES, NAMESPACES, NODES, Object, POLICIES, QueueFault, Read, Resource, Scheduler,
+    StringMapExt, WORKLOAD_PRIORITY_CLASSES, WORKLOADS, metadata::part, names, pod_group,
 };
 use crate::sources::{GroupError, ObjectRef, Query, Search};
 
@@ -24,6 +27,8 @@ impl Gatherer<'_> {
         let may_be_held = |snapshot: &&mut Snapshot| {
             snapshot.objects().chain(&snapshot.appwrapper).any(|object| object.is_suspended)
                 || snapshot.pods().any(|pod| !pod.gates.is_empty())
+                || (snapshot.pods().any(PodState::needs_node)
+                    && snapshot.objects().any(|object| object.kueue_queue.is_some()))
         };
         let mut held: Vec<(Vec<String>, &mut Snapshot)> =
             snapshots.iter_mut().filter(may_be_held).map(|snapshot| (uids_of(snapshot), snapshot)).collect();
@@ -42,15 +47,39 @@ impl Gatherer<'_> {
                 snapshot.workloads.get_or_insert_default();
             }
         }
-        let mut faults: HashMap<String, Option<String>> = HashMap::new();
-        for workload in snapshots.iter_mut().flat_map(|snapshot| snapshot.workloads.iter_mut().flatten()) {
-            let Some(name) = workload.inactive_queue().map(str::to_owned) else { continue };
-            if !faults.contains_key(&name) {
-                let queue = self.source.get(&CLUSTER_QUEUES, &name).await.into_found();
-                let status: Status = queue.and_then(|queue| part(&queue.status).ok()).unwrap_or_default();
-                faults.insert(name.clone(), status.conditions.message("Active", "False").map(str::to_owned));
+        let mut statuses = HashMap::new();
+        for snapshot in snapshots {
+            self.add_kueues_objects(snapshot, &mut statuses).await;
+        }
+    }
+
+    /// Only those that can say what the Workload doesn't. `statuses` has what was read for other snapshots.
+    async fn add_kueues_objects(
+        &self,
+        snapshot: &mut Snapshot,
+        statuses: &mut HashMap<(&'static str, String), Read<Arc<Status>>>,
+    ) {
+        let mut status_of = async |resource: &'static Resource, name: &str| {
+            let key = (resource.name, name.to_owned());
+            if !statuses.contains_key(&key) {
+                let read = self.source.get(resource, name).await;
+                statuses.insert(key.clone(), read.map(|object| Arc::new(part(&object.status).unwrap_or_default())));
             }
-            workload.queue_fault = faults.get(&name).cloned().flatten();
+            statuses.get(&key).cloned().unwrap_or_default()
+        };
+        let class =
+            snapshot.objects().chain(&snapshot.appwrapper).find_map(|object| object.kueue_priority_class.clone());
+        if let (Some(class), Some([])) = (class, snapshot.workloads.as_deref()) {
+            snapshot.priority_class = status_of(&WORKLOAD_PRIORITY_CLASSES, &class).await.map(drop);
+        }
+        for workload in snapshot.workloads.iter_mut().flatten() {
+            if let Some(name) = workload.inactive_queue() {
+                let status = status_of(&CLUSTER_QUEUES, name).await.into_found();
+                workload.queue_fault =
+                    status.and_then(|status| Some(status.conditions.message("Active", "False")?.to_owned()));
+            } else if workload.is_in_line() {
+                workload.queue_status = status_of(&LOCAL_QUEUES, &workload.queue).await.into_found();
+            }
         }
     }
 
@@ -85,9 +114,9 @@ impl Gatherer<'_> {
         let search = Search::patient(self.source.namespace);
         let is_ours = cluster.stored().is_some_and(|object| pod_group::name_for(&object.uid) == name);
         let stored = match inventory.listed_group(format, name, search).await {
-            Ok(None) if inventory.is_from_files && stores.groups.snapshot("").is_some_and(|all| all.is_empty()) => {
+            Ok(None) if self.source.lacks(format.resource) => {
                 // No group is made for a queue that is at fault, so a file may well hold none.
-                self.source.note_unsaved(format.resource);
+                self.source.unsaved.lock().insert(format.resource.name);
                 if is_ours { Read::Missing } else { Read::Failed }
             }
             Ok(found) => Read::of(found),
@@ -103,7 +132,8 @@ impl Gatherer<'_> {
         if is_ours && matches!(stored, Read::Missing) {
             queue_name = self.planned_queue(format, name, cluster, search).await;
         }
-        let queues = stores.queues.snapshot("").filter(|all| !inventory.is_from_files || !all.is_empty());
+        let is_saved = !self.source.lacks(gang::backend(format.scheduler).queues);
+        let queues = if is_saved { stores.queues.all(search.deadline).await.ok() } else { None };
         let mut queue_fault = None;
         if let Some(queue) = &queue_name {
             queue_fault = match inventory.check_queue(format.scheduler, queue, search).await {
@@ -117,7 +147,7 @@ impl Gatherer<'_> {
             };
         }
         // Files may lack the group because it was not saved, and the policies that choose its queue too.
-        let is_queue_unchecked = is_ours && (queue_name.is_none() || queues.is_none() || inventory.is_from_files);
+        let is_queue_unchecked = is_ours && (queue_name.is_none() || queues.is_none() || self.source.lacks(&POLICIES));
         GroupState { stored, is_ours, queue_name, queue_fault, is_queue_unchecked }
     }
 
@@ -152,6 +182,21 @@ impl Gatherer<'_> {
         Some(self.admitter.plan_group(request, search).await.ok()?.fields.queue_name().to_owned())
     }
 
+    /// Reads again, for `--save`, what the snapshot has from the inventory.
+    pub async fn record_groups(&self, snapshot: &Snapshot) {
+        for name in snapshot.groups.keys() {
+            for format in gang::formats()
+                .filter(|format| self.admitter.inventory.of(format.scheduler).groups.was_served() != Some(false))
+            {
+                self.source.get(format.resource, name).await;
+            }
+        }
+        if snapshot.groups.values().any(|group| group.stored.found().is_none()) {
+            self.source.get(&NAMESPACES, self.source.namespace).await;
+            let _ = self.source.try_list(&Query::whole(&POLICIES), |_| Ok(())).await;
+        }
+    }
+
     /// With the queues and the groups of these schedulers.
     pub async fn surroundings(&self, schedulers: BTreeSet<Scheduler>) -> Surroundings {
         let mut surroundings = Surroundings::default();
@@ -169,20 +214,20 @@ impl Gatherer<'_> {
                 continue;
             }
             surroundings.queues.insert(scheduler, queues);
-            let groups = match self.source.origin {
-                // Few may read the groups of every namespace, so that is worth no warning.
-                Origin::Cluster(api, _) => {
-                    let mut groups = Vec::new();
-                    let add = |json: &str| {
-                        let group = backend.groups.read(&serde_json::from_str(json)?);
-                        groups.extend(group.status.is_enqueued.then(|| Arc::new(group.into_neighbour())));
-                        Ok(())
-                    };
-                    api.list(&Query::whole(backend.groups.resource), add).await.ok().map(|()| groups)
+            let mut groups = Vec::new();
+            let add = |json: &str| {
+                let mut group = backend.groups.read(&serde_json::from_str(json)?);
+                // An object in a file may name none.
+                if group.namespace.is_empty() {
+                    self.source.namespace.clone_into(&mut group.namespace);
                 }
-                Origin::Files(_) => self.admitter.inventory.of(scheduler).groups.snapshot(""),
+                groups.extend(group.status.is_enqueued.then(|| Arc::new(group.into_neighbour())));
+                Ok(())
             };
-            surroundings.groups.extend(groups.map(|groups| (scheduler, groups)));
+            // Few may read the groups of every namespace, so that is worth no warning.
+            if self.source.try_list(&Query::whole(backend.groups.resource), add).await.is_ok() {
+                surroundings.groups.insert(scheduler, groups);
+            }
         }
         surroundings
     }

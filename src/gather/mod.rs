@@ -6,17 +6,24 @@ mod events;
 mod gangs;
 mod objects;
 mod pods;
+mod saved;
 mod source;
 
-pub use self::source::{Origin, Source};
+pub use self::{
+    saved::{Recording, SavedFiles},
+    source::{Origin, Source},
+};
 
 use std::{collections::BTreeSet, future::ready};
 
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::admit::Admitter;
-use crate::decide::Snapshot;
+use crate::decide::{
+    Snapshot,
+    diagnose::{logs::LogName, wanted_logs},
+};
 use crate::model::{ParentKind, Scheduler};
 
 /// Each read that is under way holds about 35 KB, even while it waits for its turn.
@@ -31,6 +38,12 @@ pub enum Target {
 }
 
 impl Target {
+    /// Such as `RayJob/train`.
+    pub fn title(&self) -> String {
+        let (kind, name) = self.kind_and_name();
+        format!("{kind}/{name}")
+    }
+
     pub fn kind_and_name(&self) -> (&'static str, &str) {
         match self {
             Self::Pod(name) => ("Pod", name),
@@ -43,8 +56,17 @@ impl Target {
 pub struct Gatherer<'a> {
     pub admitter: &'a Admitter,
     pub source: Source<'a>,
-    /// The leader reads and keeps as little as it can, and its answers tell nothing of other namespaces.
-    pub is_leader: bool,
+    pub reader: Reader,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    /// `explain` for one target.
+    Target,
+    /// It reads and keeps as little as it can.
+    List,
+    /// The same, and its answers tell nothing of other namespaces.
+    Leader,
 }
 
 impl Gatherer<'_> {
@@ -64,14 +86,24 @@ impl Gatherer<'_> {
         self.add_events(&mut snapshots).await;
         for snapshot in &mut snapshots {
             self.source.namespace.clone_into(&mut snapshot.namespace);
-            snapshot.is_discreet = self.is_leader;
-            snapshot.is_saved = matches!(self.source.origin, Origin::Files(_));
-            snapshot.now = match self.source.origin {
-                Origin::Cluster(..) => Some(Timestamp::now()),
-                Origin::Files(_) => latest_time(snapshot),
-            };
+            snapshot.is_discreet = self.reader == Reader::Leader;
+            snapshot.now = self.source.now();
+            if snapshot.now.earliest.is_none() {
+                snapshot.now.earliest = latest_time(snapshot);
+            }
         }
         (places, snapshots)
+    }
+
+    /// Last, since the rest of the snapshot says which logs can matter.
+    pub async fn add_logs(&self, snapshot: &mut Snapshot) {
+        let read = async |name: LogName| Some((name.clone(), self.source.log(&name).await?));
+        snapshot.logs = join_all(wanted_logs(snapshot).into_iter().map(read)).await.into_iter().flatten().collect();
+        snapshot.wants_logs = true;
+        if !snapshot.now.is_exact() {
+            let lines = snapshot.logs.values().flat_map(|log| &log.lines);
+            snapshot.now.earliest = lines.map(|line| line.time).fold(snapshot.now.earliest, Option::max);
+        }
     }
 }
 

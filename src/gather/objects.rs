@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Gatherer, Target};
+use super::{Gatherer, Reader, Target};
 use crate::decide::Snapshot;
 use crate::decide::diagnose::snapshot::{Cluster, Focus, ObjectState};
 use crate::model::{APPWRAPPERS, JOBS, Link, Object, PODS, Parent, ParentKind, Pod, Read};
@@ -23,7 +23,7 @@ impl Gatherer<'_> {
                     snapshot.focus = if kind.is_cluster() { Focus::Cluster } else { Focus::Workload };
                     self.add_around(object, &mut snapshot).await;
                 }
-                None if self.is_leader => return None,
+                None if self.reader != Reader::Target => return None,
                 None => snapshot.appwrapper = Some(self.wrapper_of(*kind, name).await?),
             },
         }
@@ -41,11 +41,7 @@ impl Gatherer<'_> {
     }
 
     async fn read(&self, kind: ParentKind, name: &str) -> Read<ObjectState> {
-        match self.source.get(kind.resource, name).await {
-            Read::Found(object) => Read::Found(ObjectState::of_parent(kind, object)),
-            Read::Missing => Read::Missing,
-            Read::Failed => Read::Failed,
-        }
+        self.source.get(kind.resource, name).await.map(|object| ObjectState::of_parent(kind, object))
     }
 
     /// Another API group may have a kind of the same name, as Ray 1.x has RayCluster.
@@ -53,8 +49,8 @@ impl Gatherer<'_> {
         if let Some(object) = self.read(kind, name).await.into_found() {
             return Some(object);
         }
-        let namesake =
-            ParentKind::all().find(|other| *other != kind && other.as_str() == kind.as_str() && !self.is_leader)?;
+        let namesake = ParentKind::all()
+            .find(|other| *other != kind && other.as_str() == kind.as_str() && self.reader == Reader::Target)?;
         self.read(namesake, name).await.into_found()
     }
 

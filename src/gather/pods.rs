@@ -1,6 +1,6 @@
 //! Adds the pods to some snapshots of one namespace, with one or two lists for all of them.
 
-use super::Gatherer;
+use super::{Gatherer, Origin, Reader};
 use crate::decide::Snapshot;
 use crate::decide::diagnose::{
     PodState,
@@ -10,7 +10,7 @@ use crate::decide::diagnose::{
 use crate::model::{Link, Object, PODS, ParentKind, Pod, Role, metadata::part, names, syntax};
 use crate::sources::{Query, inventory::pod_traits::PodTraits};
 
-/// Of different pods in one cluster, on the leader.
+/// Of different pods in one cluster, unless it is the one target.
 const SAMPLE_LIMIT: usize = 32;
 
 impl Gatherer<'_> {
@@ -18,9 +18,10 @@ impl Gatherer<'_> {
         let all = Query::whole(&PODS).within(self.source.namespace);
         let mut queries = vec![all.clone()];
         // A command reads them all, since some may name their cluster in another way.
-        if self.is_leader {
+        if self.reader != Reader::Target {
             let clusters =
                 snapshots.iter().flat_map(|snapshot| &snapshot.clusters).filter(|cluster| cluster.stored().is_some());
+            let declared = clusters.clone().any(|cluster| cluster.stored().is_some_and(ObjectState::is_declared));
             let jobs = snapshots.iter().filter_map(Snapshot::owner).filter(|job| {
                 job.has_submitter_job && matches!(&*job.status.job_deployment_status, "Running" | "Failed")
             });
@@ -29,7 +30,10 @@ impl Gatherer<'_> {
                 any_of("job-name", jobs.map(|job| &job.name))
                     .map(|selector| format!("{selector},!{}", names::RAY_CLUSTER)),
             ];
-            queries = selectors.into_iter().flatten().map(|selector| all.clone().labelled(selector)).collect();
+            // Files ignore selectors, and would give each pod twice.
+            if !declared && matches!(self.source.origin, Origin::Cluster(..)) {
+                queries = selectors.into_iter().flatten().map(|selector| all.clone().labelled(selector)).collect();
+            }
         }
         for query in queries {
             let is_read = self
@@ -46,7 +50,7 @@ impl Gatherer<'_> {
         let Some(link) = pod.link(settings) else { return };
         let state = || {
             // A file that was edited by hand can have any shape.
-            if !self.is_leader
+            if self.reader == Reader::Target
                 && let Err(error) = part::<PodStatus>(&object.status)
             {
                 self.source
@@ -72,13 +76,17 @@ impl Gatherer<'_> {
         }
     }
 
-    /// The leader keeps one of the pods that are alike. Returns whether this one is in some count.
+    /// A list and the leader keep one of the pods that are alike. Returns whether this one is in some count.
     fn keep(&self, pod: PodState, kept: &mut Vec<PodState>) -> bool {
-        if self.is_leader {
+        if self.reader != Reader::Target {
             let likeness = pod.likeness();
             if let Some(twin) = kept.iter_mut().find(|other| other.likeness() == likeness) {
-                twin.count += 1;
-                twin.created = twin.created.max(pod.created);
+                // The one that has been like this for longest is the first to be overdue. A job goes by its newest try.
+                let count = twin.count + 1;
+                if (pod.created < twin.created) != (pod.role == Role::Submitter) {
+                    *twin = pod;
+                }
+                twin.count = count;
                 return true;
             }
             if kept.len() >= SAMPLE_LIMIT
@@ -87,7 +95,7 @@ impl Gatherer<'_> {
                 return false;
             }
         }
-        kept.push(pod);
+        kept.insert(kept.partition_point(|other| other.created <= pod.created), pod);
         true
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
 use super::{Field, StringMap, managed_fields::FieldOwner, string_map::nulls_as_empty};
@@ -46,7 +46,7 @@ pub struct Metadata {
     pub resource_version: String,
     pub creation_timestamp: Option<Timestamp>,
     pub generation: i64,
-    pub deletion_timestamp: Option<IgnoredAny>,
+    pub deletion_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "null_as_default")]
     pub finalizers: Vec<String>,
     #[serde(deserialize_with = "nulls_as_empty")]

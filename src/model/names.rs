@@ -21,6 +21,7 @@ pub const SCHEDULER_NAME: &str = "ray.io/scheduler-name";
 pub const PRIORITY_CLASS: &str = "ray.io/priority-class-name";
 
 pub const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+pub const KUEUE_PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 pub const KUEUE_JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 

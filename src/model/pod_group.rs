@@ -86,6 +86,8 @@ pub struct GroupStatus {
     pub has_started: bool,
     /// Why its queue holds it back now, where the scheduler says so in typed fields.
     pub refusal: Option<Box<QueueRefusal>>,
+    /// Why it can't be scheduled now, where the scheduler keeps that current.
+    pub complaint: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -171,6 +173,7 @@ impl PodGroup {
     pub fn into_neighbour(mut self) -> Self {
         self.fields.size = GangSize { resources: self.fields.size.resources, ..GangSize::default() };
         self.fields.settings = Value::Null;
+        self.status.complaint = None;
         self.owners.truncate(1);
         self
     }

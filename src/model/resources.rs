@@ -55,6 +55,10 @@ pub const RUNTIME_CLASSES: Resource = Resource::cluster_wide("RuntimeClass", "ru
 pub const WORKLOADS: Resource = Resource::namespaced("Workload", "workloads.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
 pub const CLUSTER_QUEUES: Resource =
     Resource::cluster_wide("ClusterQueue", "clusterqueues.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
+pub const LOCAL_QUEUES: Resource =
+    Resource::namespaced("LocalQueue", "localqueues.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
+pub const WORKLOAD_PRIORITY_CLASSES: Resource =
+    Resource::cluster_wide("WorkloadPriorityClass", "workloadpriorityclasses.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
 pub const NODES: Resource = Resource::cluster_wide("Node", "nodes", V1);
 pub const EVENTS: Resource = Resource::namespaced("Event", "events", V1);
 pub const POLICIES: Resource = Resource::cluster_wide("RayPodPolicy", "raypodpolicies.raystamp.io", &["v1alpha1"]);

@@ -97,6 +97,25 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
     .await;
 }
 
+/// Reports the changes from an earlier resource version on, if the API server still has them, and ends after one term.
+pub async fn replay(api: &ApiServer, query: &Query, version: &str, report: impl Fn(Event)) {
+    let mut retries = Retries::new();
+    loop {
+        let attempt = async {
+            let mut position = api.present(query).await?;
+            if is_later(&position.resource_version, version) {
+                version.clone_into(&mut position.resource_version);
+                watch_once(api, query, &mut position, &report).await?;
+            }
+            Ok::<(), ApiError>(())
+        };
+        match attempt.await {
+            Err(error) if !error.has_code(410) => retries.pause(&error).await,
+            _ => return,
+        }
+    }
+}
+
 async fn follow_until_broken(
     api: &ApiServer,
     query: &Query,
@@ -122,9 +141,7 @@ async fn follow_until_broken(
 
 /// Whether the leader can go on where it was.
 fn may_pass(listing: Listing, error: &ApiError) -> bool {
-    let is_busy = matches!(error, ApiError::Refused { code: 429 | 500..=503, .. });
-    matches!(listing, Listing::OnceOnLeader(_))
-        && (is_busy || matches!(error, ApiError::Transport(_) | ApiError::Timeout))
+    matches!(listing, Listing::OnceOnLeader(_)) && error.may_pass() && !error.has_code(504)
 }
 
 async fn list(api: &ApiServer, query: &Query, listing: Listing, report: &impl Fn(Event)) -> Result<(), ApiError> {

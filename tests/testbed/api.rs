@@ -29,6 +29,7 @@ const CLUSTER_SCOPED: &[&str] = &[
     "RayPodPolicy",
     "ResourceFlavor",
     "RuntimeClass",
+    "Topology",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
     "ValidatingWebhookConfiguration",
@@ -81,6 +82,11 @@ impl Api {
         let kubeconfig = folder.join("admin.kubeconfig");
         write_kubeconfig(&kubeconfig, &url, &ca, ADMIN_TOKEN);
         Self { url, kubeconfig, client: Client::new(&ca, None), user: None }
+    }
+
+    /// It has the certificates, and room for a test's own files.
+    pub fn folder(&self) -> &Path {
+        self.kubeconfig.parent().unwrap()
     }
 
     pub fn acting_as(&self, user: &str) -> Self {

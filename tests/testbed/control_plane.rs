@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    api::{ADMIN_TOKEN, Api, path},
+    api::{ADMIN_TOKEN, Api, collection, path},
     http::Client,
     objects::{Object, object, plain_pod},
     process::{Daemon, ExitGuard, finish, make_certs, tool},
@@ -161,14 +161,11 @@ impl ControlPlane {
             let object = json!({"metadata": {"uid": format!("{number:036}"), "generation": 1}}).merged(object);
             let place = match object["kind"].as_str().unwrap() {
                 "Node" => "minions".to_owned(),
-                kind => {
+                _ => {
                     let group = object["apiVersion"].as_str().unwrap().split('/').find(|group| group.contains('.'));
-                    let namespace = object["metadata"]["namespace"].as_str().unwrap();
-                    format!(
-                        "{}{}s/{namespace}",
-                        group.map(|group| format!("{group}/")).unwrap_or_default(),
-                        kind.to_lowercase()
-                    )
+                    let plural = collection(&object).rsplit('/').next().map(str::to_owned);
+                    let parts = [group, plural.as_deref(), object["metadata"]["namespace"].as_str()];
+                    Vec::from_iter(parts.into_iter().flatten()).join("/")
                 }
             };
             let key = format!("/registry/{place}/{}", object.name());

@@ -1,6 +1,6 @@
 //! One test's hold on a control plane. An API server takes seconds to start, so tests take turns on the same few.
 
-use std::{fs, ops::Deref, path::Path, thread};
+use std::{fs, ops::Deref, thread};
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -20,7 +20,7 @@ pub struct Plane {
     control_plane: Option<ControlPlane>,
     crds: Option<Schemas>,
     is_shared: bool,
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 impl Deref for Plane {
@@ -75,18 +75,13 @@ impl Plane {
             fs::copy(control_plane.certs.path().join(name), folder.path().join(name)).unwrap();
         }
         let api = Api::new(control_plane.api.url.clone(), folder.path());
-        Self { api, control_plane: Some(control_plane), crds, is_shared, folder }
+        Self { api, control_plane: Some(control_plane), crds, is_shared, _folder: folder }
     }
 
     /// Only a plane that is `unshared` may be changed.
     pub fn processes(&mut self) -> &mut ControlPlane {
         assert!(!self.is_shared);
         self.control_plane.as_mut().unwrap()
-    }
-
-    /// Has the certificates, and room for the test's own files.
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
     }
 
     /// A loopback address that no other plane has. The API server has the host 1, and the webhook's Service 10.

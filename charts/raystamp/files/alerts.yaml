@@ -55,9 +55,9 @@ groups:
         annotations:
           summary: A RayCluster asks for a gang, and has live pods outside it
           description: Run raystamp audit -A.
-      # Waiting for one's turn in a queue is no fault.
+      # Waiting for one's turn in a queue, or for a new node, is no fault.
       - alert: RaystampWorkloadsStuck
-        expr: max by (reason) (raystamp_stuck_workloads{reason!~"kueue|queue_quota|cluster_full"}) > 0
+        expr: max by (reason) (raystamp_stuck_workloads{reason!~"kueue|queue_quota|cluster_full|scaling_up"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

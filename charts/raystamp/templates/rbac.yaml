@@ -83,7 +83,7 @@ rules:
     resources: [workloads]
     verbs: [list]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues]
+    resources: [clusterqueues, localqueues, workloadpriorityclasses]
     verbs: [get]
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]

@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices, raycronjobs], verbs: [get, list]}
   - {apiGroups: [cluster.ray.io], resources: [rayclusters], verbs: [get, list]}
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads, localqueues], verbs: [get, list]}
   - {apiGroups: [workload.codeflare.dev, mcad.ibm.com], resources: [appwrappers], verbs: [get, list]}
   {{- range $kinds }}
   - { {{- include "raystamp.kindResource" . }}, verbs: [get, list]}
@@ -52,7 +52,7 @@ metadata:
 rules:
   - {apiGroups: [raystamp.io], resources: [raypodpolicies], verbs: [get, list]}
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [queues], verbs: [get, list]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues], verbs: [get]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, workloadpriorityclasses], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list]}
   # Whether a pod is too large for every node, or the nodes are only busy.
   - {apiGroups: [""], resources: [nodes], verbs: [list]}

@@ -1,5 +1,6 @@
 //! Prints a command's findings: as JSON or YAML, or as tables that are drawn on a `Page`, which escapes users' text.
 
+pub mod answers;
 pub mod audit;
 pub mod page;
 pub mod pods;
@@ -28,6 +29,10 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
+    pub fn is_table(&self) -> bool {
+        matches!(self.output, Format::Table)
+    }
+
     pub fn print(&self, data: &impl Serialize, table: impl FnOnce(&mut Page)) -> anyhow::Result<()> {
         self.output.print(data, table)
     }

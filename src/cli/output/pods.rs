@@ -1,11 +1,8 @@
-//! The tables of `preview` and `explain`.
+//! The tables of keys, for `preview` and `explain`.
 
-use serde_json::json;
-
-use super::page::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
-use crate::commands::explain::{Explained, Explanation};
+use super::page::{BAD, GOOD, HEADING, NOTICE, PLAIN, Page, value_cell};
 use crate::commands::preview::ObjectPreview;
-use crate::decide::{Answer, Diagnosis, GangReport, KeyRow, KeyState, PodReport, SourcedField, State, Summary};
+use crate::decide::{GangReport, KeyRow, KeyState, PodReport, SourcedField};
 use crate::model::{Role, text::shortened};
 
 pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
@@ -26,39 +23,6 @@ pub fn previews(page: &mut Page, objects: &[ObjectPreview]) {
             warnings(page, &object.warnings);
         }
         object.pods.iter().for_each(|pod| report(page, &title, pod));
-    }
-}
-
-pub fn explanations(page: &mut Page, explained: &Explained) {
-    let Answer { state, detail, pending, failure } = &explained.answer;
-    let style = match state {
-        State::Running | State::Succeeded if pending.is_none() => GOOD,
-        State::Failing | State::Failed => BAD,
-        _ => NOTICE,
-    };
-    let detail = detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-    let verb = match state {
-        State::Failed | State::Succeeded => "has",
-        State::Starting if pending.is_some() => "has trouble",
-        _ => "is",
-    };
-    page.line(style, format!("{} {verb} {}{detail}", explained.target, json!(state).as_str().unwrap_or_default()));
-    let is_own = |pending: &&Diagnosis| failure.as_ref().is_none_or(|failure| failure.summary != pending.summary);
-    pending.iter().filter(is_own).for_each(|diagnosis| reason(page, "", "Pending", diagnosis));
-    let is_past = !matches!(state, State::Failing | State::Failed) && failure != pending;
-    failure.iter().for_each(|diagnosis| reason(page, "", if is_past { "Earlier" } else { "Failure" }, diagnosis));
-    explained.warnings.iter().for_each(|warning| page.line(NOTICE, format!("warning: {warning}")));
-    for Explanation { pods, report: pod, pending } in &explained.explanations {
-        let title = match pods.len() {
-            0 => "No pod yet".to_owned(),
-            1 => some_of(pods),
-            count => format!("{count} pods ({})", some_of(pods)),
-        };
-        report(page, &title, pod);
-        let is_news = |own: &&Diagnosis| {
-            explained.answer.pending.as_ref().is_none_or(|first| first.summary.reason != own.summary.reason)
-        };
-        pending.iter().filter(is_news).for_each(|diagnosis| reason(page, "  ", "Pending", diagnosis));
     }
 }
 
@@ -111,22 +75,6 @@ fn gang(gang: &GangReport) -> String {
         format!("; minMember {}{resources}, queue {}", size.min_member, size.queue_name)
     });
     format!("{group} on {on}: {}{}", gang.detail, size.unwrap_or_default())
-}
-
-fn reason(page: &mut Page, indent: &str, label: &str, diagnosis: &Diagnosis) {
-    let Summary { reason, cause, fix } = &diagnosis.summary;
-    page.line(BAD, format!("{indent}{label}: {cause} [{}]", reason.code()));
-    page.line(HEADING, format!("{indent}Fix: {fix}"));
-    if let (Some(phase), Some(queue)) = (&diagnosis.phase, &diagnosis.queue) {
-        let members = diagnosis.members;
-        let wanted = diagnosis.min_member.unwrap_or(0);
-        let state = diagnosis.queue_state.as_deref().unwrap_or("not seen");
-        page.line(
-            PLAIN,
-            format!("{indent}  group: {phase}, members {members}, minMember {wanted}; queue {queue}: {state}"),
-        );
-    }
-    diagnosis.evidence.iter().for_each(|quote| page.line(PLAIN, format!("{indent}  {quote}")));
 }
 
 fn warnings(page: &mut Page, warnings: &[String]) {

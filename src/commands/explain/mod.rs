@@ -1,22 +1,24 @@
 //! `explain`. The answer comes from a snapshot of the target's workload. Its pods are then sorted into sets of alike ones,
-//! and each set gets one table of its `keys`. Objects that were `saved` give the answer alone.
+//! and each set gets one table of its `keys`. Objects that were `saved` give the answer alone. With no target, there is
+//! the `list`.
 
 mod history;
 mod keys;
+pub mod list;
 pub mod saved;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::keys::KeyExplainer;
 use super::live::{InspectError, Live, pod_of};
-use crate::admit::{Admitter, ray_object::REPORT_LIMIT_MIB};
+use crate::admit::ray_object::REPORT_LIMIT_MIB;
 use crate::decide::diagnose::{PodState, answer, of_unscheduled};
 use crate::decide::{Answer, Diagnosis, KeyState, PodReport, ReasonCode, Snapshot};
-use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
+use crate::gather::{Gatherer, Origin, Reader, Recording, Source, Target, schedulers_in};
 use crate::model::{Mode, Object, ParentKind, Pod, RayObject};
 use crate::sources::{ApiError, Search};
 
@@ -41,35 +43,62 @@ pub struct Explanation {
     pub pending: Option<Diagnosis>,
 }
 
-/// `None` if the target is not there. The lines say what could not be read.
-async fn gather(
-    admitter: &Admitter,
-    origin: Origin<'_>,
-    namespace: &str,
-    target: &Target,
-) -> (Option<Snapshot>, Vec<String>) {
-    let gatherer = Gatherer { admitter, source: Source::new(origin, namespace), is_leader: false };
-    let mut snapshot = gatherer.snapshots(std::slice::from_ref(target)).await.1.pop();
-    if let Some(snapshot) = &mut snapshot
-        && let Some(schedulers) = schedulers_in(snapshot)
-    {
+/// `None` if the target is not there.
+async fn gather(gatherer: &Gatherer<'_>, target: &Target) -> Option<Snapshot> {
+    let mut snapshot = gatherer.snapshots(std::slice::from_ref(target)).await.1.pop()?;
+    if let Some(schedulers) = schedulers_in(&snapshot) {
         snapshot.surroundings = Arc::new(gatherer.surroundings(schedulers).await);
     }
-    (snapshot, gatherer.source.unread.into_inner().into_iter().collect())
+    gatherer.add_logs(&mut snapshot).await;
+    Some(snapshot)
 }
 
-pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Explained, InspectError> {
-    let (snapshot, unread) = gather(&live.admitter, Origin::Cluster(&live.api, None), namespace, target).await;
-    unread.into_iter().for_each(|warning| live.note_unread(warning));
+pub async fn explain(
+    live: &Live,
+    namespace: &str,
+    target: &Target,
+    with_keys: bool,
+    save_in: Option<&Path>,
+) -> Result<Explained, InspectError> {
+    let recording = save_in.map(|_| Recording::default().into());
+    let source = Source { recording, ..Source::new(Origin::Cluster(&live.api, None), namespace) };
+    let gatherer = Gatherer { admitter: &live.admitter, source, reader: Reader::Target };
+    let snapshot = gather(&gatherer, target).await;
+    gatherer.source.unread.lock().iter().for_each(|warning| live.note_unread(warning.clone()));
     let (kind, object) = match live.find(target, namespace).await {
         // An AppWrapper holds it back.
         Err(InspectError::NotFound(..)) if snapshot.is_some() => (None, Value::Null),
         found => found?,
     };
     let snapshot = snapshot.unwrap_or_default();
+    if let Some(folder) = save_in {
+        gatherer.record_groups(&snapshot).await;
+        let recording = gatherer.source.recording.unwrap_or_default().into_inner();
+        recording.write(folder, &snapshot).map_err(|error| InspectError::Save(folder.to_owned(), error))?;
+    }
     let answer = answer(&snapshot);
+    let explanations = if with_keys {
+        of_pods(live, namespace, target, (kind, &object), &snapshot, &answer).await?
+    } else {
+        Vec::new()
+    };
+    let in_audit =
+        (live.mode == Mode::Audit).then(|| "the server is in Audit mode: it changes and refuses nothing".to_owned());
+    let warnings = in_audit.into_iter().chain(live.warnings()).collect();
+    Ok(Explained { namespace: namespace.to_owned(), target: target.title(), answer, explanations, warnings })
+}
+
+/// For the pods that the target has, or else for those that it will have.
+async fn of_pods(
+    live: &Live,
+    namespace: &str,
+    target: &Target,
+    (kind, object): (Option<ParentKind>, &Value),
+    snapshot: &Snapshot,
+    answer: &Answer,
+) -> Result<Vec<Explanation>, InspectError> {
     let mut explanations = if matches!(target, Target::Pod(_)) {
-        alike_pods(live, namespace, &snapshot, &[&pod_of(&object)?]).await?
+        alike_pods(live, namespace, snapshot, &[&pod_of(object)?]).await?
     } else {
         let mut pods = live.pods_under(target).await;
         // A RayJob may run on a cluster that it doesn't own.
@@ -78,10 +107,10 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
             let borrowed = live.pods_under(&Target::Object(ParentKind::CLUSTER, cluster)).await;
             pods.extend(borrowed.into_iter().filter(|pod| !own.contains(&*pod.metadata.name)));
         }
-        alike_pods(live, namespace, &snapshot, &pods).await?
+        alike_pods(live, namespace, snapshot, &pods).await?
     };
     if let (Some(kind), true) = (kind, explanations.is_empty()) {
-        let ray_object = Object::deserialize(&object)
+        let ray_object = Object::deserialize(object)
             .and_then(|object| RayObject::new(kind, object))
             .map_err(|error| InspectError::Read(format!("the {}", kind.as_str()), ApiError::from(error)))?;
         let (mut room, search) = (REPORT_LIMIT_MIB << 20, Search::patient(namespace));
@@ -106,11 +135,7 @@ pub async fn explain(live: &Live, namespace: &str, target: &Target) -> Result<Ex
             gang.manifest = Value::Null;
         }
     }
-    let in_audit =
-        (live.mode == Mode::Audit).then(|| "the server is in Audit mode: it changes and refuses nothing".to_owned());
-    let warnings = in_audit.into_iter().chain(live.warnings()).collect();
-    let (kind, name) = target.kind_and_name();
-    Ok(Explained { namespace: namespace.to_owned(), target: format!("{kind}/{name}"), answer, explanations, warnings })
+    Ok(explanations)
 }
 
 /// Pods are alike if raystamp has the same to say of them, and either all have a node or all wait behind the same

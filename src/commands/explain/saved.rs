@@ -1,27 +1,28 @@
-//! `explain -f`: the answer from objects that were saved with kubectl.
+//! `explain -f`: the answer from objects that were saved with `--save`, or with kubectl.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Explained, gather};
 use crate::admit::Admitter;
 use crate::commands::live::InspectError;
-use crate::decide::diagnose::answer;
-use crate::gather::{Origin, Target};
-use crate::model::{ParentKind, Settings, parent::is_appwrapper_kind};
-use crate::sources::{Inventory, Manifest, ObjectSource};
+use crate::decide::{State, diagnose::answer};
+use crate::gather::{Gatherer, Origin, Reader, SavedFiles, Source, Target};
+use crate::model::{ParentKind, parent::is_appwrapper_kind};
+use crate::sources::Manifest;
 
 /// Of the objects that an error lists.
 const NAMED_LIMIT: usize = 8;
 
 /// With no `namespace`, it is that of the target in the files.
 pub async fn explain(
+    admitter: &Admitter,
     manifests: &[Manifest],
-    settings: Settings,
+    files: &SavedFiles<'_>,
     namespace: Option<&str>,
     target: &Target,
 ) -> Result<Explained, InspectError> {
     let (kind, name) = target.kind_and_name();
-    let title = format!("{kind}/{name}");
+    let title = target.title();
     let is_wrapper = |manifest: &&Manifest| is_appwrapper_kind(manifest.group_and_kind().0, manifest.text("kind"));
     let own = manifests
         .iter()
@@ -35,16 +36,16 @@ pub async fn explain(
     }
     let wanted = namespace.map_or_else(|| title.clone(), |namespace| format!("{title} in the namespace {namespace}"));
     let namespace = namespace.or(namespaces.first().copied()).unwrap_or("default");
-    let admitter = Admitter::new(None, Inventory::load(ObjectSource::Files(manifests), settings).await?, false);
-    let (snapshot, warnings) = gather(&admitter, Origin::Files(manifests), namespace, target).await;
-    let snapshot = snapshot.ok_or_else(|| InspectError::NotSaved(wanted, contents(manifests)))?;
-    Ok(Explained {
-        namespace: namespace.to_owned(),
-        target: title,
-        answer: answer(&snapshot),
-        explanations: Vec::new(),
-        warnings,
-    })
+    let gatherer = Gatherer { admitter, source: Source::new(Origin::Files(files), namespace), reader: Reader::Target };
+    let snapshot =
+        gather(&gatherer, target).await.ok_or_else(|| InspectError::NotSaved(wanted, contents(manifests)))?;
+    let (answer, source) = (answer(&snapshot), gatherer.source);
+    let mut warnings = Vec::from_iter(source.unread.into_inner());
+    // A job that has ended has often lost its cluster, and nothing could change its success.
+    if answer.state != State::Succeeded {
+        warnings.extend(source.unsaved.into_inner().iter().map(|resource| format!("the files hold no {resource}")));
+    }
+    Ok(Explained { namespace: namespace.to_owned(), target: title, answer, explanations: Vec::new(), warnings })
 }
 
 /// The objects that could be a target by name, and a count of each other kind.

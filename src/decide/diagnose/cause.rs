@@ -1,7 +1,8 @@
 //! Why a workload doesn't run. A rule gives a `Cause` with its facts, and this file has the words for it.
 
-use super::Summary;
+use super::errors::{LastError, Message};
 use super::status::{AdmissionCheck, Application};
+use super::{EventKind, Summary, logs::LogName, ray_nodes::RayAmounts};
 use crate::model::{Lack, Quantity, QueueFault, Resources, Scheduler, requests::spell};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -13,6 +14,8 @@ pub enum Cause {
     Suspended { object: String },
     #[error("{object} is suspended, and Kueue has made no Workload for it in the queue {queue}")]
     NoWorkload { object: String, queue: String },
+    #[error("Kueue has made no Workload for {object}, {} the WorkloadPriorityClass {class} does not exist", if *is_sure { "since" } else { "most likely since" })]
+    PriorityClassMissing { object: String, class: String, is_sure: bool },
     #[error("{object} is suspended and is in Kueue's queue {queue}, but its Workload could not be read")]
     WorkloadUnread { object: String, queue: String },
     #[error("Kueue has not started {object} (Workload {workload}): {hold}")]
@@ -65,6 +68,20 @@ pub enum Cause {
     NodesBusyOrSmall(NoRoom),
     #[error("Pod/{pod} fits no node: {misfit}")]
     NoNodeFits { pod: String, misfit: Misfit },
+    #[error("no device that matches the claims of Pod/{pod} is free ({said})")]
+    DevicesBusy { pod: String, said: String },
+    #[error("no GPU has as much memory free as Pod/{pod} asks for in gpu-memory ({said})")]
+    NoGpuMemory { pod: String, said: String },
+    #[error("no part of the gang's topology has room for it: {said}")]
+    TopologyFull { said: String },
+    #[error("the gang names a Topology that is not there: {said}")]
+    TopologyMissing { said: String },
+    #[error("a node is being added for Pod/{pod}: {said}")]
+    ScalingUp { pod: String, said: String },
+    #[error("the node autoscaler cannot add a node for Pod/{pod}: {said}")]
+    ScaleUpRefused { pod: String, said: String },
+    #[error("Pod/{pod} has waited for over ten minutes for a new node, and none has joined: {said}")]
+    NodeNeverJoins { pod: String, said: String },
 
     // On its node.
     #[error("Pod/{pod} cannot get a volume: {said}")]
@@ -73,10 +90,18 @@ pub enum Cause {
     Image { place: Place, image: String, said: Option<String> },
     #[error("{object} cannot start: {said}")]
     Config { object: String, said: String },
-    #[error("{place} was killed when it ran out of memory, {}", limit.as_ref().map_or("and has no limit of its own".to_owned(), |limit| format!("at its limit of {limit}")))]
+    #[error("{place} was killed when it ran out of memory{}", limit.as_ref().map_or(String::new(), |limit| format!(", at its limit of {limit}")))]
     OutOfMemory { place: Place, limit: Option<String> },
-    #[error("{place} exited with the code {code}{}{}", meaning_of(*code), after(": ", said))]
-    Crash { place: Place, code: i32, said: Option<String>, has_restarted: bool },
+    #[error("{}{place} exited with the code {code}{}{}", first(&said.error), meaning_of(*code), if said.error.is_none() { after(": ", &said.filled()) } else { String::new() })]
+    Crash { place: Place, code: i32, said: Message, log: Option<LogName>, is_gone: bool },
+    #[error("{error}; so {place} cannot join its head")]
+    VersionMismatch { place: Place, error: LastError },
+    #[error("its workers keep dying, and KubeRay deletes each with its log. The last one seen: {}", last.cause)]
+    WorkersKeepDying { last: Summary },
+    #[error("{}{fate}", how.as_ref().map_or("its head was lost: that pod was deleted or its node went away".to_owned(), |how| format!("its head was lost: {}", how.cause)))]
+    HeadLost { how: Option<Summary>, fate: JobFate },
+    #[error("its scheduler stopped the whole gang, since that stayed below its minimum")]
+    GangStopped,
     #[error("{place} could not be started: {said}")]
     StartFailed { place: Place, said: String },
     #[error("{place} {}: {probe}", if *is_killed { "is killed again and again by its probe" } else { "runs, but is not ready" })]
@@ -87,12 +112,25 @@ pub enum Cause {
     HeadUnreached { pod: String, container: String },
 
     // The work itself.
-    #[error("{object} has failed{}{}{}", after(" with ", why), after(": ", said), after(". Before that, ", &root.as_ref().map(|root| root.cause.clone())))]
-    JobFailed { object: String, why: Option<String>, said: Option<String>, log: Option<String>, root: Option<Summary> },
-    #[error("the Serve application {} is {}: {}", application.name, application.status, application.message)]
-    ServeFailed { application: Application },
-    #[error("the Ray cluster has too little {resource} for the Serve application {}: {}", application.name, application.message)]
-    ServeUnscheduled { application: Application, resource: String },
+    #[error("{}{object} has failed{}{}{}", first(error), after(" with ", why), how_it_ended(said, error, *signal), after(". Before that, ", &root.as_ref().map(|root| root.cause.clone())))]
+    JobFailed {
+        object: String,
+        why: Option<String>,
+        said: Option<String>,
+        error: Option<LastError>,
+        /// The exit code of an entrypoint that a signal killed.
+        signal: Option<i32>,
+        log: Option<LogName>,
+        root: Option<Summary>,
+    },
+    #[error("Ray cannot place {demand}: {lack}")]
+    RayResources { demand: Demand, lack: RayLack },
+    #[error("{error}. The job goes on, and Ray may try that work again")]
+    TasksKilled { error: LastError },
+    #[error("{}the Serve application {} is {}{}{}", first(&application.message.error), application.name, application.status, if application.message.error.is_none() { after(": ", &application.message.filled()) } else { String::new() }, old.as_ref().map_or(String::new(), |old| format!(". That is on the new cluster, and RayCluster/{old} is still the active one")))]
+    ServeFailed { application: Application, old: Option<String> },
+    #[error("the Ray cluster has too little {resource} for the Serve application {}: {}", application.name, application.message.text)]
+    ServeUnscheduled { application: Application, resource: String, lack: RayLack },
     #[error("its upgrade waits, since RayCluster/{old} keeps its resources until the new cluster is ready, and {}", root.cause)]
     Upgrading { old: String, root: Summary },
     #[error("KubeRay cannot deploy its Serve applications: {said}")]
@@ -109,11 +147,109 @@ pub enum Cause {
     Unread { what: &'static str, said: Option<String> },
 }
 
+impl Cause {
+    /// The event that tells of it.
+    pub fn event_kind(&self) -> EventKind {
+        match self {
+            Self::JobFailed { .. }
+            | Self::ServeFailed { .. }
+            | Self::ServeRefused { .. }
+            | Self::ServeTimedOut { .. }
+            | Self::GangStopped
+            | Self::Evicted { eviction: Eviction::ShortGang, .. } => EventKind::WorkloadFailed,
+            Self::Crash { .. }
+            | Self::OutOfMemory { .. }
+            | Self::NotReady { is_killed: true, .. }
+            | Self::Evicted { .. }
+            | Self::WorkersKeepDying { .. }
+            | Self::HeadLost { .. }
+            | Self::Reported(_) => EventKind::PodDied,
+            _ => EventKind::NotStarting,
+        }
+    }
+
+    pub fn error(&self) -> Option<&LastError> {
+        match self {
+            Self::Crash { said, .. } => said.error.as_deref(),
+            Self::JobFailed { error, .. } => error.as_ref(),
+            Self::ServeFailed { application, .. } => application.message.error.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The pod that the nodes have no place for.
+    pub fn unplaced_pod(&self) -> Option<&str> {
+        match self {
+            Self::NoNodeFits { pod, .. } | Self::DevicesBusy { pod, .. } | Self::ScalingUp { pod, .. } => Some(pod),
+            Self::NodesBusy(no_room) | Self::NodesBusyOrSmall(no_room) => Some(&no_room.pod),
+            _ => None,
+        }
+    }
+
+    /// Whether no worker that is starting can end it.
+    pub fn outlasts_new_workers(&self) -> bool {
+        matches!(self, Self::TasksKilled { .. }) || matches!(self, Self::RayResources { lack, .. } if !lack.may_pass())
+    }
+
+    pub fn lacks_probe_command(&self) -> bool {
+        let signs = ["command not found", ": not found", "executable file not found"];
+        matches!(self, Self::NotReady { probe, .. } if signs.iter().any(|sign| probe.contains(sign)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("the container {container} of Pod/{pod}")]
+#[error("{} of Pod/{pod}", if container.is_empty() { "Ray's container".to_owned() } else { format!("the container {container}") })]
 pub struct Place {
     pub pod: String,
+    /// Empty for Ray's own, in a pod that is gone.
     pub container: String,
+}
+
+/// What became of the job that ran when its head was lost.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum JobFate {
+    #[error("")]
+    Unknown,
+    #[error(". The running job was lost with it")]
+    Lost,
+    #[error(". The job began again from the start")]
+    BeganAgain,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{what} ({})", asks.iter().map(|(name, amount)| format!("{name} {amount}")).collect::<Vec<_>>().join(", "))]
+pub struct Demand {
+    pub what: String,
+    pub asks: RayAmounts,
+}
+
+/// Why a Ray cluster has no room for a demand.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum RayLack {
+    #[error("no worker group has {0}")]
+    NoGroupHas(String),
+    #[error("no pod of the cluster has more {1} than {0}")]
+    TooLarge(f64, String),
+    #[error("no worker group has all of that in one pod")]
+    NoGroupHasAll,
+    #[error("no free worker has the labels {0}")]
+    Labels(String),
+    #[error("the worker group {0} would suit it, and may have no pod")]
+    NoReplicas(String),
+    #[error("the worker group {group} has too little room, even at its maxReplicas of {max}")]
+    AtMost { group: String, max: i64 },
+    /// With no `group`, only the head suits it.
+    #[error("{} has too little room{}", group.as_ref().map_or("only the head would suit it, and that".to_owned(), |group| format!("the worker group {group}")), if *is_autoscaled { "" } else { ", and autoscaling is off" })]
+    Fixed { group: Option<String>, is_autoscaled: bool },
+    #[error("no worker offers that, or each that does is busy")]
+    Unclear,
+}
+
+impl RayLack {
+    /// Whether it ends once other work has.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::AtMost { .. } | Self::Fixed { .. } | Self::Labels(_) | Self::Unclear)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -128,8 +264,11 @@ pub enum KueueHold {
     FailedToStart(String),
     #[error("it is admitted, but Kueue has not resumed it")]
     NotResumed,
-    #[error("{}", .0.as_deref().unwrap_or("it gives no reason yet"))]
-    Unadmitted(Option<String>),
+    #[error("{0}")]
+    Unadmitted(String),
+    /// With the workloads that wait there, and those that run.
+    #[error("it waits for its turn in the queue {queue}{}", counts.map_or(String::new(), |(pending, admitted)| format!(", which has {pending} pending and {admitted} admitted")))]
+    InLine { queue: String, counts: Option<(u32, u32)> },
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -222,9 +361,11 @@ pub enum Misfit {
     Quoted(String),
     #[error("its nodeSelector matches no node")]
     NoNodeSelected,
+    #[error("Kueue gave it a ResourceFlavor with the label {0}, which no node has")]
+    FlavorLabel(String),
     #[error("it does not tolerate {} of the nodes that would suit it", .0.as_ref().map_or("a taint".to_owned(), |key| format!("the taint {key}")))]
     Tainted(Option<String>),
-    #[error("the nodes that would suit it are cordoned or not ready")]
+    #[error("the nodes that would suit it are cordoned, not ready or being removed")]
     NodesDown,
     #[error("it asks for {resource} {}, and {}", spell(resource, *needs), largest.map_or("no node that it may use has that much".to_owned(), |most| format!("the largest node that it may use has {}", spell(resource, most))))]
     TooLarge { resource: String, needs: Quantity, largest: Option<Quantity> },
@@ -251,6 +392,10 @@ pub enum Stage {
     Enqueued,
     #[error("the gang runs without this pod")]
     GangRuns,
+    #[error("{0}")]
+    HardTopology(Box<Stage>),
+    #[error("{0} workers in a row were deleted, and made again, before they had started")]
+    WorkersDeleted(u32),
     #[error("Pod/{pod} is on its node, and {doing}")]
     OnNode { pod: String, doing: String },
     #[error("its cluster is ready, and the job does not run yet")]
@@ -278,6 +423,22 @@ fn meaning_of(exit_code: i32) -> &'static str {
 fn amounts(resources: &Resources) -> String {
     let each: Vec<String> = resources.iter().map(|(name, amount)| format!("{name} {}", spell(name, *amount))).collect();
     if each.is_empty() { "room".to_owned() } else { each.join(", ") }
+}
+
+/// The line that killed it comes first.
+fn first(error: &Option<impl std::fmt::Display>) -> String {
+    error.as_ref().map(|error| format!("{}; ", error.to_string().trim_end_matches('.'))).unwrap_or_default()
+}
+
+fn how_it_ended(said: &Option<String>, error: &Option<LastError>, signal: Option<i32>) -> String {
+    match (signal, error) {
+        (Some(code), _) => format!(
+            ": its entrypoint was killed, with the code {code}{}",
+            meaning_of(if code < 0 { 128_i32.saturating_sub(code) } else { code })
+        ),
+        (None, Some(_)) => String::new(),
+        (None, None) => after(": ", said),
+    }
 }
 
 fn after(lead: &str, text: &Option<String>) -> String {

@@ -2,18 +2,28 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::clock::SLOW;
 use super::containers::{self, Trouble};
 use super::snapshot::{Cluster, ObjectState, WorkerCounts};
-use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting, evidence, kuberay, scheduling};
-use crate::model::{Role, fingerprint};
+use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State, Waiting};
+use super::{churn, deaths, evidence, kuberay, scheduling};
+use crate::model::{ParentKind, Role, fingerprint};
 
-/// A large image takes minutes to pull, and that is no trouble.
-pub const SLOW_AFTER_MINUTES: i64 = 10;
+/// KubeRay's init container says why it fails once it has waited for this long.
+const HEAD_ALLOWANCE: SignedDuration = SignedDuration::from_secs(150);
 
 pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> {
     let object = cluster.stored();
-    if let Some(cause) = object.and_then(|object| kuberay::deleting(object, snapshot)) {
-        return Finding::new(State::Waiting, cause);
+    if let Some(object) = object
+        && let Some(cause) = kuberay::deleting(object, snapshot)
+    {
+        return Finding::new(State::Waiting, cause).patiently(
+            object.deleted,
+            "its last cluster is being deleted",
+            snapshot,
+        );
     }
     if let Some(object) = object.filter(|object| object.is_declared()) {
         return of_declared(object, cluster, snapshot);
@@ -35,7 +45,10 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
         };
         let has_run = object.is_some_and(|object| object.status.is_provisioned());
         let state = if has_run && of_head.is_some() { State::Failing } else { State::Waiting };
-        return Finding::new(state, lacks_pods(cluster, !has_head, snapshot).unwrap_or_else(unread));
+        return match lacks_pods(cluster, !has_head, snapshot).unwrap_or_else(unread) {
+            cause @ Cause::Unknown { .. } => without_pods(cause, snapshot),
+            cause => Finding::new(state, cause),
+        };
     }
     let has = |is_counted: &dyn Fn(&PodState) -> bool, wanted: fn(&WorkerCounts) -> u32| {
         let mut counts: HashMap<u64, u32> = HashMap::new();
@@ -52,7 +65,7 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
     let is_running = head.map_or(
         !lacks_head && cluster.live_nodes().next().is_some() && cluster.live_nodes().all(|pod| pod.status.is_ready()),
         |head| head.status.is_ready(),
-    ) && has(&|pod| pod.status.is_ready(), required);
+    ) && has(&|pod| is_up(pod, snapshot), required);
     let is_short = lacks_head || !has(&|_| true, |all| all.made) || cluster.live_nodes().next().is_none();
 
     let mut findings: Vec<Finding<'a>> = Vec::new();
@@ -70,13 +83,25 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
     if is_short {
         findings.extend(lacks_pods(cluster, lacks_head, snapshot).map(|cause| Finding::new(State::Waiting, cause)));
     }
-    findings.extend(
-        heads.iter().filter(|pod| pod.needs_node()).chain(&workers).filter_map(|pod| of_pod(pod, cluster, snapshot)),
-    );
+    let of_rest =
+        heads.iter().filter(|pod| pod.needs_node()).chain(&workers).filter_map(|pod| of_pod(pod, cluster, snapshot));
+    // A gang lacks members for as long as KubeRay is making them.
+    findings.extend(of_rest.filter(|finding| {
+        !is_short
+            || !matches!(finding.cause, Some(Cause::MembersMissing { outsider: None, .. }))
+            || has_stopped_making_pods(snapshot)
+    }));
+    if let Some(finding) = churn::find(cluster, snapshot) {
+        // A pod that is still there has a log, which may say more.
+        findings.retain(
+            |finding| !matches!(&finding.cause, Some(Cause::Crash { said, is_gone: true, .. }) if said.error.is_none()),
+        );
+        findings.push(finding);
+    }
     if is_short {
         let has_none = cluster.live_nodes().next().is_none();
         let cause = if has_none { no_pod(snapshot) } else { Cause::Unknown { stage: Stage::FewPods, likely: None } };
-        findings.push(Finding::new(State::Waiting, cause));
+        findings.push(without_pods(cause, snapshot));
     }
     let Some(mut finding) = findings.into_iter().min_by_key(rank) else {
         return Finding::plain(if is_running { State::Running } else { State::Starting });
@@ -90,6 +115,24 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
     finding
 }
 
+/// A worker of a RayService is ready only while Serve has a replica on it, so a spare one never is.
+fn is_up(pod: &PodState, snapshot: &Snapshot) -> bool {
+    let is_spare = pod.role == Role::Worker
+        && snapshot.owner().is_some_and(|owner| owner.is(ParentKind::SERVICE))
+        && pod.status.containers().any(|container| container.is_main && container.state.running.is_some())
+        && pod.status.containers().all(|container| container.is_main || container.is_init || container.ready);
+    pod.status.is_ready() || is_spare
+}
+
+fn has_stopped_making_pods(snapshot: &Snapshot) -> bool {
+    !snapshot.now.is_younger(snapshot.last_progress(), SLOW)
+}
+
+/// For pods that the operator has yet to make.
+pub fn without_pods<'a>(cause: Cause, snapshot: &Snapshot) -> Finding<'a> {
+    Finding::new(State::Waiting, cause).patiently(snapshot.last_progress(), "its pods are being made", snapshot)
+}
+
 pub fn no_pod(snapshot: &Snapshot) -> Cause {
     let likely = evidence::likely_cause(snapshot, snapshot.objects().map(|object| &*object.uid));
     Cause::Unknown { stage: Stage::NoPod, likely }
@@ -99,6 +142,7 @@ pub fn no_pod(snapshot: &Snapshot) -> Cause {
 pub fn rank(finding: &Finding<'_>) -> u8 {
     match &finding.cause {
         Some(Cause::NotReady { is_killed: false, .. }) => 2,
+        Some(Cause::ScalingUp { .. }) => 4,
         Some(Cause::Unknown { stage: Stage::NoPod | Stage::FewPods, .. }) => 4,
         Some(Cause::Unknown { likely: None, .. }) => 3,
         Some(cause) if cause.reason() == ReasonCode::Unknown => 1,
@@ -115,16 +159,24 @@ fn lacks_pods(cluster: &Cluster, lacks_head: bool, snapshot: &Snapshot) -> Optio
 /// `None` for a pod that is ready, or that has ended well.
 pub fn of_pod<'a>(pod: &'a PodState, cluster: &'a Cluster, snapshot: &'a Snapshot) -> Option<Finding<'a>> {
     let mut finding = of_pod_among(pod, &cluster.pods, snapshot)?;
-    let ready_head = cluster
-        .live_nodes()
-        .find(|head| head.role == Role::Head)
-        .and_then(|head| head.status.conditions.get("Ready", "True"));
+    let is_only_unready =
+        matches!(finding.cause, None | Some(Cause::NotReady { is_killed: false, .. } | Cause::Unknown { .. }));
+    if is_up(pod, snapshot) && is_only_unready {
+        return None;
+    }
+    if finding.state == State::Failing && deaths::has_followed_head(pod, snapshot) {
+        return Some(Finding::noted(State::Starting, format!("Pod/{} starts again, after its head", pod.name)));
+    }
     if let Some(container) = containers::wait_for_head(pod) {
+        let head = cluster.live_nodes().find(|head| head.role == Role::Head);
+        let ready = head.and_then(|head| head.status.conditions.get("Ready", "True"));
         let since =
-            ready_head.and_then(|ready| ready.last_transition_time.max(container.state.running.as_ref()?.started_at));
-        let is_overdue = snapshot.is_older(since, 2) || (snapshot.is_saved && ready_head.is_some());
-        finding.cause =
-            is_overdue.then(|| Cause::HeadUnreached { pod: pod.name.clone(), container: container.name.clone() });
+            ready.and_then(|ready| ready.last_transition_time.max(container.state.running.as_ref()?.started_at));
+        let is_overdue = snapshot.now.is_older(since, HEAD_ALLOWANCE)
+            || (ready.is_some() && !snapshot.now.is_exact() && !snapshot.now.is_younger(since, HEAD_ALLOWANCE));
+        let unreached = || Cause::HeadUnreached { pod: pod.name.clone(), container: container.name.clone() };
+        finding.cause = containers::refused_by_head(pod, snapshot).or_else(|| is_overdue.then(unreached));
+        finding.detail = finding.cause.is_none().then(|| format!("Pod/{} waits for its head", pod.name));
     }
     Some(finding)
 }
@@ -132,7 +184,18 @@ pub fn of_pod<'a>(pod: &'a PodState, cluster: &'a Cluster, snapshot: &'a Snapsho
 pub fn of_pod_among<'a>(pod: &'a PodState, peers: &'a [PodState], snapshot: &'a Snapshot) -> Option<Finding<'a>> {
     let found = |state: State, cause: Cause| Finding { pod: Some((pod, peers)), ..Finding::new(state, cause) };
     if pod.needs_node() {
-        return Some(found(State::Waiting, scheduling::find(&Waiting::new(pod, peers, snapshot))));
+        let waiting = Waiting::new(pod, peers, snapshot);
+        let since = waiting
+            .unscheduled()
+            .filter(|other| other.worker_group() == pod.worker_group())
+            .filter_map(|pod| pod.created)
+            .min();
+        return Some(match scheduling::find(&waiting) {
+            cause @ Cause::ScalingUp { .. } => found(State::Starting, cause),
+            cause => {
+                found(State::Waiting, cause).patiently(since, format!("Pod/{} waits for a node", pod.name), snapshot)
+            }
+        });
     }
     // An evicted pod may stay for long after its replacement has come.
     let has_successor = !pod.is_live()
@@ -145,11 +208,17 @@ pub fn of_pod_among<'a>(pod: &'a PodState, peers: &'a [PodState], snapshot: &'a 
     Some(match containers::trouble(pod, snapshot)? {
         Trouble::Dead(cause) => found(State::Failing, cause),
         Trouble::Blocked(cause) | Trouble::Unready(cause) => found(State::Starting, cause),
-        Trouble::Starting(stage) if snapshot.is_older(pod.status.start_time.or(pod.created), SLOW_AFTER_MINUTES) => {
+        Trouble::Starting(stage) if snapshot.now.is_older(present_step(pod, snapshot), containers::allowance(pod)) => {
             found(State::Starting, Cause::Unknown { stage, likely: None })
         }
         Trouble::Starting(stage) => Finding { pod: Some((pod, peers)), ..Finding::noted(State::Starting, stage) },
     })
+}
+
+/// When the pod began what it is doing now.
+fn present_step(pod: &PodState, snapshot: &Snapshot) -> Option<Timestamp> {
+    let pull = snapshot.latest_event(&pod.uid, |event| matches!(&*event.reason, "Pulling" | "Pulled"));
+    pod.status.last_step().max(pod.created).max(pull.and_then(|event| event.first_seen))
 }
 
 /// The status of a declared kind has no known shape, so only its pods can tell.
@@ -177,7 +246,7 @@ fn of_declared<'a>(object: &'a ObjectState, own: &'a Cluster, snapshot: &'a Snap
         }
         None if pods.is_empty() => {
             let likely = evidence::likely_cause(snapshot, [&*object.uid]);
-            Finding::new(State::Waiting, Cause::Unknown { stage: Stage::NoSelectedPod, likely })
+            without_pods(Cause::Unknown { stage: Stage::NoSelectedPod, likely }, snapshot)
         }
         None => Finding::noted(State::Running, "each pod that it has is ready"),
     }

@@ -1,8 +1,11 @@
 //! Why a pod that has a node doesn't run, and why it died. Container states come first, and events add the words.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::cause::Place;
+use super::clock::{MOMENT, SLOW};
+use super::errors::ErrorKind;
+use super::logs::{LogName, SUBMITTER};
 use super::pod_state::{Container, Step};
 use super::{Cause, Event, PodState, Snapshot, Stage, evictions::eviction, evidence};
 use crate::model::Role;
@@ -19,17 +22,31 @@ const IMAGE_FAULTS: [&str; 7] = [
 /// KubeRay's init container on each worker.
 const WAITS_FOR_HEAD: &str = "wait-gcs-ready";
 
+#[derive(PartialEq)]
 pub struct Death {
     pub cause: Cause,
+    /// Of the run that died.
+    pub started: Option<Timestamp>,
     pub time: Option<Timestamp>,
     /// Whether the container is ready again.
     pub is_over: bool,
 }
 
+impl Death {
+    /// A container shows its last death in two ways, before and after it has started again.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.time == other.time && self.cause.reason() == other.cause.reason()
+    }
+}
+
 /// It needs nothing but the pod, so the leader can tell it before KubeRay deletes that.
 pub fn death(pod: &PodState) -> Option<Death> {
-    let evicted =
-        |(eviction, time)| Death { cause: Cause::Evicted { pod: pod.name.clone(), eviction }, time, is_over: false };
+    let evicted = |(eviction, time)| Death {
+        cause: Cause::Evicted { pod: pod.name.clone(), eviction },
+        started: None,
+        time,
+        is_over: false,
+    };
     // A pod that is being deleted has its containers killed, and that is no death.
     if pod.is_deleting {
         return eviction(pod).map(evicted);
@@ -42,8 +59,12 @@ pub fn death(pod: &PodState) -> Option<Death> {
 
 fn exit_of(pod: &PodState, container: &Container) -> Option<Death> {
     let has_restarted = container.state.terminated.is_none();
-    let Step { reason, message, exit_code, finished_at, .. } =
+    let Step { reason, message, exit_code, started_at, finished_at } =
         container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())?;
+    // Beside the head, it only passes on how the job ended.
+    if pod.role == Role::Head && container.name == SUBMITTER && reason != "OOMKilled" {
+        return None;
+    }
     // An idle worker that the autoscaler stops exits cleanly, and so does a submitter.
     let must_run_on =
         container.is_main && !pod.may_end && (pod.role == Role::Head || (pod.role == Role::Worker && has_restarted));
@@ -54,15 +75,46 @@ fn exit_of(pod: &PodState, container: &Container) -> Option<Death> {
     let place = place(pod, container);
     let cause = match &**reason {
         "OOMKilled" => Cause::OutOfMemory { place, limit: container.memory_limit.clone() },
-        "StartError" | "ContainerCannotRun" => Cause::StartFailed { place, said: message.clone() },
-        _ => Cause::Crash {
-            place,
-            code: *exit_code,
-            said: Some(message.clone()).filter(|said| !said.is_empty()),
-            has_restarted,
-        },
+        "StartError" | "ContainerCannotRun" => Cause::StartFailed { place, said: message.text.clone() },
+        _ => {
+            // The kubelet serves the last run's log for as long as the next has not begun.
+            let is_previous = container.state.running.is_some();
+            let log = Some(LogName { pod: pod.name.clone(), container: container.name.clone(), is_previous });
+            Cause::Crash { place, code: *exit_code, said: message.clone(), log, is_gone: pod.is_single_use }
+        }
     };
-    Some(Death { cause, time: *finished_at, is_over: container.ready })
+    Some(Death { cause, started: *started_at, time: *finished_at, is_over: container.ready })
+}
+
+/// Gives a crash the error in its log. A signal leaves none there.
+pub fn with_log(mut cause: Cause, snapshot: &Snapshot) -> Cause {
+    if let Cause::Crash { code, said, log: Some(name), .. } = &mut cause
+        && !matches!(code, 137 | 143)
+        && let Some(error) = snapshot.logs.get(name).and_then(|log| log.last_error())
+    {
+        said.error = Some(Box::new(error));
+    }
+    cause
+}
+
+/// The logs that could tell why this pod died, or why it waits.
+pub fn log_names(pod: &PodState) -> Vec<LogName> {
+    let of_wait = wait_for_head(pod).map(|container| LogName {
+        pod: pod.name.clone(),
+        container: container.name.clone(),
+        is_previous: false,
+    });
+    match death(pod) {
+        Some(Death { cause: Cause::Crash { log, .. }, .. }) => log.into_iter().collect(),
+        _ => of_wait.into_iter().collect(),
+    }
+}
+
+/// KubeRay's init container shows why `ray health-check` fails, once it has waited for two minutes.
+pub fn refused_by_head(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
+    let container = wait_for_head(pod)?;
+    let error = snapshot.logs.get(log_names(pod).first()?)?.last_error()?;
+    (error.kind == ErrorKind::VersionMismatch).then(|| Cause::VersionMismatch { place: place(pod, container), error })
 }
 
 fn place(pod: &PodState, container: &Container) -> Place {
@@ -74,7 +126,7 @@ pub enum Trouble {
     /// It died, and doesn't run again yet.
     Dead(Cause),
     Blocked(Cause),
-    /// It may only need more time.
+    /// It runs, and has had its time to get ready.
     Unready(Cause),
     /// Nothing is wrong so far.
     Starting(Stage),
@@ -91,12 +143,16 @@ pub fn trouble(pod: &PodState, snapshot: &Snapshot) -> Option<Trouble> {
         return Some(Trouble::Blocked(cause));
     }
     if let Some(cause) = death {
-        return Some(Trouble::Dead(killed_by_probe(pod, &cause, snapshot).unwrap_or(cause)));
+        return Some(Trouble::Dead(
+            killed_by_probe(pod, &cause, snapshot).unwrap_or_else(|| with_log(cause, snapshot)),
+        ));
     }
     if !pod.is_live() || pod.status.is_ready() {
         return None;
     }
-    if let Some(cause) = mount_failure(pod, snapshot) {
+    // A first try at a mount or a sandbox often fails.
+    let has_had_a_moment = !snapshot.now.is_younger(pod.status.last_step().or(pod.created), MOMENT);
+    if has_had_a_moment && let Some(cause) = mount_failure(pod, snapshot) {
         return Some(Trouble::Blocked(cause));
     }
     let running = pod
@@ -106,8 +162,8 @@ pub fn trouble(pod: &PodState, snapshot: &Snapshot) -> Option<Trouble> {
     let doing = match running {
         Some(container) if container.is_init => format!("its init container {} has not ended", container.name),
         Some(container) => match not_ready(pod, container, snapshot) {
-            Some(cause) => return Some(Trouble::Unready(cause)),
-            None => format!("its container {} is not ready", container.name),
+            Some(cause) if is_overdue(pod, container, &cause, snapshot) => return Some(Trouble::Unready(cause)),
+            _ => format!("its container {} is not ready yet", container.name),
         },
         None if pod.status.conditions.holds("ContainersReady") => {
             format!("is not ready: {}", pod.status.conditions.message("Ready", "False").unwrap_or_default())
@@ -121,16 +177,28 @@ pub fn trouble(pod: &PodState, snapshot: &Snapshot) -> Option<Trouble> {
     };
     let stage = Stage::OnNode { pod: pod.name.clone(), doing };
     // Once a container runs, a warning about its sandbox is history.
-    Some(
-        match if running.is_none() && !has_pulled_since_warning(pod, snapshot) {
-            evidence::likely_cause(snapshot, [&*pod.uid])
-        } else {
-            None
-        } {
-            Some(said) => Trouble::Blocked(Cause::Unknown { stage, likely: Some(said) }),
-            None => Trouble::Starting(stage),
-        },
-    )
+    if running.is_none()
+        && has_had_a_moment
+        && let Some(said) = evidence::likely_cause(snapshot, [&*pod.uid])
+    {
+        return Some(Trouble::Blocked(Cause::Unknown { stage, likely: Some(said) }));
+    }
+    Some(Trouble::Starting(stage))
+}
+
+/// How long the pod may take for its present step.
+pub fn allowance(pod: &PodState) -> SignedDuration {
+    pod.status.containers().map(|container| container.startup_allowance).fold(SLOW, SignedDuration::max)
+}
+
+fn is_overdue(pod: &PodState, container: &Container, cause: &Cause, snapshot: &Snapshot) -> bool {
+    let started = container.state.running.as_ref().and_then(|step| step.started_at);
+    let unready = pod.status.conditions.get("Ready", "False").and_then(|condition| condition.last_transition_time);
+    if started.zip(unready).is_some_and(|(started, unready)| unready.duration_since(started) > MOMENT) {
+        // It has been ready, so the probe's own threshold has passed.
+        return !snapshot.now.is_younger(unready, MOMENT);
+    }
+    cause.lacks_probe_command() || started.is_none() || snapshot.now.is_older(started, allowance(pod))
 }
 
 /// The init container in which a worker waits for its head.
@@ -146,7 +214,7 @@ fn blocked(pod: &PodState, container: &Container, snapshot: &Snapshot) -> Option
         };
         let from_event = snapshot.latest_event(&pod.uid, is_of_image).map(|event| &*event.message);
         // The kubelet goes back and forth between two messages, which end alike.
-        let said = [Some(&**message), from_event].into_iter().flatten().filter_map(last_of_pull_error).next();
+        let said = [Some(&*message.text), from_event].into_iter().flatten().filter_map(last_of_pull_error).next();
         return Some(Cause::Image {
             place: place(pod, container),
             image: container.image.clone(),
@@ -155,10 +223,10 @@ fn blocked(pod: &PodState, container: &Container, snapshot: &Snapshot) -> Option
     }
     match &**reason {
         "CreateContainerConfigError" => {
-            Some(Cause::Config { object: place(pod, container).to_string(), said: message.clone() })
+            Some(Cause::Config { object: place(pod, container).to_string(), said: message.text.clone() })
         }
         "CreateContainerError" | "RunContainerError" | "PostStartHookError" => {
-            Some(Cause::StartFailed { place: place(pod, container), said: message.clone() })
+            Some(Cause::StartFailed { place: place(pod, container), said: message.text.clone() })
         }
         _ => None,
     }

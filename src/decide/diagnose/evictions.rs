@@ -2,7 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Cause, Event, PodState, cause::Eviction};
+use super::{Cause, Event, PodState, Snapshot, cause::Eviction};
+use crate::model::Role;
 
 pub fn eviction(pod: &PodState) -> Option<(Eviction, Option<Timestamp>)> {
     let status = &pod.status;
@@ -52,11 +53,27 @@ pub fn eviction_in(event: &Event) -> Option<Cause> {
         "TaintManagerEviction" if !event.message.starts_with("Cancelling") => Eviction::NodeLost(None),
         _ => return None,
     };
-    // KAI's event on a PodGroup starts with "Pod NAMESPACE/NAME".
-    let named = event
-        .message
-        .strip_prefix("Pod ")
-        .and_then(|rest| rest.split(' ').find_map(|word| Some(word.split_once('/')?.1)));
-    let pod = if event.kind == "Pod" { &event.name } else { named.unwrap_or("(one of the gang)") };
-    Some(Cause::Evicted { pod: pod.to_owned(), eviction })
+    if eviction == Eviction::ShortGang {
+        return Some(Cause::GangStopped);
+    }
+    Some(Cause::Evicted { pod: event.pod().unwrap_or("(one of the gang)").to_owned(), eviction })
+}
+
+/// KAI's event for the eviction is often dropped, after its many others. But it has called the gang stale before, and
+/// none of the pods that ran then is left.
+pub fn stopped_gang(snapshot: &Snapshot) -> Option<(Cause, Option<Timestamp>)> {
+    let mut groups = snapshot.groups.values().filter_map(|group| group.stored.found());
+    let stale = groups.find_map(|group| snapshot.latest_event(&group.uid, |event| event.reason == "StaleJob"))?;
+    let cluster = snapshot.clusters.first()?;
+    let conditions = &cluster.stored()?.status.conditions;
+    let was_suspended = conditions.0.iter().any(|condition| {
+        condition.r#type.starts_with("RayClusterSuspend") && condition.last_transition_time > stale.first_seen
+    });
+    let head = cluster.live_nodes().find(|pod| pod.role == Role::Head)?;
+    let is_new = |pod: &PodState| pod.created >= stale.last_seen;
+    // A head that is made at once replaces one whose loss made the gang stale.
+    let has_waited =
+        head.created.zip(stale.first_seen).is_some_and(|(made, stale)| made.duration_since(stale).as_secs() > 5);
+    (has_waited && !was_suspended && is_new(head) && cluster.live_nodes().all(|pod| pod.needs_node() || is_new(pod)))
+        .then_some((Cause::GangStopped, head.created))
 }

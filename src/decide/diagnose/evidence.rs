@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Event, PodState, Snapshot};
+use super::{Event, EventKind, PodState, Snapshot};
 use crate::model::text::excerpt;
 
 /// So that an answer fits one screen.
@@ -21,14 +21,22 @@ pub fn says_something(message: &str) -> bool {
     !message.is_empty() && (!SAYS_NOTHING.iter().any(|sign| message.contains(sign)) || message.contains("due to"))
 }
 
-/// The newest warning on any of these objects.
+/// The newest warning on any of these objects that no later success has cancelled.
 pub fn likely_cause<'a>(snapshot: &Snapshot, uids: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let events = uids.into_iter().flat_map(|uid| snapshot.events_of(uid));
+    let events: Vec<&Event> = uids.into_iter().flat_map(|uid| snapshot.events_of(uid)).collect();
+    let is_cancelled = |warning: &Event| {
+        let is_success = |other: &&Event| !other.is_warning && !other.is_ours && other.uid == warning.uid;
+        events.iter().copied().filter(is_success).any(|other| other.last_seen > warning.last_seen)
+    };
     let is_past = |event: &Event| {
         matches!(&*event.reason, "FailedScheduling" | "Unschedulable") || super::evictions::eviction_in(event).is_some()
     };
-    let warnings = events.filter(|event| {
-        event.is_warning && event.answer.is_none() && !is_past(event) && says_something(&event.message)
+    let warnings = events.iter().filter(|event| {
+        event.is_warning
+            && event.answer.is_none()
+            && !is_past(event)
+            && !is_cancelled(event)
+            && says_something(&event.message)
     });
     Some(warnings.max_by_key(|event| event.last_seen)?.message.clone())
 }
@@ -57,7 +65,15 @@ pub fn quotes(snapshot: &Snapshot, pod: Option<&PodState>) -> Vec<String> {
         let is_of_scheduling = event.kind == "Pod" && matches!(&*event.reason, "FailedScheduling" | "Unschedulable");
         let is_notable =
             matches!(&*event.reason, "Unschedulable" | "Evict" | "StaleJob" | "TriggeredScaleUp" | "NotTriggerScaleUp");
-        (event.is_warning || is_notable) && event.answer.is_none() && !is_of_scheduling
+        // Every start has some probes that fail, and Volcano calls a gang unschedulable while it binds it.
+        let is_routine = event.message.contains("pod group is ready")
+            || (event.reason == "Unhealthy" && pod.is_some_and(|pod| pod.status.is_ready()));
+        (event.is_warning || is_notable)
+            && event.answer.is_none()
+            && !event.is(EventKind::NotStarting)
+            && !event.is(EventKind::PodDied)
+            && !is_of_scheduling
+            && !is_routine
     };
     let uids = pod.map(|pod| &*pod.uid).into_iter().chain(groups).chain(objects);
     let mut events: Vec<&Event> = uids.flat_map(|uid| snapshot.events_of(uid)).filter(is_complaint).collect();

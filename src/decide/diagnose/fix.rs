@@ -1,6 +1,8 @@
 //! The documented `reason` of each cause, and what to do about it.
 
-use super::cause::{Eviction, Finalizing, Holders, KueueHold, Misfit, QueueLimit, Stage};
+use super::cause::{Eviction, Finalizing, Holders, KueueHold, Misfit, QueueLimit, RayLack, Stage};
+use super::errors::{ErrorKind, LastError, Message};
+use super::logs::LogName;
 use super::{Cause, ReasonCode, Summary};
 use crate::model::{ParentKind, QueueFault};
 
@@ -43,8 +45,11 @@ impl Cause {
             Self::Suspended { .. } => (Suspended, "set suspend to false in its spec".into()),
             Self::NoWorkload { .. } => (
                 Suspended,
-                "check that Kueue runs and manages this kind. To run without Kueue, apply it again with no queue-name label, and not suspended".into(),
+                "ask an administrator to check that Kueue runs and manages this kind and this namespace, and to read its log".into(),
             ),
+            Self::PriorityClassMissing { .. } => {
+                (Kueue, "correct the label kueue.x-k8s.io/priority-class, or ask an administrator to create that class".into())
+            }
             Self::WorkloadUnread { .. } => (Unknown, "ask someone who may read Workloads to run this, or see the object's events".into()),
             Self::Kueue { hold, .. } => (Kueue, for_kueue(hold, audience)),
             Self::Wrapped { phase, .. } if phase == "Failed" => (JobFailed, "remove that cause, then delete the AppWrapper and apply it again".into()),
@@ -78,18 +83,31 @@ impl Cause {
             }
             Self::GroupMissing { .. } => (GroupMissing, edit("create the group there, or remove its name from the pod template")),
             Self::GroupOrQueueMissing { .. } => (Unknown, "ask someone who may read policies and queues to run this".into()),
-            Self::Queue(QueueFault::Misnamed | QueueFault::Missing(_) | QueueFault::Orphan(..)) => (QueueMissing, "create the Queue, or name one that exists".into()),
-            Self::Queue(QueueFault::NotOpen(..)) => (QueueClosed, "open the Queue, or name another".into()),
-            Self::Queue(QueueFault::NotLeaf(_)) => (QueueNotLeaf, "name a queue that has no children".into()),
+            Self::Queue(QueueFault::Misnamed | QueueFault::Missing(_) | QueueFault::Orphan(..)) => (QueueMissing, "ask an administrator to create the Queue, or correct its name where that is set: on the workload, or in a RayPodPolicy".into()),
+            Self::Queue(QueueFault::NotOpen(..)) => (QueueClosed, "ask an administrator to open the Queue".into()),
+            Self::Queue(QueueFault::NotLeaf(_)) => (QueueNotLeaf, "name a queue that has no children. If a RayPodPolicy sets the queue, an administrator has to do that".into()),
             Self::OverCapability { lack, limit, holders, .. } => (QueueQuota, for_queue(*limit, lack.needs <= lack.limit, holders)),
             Self::QueueFull { limit, holders, .. } => (QueueQuota, for_queue(*limit, holders.named.len() + holders.unnamed > 0, holders)),
-            Self::Guaranteed { .. } => (QueueQuota, "lower the other queues' guarantees, use one of those queues, or make the workload smaller".into()),
-            Self::NamespaceQuota { .. } => (QueueQuota, "raise the namespace's ResourceQuota".into()),
+            Self::Guaranteed { .. } => (QueueQuota, "make the workload smaller, or ask an administrator to lower the other queues' guarantees".into()),
+            Self::NamespaceQuota { .. } => (QueueQuota, "ask an administrator to raise the namespace's ResourceQuota".into()),
             Self::QueueOrNodesFull(_) | Self::Unread { .. } => (Unknown, "ask someone who may read more to run this, or save more kinds in the file".into()),
             Self::ClusterTooSmall(_) => (ClusterFull, "add nodes, or make the workload smaller".into()),
             Self::ClusterBusy(_) | Self::NodesBusy(_) => (ClusterFull, "add nodes, free some by ending other work, or make the workload smaller".into()),
             Self::NodesBusyOrSmall(_) => (Unknown, "compare the pod's requests and tolerations with those nodes".into()),
+            Self::NoNodeFits { misfit: misfit @ (Misfit::NodesDown | Misfit::FlavorLabel(_)), .. } => (NoNodeFits, for_misfit(misfit).into()),
             Self::NoNodeFits { misfit, .. } => (NoNodeFits, edit(for_misfit(misfit))),
+            Self::DevicesBusy { .. } => (ClusterFull, "wait for other work to free a device. If none is in use, compare the claim's class and selectors with the ResourceSlices".into()),
+            Self::NoGpuMemory { .. } => (ClusterFull, edit("wait for other work to end. If that is more than one GPU has, lower the annotation gpu-memory")),
+            Self::TopologyFull { .. } => (ClusterFull, "wait for room, make the gang smaller, or require a wider level of the topology".into()),
+            Self::TopologyMissing { .. } => (Config, edit("correct the annotation kai.scheduler/topology, or ask an administrator to create that Topology")),
+            Self::ScalingUp { .. } => (ScalingUp, "nothing is wrong: wait for the node".into()),
+            Self::ScaleUpRefused { .. } => {
+                (ScaleUpFailed, "ask an administrator to raise the cloud's quota or the node pool's limit, or to allow another zone or machine type".into())
+            }
+            Self::NodeNeverJoins { .. } => (
+                ScaleUpFailed,
+                "ask an administrator to see why the new nodes don't join or get ready: in Karpenter's NodeClaims, or the cluster autoscaler's status".into(),
+            ),
             Self::Volume { said, .. } => (Volume, edit(for_volume(said))),
             Self::Image { said, .. } => (Image, edit(for_image(said.as_deref().unwrap_or_default()))),
             Self::Config { said, .. } if said.contains("not found") || said.contains("Missing") || said.contains("couldn't find key") || said.contains("not exist") => {
@@ -99,12 +117,24 @@ impl Cause {
             Self::OutOfMemory { place, .. } if place.container == "autoscaler" => (OutOfMemory, edit("raise the memory limit in the cluster's autoscalerOptions.resources")),
             Self::OutOfMemory { limit: Some(_), .. } => (OutOfMemory, edit("raise that container's memory limit, or have it use less")),
             Self::OutOfMemory { .. } => (OutOfMemory, edit("give that container a memory request and limit that cover what it uses")),
-            Self::Crash { place, has_restarted, .. } => {
-                let previous = if *has_restarted { " --previous" } else { "" };
-                (Crash, edit(&format!("correct what its log shows: kubectl logs -n {namespace} {} -c {}{previous}", place.pod, place.container)))
+            Self::Crash { said: Message { error: Some(error), .. }, .. } if let Some(known) = for_error(error, audience) => known,
+            Self::Crash { said, log, is_gone, .. } => {
+                let read = match log {
+                    _ if said.error.is_some() => "correct that error".to_owned(),
+                    Some(log) if !is_gone => format!("correct what its log shows: {}", log_command(log, namespace)),
+                    _ => KEEP_LAST_LINES.to_owned(),
+                };
+                (Crash, edit(&read))
             }
+            Self::VersionMismatch { .. } => (VersionMismatch, edit(SAME_VERSIONS)),
+            Self::WorkersKeepDying { last } | Self::HeadLost { how: Some(last), .. } => (last.reason, last.fix.clone()),
+            Self::HeadLost { .. } => (
+                Evicted,
+                "find who deleted the head, and keep it off nodes that come and go. Have the job save checkpoints, and resume from them".into(),
+            ),
+            Self::GangStopped => (Evicted, for_eviction(&Eviction::ShortGang, audience)),
             Self::StartFailed { .. } => (Crash, edit("correct the container's command, image or mounts")),
-            Self::NotReady { probe, .. } if probe.contains("not found") => (NotReady, edit("use an image that has the probe's command, or give the container probes of its own")),
+            Self::NotReady { .. } if self.lacks_probe_command() => (NotReady, edit("use an image that has the probe's command, or give the container probes of its own")),
             Self::NotReady { place, .. } => (
                 NotReady,
                 edit(&format!("see why it doesn't answer: kubectl logs -n {namespace} {} -c {}. If it is only slow, give the probe more time", place.pod, place.container)),
@@ -112,41 +142,103 @@ impl Cause {
             Self::Evicted { eviction, .. } => (Evicted, for_eviction(eviction, audience)),
             Self::HeadUnreached { pod, container } => (
                 Unknown,
-                format!("check DNS, NetworkPolicies and any service mesh between it and the head's Service: kubectl logs -n {namespace} {pod} -c {container}"),
+                format!("read why: kubectl logs -n {namespace} {pod} -c {container}. It may run another version of Ray, or DNS, NetworkPolicies or a service mesh may keep it from the head's Service"),
             ),
             Self::JobFailed { root: Some(root), .. } => (root.reason, root.fix.clone()),
             Self::JobFailed { why: Some(why), .. } if why.ends_with("DeadlineExceeded") => {
                 (JobFailed, "raise that deadline or remove what delayed the job, then delete the RayJob and apply it again".into())
             }
-            Self::JobFailed { log, .. } => {
-                let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |pod| format!("read its log: kubectl logs -n {namespace} {pod}"));
-                (JobFailed, format!("{read}. To run it again, delete the RayJob and apply it again"))
+            Self::JobFailed { error: Some(error), .. } if let Some(known) = for_error(error, audience) => known,
+            Self::JobFailed { error, signal, log, .. } => {
+                let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |log| format!("read its log: {}", log_command(log, namespace)));
+                let first = match (error, signal) {
+                    (_, Some(137 | -9)) => format!("the kernel kills the largest process of a pod that is out of memory, so give the driver's pod more, and {read}"),
+                    (Some(_), _) => format!("correct that error. For the rest, {read}"),
+                    _ => read,
+                };
+                (JobFailed, format!("{first}. To run it again, delete the RayJob and apply it again"))
             }
+            Self::RayResources { lack, .. } => (RayResources, for_ray_lack(lack, audience)),
+            Self::TasksKilled { .. } => (OutOfMemory, edit(MORE_MEMORY)),
             Self::ServeFailed { .. } => (ServeFailed, "correct the application's code, or its import_path or runtime_env in serveConfigV2".into()),
+            Self::ServeUnscheduled { lack: lack @ (RayLack::AtMost { .. } | RayLack::Fixed { .. }), .. } => (ClusterFull, for_ray_lack(lack, audience)),
             Self::ServeUnscheduled { resource, .. } => (ClusterFull, format!("add Ray workers that have {resource}, or ask for less of it in serveConfigV2")),
             Self::Upgrading { old, root } => (root.reason, format!("make room for both clusters: {}. Or accept downtime, and delete RayCluster/{old}", root.fix)),
             Self::ServeRefused { .. } => (ServeFailed, "correct serveConfigV2, or let KubeRay reach the head's dashboard port".into()),
             Self::ServeTimedOut { .. } => (ServeFailed, "remove what delayed it or raise ray.io/initializing-timeout, then delete the RayService and apply it again".into()),
             Self::Reported(summary) => (summary.reason, summary.fix.clone()),
+            Self::Unknown { stage: Stage::Unscheduled(_), likely: Some(_) } => (Unknown, "remove what that message names. Its scheduler's log may say more".into()),
             Self::Unknown { stage, .. } => (Unknown, for_stage(stage, namespace)),
         }
     }
+}
+
+const KEEP_LAST_LINES: &str = "KubeRay deletes such a pod with its log. To get its last lines here, set terminationMessagePolicy: FallbackToLogsOnError on the container";
+const SAME_VERSIONS: &str = "give the head and every worker group images with the same versions of Ray and Python";
+const MORE_MEMORY: &str = "raise the memory limit of the pods that run that work, or run less of it at once by giving each task more num_cpus";
+
+fn log_command(LogName { pod, container, is_previous }: &LogName, namespace: &str) -> String {
+    format!("kubectl logs -n {namespace} {pod} -c {container}{}", if *is_previous { " --previous" } else { "" })
+}
+
+/// For an error of Ray's own.
+fn for_error(error: &LastError, audience: Audience<'_>) -> Option<(ReasonCode, String)> {
+    let (reason, fix) = match error.kind {
+        ErrorKind::MemoryMonitor => (ReasonCode::OutOfMemory, MORE_MEMORY),
+        ErrorKind::VersionMismatch => (ReasonCode::VersionMismatch, SAME_VERSIONS),
+        ErrorKind::NoToken => (
+            ReasonCode::Crash,
+            "this Ray needs a token: set authOptions: {mode: token} and rayVersion in the cluster's spec",
+        ),
+        ErrorKind::StartParams => (ReasonCode::Crash, "correct that flag in the rayStartParams of the pod's group"),
+        ErrorKind::Exception | ErrorKind::Plain => return None,
+    };
+    Some((reason, audience.with_edit(fix)))
+}
+
+fn for_ray_lack(lack: &RayLack, audience: Audience<'_>) -> String {
+    let fix = match lack {
+        RayLack::NoGroupHas(name) => format!("add a worker group that has {name}, or don't ask for it"),
+        RayLack::TooLarge(_, name) => format!("ask for less {name}, or give the pods of a worker group more"),
+        RayLack::NoGroupHasAll => "add a worker group that has all of that, or ask for less".to_owned(),
+        RayLack::Labels(_) => {
+            "give a worker group those labels and enough replicas, or correct the label_selector".to_owned()
+        }
+        RayLack::NoReplicas(group) => format!("raise replicas and maxReplicas of the worker group {group}"),
+        RayLack::AtMost { group, .. } => {
+            format!("raise maxReplicas of the worker group {group}, or ask for less at once")
+        }
+        RayLack::Fixed { group: Some(group), .. } => {
+            format!("raise replicas and maxReplicas of the worker group {group}, or ask for less at once")
+        }
+        RayLack::Fixed { group: None, .. } => "add a worker group that has that, or ask for less at once".to_owned(),
+        RayLack::Unclear => {
+            "compare that with what ray status shows in the head, and add such workers or correct the request"
+                .to_owned()
+        }
+    };
+    // A RayCluster takes new workers as it runs.
+    if audience.kind == Some(ParentKind::JOB) { audience.with_edit(&fix) } else { fix }
 }
 
 fn for_kueue(hold: &KueueHold, audience: Audience<'_>) -> String {
     let for_message = |said: &str| {
         let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
         if says(&["references missing"]) {
-            "ask an administrator to create what the ClusterQueue lacks, or name another queue"
+            "ask an administrator to create what the ClusterQueue lacks"
         } else if says(&["doesn't exist", "not found"]) {
-            "create that queue, or name one that exists in the label kueue.x-k8s.io/queue-name"
+            "name a queue that exists in the label kueue.x-k8s.io/queue-name, or ask an administrator to create that one"
         } else if says(&["inactive", "stopped"]) {
-            "ask an administrator to resume that queue or to fix its flavors and checks, or name another"
+            "ask an administrator to resume that queue or to fix its flavors and checks"
+        } else if says(&["namespace doesn't match"]) {
+            "that ClusterQueue excludes this namespace: ask an administrator to change its namespaceSelector, or which queue to use"
+        } else if says(&["unavailable in ClusterQueue"]) {
+            "that ClusterQueue has no quota at all for this resource: ask an administrator to add it to its resourceGroups"
         } else if says(&["insufficient unused quota"]) {
             "wait for other work in the queue to end, or ask an administrator for more quota in the ClusterQueue"
-        } else if says(&["insufficient quota", "unavailable in ClusterQueue"]) {
+        } else if says(&["insufficient quota"]) {
             "it can never fit this queue: request less, or ask an administrator for more quota in the ClusterQueue"
-        } else if says(&["taint", "affinity", "namespace"]) {
+        } else if says(&["taint", "affinity"]) {
             "change the pod templates or the queue, so that one of its flavors takes this workload"
         } else {
             "see the ClusterQueue's status, and Kueue's log"
@@ -161,11 +253,12 @@ fn for_kueue(hold: &KueueHold, audience: Audience<'_>) -> String {
         KueueHold::Evicted { why, .. } if why == "PodsReadyTimeout" => {
             "Kueue will try it again. Run this while its pods exist to see why they are not ready in time, or raise waitForPodsReady's timeout".into()
         }
-        KueueHold::Evicted { now: Some(said), .. } | KueueHold::Unadmitted(Some(said)) => for_message(said).into(),
-        KueueHold::Evicted { why, .. } if why == "Preempted" => "Kueue admits it again when there is room. A higher priority class prevents this".into(),
+        KueueHold::Evicted { now: Some(said), .. } | KueueHold::Unadmitted(said) => for_message(said).into(),
+        KueueHold::Evicted { why, .. } if why == "Preempted" => "Kueue admits it again when there is room. A higher priority class prevents this, if you may use one".into(),
         KueueHold::Evicted { said, .. } => for_message(said).into(),
         KueueHold::FailedToStart(_) => audience.with_edit("remove that conflict between the pod templates and the queue's flavor or checks"),
-        KueueHold::NotResumed | KueueHold::Unadmitted(None) => "check that Kueue runs, and read its log".into(),
+        KueueHold::InLine { .. } => "wait for the work before it. Kueue gives its reason on the first Workload that is like this one".into(),
+        KueueHold::NotResumed => "ask an administrator to check that Kueue runs, and to read its log".into(),
     }
 }
 
@@ -203,14 +296,17 @@ fn for_queue(limit: QueueLimit, may_wait: bool, holders: &Holders) -> String {
         None => "wait for its other work to end".to_owned(),
     };
     let preemptible = if limit == QueueLimit::NonPreemptibleQuota { ", make the workload preemptible" } else { "" };
-    format!("raise the queue's {limit}, {room}{preemptible}, or use another queue")
+    format!("{room}{preemptible}, or ask an administrator to raise the queue's {limit}")
 }
 
 fn for_misfit(misfit: &Misfit) -> &'static str {
     match misfit {
         Misfit::NoNodeSelected => "correct its nodeSelector, or label or add a node that matches it",
         Misfit::Tainted(_) => "add a toleration for that taint to the pod template",
-        Misfit::NodesDown => "ask an administrator to uncordon or repair those nodes",
+        Misfit::NodesDown => {
+            "wait for other nodes, or ask an administrator to uncordon or repair those. Never tolerate their taints"
+        }
+        Misfit::FlavorLabel(_) => "ask an administrator to correct that flavor's nodeLabels, or to add such nodes",
         Misfit::NotOffered(_) => {
             "correct the resource's name, or ask an administrator to add such nodes and their device plugin"
         }
@@ -254,8 +350,8 @@ fn for_eviction(eviction: &Eviction, audience: Audience<'_>) -> String {
     match eviction {
         Eviction::ByKubelet(_) => audience.with_edit("raise the pod's request and limit for what it ran short of, or have it use less"),
         Eviction::Rejected(_) => "the operator makes a new pod. If it happens again, ask an administrator to check that node".into(),
-        Eviction::Preempted => "a new pod starts when there is room. A higher priority class, or a queue with more quota, prevents this".into(),
-        Eviction::ShortGang => "find why its other pods don't start, or lower minReplicas".into(),
+        Eviction::Preempted => "a new pod starts when there is room. A higher priority class prevents this, if you may use one".into(),
+        Eviction::ShortGang => "make room for the whole gang, or give it a smaller minimum".into(),
         Eviction::Drained => "the operator makes a new pod. A PodDisruptionBudget, or your autoscaler's do-not-disrupt annotation, prevents this".into(),
         Eviction::NodeLost(_) => "the operator makes a new pod once this one is gone. Keep the head off spot nodes, and let the job retry".into(),
     }
@@ -267,6 +363,10 @@ fn for_stage(stage: &Stage, namespace: &str) -> String {
         Stage::NoPod | Stage::FewPods => "check that KubeRay runs and watches this namespace, and read its log".into(),
         Stage::Unscheduled(_) | Stage::NotEnqueued(_) | Stage::Enqueued | Stage::GangRuns => {
             "check that its scheduler runs, and read that scheduler's log".into()
+        }
+        Stage::HardTopology(_) => "wait for room, raise highestTierAllowed, or set the topology's mode to soft. An administrator can check that the HyperNodes exist".into(),
+        Stage::WorkersDeleted(_) => {
+            "make them start sooner, as with an image that is on the node already, or raise the autoscaler's RAY_AUTOSCALER_RECONCILE_ALLOCATE_STATUS_TIMEOUT_S".into()
         }
         Stage::OnNode { pod, .. } => format!("see its events and its log: kubectl describe pod -n {namespace} {pod}"),
         Stage::JobNotRunning => {

@@ -1,4 +1,4 @@
-//! Why KAI hasn't scheduled a pod. Its typed reasons on the PodGroup come first, and then its words on the pod.
+//! Why KAI hasn't scheduled a pod. What it says on the PodGroup comes first, and then its words on the pod.
 
 use super::cause::{Asker, QueueLimit, Shortage};
 use super::{Cause, Waiting, evidence, nodes};
@@ -18,6 +18,7 @@ pub fn find(waiting: &Waiting<'_>) -> Cause {
         .or_else(members)
         .or_else(|| of_queue(waiting))
         .or_else(|| nodes::missing_group(waiting))
+        .or_else(|| of_topology(waiting))
         .or_else(|| nodes::worst_fit(waiting))
         .unwrap_or_else(|| waiting.unknown(waiting.unscheduled_stage()))
 }
@@ -49,4 +50,11 @@ fn of_queue(waiting: &Waiting<'_>) -> Option<Cause> {
         holders,
         limit: limit_of(is_non_preemptible),
     })
+}
+
+fn of_topology(waiting: &Waiting<'_>) -> Option<Cause> {
+    let is_of_topology = |said: &&str| said.contains("topology") && !said.contains("topology spread");
+    let mut of_pods = waiting.unscheduled().filter_map(|pod| waiting.snapshot.complaint_of(pod));
+    let said = waiting.complaint_of_gang().or_else(|| of_pods.find(is_of_topology)).filter(is_of_topology)?.to_owned();
+    Some(if said.contains("does not exist") { Cause::TopologyMissing { said } } else { Cause::TopologyFull { said } })
 }

@@ -1,6 +1,7 @@
 //! What KubeRay's statuses and events say: that it refuses an object, can't create something, or waits to finalize.
 
 use super::cause::Finalizing;
+use super::clock::SLOW;
 use super::containers::{self, Trouble};
 use super::snapshot::{Cluster, ObjectState};
 use super::{Cause, Event, Snapshot, scheduling};
@@ -12,7 +13,7 @@ const REDIS_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
 pub fn invalid_by_status(object: &ObjectState) -> Option<Cause> {
     let status = &object.status;
     let said = if status.job_deployment_status == "ValidationFailed" {
-        &status.message
+        &status.message.text
     } else {
         &status.conditions.get("Ready", "False").filter(|ready| ready.reason == "ValidationFailed")?.message
     };
@@ -58,6 +59,13 @@ pub fn pods_refused(cluster: &ObjectState, lacks_head: bool, snapshot: &Snapshot
         reason => lacks_head && (reason.starts_with("FailedToCreate") || reason == "AutoscalerServiceAccountNotFound"),
     };
     let event = snapshot.latest_event(&cluster.uid, is_failure)?;
+    let success = event.reason.replace("FailedToCreate", "Created");
+    if snapshot
+        .latest_event(&cluster.uid, |other| other.reason == success && other.last_seen > event.last_seen)
+        .is_some()
+    {
+        return None;
+    }
     if event.reason == "AutoscalerServiceAccountNotFound" {
         return Some(Cause::Config { object: cluster.title(), said: event.message.clone() });
     }
@@ -111,15 +119,15 @@ fn cleanup_trouble(cluster: &Cluster, snapshot: &Snapshot) -> Option<String> {
         }
         return match containers::trouble(pod, snapshot) {
             Some(Trouble::Dead(cause) | Trouble::Blocked(cause)) => Some(cause.to_string()),
+            _ if snapshot.now.is_younger(pod.created, SLOW) => None,
             _ => Some(format!("Pod/{} has not ended, so it may not reach Redis", pod.name)),
         };
     }
     let is_failure = |event: &Event| matches!(&*event.reason, "FailedToCreateRedisCleanupJob" | "FailedCreate");
     let refused = snapshot.latest_event(&cluster.stored()?.uid, is_failure).map(|event| event.message.clone());
     refused.or_else(|| {
-        Some(format!(
-            "KubeRay makes that once Pod/{} is gone",
-            cluster.pods.iter().find(|pod| pod.role == Role::Head)?.name
-        ))
+        let head = cluster.pods.iter().find(|pod| pod.role == Role::Head)?;
+        let is_slow = !snapshot.now.is_younger(cluster.stored()?.deleted, SLOW);
+        is_slow.then(|| format!("KubeRay makes that once Pod/{} is gone", head.name))
     })
 }

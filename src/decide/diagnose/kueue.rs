@@ -1,8 +1,11 @@
 //! What keeps pods from being made or from being considered: Kueue, suspension and scheduling gates.
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::cause::KueueHold;
 use super::snapshot::KueueWorkload;
 use super::{Cause, PodState, Snapshot};
+use crate::model::Read;
 
 pub fn held(snapshot: &Snapshot) -> Option<Cause> {
     // A suspended RayCronJob only makes no more jobs.
@@ -18,7 +21,11 @@ pub fn held(snapshot: &Snapshot) -> Option<Cause> {
         (_, Some([KueueWorkload { name, .. }, ..])) => {
             Cause::Kueue { object, workload: name.clone(), hold: KueueHold::NotResumed }
         }
-        (Some(queue), Some(_)) => Cause::NoWorkload { object, queue },
+        (Some(queue), Some(_)) => match (held.kueue_priority_class.clone(), &snapshot.priority_class) {
+            (Some(class), Read::Missing) => Cause::PriorityClassMissing { object, class, is_sure: true },
+            (Some(class), Read::Failed) => Cause::PriorityClassMissing { object, class, is_sure: false },
+            _ => Cause::NoWorkload { object, queue },
+        },
         (Some(queue), None) => Cause::WorkloadUnread { object, queue },
         (None, _) => Cause::Suspended { object },
     })
@@ -30,7 +37,8 @@ fn hold_on(object: String, snapshot: &Snapshot) -> Option<Cause> {
     Some(Cause::Kueue { object, workload, hold })
 }
 
-fn hold(KueueWorkload { is_active, status, queue_fault, .. }: &KueueWorkload) -> Option<KueueHold> {
+fn hold(workload: &KueueWorkload) -> Option<KueueHold> {
+    let KueueWorkload { is_active, status, queue, queue_status, queue_fault, .. } = workload;
     let conditions = &status.conditions;
     if let Some(finished) = conditions.get("Finished", "True") {
         return (finished.reason == "FailedToStart").then(|| KueueHold::FailedToStart(finished.message.clone()));
@@ -55,7 +63,17 @@ fn hold(KueueWorkload { is_active, status, queue_fault, .. }: &KueueWorkload) ->
     }
     match status.admission_checks.iter().find(|check| check.state != "Ready") {
         Some(check) if conditions.holds("QuotaReserved") => Some(KueueHold::Check(check.clone())),
-        _ => Some(KueueHold::Unadmitted(unreserved)),
+        _ => Some(match (unreserved, queue_status) {
+            (Some(said), _) if !workload.is_in_line() => KueueHold::Unadmitted(said),
+            (_, Some(status)) if let Some(said) = status.conditions.message("Active", "False") => {
+                KueueHold::Unadmitted(format!("its queue {queue} is inactive: {said}"))
+            }
+            // Kueue tries only the first of many workloads that are alike.
+            (_, status) => KueueHold::InLine {
+                queue: queue.clone(),
+                counts: status.as_ref().map(|status| (status.pending_workloads, status.admitted_workloads)),
+            },
+        }),
     }
 }
 
@@ -68,4 +86,20 @@ pub fn gated(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
         return Some(cause);
     }
     Some(Cause::Gated { pod: pod.name.clone(), gates: pod.gates.clone(), by_kueue })
+}
+
+/// The labels that Kueue has added to the pod's nodeSelector, for the flavors that it was given.
+pub fn flavor_labels<'a>(pod: &'a PodState, snapshot: &Snapshot) -> Vec<&'a (String, String)> {
+    let mut workloads = snapshot.workloads.iter().flatten();
+    let Some(admitted) = workloads.find(|workload| workload.status.conditions.holds("Admitted")) else {
+        return Vec::new();
+    };
+    pod.node_selector.iter().filter(|(key, _)| !admitted.selector_keys.contains(key)).collect()
+}
+
+/// When Kueue made the Workload, or admitted it.
+pub fn since(snapshot: &Snapshot) -> Option<Timestamp> {
+    let workload = snapshot.workloads.as_ref()?.first()?;
+    let admitted = workload.status.conditions.get("Admitted", "True");
+    admitted.and_then(|condition| condition.last_transition_time).or(workload.created)
 }

@@ -1,22 +1,36 @@
 //! The state of a workload, and why it waits or died. The rules are pure functions from a `snapshot` to a `cause`, which
-//! has its `fix`. `workload` goes from the top object down to each `cluster`, and asks the file for each source of
-//! evidence: `kuberay`, `kueue`, `scheduling` with `volcano`, `kai` and `nodes`, and `containers`.
-//! Each answers only from what the snapshot shows, and says `Unknown` otherwise.
+//! has its `fix`. `workload` goes from the top object down to each `cluster`, and then to the `job` or the `service`. It
+//! asks the file for each source of evidence: `kuberay`, `kueue`, `scheduling` with `volcano`, `kai`, `nodes` and
+//! `scale_up`, `containers`, and the `logs` with `errors` and `inside_ray`. Each answers only from what the snapshot shows.
+//! The `clock` says how long a cause may be ordinary progress, and `notices` which events an answer calls for.
 
 pub mod cause;
+mod churn;
+pub mod clock;
 mod cluster;
 pub mod containers;
 pub mod deaths;
+mod errors;
+pub mod event;
 pub mod evictions;
 pub mod evidence;
 mod finding;
 pub mod fix;
+mod inside_ray;
+mod job;
 mod kai;
 mod kuberay;
 pub mod kueue;
+pub mod logs;
 pub mod nodes;
+pub mod notices;
+pub mod now;
 pub mod pod_state;
+mod ray_nodes;
+pub mod scale_up;
 pub mod scheduling;
+mod service;
+pub mod signs;
 pub mod snapshot;
 pub mod status;
 mod summary;
@@ -26,19 +40,21 @@ mod workload;
 
 pub use self::{
     cause::{Cause, Stage},
+    event::{Event, EventKind},
     finding::{Finding, State},
     fix::Audience,
     pod_state::PodState,
-    snapshot::{Event, Snapshot},
+    snapshot::Snapshot,
     summary::{ReasonCode, Summary},
     waiting::Waiting,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
+use self::logs::LogName;
 use crate::decide::gang;
-
-pub const NOT_STARTING: &str = "NotStarting";
+use crate::model::{ParentKind, Role};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Answer {
@@ -67,42 +83,64 @@ pub struct Diagnosis {
     pub queue: Option<String>,
     /// `None` if the queue doesn't exist.
     pub queue_state: Option<String>,
+    #[serde(skip)]
+    pub origin: Origin,
 }
 
-impl Snapshot {
-    fn audience(&self) -> Audience<'_> {
-        // A RayJob's selected cluster has templates of its own.
-        let owner = self.owner().filter(|owner| {
-            owner.selected_cluster.is_none() || self.clusters.iter().all(|cluster| cluster.stored().is_none())
-        });
-        Audience {
-            namespace: &self.namespace,
-            kind: owner.or(self.objects().next()).and_then(|object| object.parent_kind),
-        }
-    }
+/// What an event needs to know of a diagnosis, beside its words.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub kind: EventKind,
+    pub pod: Option<String>,
+    pub role: Option<Role>,
+    /// Of a failure that is over.
+    pub time: Option<Timestamp>,
+    /// Whether it is from an event of our own.
+    pub is_reported: bool,
 }
 
 pub fn answer(snapshot: &Snapshot) -> Answer {
     let Finding { state, cause, detail, pod } = workload::examine(snapshot);
-    let found = cause.map(|cause| describe(cause, pod, snapshot));
     let is_over = state == State::Failed;
-    let is_death = |found: &Diagnosis| {
+    let mut found = cause.map(|cause| describe(cause, pod, snapshot));
+    if is_over && let Some(found) = &mut found {
+        found.origin.time = snapshot.owner().and_then(|job| job.status.end_time);
+    }
+    let is_failure = |found: &Diagnosis| {
         is_over
+            || found.origin.kind != EventKind::NotStarting
             || (state == State::Failing && found.summary.reason != ReasonCode::Unknown)
-            || found.summary.reason == ReasonCode::Evicted
-    };
-    let is_of_pod = |death: &deaths::PastDeath<'_>| match &snapshot.focus {
-        snapshot::Focus::Pod(name) => death.pod.is_some_and(|pod| pod.name == *name),
-        _ => state != State::Succeeded,
+            || found.summary.reason == ReasonCode::OutOfMemory
     };
     let earlier = || {
-        deaths::last(snapshot)
-            .filter(is_of_pod)
-            .map(|death| describe(death.cause, death.pod.map(|pod| (pod, &[][..])), snapshot))
+        let death = deaths::last(snapshot).filter(|death| match &snapshot.focus {
+            snapshot::Focus::Pod(name) => death.pod.is_some_and(|pod| pod.name == *name),
+            _ => state != State::Succeeded,
+        })?;
+        let mut past = describe(death.cause, death.pod.map(|pod| (pod, &[][..])), snapshot);
+        let is_reported = death.event.is_some_and(|event| event.is_ours);
+        past.origin = Origin { role: Some(death.role), time: death.time, is_reported, ..past.origin };
+        Some(past)
     };
-    let failure = found.clone().filter(is_death).or_else(earlier);
+    let failure = found.clone().filter(is_failure).or_else(earlier);
     let pending = found.filter(|found| !is_over || found.summary.reason == ReasonCode::Invalid);
     Answer { state, detail, pending, failure }
+}
+
+/// The few logs that could add to the answer: the job's, and those of the pods that the answer is about.
+pub fn wanted_logs(snapshot: &Snapshot) -> Vec<LogName> {
+    let Finding { state, pod, .. } = workload::examine(snapshot);
+    if state == State::Succeeded {
+        return Vec::new();
+    }
+    let pods = pod.map(|(pod, _)| pod).into_iter().chain(deaths::last(snapshot).and_then(|death| death.pod));
+    let mut names: Vec<LogName> = pods.flat_map(containers::log_names).collect();
+    if snapshot.owner().is_some_and(|owner| owner.is(ParentKind::JOB)) {
+        names.extend(job::log_name(snapshot));
+    }
+    names.sort();
+    names.dedup();
+    names
 }
 
 /// Why this pod has no node.
@@ -115,14 +153,22 @@ fn describe(cause: Cause, pod: Option<(&PodState, &[PodState])>, snapshot: &Snap
     let waiting = waiting.as_ref();
     let group = waiting.and_then(Waiting::stored_group);
     let mut evidence = evidence::quotes(snapshot, pod.map(|(pod, _)| pod));
+    evidence.splice(..0, cause.error().iter().flat_map(|error| error.traceback.clone()));
     let mut summary = cause.summary(snapshot.audience());
     let of_scheduler = waiting.and_then(|waiting| fuller_report(&summary, waiting));
     if let Some(event) = of_scheduler.or_else(|| with_cluster_queue(&summary, snapshot)) {
         evidence
             .insert(0, format!("the answer is from raystamp's event of {:.0}", event.last_seen.unwrap_or_default()));
-        summary = event.answer.clone().unwrap_or(summary);
+        summary = event.answer.clone().map_or(summary, |answer| answer.summary);
     }
     Diagnosis {
+        origin: Origin {
+            kind: cause.event_kind(),
+            pod: pod.map(|(pod, _)| pod.name.clone()),
+            role: pod.map(|(pod, _)| pod.role),
+            time: None,
+            is_reported: false,
+        },
         summary,
         evidence,
         gates: waiting.map(|waiting| waiting.pod.gates.clone()).unwrap_or_default(),
@@ -147,8 +193,8 @@ fn fuller_report<'a>(own: &Summary, waiting: &Waiting<'a>) -> Option<&'a Event> 
     if snapshot.is_discreet || (snapshot.surroundings.nodes.is_some() && !lacks_queues) {
         return None;
     }
-    let event = snapshot.latest_object_event(|event| event.reason == NOT_STARTING)?;
-    let reason = event.answer.as_ref()?.reason;
+    let event = snapshot.latest_object_event(|event| event.is(EventKind::NotStarting))?;
+    let reason = event.answer.as_ref()?.summary.reason;
     let is_of_scheduling = matches!(
         reason,
         QueueMissing | QueueClosed | QueueNotLeaf | QueueQuota | ClusterFull | NoNodeFits | GroupMissing
@@ -156,7 +202,9 @@ fn fuller_report<'a>(own: &Summary, waiting: &Waiting<'a>) -> Option<&'a Event> 
     let knows_less = own.reason == Unknown
         || (own.reason == reason
             && (reason == QueueQuota || waiting.all_queues().is_none() || snapshot.surroundings.nodes.is_none()));
-    (is_of_scheduling && knows_less).then_some(event)
+    // An event from before these pods were made is about others.
+    (is_of_scheduling && knows_less && event.last_seen.is_none_or(|time| Some(time) >= waiting.pod.created))
+        .then_some(event)
 }
 
 /// The leader may also read why a ClusterQueue is inactive.
@@ -166,6 +214,6 @@ fn with_cluster_queue<'a>(own: &Summary, snapshot: &'a Snapshot) -> Option<&'a E
     }
     let mut workloads = snapshot.workloads.iter().flatten();
     workloads.find(|workload| workload.inactive_queue().is_some() && workload.queue_fault.is_none())?;
-    let event = snapshot.latest_object_event(|event| event.reason == NOT_STARTING)?;
-    event.answer.as_ref()?.cause.starts_with(&own.cause).then_some(event)
+    let event = snapshot.latest_object_event(|event| event.is(EventKind::NotStarting))?;
+    event.answer.as_ref()?.summary.cause.starts_with(&own.cause).then_some(event)
 }

@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::{Taint, Toleration};
 
 use super::cause::{Misfit, NoRoom};
 use super::snapshot::{Node, amount_in};
-use super::{Cause, PodState, ReasonCode, Snapshot, Waiting};
-use crate::model::{Quantity, Read};
+use super::{Cause, PodState, ReasonCode, Snapshot, Waiting, clock::SLOW, kueue, scale_up};
+use crate::model::{Quantity, Read, fingerprint};
 
 // Schedulers give their reasons only in words. These are those of Kubernetes' own filters, which Volcano and KAI reuse.
 const OF_NODES: [&str; 3] = ["nodes are unavailable", "nodes are available", "no nodes with enough resources"];
@@ -24,11 +24,8 @@ const OF_VOLUMES: [&str; 7] = [
 ];
 /// These rule out a node for as long as the pod stays as it is, and so hide nothing about the nodes that are left.
 const OF_LABELS: [&str; 3] = ["affinity/selector", "taint", "were unschedulable"];
-const OF_OTHER_PODS: [&str; 5] =
-    ["free ports", "anti-affinity", "pod affinity", "topology spread", "allocate all claims"];
+const OF_OTHER_PODS: [&str; 4] = ["free ports", "anti-affinity", "pod affinity", "topology spread"];
 const TOO_LARGE: [&str; 2] = ["is topped at", "No node in the"];
-const DOWN_TAINTS: [&str; 3] =
-    ["node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
 /// A pod that fits nowhere keeps the gang out however many nodes are added for the others.
 pub fn worst_fit(waiting: &Waiting<'_>) -> Option<Cause> {
@@ -41,6 +38,14 @@ pub fn worst_fit(waiting: &Waiting<'_>) -> Option<Cause> {
         })
     };
     let mut pods: Vec<&PodState> = waiting.unscheduled().collect();
+    // A scheduler that tries a gang on some of the nodes leaves messages on pods that would have fitted.
+    let is_blamed = |pod: &&PodState| {
+        let of_pod = waiting.snapshot.complaint_of(pod).map(|said| said.trim_end_matches('.'));
+        waiting.complaint_of_gang().zip(of_pod).is_some_and(|(of_gang, of_pod)| of_gang.contains(of_pod))
+    };
+    if pods.iter().any(is_blamed) {
+        pods.retain(|pod| is_blamed(pod) || misfit(pod, "", waiting.snapshot).is_some());
+    }
     pods.sort_by_key(|pod| is_failing(pod));
     let samples: BTreeMap<_, _> = pods.into_iter().map(|pod| (pod.worker_group(), pod)).collect();
     let rank = |cause: &Cause| [ReasonCode::Unknown, ReasonCode::ClusterFull].map(|reason| cause.reason() == reason);
@@ -61,7 +66,7 @@ pub fn find(pod: &PodState, waiting: &Waiting<'_>) -> Option<Cause> {
     let no_node_fits = |misfit: Misfit| Cause::NoNodeFits { pod: pod.name.clone(), misfit };
     let said = snapshot.complaint_of(pod).unwrap_or_default();
     // The default scheduler goes on to say the same of preemption.
-    let said = said.split(" preemption:").next().unwrap_or(said).trim_end_matches(" no new claims to deallocate,");
+    let said = said.split(" preemption:").next().unwrap_or(said).trim_end_matches(" no new claims to deallocate,").trim_end_matches(" still not schedulable,");
     let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
     if says(&["Missing required configmaps"]) {
         return Some(Cause::Config { object: format!("Pod/{}", pod.name), said: said.to_owned() });
@@ -70,7 +75,16 @@ pub fn find(pod: &PodState, waiting: &Waiting<'_>) -> Option<Cause> {
         return Some(Cause::Volume { pod: pod.name.clone(), said: said.to_owned() });
     }
     if let Some(misfit) = misfit(pod, said, snapshot) {
-        return Some(no_node_fits(misfit));
+        return Some(new_node(pod, snapshot).unwrap_or_else(|| no_node_fits(misfit)));
+    }
+    if says(&["allocate all claims"]) {
+        return Some(Cause::DevicesBusy { pod: pod.name.clone(), said: said.to_owned() });
+    }
+    if says(&["GPU memory"]) {
+        return Some(Cause::NoGpuMemory { pod: pod.name.clone(), said: said.to_owned() });
+    }
+    if says(&["taint"]) && !says(&OF_ROOM) && scale_up::is_passing(said) {
+        return Some(no_node_fits(Misfit::NodesDown));
     }
     if says(&TOO_LARGE) || says(&OF_OTHER_PODS) || (says(&OF_NODES) && says(&OF_LABELS) && !says(&OF_ROOM)) {
         return Some(no_node_fits(Misfit::Quoted(said.to_owned())));
@@ -98,7 +112,26 @@ fn selected<'a>(pod: &'a PodState, snapshot: &'a Snapshot) -> impl Iterator<Item
         .nodes
         .iter()
         .flatten()
-        .filter(|node| pod.node_selector.iter().all(|label| node.labels.contains(label)))
+        .filter(|node| pod.node_selector.iter().all(|label| node.labels.contains(&fingerprint(label))))
+}
+
+/// For a pod that no node takes now, and that a node which is starting would suit.
+fn new_node(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
+    let is_starting = |node: &&Node| {
+        // A node lists its accelerators only once their plugin runs.
+        let may_fit =
+            pod.request.iter().all(|(name, amount)| node.allocatable.get(name).is_none_or(|has| amount <= has));
+        let is_new = node.taints.iter().any(|taint| scale_up::is_of_start(&taint.key))
+            || (node.created.is_some() && !snapshot.now.is_older(node.created, SLOW));
+        may_fit && is_new && blocking_taint(node, pod).is_some_and(|taint| scale_up::is_passing(&taint.key))
+    };
+    let node = selected(pod, snapshot).filter(is_starting).max_by_key(|node| node.created)?;
+    let pod = pod.name.clone();
+    Some(if snapshot.now.is_older(node.created, SLOW) {
+        Cause::NodeNeverJoins { pod, said: "a node that would suit it has kept its start-up taint".to_owned() }
+    } else {
+        Cause::ScalingUp { pod, said: "a node that suits it is starting".to_owned() }
+    })
 }
 
 fn fits_every_open_node(pod: &PodState, snapshot: &Snapshot) -> bool {
@@ -112,7 +145,12 @@ fn misfit(pod: &PodState, said: &str, snapshot: &Snapshot) -> Option<Misfit> {
     let all = snapshot.surroundings.nodes.as_ref().filter(|nodes| !nodes.is_empty())?;
     let selected = selected(pod, snapshot);
     if selected.clone().next().is_none() {
-        return Some(Misfit::NoNodeSelected);
+        let is_nowhere = |label: &&&(String, String)| !all.iter().any(|node| node.labels.contains(&fingerprint(label)));
+        let of_flavor = kueue::flavor_labels(pod, snapshot);
+        let unmatched = of_flavor.iter().find(is_nowhere);
+        return Some(
+            unmatched.map_or(Misfit::NoNodeSelected, |(key, value)| Misfit::FlavorLabel(format!("{key}={value}"))),
+        );
     }
     // A resource that a device claim serves is in no node's list, so only the scheduler can say that it is missing.
     let is_counted = |name: &str| {
@@ -127,7 +165,7 @@ fn misfit(pod: &PodState, said: &str, snapshot: &Snapshot) -> Option<Misfit> {
         return None;
     }
     // Nodes that are down would take it once they are back, whatever taints the others have.
-    if taints.iter().flatten().any(|taint| DOWN_TAINTS.contains(&&*taint.key)) {
+    if taints.iter().flatten().any(|taint| scale_up::is_passing(&taint.key)) {
         return Some(Misfit::NodesDown);
     }
     let is_of_control_plane = |taint: &&&Taint| taint.key.starts_with("node-role.kubernetes.io/");
@@ -160,7 +198,7 @@ fn blocking_taint<'a>(node: &'a Node, pod: &PodState) -> Option<&'a Taint> {
     let blocks = |taint: &&Taint| {
         taint.effect != "PreferNoSchedule" && !pod.tolerations.iter().any(|toleration| tolerates(toleration, taint))
     };
-    node.taints.iter().filter(blocks).min_by_key(|taint| DOWN_TAINTS.contains(&&*taint.key))
+    node.taints.iter().filter(blocks).min_by_key(|taint| scale_up::is_passing(&taint.key))
 }
 
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Toleration;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::errors::Message;
 use super::status::{Conditions, message, some, word};
 use crate::decide::gang::choice;
 use crate::model::requests::{self, Requirements};
@@ -32,8 +33,9 @@ pub struct PodState {
     pub count: u32,
     pub request: Resources,
     pub gates: Vec<String>,
-    /// The fingerprint of each label that its nodeSelector asks for.
-    pub node_selector: Vec<u64>,
+    pub node_selector: Vec<(String, String)>,
+    /// Whether its containers never start again, so that KubeRay deletes it once one has died.
+    pub is_single_use: bool,
     pub tolerations: Vec<Toleration>,
     pub needs_node_affinity: bool,
     pub status: PodStatus,
@@ -79,6 +81,9 @@ pub struct Container {
     /// What the probe that keeps it from being ready does.
     #[serde(skip)]
     pub probe: Option<String>,
+    /// How long its startup probe lets it take.
+    #[serde(skip)]
+    pub startup_allowance: SignedDuration,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,8 +99,7 @@ pub struct ContainerState {
 pub struct Step {
     #[serde(deserialize_with = "word")]
     pub reason: String,
-    #[serde(deserialize_with = "message")]
-    pub message: String,
+    pub message: Message,
     pub exit_code: i32,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
@@ -108,6 +112,7 @@ struct Spec {
     init_containers: Vec<ContainerSpec>,
     #[serde(deserialize_with = "some")]
     scheduling_gates: Vec<ContainerSpec>,
+    restart_policy: String,
     node_selector: BTreeMap<String, String>,
     tolerations: Vec<Toleration>,
     affinity: Value,
@@ -156,7 +161,8 @@ impl PodState {
             count: 1,
             request: request.into_iter().flatten().take(LIST_LIMIT).collect(),
             gates: spec.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
-            node_selector: spec.node_selector.iter().take(LIST_LIMIT).map(fingerprint).collect(),
+            node_selector: spec.node_selector.into_iter().take(LIST_LIMIT).collect(),
+            is_single_use: role.is_node() && !may_end && spec.restart_policy == "Never",
             // With too many to keep, it is taken to tolerate everything.
             tolerations: if spec.tolerations.len() > 4 * LIST_LIMIT {
                 vec![Toleration { operator: Some("Exists".to_owned()), ..Toleration::default() }]
@@ -198,6 +204,12 @@ impl Container {
         let limit = spec.resources.limits.get("memory");
         self.memory_limit = limit.map(|limit| as_name(limit.as_str().unwrap_or(&limit.to_string())));
         let is_starting = self.started == Some(false) && !spec.startup_probe.is_null();
+        if is_starting {
+            let number =
+                |field: &str, default: i64| spec.startup_probe.get(field).and_then(Value::as_i64).unwrap_or(default);
+            let tries = number("periodSeconds", 10).saturating_mul(number("failureThreshold", 3));
+            self.startup_allowance = SignedDuration::from_secs(tries.saturating_add(number("initialDelaySeconds", 0)));
+        }
         self.probe = describe_probe(if is_starting { &spec.startup_probe } else { &spec.readiness_probe });
     }
 }
@@ -222,6 +234,14 @@ impl PodStatus {
 
     pub fn is_ready(&self) -> bool {
         self.conditions.holds("Ready")
+    }
+
+    /// When it last got a step further: a node, a container's start or end, or readiness.
+    pub fn last_step(&self) -> Option<Timestamp> {
+        let reached = self.conditions.0.iter().filter(|condition| condition.status == "True");
+        let steps = self.containers().flat_map(|own| own.state.running.iter().chain(&own.state.terminated));
+        let of_containers = steps.map(|step| step.finished_at.or(step.started_at));
+        reached.map(|condition| condition.last_transition_time).chain(of_containers).chain([self.start_time]).max()?
     }
 
     /// False for a pod of which its kubelet has said nothing yet, and for one that has only ever been well.

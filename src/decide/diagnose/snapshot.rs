@@ -1,14 +1,16 @@
 //! The state of one workload, as far as it could be read. Every rule reads this and nothing else.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{self as core, Taint};
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 
-use super::status::{MESSAGE_LIMIT, Status};
-use super::{PodState, Summary};
-use crate::model::text::{as_name, excerpt};
+use super::logs::{Log, LogName};
+use super::ray_nodes::{RayAmounts, RayNodes, amounts_in};
+use super::{Audience, Event, PodState, now::Now, status::Status};
+use crate::model::text::as_name;
 use crate::model::{
     ClusterSpec, Object, Parent, ParentKind, PodGroup, Quantity, QueueFault, QueueUsage, RayObject, RayOwner, Read,
     Resources, Role, Scheduler, StringMapExt, fingerprint, metadata::part, names, syntax,
@@ -27,6 +29,8 @@ pub struct Snapshot {
     pub are_pods_unread: bool,
     /// Kueue's, for those objects. `None` if they could not be read.
     pub workloads: Option<Vec<KueueWorkload>>,
+    /// Whether the WorkloadPriorityClass that it names exists.
+    pub priority_class: Read<()>,
     /// By the name that a pod gives, or that the cluster's pods will.
     pub groups: BTreeMap<String, GroupState>,
     /// By the uid of the object that they are about. Those of a pod or a Job that is gone are with its Ray object's.
@@ -35,9 +39,10 @@ pub struct Snapshot {
     /// Whether the answer is for an event, which tells nothing that the namespace can't read, except its own queue's numbers.
     pub is_discreet: bool,
     pub namespace: String,
-    /// Whether it is from files, where `now` is only the latest time that they show.
-    pub is_saved: bool,
-    pub now: Option<Timestamp>,
+    /// Whether the logs were asked for. `logs` has those that could be read.
+    pub wants_logs: bool,
+    pub logs: BTreeMap<LogName, Log>,
+    pub now: Now,
 }
 
 /// What the answer is about.
@@ -70,11 +75,15 @@ pub struct ObjectState {
     pub appwrapper: Option<String>,
     /// `Some` while it is being deleted.
     pub finalizers: Option<Vec<String>>,
+    pub deleted: Option<Timestamp>,
     pub kueue_queue: Option<String>,
+    pub kueue_priority_class: Option<String>,
     pub is_suspended: bool,
     pub delegate: Option<String>,
     pub selected_cluster: Option<String>,
     pub has_submitter_job: bool,
+    pub entrypoint_asks: RayAmounts,
+    pub ray_nodes: Option<RayNodes>,
     /// By the fingerprint of a worker group's name.
     pub workers: HashMap<u64, WorkerCounts>,
     pub status: Status,
@@ -112,40 +121,39 @@ pub struct Node {
     /// The fingerprint of each label.
     pub labels: Vec<u64>,
     pub taints: Vec<Taint>,
+    pub created: Option<Timestamp>,
     pub allocatable: Resources,
 }
 
 pub struct KueueWorkload {
     pub name: String,
+    pub created: Option<Timestamp>,
     pub is_active: bool,
+    pub queue: String,
+    /// That of its LocalQueue, if Kueue has given it no reason.
+    pub queue_status: Option<Arc<Status>>,
     /// Why its ClusterQueue is inactive.
     pub queue_fault: Option<String>,
+    /// The keys that its owner's own templates select nodes by. Kueue adds those of the flavors.
+    pub selector_keys: BTreeSet<String>,
     pub status: Status,
-}
-
-#[derive(Clone)]
-pub struct Event {
-    pub is_warning: bool,
-    pub reason: String,
-    pub message: String,
-    /// Of the object that it is about.
-    pub kind: String,
-    pub name: String,
-    pub uid: String,
-    /// Such as `spec.containers{ray}`.
-    pub field_path: String,
-    pub last_seen: Option<Timestamp>,
-    /// These are on events of raystamp's own.
-    pub queue_fault: Option<QueueFault>,
-    pub answer: Option<Summary>,
 }
 
 impl ObjectState {
     /// For an AppWrapper or a Job.
     pub fn read(kind: &'static str, object: &Object) -> Self {
         #[derive(Default, serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
         struct Spec {
             suspend: Option<bool>,
+            entrypoint_num_cpus: Option<f64>,
+            entrypoint_num_gpus: Option<f64>,
+            entrypoint_resources: Option<String>,
+        }
+        let spec: Spec = part(&object.spec).unwrap_or_default();
+        let mut entrypoint_asks = amounts_in(&spec.entrypoint_resources.unwrap_or_default());
+        for (name, amount) in [("CPU", spec.entrypoint_num_cpus), ("GPU", spec.entrypoint_num_gpus)] {
+            entrypoint_asks.extend(amount.filter(|amount| *amount > 0.0).map(|amount| (name.to_owned(), amount)));
         }
         let metadata = &object.metadata;
         Self {
@@ -158,7 +166,11 @@ impl ObjectState {
             appwrapper: None,
             finalizers: metadata.is_deleting().then(|| metadata.finalizers.iter().take(8).cloned().collect()),
             kueue_queue: metadata.labels.filled(names::KUEUE_QUEUE).map(str::to_owned),
-            is_suspended: part(&object.spec).is_ok_and(|spec: Spec| spec.suspend == Some(true)),
+            kueue_priority_class: metadata.labels.filled(names::KUEUE_PRIORITY_CLASS).map(str::to_owned),
+            deleted: metadata.deletion_timestamp,
+            is_suspended: spec.suspend == Some(true),
+            entrypoint_asks,
+            ray_nodes: None,
             delegate: None,
             selected_cluster: None,
             has_submitter_job: false,
@@ -171,6 +183,9 @@ impl ObjectState {
         let mut state = Self { parent_kind: Some(kind), ..Self::read(kind.as_str(), &object) };
         let Parent { owner, appwrapper, .. } = Parent::new(kind, object.metadata.clone(), &[]);
         (state.owner, state.appwrapper) = (owner, appwrapper);
+        if kind == ParentKind::CLUSTER {
+            state.ray_nodes = RayNodes::read(&object);
+        }
         let Ok(RayObject { spec, .. }) = RayObject::new(kind, object) else { return state };
         // A suspended RayCronJob only makes no more jobs, and its template says nothing of itself.
         state.is_suspended |= !kind.is_periodic() && spec.is_suspended();
@@ -216,6 +231,7 @@ impl Node {
         let amounts = status.and_then(|status| status.allocatable).into_iter().flatten();
         Self {
             labels: metadata.labels.iter().flatten().map(fingerprint).collect(),
+            created: metadata.creation_timestamp.map(|time| time.0),
             taints: spec.and_then(|spec| spec.taints).unwrap_or_default(),
             allocatable: amounts.map(|(name, amount)| (name, amount.0.parse().unwrap_or_default())).collect(),
         }
@@ -223,6 +239,13 @@ impl Node {
 }
 
 impl KueueWorkload {
+    /// Whether Kueue has neither given it quota nor said why not.
+    pub fn is_in_line(&self) -> bool {
+        let conditions = &self.status.conditions;
+        let refusal = conditions.get("QuotaReserved", "False").filter(|refusal| refusal.reason != "PendingEvaluation");
+        !conditions.holds("QuotaReserved") && refusal.is_none_or(|refusal| refusal.message.is_empty())
+    }
+
     /// Kueue names the ClusterQueue of a Workload that it has not admitted only in words.
     pub fn inactive_queue(&self) -> Option<&str> {
         let said = self.status.conditions.message("QuotaReserved", "False")?;
@@ -230,38 +253,18 @@ impl KueueWorkload {
     }
 
     pub fn read(object: &Object) -> Self {
-        #[derive(Default, serde::Deserialize)]
-        struct Spec {
-            active: Option<bool>,
-        }
+        let spec: Value = part(&object.spec).unwrap_or_default();
+        let pod_sets = spec.get("podSets").and_then(Value::as_array).into_iter().flatten();
+        let selectors = pod_sets.filter_map(|pods| pods.pointer("/template/spec/nodeSelector")?.as_object());
         Self {
             name: object.metadata.name.clone(),
+            created: object.metadata.creation_timestamp,
+            is_active: spec.get("active") != Some(&Value::Bool(false)),
+            queue: as_name(spec.get("queueName").and_then(Value::as_str).unwrap_or_default()),
+            queue_status: None,
             queue_fault: None,
-            is_active: !part(&object.spec).is_ok_and(|spec: Spec| spec.active == Some(false)),
+            selector_keys: selectors.flat_map(|selector| selector.keys()).take(64).map(|key| as_name(key)).collect(),
             status: part(&object.status).unwrap_or_default(),
-        }
-    }
-}
-
-impl Event {
-    pub fn read(event: core::Event) -> Self {
-        let repeated = event.series.and_then(|series| Some(series.last_observed_time?.0));
-        let annotations = event.metadata.annotations.unwrap_or_default();
-        let small = |key: &str| annotations.value(key).filter(|json| json.len() < 8 * MESSAGE_LIMIT);
-        let about = event.involved_object;
-        let [reason, kind, name, uid, field_path] = [event.reason, about.kind, about.name, about.uid, about.field_path]
-            .map(|text| as_name(&text.unwrap_or_default()));
-        Self {
-            is_warning: event.type_.as_deref() == Some("Warning"),
-            message: excerpt(&event.message.unwrap_or_default(), MESSAGE_LIMIT),
-            last_seen: repeated.or(event.last_timestamp.map(|time| time.0)).or(event.event_time.map(|time| time.0)),
-            queue_fault: small(names::QUEUE_FAULT).and_then(|json| serde_json::from_str(json).ok()),
-            answer: small(names::ANSWER).and_then(|json| serde_json::from_str(json).ok()),
-            reason,
-            kind,
-            name,
-            uid,
-            field_path,
         }
     }
 }
@@ -297,14 +300,28 @@ impl Snapshot {
 
     /// What its scheduler last said of a pod.
     pub fn complaint_of<'a>(&'a self, pod: &'a PodState) -> Option<&'a str> {
-        let is_complaint = |event: &Event| matches!(&*event.reason, "FailedScheduling" | "Unschedulable");
+        let is_complaint = |event: &Event| {
+            matches!(&*event.reason, "FailedScheduling" | "Unschedulable")
+                && !event.message.starts_with("Failed to schedule pod")
+        };
         let from_event = || Some(&*self.latest_event(&pod.uid, is_complaint)?.message);
         pod.status.conditions.message("PodScheduled", "False").or_else(from_event)
     }
 
-    /// False if either time is unknown.
-    pub fn is_older(&self, time: Option<Timestamp>, minutes: i64) -> bool {
-        self.now.zip(time).is_some_and(|(now, time)| now.duration_since(time) > SignedDuration::from_mins(minutes))
+    /// Of the newer cluster.
+    pub fn ray_nodes(&self) -> Option<&RayNodes> {
+        self.clusters.first()?.stored()?.ray_nodes.as_ref()
+    }
+
+    pub fn audience(&self) -> Audience<'_> {
+        // A RayJob's selected cluster has templates of its own.
+        let owner = self.owner().filter(|owner| {
+            owner.selected_cluster.is_none() || self.clusters.iter().all(|cluster| cluster.stored().is_none())
+        });
+        Audience {
+            namespace: &self.namespace,
+            kind: owner.or(self.objects().next()).and_then(|object| object.parent_kind),
+        }
     }
 }
 

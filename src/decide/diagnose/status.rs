@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+use super::errors::{MESSAGE_LIMIT, Message};
+use super::ray_nodes::{RayAmounts, amounts_in};
 use crate::model::text::{as_name, excerpt};
 
-pub const MESSAGE_LIMIT: usize = 700;
 const LIST_LIMIT: usize = 32;
 
 /// The status of a Ray object, an AppWrapper, a Job or a Workload. No two give one field different meanings.
@@ -17,13 +18,11 @@ pub struct Status {
     pub conditions: Conditions,
     #[serde(deserialize_with = "word")]
     pub reason: String,
-    #[serde(deserialize_with = "message")]
-    pub message: String,
+    pub message: Message,
     // RayCluster
     #[serde(deserialize_with = "word")]
     pub state: String,
-    pub ready_worker_replicas: Option<u32>,
-    pub available_worker_replicas: u32,
+    pub ready_worker_replicas: u32,
     pub desired_worker_replicas: u32,
     // RayJob
     #[serde(deserialize_with = "word")]
@@ -35,6 +34,7 @@ pub struct Status {
     pub start_time: Option<Timestamp>,
     pub end_time: Option<Timestamp>,
     pub job_status_check_failure_start_time: Option<Timestamp>,
+    pub ray_job_info: RayJobInfo,
     // RayService
     #[serde(deserialize_with = "word")]
     pub service_status: String,
@@ -47,6 +47,16 @@ pub struct Status {
     #[serde(deserialize_with = "some")]
     pub admission_checks: Vec<AdmissionCheck>,
     pub scheduling_stats: SchedulingStats,
+    // LocalQueue
+    pub pending_workloads: u32,
+    pub admitted_workloads: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RayJobInfo {
+    /// Of the present run in Ray.
+    pub start_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -109,20 +119,18 @@ pub struct Application {
     pub name: String,
     #[serde(deserialize_with = "word")]
     pub status: String,
-    #[serde(deserialize_with = "message")]
-    pub message: String,
+    pub message: Message,
     #[serde(rename = "serveDeploymentStatuses")]
     deployments: BTreeMap<String, Application>,
 }
 
 impl Application {
-    /// What a replica needs more of than the Ray cluster has free. Serve gives both amounts only in its message.
-    pub fn lacking_resource(&self) -> Option<String> {
-        let amounts = |lead: &str| -> Option<BTreeMap<String, f64>> {
-            serde_json::from_str(self.message.split_once(lead)?.1.split_inclusive('}').next()?).ok()
-        };
+    /// What a replica needs more of than the Ray cluster has free, and all that it needs. Serve says so only in words.
+    pub fn lacking_resource(&self) -> Option<(String, RayAmounts)> {
+        let amounts = |lead: &str| Some(amounts_in(self.message.text.split_once(lead)?.1));
         let (needs, free) = (amounts("required for each replica: ")?, amounts("resources available: ")?);
-        needs.into_iter().find(|(name, amount)| free.get(name).is_none_or(|free| free < amount)).map(|(name, _)| name)
+        let (name, _) = needs.iter().find(|(name, amount)| free.get(*name).is_none_or(|free| free < amount))?;
+        Some((name.clone(), needs))
     }
 
     pub fn has_failed(&self) -> bool {
@@ -135,7 +143,8 @@ fn worst_application<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Optio
     let troubled = all.into_iter().flatten().filter(|(_, application)| application.status != "RUNNING");
     Ok(troubled.min_by_key(|(_, application)| !application.has_failed()).map(|(name, application)| {
         // An application's own message only names the deployments that have the error.
-        let deployments = application.deployments.into_values().filter(|deployment| !deployment.message.is_empty());
+        let deployments =
+            application.deployments.into_values().filter(|deployment| !deployment.message.text.is_empty());
         let worst = deployments.min_by_key(|deployment| !deployment.has_failed());
         let message = worst.map_or(application.message, |deployment| deployment.message);
         Application { name: as_name(&name), status: application.status, message, deployments: BTreeMap::new() }
@@ -188,6 +197,11 @@ impl Status {
     /// Whether all pods of a cluster have been ready at once.
     pub fn is_provisioned(&self) -> bool {
         self.conditions.holds("RayClusterProvisioned") || (self.conditions.0.is_empty() && self.state == "ready")
+    }
+
+    /// The Serve applications that don't run, that of the newer cluster first.
+    pub fn applications(&self) -> impl Iterator<Item = &Application> {
+        [&self.pending_service_status, &self.active_service_status].into_iter().flat_map(|status| &status.application)
     }
 
     /// The clusters that a RayJob or a RayService runs on, the newer first.

@@ -6,6 +6,7 @@ use super::{Cause, ReasonCode, Stage, Waiting, kueue, nodes, snapshot::amount_in
 use crate::model::{GangSize, Lack, PodGroup, Quantity, QueueFault, QueueUsage, Resources, Scheduler, requests::spell};
 
 const VOLCANO: Scheduler = Scheduler::Volcano;
+const HARD_TOPOLOGY: &str = "its hard network topology, which keeps the whole gang under one HyperNode";
 const QUOTA_SIGN: &str = "queue resource quota insufficient";
 const OVERUSED_SIGN: &str = "resource in cluster is overused";
 const NAMESPACE_QUOTA_SIGN: &str = "resource quota insufficient, requested";
@@ -36,7 +37,18 @@ pub fn find(waiting: &Waiting<'_>) -> Cause {
         let needs = still_needed(size, waiting);
         (nodes::worst_fit(waiting).or_else(|| over_capability(&needs, Asker::Gang, waiting)), needs, Stage::Enqueued)
     };
-    found.or_else(|| over_share(&needs, waiting)).unwrap_or_else(|| waiting.unknown(stage))
+    match found.or_else(|| over_share(&needs, waiting)).unwrap_or_else(|| waiting.unknown(stage)) {
+        // Volcano says nothing of a gang that no HyperNode has room for.
+        Cause::Unknown { stage, likely: None } if has_hard_topology(group) && snapshot.complaint_of(pod).is_some() => {
+            Cause::Unknown { stage: Stage::HardTopology(Box::new(stage)), likely: Some(HARD_TOPOLOGY.to_owned()) }
+        }
+        cause => cause,
+    }
+}
+
+fn has_hard_topology(group: &PodGroup) -> bool {
+    let topology = group.fields.settings.pointer("/spec/networkTopology").filter(|topology| topology.is_object());
+    topology.is_some_and(|topology| topology.get("mode").is_none_or(|mode| mode == "hard"))
 }
 
 fn queue_fault(waiting: &Waiting<'_>) -> Option<QueueFault> {

@@ -2,7 +2,7 @@
 
 use super::cause::Holders;
 use super::snapshot::GroupState;
-use super::{Cause, Event, PodState, Snapshot, Stage, evidence};
+use super::{Cause, Event, PodState, Snapshot, Stage, evidence, scale_up};
 use crate::decide::GroupFormat;
 use crate::decide::gang;
 use crate::model::{GangSize, PodGroup, QueueFault, QueueUsage, Scheduler};
@@ -51,10 +51,21 @@ impl<'a> Waiting<'a> {
         let complaint =
             complaints.find(|said| evidence::says_something(said) && !said.contains("can possibly be assigned"));
         let uids = [&*self.pod.uid].into_iter().chain(self.stored_group().map(|group| &*group.uid));
+        // A scheduler may fail a gang's pods, and KubeRay then makes new ones.
+        let is_of_gone_pod =
+            |event: &Event| event.kind == "Pod" && event.is_warning && !scale_up::is_of_autoscaler(event);
+        let of_gone_pods = || Some(self.snapshot.latest_object_event(is_of_gone_pod)?.message.clone());
+        let likely =
+            self.complaint_of_gang().filter(|said| evidence::says_something(said)).or(complaint).map(str::to_owned);
         Cause::Unknown {
             stage,
-            likely: complaint.map(str::to_owned).or_else(|| evidence::likely_cause(self.snapshot, uids)),
+            likely: likely.or_else(|| evidence::likely_cause(self.snapshot, uids)).or_else(of_gone_pods),
         }
+    }
+
+    /// What the scheduler says of the whole gang, where it keeps that current.
+    pub fn complaint_of_gang(&self) -> Option<&'a str> {
+        self.stored_group()?.status.complaint.as_deref()
     }
 
     /// This pod first.

@@ -20,6 +20,14 @@ const TERM: Duration = Duration::from_secs(12);
 const GRACE: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_secs(2);
 
+/// Where the last leader left off.
+#[derive(Clone)]
+pub struct Handover {
+    pub time: Timestamp,
+    /// The Lease's. All kinds in one etcd share their versions.
+    pub resource_version: String,
+}
+
 pub struct Election {
     leases: kube::Api<Lease>,
     name: String,
@@ -34,12 +42,12 @@ impl Election {
     }
 
     /// Runs `work` for each spell as leader, until `stop`.
-    pub async fn run<W: Future<Output = ()>>(self, stop: CancellationToken, work: impl Fn() -> W) {
-        while let Some(mut lease) = stop.run_until_cancelled(self.campaign()).await {
+    pub async fn run<W: Future<Output = ()>>(self, stop: CancellationToken, work: impl Fn(Option<Handover>) -> W) {
+        while let Some((mut lease, handover)) = stop.run_until_cancelled(self.campaign()).await {
             info!(identity = self.identity, "leading");
             METRICS.leader.set(1);
             tokio::select! {
-                () = work() => {}
+                () = work(handover) => {}
                 () = self.hold(&mut lease) => warn!("lost the Lease"),
                 () = stop.cancelled() => {}
             }
@@ -53,7 +61,7 @@ impl Election {
         let _ = timeout(POLL, resign).await;
     }
 
-    async fn campaign(&self) -> Lease {
+    async fn campaign(&self) -> (Lease, Option<Handover>) {
         // The holder's clock may be wrong, so the term runs from when we saw the Lease change.
         let mut unchanged = (None, Instant::now());
         let mut last_error = None;
@@ -71,7 +79,10 @@ impl Election {
         }
     }
 
-    async fn try_take(&self, unchanged: &mut (Option<String>, Instant)) -> Result<Option<Lease>, ApiError> {
+    async fn try_take(
+        &self,
+        unchanged: &mut (Option<String>, Instant),
+    ) -> Result<Option<(Lease, Option<Handover>)>, ApiError> {
         let lease = match self.read().await? {
             Some(lease) => lease,
             None => {
@@ -83,7 +94,11 @@ impl Election {
             *unchanged = (lease.metadata.resource_version.clone(), Instant::now());
         }
         if holder(&lease).is_empty() || holder(&lease) == self.identity || unchanged.1.elapsed() >= TERM {
-            return self.write(&lease, &self.identity).await.map(Some);
+            let renewed = lease.spec.as_ref().and_then(|spec| Some(spec.renew_time.as_ref()?.0));
+            let handover = renewed
+                .zip(lease.metadata.resource_version.clone())
+                .map(|(time, resource_version)| Handover { time, resource_version });
+            return Ok(Some((self.write(&lease, &self.identity).await?, handover)));
         }
         Ok(None)
     }
@@ -163,7 +178,7 @@ mod tests {
         });
         let election = Election { identity: number.to_string(), ..Election::new(&api, "n", "l".into()) };
         let cluster = Arc::clone(cluster);
-        let work = move || {
+        let work = move |_| {
             assert_eq!(cluster.lock().working, [false; 2], "two leaders");
             cluster.lock().working[number] = true;
             let spell = Spell(Arc::clone(&cluster), number);

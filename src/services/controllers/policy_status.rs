@@ -11,6 +11,7 @@ use tracing::warn;
 use super::work_queue::GATHER;
 use crate::decide::NO_CREATOR;
 use crate::model::{POLICIES, PolicyMode};
+use crate::sources::kube::events::Draft;
 use crate::sources::{ApiServer, Events, Store, StoredPolicy, kube::access};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
@@ -47,7 +48,7 @@ pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool,
                 (Ok(()), Some(cause)) => {
                     warn!(policy = &*policy.name, cause, "the policy is invalid");
                     let object = json!({"apiVersion": POLICIES.api_version(), "kind": POLICIES.kind, "name": policy.name, "uid": policy.uid});
-                    events.send(object, "Warning", "InvalidPolicy", &cause, None);
+                    events.send(object, &Draft::warning("InvalidPolicy", &cause), None);
                 }
                 (Ok(()), None) => {}
             }

@@ -3,18 +3,16 @@
 use std::{num::NonZeroU64, sync::Arc};
 
 use internment::ArcIntern;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::pod_traits::PodTraits;
-use crate::decide::diagnose::{Cause, PodState, deaths, pod_state::PodStatus};
+use crate::decide::diagnose::{PodState, clock::NEWS, containers::Death, deaths, pod_state::PodStatus};
 use crate::model::{Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, requests::effective_request};
 use crate::sources::kube::{ApiServer, Query};
 use crate::sources::store::{Change, Holding, ObjectRef, Record, Store, Subscription};
 
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
-
-const RECENT: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(PartialEq)]
 pub struct RayPod {
@@ -27,8 +25,8 @@ pub struct RayPod {
     pub keys: u64,
     /// While it has no node or is not ready, a fingerprint of its trouble.
     pub trouble: Option<NonZeroU64>,
-    /// If it died a moment ago.
-    pub death: Option<Box<Cause>>,
+    /// If it has died lately.
+    pub death: Option<Box<Death>>,
 }
 
 impl Record for RayPod {
@@ -42,7 +40,7 @@ impl Record for RayPod {
 }
 
 impl RayPod {
-    fn new(object: Object, settings: &Settings) -> Self {
+    pub fn new(object: Object, settings: &Settings) -> Self {
         let status: PodStatus = part(&object.status).unwrap_or_default();
         let mut pod = Pod::read(&object);
         pod.requests = part(&object.spec).ok().and_then(|spec| effective_request(&spec, &[]).ok());
@@ -51,7 +49,7 @@ impl RayPod {
         let is_troubled = !has_ended && (!pod.is_scheduled || (status.shows_trouble() && !status.is_ready()));
         let death =
             status.shows_trouble().then(|| deaths::of_pod(&PodState::read(&object, traits.pod(), settings))).flatten();
-        let is_recent = |time: Timestamp| Timestamp::now().duration_since(time) < RECENT;
+        let is_recent = |time: Timestamp| Timestamp::now().duration_since(time) < NEWS;
         Self {
             name: pod.metadata.name.as_str().into(),
             created: pod.metadata.creation_timestamp,
@@ -59,7 +57,7 @@ impl RayPod {
             traits,
             keys: keys_of(&pod.metadata),
             trouble: is_troubled.then(|| NonZeroU64::MIN | status.likeness()),
-            death: death.filter(|death| death.time.is_none_or(is_recent)).map(|death| Box::new(death.cause)),
+            death: death.filter(|death| death.time.is_none_or(is_recent)).map(Box::new),
         }
     }
 

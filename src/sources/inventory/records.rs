@@ -73,7 +73,7 @@ impl Record for PodGroup {
             weight_of(&group.labels) + weight_of_entries(group.split_by.iter().chain([&group.name]).map(String::len))
         };
         let names = resources.keys().chain(tasks.keys()).chain(placements.keys()).chain(&self.fields.queue);
-        weight_of_entries(names.chain([&self.status.phase]).map(String::len))
+        weight_of_entries(names.chain([&self.status.phase]).chain(&self.status.complaint).map(String::len))
             + sub_groups.iter().map(of_sub_group).sum::<usize>()
             + placements.values().chain([&self.fields.settings]).map(weight_of_json).sum::<usize>()
             + self.owners.len() * MAP_BYTES

@@ -20,6 +20,8 @@ pub enum ApiError {
     VersionWentBack,
     #[error("the API server did not answer in time")]
     Timeout,
+    #[error("the answer exceeds the limit of {0} MiB")]
+    TooLarge(usize),
     #[error("the namespace {0} is over its share of raystamp; try again")]
     OverShare(String),
     #[error("cannot reach the API server: {}", root_cause(.0))]
@@ -44,6 +46,11 @@ impl ApiError {
 
     pub fn retry_after(&self) -> Duration {
         if let Self::Refused { retry_after, .. } = self { *retry_after } else { Duration::ZERO }
+    }
+
+    /// Whether the same request may well work a little later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Refused { code: 429 | 500..=504, .. } | Self::Transport(_) | Self::Timeout)
     }
 
     pub fn has_code(&self, wanted: u16) -> bool {

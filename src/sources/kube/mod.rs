@@ -7,6 +7,7 @@ pub mod api_server;
 pub mod connect;
 pub mod events;
 pub mod lists;
+pub mod logs;
 pub mod presence;
 pub mod query;
 pub mod registration;

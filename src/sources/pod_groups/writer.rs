@@ -10,6 +10,7 @@ use super::GroupError;
 use super::occupancy::{has_member, live_pods};
 use crate::decide::{GroupFormat, GroupSpec};
 use crate::model::{GroupFields, Parent, PodGroup, names};
+use crate::sources::kube::events::Draft;
 use crate::sources::kube::{ApiError, ApiServer, Events, Query, Throttle};
 use crate::sources::store::{Found, ObjectRef, Search, Store};
 use crate::sources::{health::METRICS, inventory::ray_pods::UNFINISHED};
@@ -131,7 +132,11 @@ pub fn report_failure(events: &Events, namespace: &str, chain: &[Arc<Parent>], e
         None
     };
     let message = format!("Cannot make or update the PodGroup: {error}");
-    if events.warning_with(namespace, chain, "PodGroupFailed", message, fault.as_ref()) {
+    if events.warning_with(
+        namespace,
+        chain,
+        &Draft { data: fault.as_ref(), ..Draft::warning("PodGroupFailed", &message) },
+    ) {
         let cluster = chain.first().map(|cluster| &*cluster.name);
         warn!(namespace, cluster, error = error.to_string(), "cannot make or update the PodGroup");
     }

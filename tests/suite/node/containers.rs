@@ -8,13 +8,13 @@ pub fn are_explained(node: &Node) {
     api.create(&namespace("states"));
     let run = |script: &str| json!({"command": ["/busybox", "sh", "-c", script]});
     let secret = json!({"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "token"}}});
-    let probe = json!({"exec": {"command": ["/busybox", "false"]}, "periodSeconds": 1});
+    let probe = json!({"exec": {"command": ["wget", "localhost"]}, "periodSeconds": 1});
     let fills_its_disk = run("/busybox head -c 3000000 /dev/zero > /scratch/file; exec /busybox sleep 600")
         .merged(json!({"volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}]}));
     let cases = [
         ("image", json!({"image": "localhost/absent:test"}), "localhost/absent:test"),
-        ("crash", run("exit 3"), "the code 3"),
-        ("not_ready", json!({"readinessProbe": probe}), "/busybox false"),
+        ("crash", run("echo Error: from the log; exit 3"), "Error: from the log; the container ray"),
+        ("not_ready", json!({"readinessProbe": probe}), "wget localhost"),
         ("config", json!({"env": [secret]}), "secret \"absent\" not found"),
         ("evicted", fills_its_disk, "exceeds the limit"),
     ];

@@ -25,7 +25,7 @@ fn first_with(verdict: &str) -> State {
 
 #[test]
 fn each_state_has_its_answer() {
-    let fault = |state: &State| state.fault_in(&explain(&state.target, &state.objects, &["-o", "json"]).ok());
+    let fault = |state: &State| state.fault_in(&state.explain(&["-o", "json"]).ok());
     let faults: Vec<String> = states::all().iter().filter_map(fault).collect();
     assert!(faults.is_empty(), "{faults:#?}");
 }
@@ -59,8 +59,9 @@ fn with_less_evidence_no_reason_is_wrong_and_nothing_turns_green() {
         let fault = |lost: Vec<&String>| {
             let left: Vec<Value> =
                 state.objects.iter().filter(|object| !lost.contains(&&piece(object))).cloned().collect();
-            let (verdict, words) = verdict_in(&explain(&state.target, &left, &["-o", "json"]).ok());
-            let is_green = |verdict: &str| ["running", "succeeded"].contains(&verdict);
+            let (verdict, words) = verdict_in(&State { objects: left, ..state.clone() }.explain(&["-o", "json"]).ok());
+            let is_green =
+                |verdict: &str| ["running", "succeeded"].contains(&verdict) && !words.contains("not checked");
             let is_true = |reason: &str| {
                 reason == "unknown" || state.verdict.ends_with(reason) || state.lesser_reasons.contains(&reason)
             };

@@ -6,6 +6,8 @@ mod floor;
 mod outage;
 mod programs;
 mod queue_cap;
+mod queues;
+mod ray;
 mod rig;
 mod side;
 mod switching;

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::prelude::*;
 use crate::testbed::process::{Daemon, make_certs};
-use crate::testbed::{files_in, read_yaml, schedulers::Scheduler};
+use crate::testbed::{api::Api, files_in, read_yaml, schedulers::Scheduler};
 
 /// KAI's queue controller and its PodGroup controller both insist on port 9443, so `scripts/real` gives one a network.
 const QUEUE_CONTROLLER_NETWORK: &str = "second";
@@ -17,16 +17,16 @@ fn file(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("RAYSTAMP_TEST_PROGRAMS").expect("use scripts/test --real")).join(name)
 }
 
-fn start(plane: &Plane, mut command: Command, flags: &[&str]) -> Daemon {
+fn start(plane: &Api, mut command: Command, flags: &[&str]) -> Daemon {
     // controller-runtime looks for its certificates under TMPDIR.
     Daemon::start(command.args(flags).env("KUBECONFIG", &plane.kubeconfig).env("TMPDIR", plane.folder()))
 }
 
-fn program(plane: &Plane, name: &str, flags: &[&str]) -> Daemon {
+fn program(plane: &Api, name: &str, flags: &[&str]) -> Daemon {
     start(plane, Command::new(file(name)), flags)
 }
 
-fn create_crds(plane: &Plane, crds: impl Iterator<Item = Value>) {
+fn create_crds(plane: &Api, crds: impl Iterator<Item = Value>) {
     for crd in crds.map(|crd| plane.create(&crd)).collect::<Vec<_>>() {
         let is_established = |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
         let conditions = || plane.get(&crd)["status"]["conditions"].as_array().cloned().unwrap_or_default();
@@ -38,20 +38,38 @@ fn crds_in(folder: &str) -> impl Iterator<Item = Value> {
     files_in(&file(folder)).into_iter().flat_map(|file| read_yaml(&file))
 }
 
-pub fn install_kuberay(plane: &Plane) {
+pub fn install_kuberay(plane: &Api) {
     // The operator leaves RayCronJobs alone by default, and their schema costs the API server seconds.
     create_crds(plane, crds_in("kuberay/crds").filter(|crd| crd["spec"]["names"]["kind"] != "RayCronJob"));
 }
 
-/// An operator for these namespaces alone.
-pub fn kuberay(plane: &Plane, namespaces: &[String], batch_scheduler: Option<Scheduler>) -> Daemon {
+/// With none of its webhooks, so a job has to be made suspended.
+pub fn kueue(plane: &Api) -> Daemon {
+    create_crds(plane, crds_in("kueue/crds"));
+    plane.create(&namespace("kueue-system"));
+    let settings = json!({
+        "apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "namespace": "kueue-system",
+        "health": {"healthProbeBindAddress": "127.0.0.1:18081"}, "metrics": {"bindAddress": "0"},
+        "webhook": {"host": "127.0.0.1", "port": 19444, "certDir": plane.folder()},
+        "leaderElection": {"leaderElect": false}, "internalCertManagement": {"enable": false},
+        "integrations": {"frameworks": ["ray.io/rayjob"]}, "featureGates": {"VisibilityOnDemand": false},
+    });
+    let configuration = plane.folder().join("kueue.json");
+    fs::write(&configuration, settings.to_string()).unwrap();
+    // It reads the certificate for its metrics from here, even if they are off.
+    make_certs("/etc/kueue/metrics/certs".as_ref(), &["127.0.0.1"]);
+    program(plane, "kueue/manager", &["--config", configuration.to_str().unwrap()])
+}
+
+/// An operator for these namespaces alone, or for all if there are none.
+pub fn kuberay(plane: &Api, namespaces: &[String], batch_scheduler: Option<Scheduler>) -> Daemon {
     let watched = format!("--watch-namespace={}", namespaces.join(","));
     let batch = format!("--batch-scheduler={}", batch_scheduler.map_or("", Scheduler::name));
     let flags = ["--enable-leader-election=false", "--metrics-addr=0", NO_PORTS[1], &watched, &batch];
     program(plane, "kuberay/operator", &flags)
 }
 
-pub fn scheduler(plane: &Plane, scheduler: Scheduler) -> Vec<Daemon> {
+pub fn scheduler(plane: &Api, scheduler: Scheduler) -> Vec<Daemon> {
     let certs = plane.folder().join("k8s-webhook-server/serving-certs");
     make_certs(&certs, &["127.0.0.1", QUEUE_CONTROLLER_HOST]);
     match scheduler {
@@ -60,7 +78,7 @@ pub fn scheduler(plane: &Plane, scheduler: Scheduler) -> Vec<Daemon> {
     }
 }
 
-fn volcano(plane: &Plane, certs: &str) -> Vec<Daemon> {
+fn volcano(plane: &Api, certs: &str) -> Vec<Daemon> {
     let chart = read_yaml(&file("volcano/chart.yaml"));
     let of_kind = |suffix: &'static str| {
         chart.iter().filter(move |object| object["kind"].as_str().is_some_and(|kind| kind.ends_with(suffix))).cloned()
@@ -102,7 +120,7 @@ fn volcano(plane: &Plane, certs: &str) -> Vec<Daemon> {
     vec![webhooks, scheduler, program(plane, "volcano/controller-manager", &[&access, "--leader-elect=false"])]
 }
 
-fn kai(plane: &Plane, bundle: &str) -> Vec<Daemon> {
+fn kai(plane: &Api, bundle: &str) -> Vec<Daemon> {
     create_crds(plane, crds_in("kai/crds"));
     plane.create(&namespace("kai-resource-reservation"));
     plane.create(&priority_class("train", 50));

@@ -6,7 +6,7 @@ fn waiting(reason: &str, message: &str) -> Value {
     pod_status("Pending", json!({"state": {"waiting": {"reason": reason, "message": message}}}))
 }
 
-fn looping(reason: &str, code: i32) -> Value {
+pub fn looping(reason: &str, code: i32) -> Value {
     let last = json!({"terminated": {"reason": reason, "exitCode": code}});
     pod_status(
         "Running",
@@ -19,7 +19,7 @@ fn disrupted(reason: &str, message: &str) -> Value {
 }
 
 /// With both workers in the init container that waits for the head.
-fn starting(head: Value) -> State {
+pub fn starting(head: Value) -> State {
     let init = json!({"name": "wait-gcs-ready", "image": "ray", "ready": false, "state": {"running": {}}});
     let status = waiting("PodInitializing", "").merged(json!({"initContainerStatuses": [init]}));
     let worker = json!({"spec": {"initContainers": [{"name": "wait-gcs-ready", "image": "ray"}]}, "status": status});
@@ -36,7 +36,7 @@ pub fn all() -> Vec<State> {
     let low_on_memory = "The node was low on resource: memory.";
     vec![
         State::cluster().is("running", &[]),
-        starting(creating()).is("starting", &["c-head-1", "have not started"]),
+        starting(creating()).just_made(HEAD).is("starting", &["c-head-1", "have not started"]),
         starting(no_image()).is("starting image", &["ray of Pod/c-head-1", "correct the image's name or tag"]),
         starting(ready_pod().merged(
             json!({"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}]}),
@@ -58,7 +58,7 @@ pub fn all() -> Vec<State> {
         starting(looping("OOMKilled", 137))
             .edit(HEAD, container(json!({"resources": {"limits": {"memory": "256Mi"}}})))
             .is("failing out_of_memory", &["Pod/c-head-1", "256Mi"]),
-        starting(looping("Error", 127)).is("failing crash", &["127", "kubectl logs", "-c ray --previous"]),
+        starting(looping("Error", 127)).is("failing crash", &["127", "kubectl logs", "-c ray."]),
         starting(waiting("PodInitializing", "").merged(json!({"initContainerStatuses": [init]})))
             .edit(HEAD, json!({"spec": {"initContainers": [{"name": "fetch", "image": "ray"}]}}))
             .is("failing crash", &["the container fetch", "code 2"]),

@@ -1,11 +1,31 @@
 //! Small states of a workload, each with its right answer. The tests of `explain` read them from a file and from an API
 //! server. Statuses and events are modelled on the source of the kubelet, KubeRay, Volcano, KAI and Kueue.
 
+/// A test for each state, by its name, and `all` for the tests that go through every state.
+macro_rules! named_states {
+    ($($name:ident: $state:expr,)*) => {
+        pub fn all() -> Vec<State> {
+            vec![$($state),*]
+        }
+
+        $(#[test]
+        fn $name() {
+            let state: State = $state;
+            assert_eq!(state.fault_in(&state.explain(&["-o", "json"]).ok()), None);
+        })*
+    };
+}
+
+mod alarms;
 mod containers;
+mod inside_ray;
 mod operators;
 mod scheduling;
 
-use crate::{prelude::*, testbed::schedulers::Scheduler};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use crate::prelude::*;
+use crate::testbed::{process::Finished, schedulers::Scheduler};
 
 pub const HEAD: &str = "Pod/c-head-1";
 pub const WORKER: &str = "Pod/c-a-worker-1";
@@ -21,6 +41,8 @@ pub struct State {
     pub target: String,
     /// Owners come before what they own.
     pub objects: Vec<Value>,
+    /// By the name of the file.
+    pub logs: Vec<(String, String)>,
     /// The state, and then the reason if there is one.
     pub verdict: &'static str,
     /// Each stands in the cause, the fix or the detail.
@@ -30,7 +52,11 @@ pub struct State {
 }
 
 pub fn all() -> Vec<State> {
-    [containers::all(), operators::all(), scheduling::all()].concat()
+    [containers::all(), operators::all(), scheduling::all(), alarms::all(), inside_ray::all()].concat()
+}
+
+pub fn ago(seconds: i64) -> String {
+    format!("{:.0}", Timestamp::now() - SignedDuration::from_secs(seconds))
 }
 
 /// The state and the first reason in the JSON of `explain`, and the words that go with them.
@@ -48,7 +74,7 @@ pub fn title(object: &Value) -> String {
 
 fn with_uid(object: Value) -> Value {
     let uid = format!("uid-of-{}", title(&object).replace('/', "-").to_lowercase());
-    object.merged(json!({"metadata": {"uid": uid}}))
+    json!({"metadata": {"creationTimestamp": ago(3600)}}).merged(object).merged(json!({"metadata": {"uid": uid}}))
 }
 
 fn named(pod: Value, title: &str) -> Value {
@@ -75,7 +101,7 @@ pub fn event(about: &Value, severity: &str, reason: &str, message: &str) -> Valu
     let metadata = &about["metadata"];
     let namespace = metadata["namespace"].as_str().unwrap_or("default");
     let involved = json!({"kind": about["kind"], "name": about.name(), "namespace": namespace, "uid": metadata["uid"]});
-    let event = json!({"involvedObject": involved, "type": severity, "reason": reason, "message": message});
+    let event = json!({"involvedObject": involved, "type": severity, "reason": reason, "message": message, "lastTimestamp": ago(0)});
     let name = format!("{}.{}.{}", about.name(), reason, message.len()).to_lowercase();
     object("v1", "Event", &name).merged(event).namespace(namespace)
 }
@@ -190,6 +216,31 @@ impl State {
 
     fn warning(self, about: &str, reason: &str, message: &str) -> Self {
         self.event(about, "Warning", reason, message)
+    }
+
+    /// Every other object is an hour old.
+    fn just_made(self, title: &str) -> Self {
+        self.edit(title, json!({"metadata": {"creationTimestamp": ago(1)}}))
+    }
+
+    fn aged(self, event: &str, seconds: i64) -> Self {
+        self.edit(event, json!({"lastTimestamp": ago(seconds)}))
+    }
+
+    fn log(mut self, file: &str, text: &str) -> Self {
+        self.logs.push((file.to_owned(), text.to_owned()));
+        self
+    }
+
+    /// From files that show when they were saved.
+    pub fn explain(&self, flags: &[&str]) -> Finished {
+        let folder = tempfile::tempdir().unwrap();
+        let record = object("explain.raystamp.io/v1", "Record", "saved").merged(json!({"time": ago(0)}));
+        let objects = json!({"apiVersion": "v1", "kind": "List", "items": ([&self.objects[..], &[record]].concat())});
+        for (name, text) in self.logs.iter().chain([&("objects.json".to_owned(), objects.to_string())]) {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        raystamp(&[&["explain", &self.target.to_lowercase(), "-f", folder.path().to_str().unwrap()], flags].concat())
     }
 
     fn asked_as(self, target: &str) -> Self {

@@ -5,7 +5,7 @@ use super::*;
 const NO_QUOTA: &str =
     "couldn't assign flavors to pod set head: insufficient unused quota for cpu in flavor a, 1 more needed";
 
-fn held(held: Value, conditions: &[Value]) -> State {
+pub fn held(held: Value, conditions: &[Value]) -> State {
     let state = State::only(held.spec(json!({"suspend": true})).label("kueue.x-k8s.io/queue-name", "team"));
     let uid = state.objects[0]["metadata"]["uid"].as_str().unwrap();
     let workload = object("kueue.x-k8s.io/v1beta2", "Workload", "w").label("kueue.x-k8s.io/job-uid", uid);

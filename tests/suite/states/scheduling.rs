@@ -11,7 +11,7 @@ fn complaining(message: &str) -> State {
     State::cluster().unprovisioned().with_node("n", "8", json!({})).unscheduled(WORKER, message)
 }
 
-fn asking_for(resource: &str, amount: &str) -> Value {
+pub fn asking_for(resource: &str, amount: &str) -> Value {
     let resources = json!({"requests": {resource: amount}, "limits": {resource: amount}});
     json!({"spec": {"containers": [{"name": "ray", "image": "ray", "resources": resources}]}})
 }

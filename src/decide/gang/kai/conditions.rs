@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use crate::model::{Amounts, Lack, Quantity, QueueRefusal, text::as_name};
+use crate::model::{
+    Amounts, Lack, Quantity, QueueRefusal,
+    text::{as_name, excerpt},
+};
 
 const OVER_LIMIT: &str = "OverLimit";
 const OVER_QUOTA: &str = "NonPreemptibleOverQuota";
@@ -11,6 +14,7 @@ const OVER_QUOTA: &str = "NonPreemptibleOverQuota";
 #[serde(default)]
 pub struct SchedulingCondition {
     status: String,
+    message: String,
     reasons: Vec<Reason>,
 }
 
@@ -41,6 +45,10 @@ struct QueueDetails {
 }
 
 impl SchedulingCondition {
+    pub fn complaint(&self) -> Option<String> {
+        (self.status == "True" && !self.message.is_empty()).then(|| excerpt(&self.message, 700))
+    }
+
     pub fn refusal(&self) -> Option<QueueRefusal> {
         let is_of_queue =
             |reason: &&Reason| self.status == "True" && [OVER_LIMIT, OVER_QUOTA].contains(&&*reason.reason);

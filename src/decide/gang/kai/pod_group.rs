@@ -98,7 +98,8 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     let has_started = !status.resources_status.allocated.is_empty();
     let phase = if has_started { "Running" } else { "Pending" }.to_owned();
     let refusal = status.scheduling_conditions.last().and_then(SchedulingCondition::refusal).map(Box::new);
-    (fields, GroupStatus { phase, is_enqueued: true, has_started, refusal })
+    let complaint = status.scheduling_conditions.last().and_then(SchedulingCondition::complaint);
+    (fields, GroupStatus { phase, is_enqueued: true, has_started, refusal, complaint })
 }
 
 pub fn write(fields: &GroupFields) -> Value {

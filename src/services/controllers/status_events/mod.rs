@@ -1,28 +1,34 @@
 //! Tells a workload's owner why it doesn't start or why a pod of it died, in an event on the top Ray object.
 //!
-//! The watches bring `signs` of trouble, which put a workload on the `watchlist`. If one is still there after 30 s, the
-//! workload is read, and gets its `report`. So a workload that is well costs neither a request nor memory.
+//! The watches bring signs of trouble, which put a workload on the `watchlist`. If one is still there after 30 s, the
+//! workload is read, and gets its `report`. So a workload that is well costs neither a request nor memory. Only
+//! `deaths` are told at once, since KubeRay is about to delete the pod.
 
+mod deaths;
 mod report;
-mod signs;
+mod told;
 mod watchlist;
 
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use self::report::Reporter;
 use self::watchlist::{Subject, Watchlist, Workload};
+use super::lease::Handover;
 use super::work_queue::{Keys, Requeue, WorkQueue};
 use crate::admit::Admitter;
-use crate::decide::diagnose::snapshot::ObjectState;
-use crate::model::{Link, Object, PODS, ParentKind, Role, fingerprint};
+use crate::decide::diagnose::{now::Now, signs, snapshot::ObjectState};
+use crate::model::{Link, Object, PODS, ParentKind, fingerprint};
 use crate::sources::watch::{self, Event, Listing};
 use crate::sources::{ApiError, ApiServer, Change, ObjectRef, Query, RayPod, RayPods, Search};
 
 const TICK: Duration = Duration::from_secs(2);
+/// The last leader may not have told of a death that came this long before it stopped.
+const HANDOVER_OVERLAP: SignedDuration = SignedDuration::from_mins(2);
 
 /// A change to a pod's trouble. It waits for its namespace's turn, since finding the pod's workload may take a read.
 struct PodNews {
@@ -34,11 +40,19 @@ struct PodNews {
 type Inbox = Arc<Mutex<HashMap<String, Vec<PodNews>>>>;
 
 /// Runs until dropped.
-pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
+pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, handover: Option<Handover>) {
     let (reporter, inbox) = (&Reporter::new(admitter, api), &Inbox::default());
     let (mut queue, keys) = WorkQueue::new(String::as_str);
     let (news, waking) = (Arc::clone(inbox), keys.clone());
-    let _subscriptions = pods.on_change(move |change| note_pod(change, &news, &waking));
+    let untold_since = handover.as_ref().map_or_else(Timestamp::now, |handover| handover.time) - HANDOVER_OVERLAP;
+    let _subscriptions = pods.on_change(move |change| note_pod(change, untold_since, &news, &waking));
+    // A pod may have died and gone while no replica led.
+    let note_missed = |pod: RayPod| {
+        if pod.death.is_some() {
+            note_pod(&Change::Put { old: None, new: &Arc::new(pod), is_listed: false }, untold_since, inbox, &keys);
+        }
+    };
+    let missed = deaths::replay(api, &admitter.inventory.settings, handover.as_ref(), note_missed);
     let kinds = [ParentKind::CLUSTER, ParentKind::JOB, ParentKind::SERVICE];
     let objects = futures::future::join_all(kinds.map(|kind| follow_objects(api, kind, &reporter.watchlist)));
     let ticks = async {
@@ -56,7 +70,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
         reporter.look_at_due(&namespace).await;
         requeue
     };
-    tokio::join!(objects, ticks, queue.run(work));
+    tokio::join!(missed, objects, ticks, queue.run(work));
 }
 
 /// The stores of these kinds are never listed, and keep no status.
@@ -87,13 +101,17 @@ fn sign_of(kind: ParentKind, object: Object) -> Option<(u64, Workload)> {
         Some(owner) if kind.is_cluster() && object.finalizers.is_none() => (owner.kind, &owner.name),
         _ => (kind, &object.name),
     };
-    Some((signs::of(&object)?, Workload { namespace, kind, name: name.clone() }))
+    Some((signs::of(&object, Now::exactly(Timestamp::now()))?, Workload { namespace, kind, name: name.clone() }))
 }
 
-fn note_pod(change: &Change<'_, RayPod>, inbox: &Inbox, keys: &Keys<String>) {
+fn note_pod(change: &Change<'_, RayPod>, untold_since: Timestamp, inbox: &Inbox, keys: &Keys<String>) {
     let news = match *change {
         Change::Put { old, new, .. } => {
-            let has_died = new.death.is_some() && old.is_none_or(|old| old.death != new.death);
+            let has_died = new.death.as_deref().is_some_and(|death| {
+                let earlier = old.and_then(|old| old.death.as_deref());
+                let is_known = earlier.is_some_and(|earlier| death.is_same_as(earlier));
+                !is_known && death.time.is_none_or(|time| time >= untold_since)
+            });
             if !has_died && old.and_then(|old| old.trouble) == new.trouble {
                 return;
             }
@@ -142,8 +160,8 @@ async fn take(reporter: &Reporter<'_>, pods: &RayPods, PodNews { pod, has_died }
         let parent = inventory.parents(kind).find(wanted, Search::patient(namespace)).await?;
         workload = parent.map(|parent| Workload::of(namespace, &parent));
     }
-    if let (Some((workload, uid)), Some(cause), true) = (&workload, &pod.death, has_died) {
-        reporter.report_death(workload, uid, cause, outline.role(link) == Role::Head).await?;
+    if *has_died && let Some((workload, uid)) = &workload {
+        deaths::report(reporter, pods, pod, workload, uid).await?;
     }
     let sign = trouble.zip(workload).map(|(trouble, (workload, _))| (trouble.get(), workload));
     reporter.watchlist.lock().set(subject_of(pod), sign);

@@ -2,17 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::watchlist::{EventKind, Told, Watchlist, Workload};
+use super::watchlist::{Watchlist, Workload};
 use crate::admit::Admitter;
+use crate::decide::diagnose::notices::{self, Notice};
 use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
-use crate::decide::diagnose::{Audience, Cause, answer};
-use crate::decide::{Answer, ReasonCode, Snapshot, State, Summary};
-use crate::gather::{Gatherer, Origin, Source, Target, schedulers_in};
-use crate::model::{Parent, Scheduler, names, text::excerpt};
+use crate::decide::diagnose::{EventKind, answer};
+use crate::decide::{Snapshot, State};
+use crate::gather::{Gatherer, Origin, Reader, Source, Target, schedulers_in};
+use crate::model::{Parent, Role, Scheduler, names, text::excerpt};
+use crate::sources::kube::events::Draft;
 use crate::sources::{ApiError, ApiServer, Events, FairThrottle, ObjectRef, Search, Throttle};
 
 /// Evenly spread, since a burst delays the pods that are being created meanwhile.
@@ -21,8 +25,7 @@ const REQUESTS_PER_SECOND: u32 = 80;
 const BATCH_LIMIT: usize = 50;
 /// With the reason and the fix, an event's message has room for this much of the cause.
 const CAUSE_BYTES: usize = 640;
-/// The workers' deaths that follow another death so soon are its consequence.
-const AFTERMATH: Duration = Duration::from_secs(120);
+const WRITES_AT_ONCE: usize = 4;
 
 pub struct Reporter<'a> {
     pub admitter: &'a Admitter,
@@ -43,7 +46,7 @@ impl<'a> Reporter<'a> {
     pub async fn look_at_due(&self, namespace: &str) {
         let workloads = self.watchlist.lock().take_due(namespace, BATCH_LIMIT);
         let source = Source::new(Origin::Cluster(self.api, Some(&self.throttle)), namespace);
-        let gatherer = Gatherer { admitter: self.admitter, source, is_leader: true };
+        let gatherer = Gatherer { admitter: self.admitter, source, reader: Reader::Leader };
         let targets: Vec<Target> =
             workloads.iter().map(|workload| Target::Object(workload.kind, workload.name.clone())).collect();
         let (places, mut snapshots) = gatherer.snapshots(&targets).await;
@@ -55,15 +58,18 @@ impl<'a> Reporter<'a> {
         if let Some(cause) = gatherer.source.unread.lock().first() {
             tracing::warn!(namespace, cause, "cannot read all that explains a workload");
         }
-        for (place, workload) in workloads.iter().enumerate() {
+        let finish = async |place: usize| {
+            let Some(workload) = workloads.get(place) else { return };
             let snapshot =
                 places.iter().zip(&snapshots).find_map(|(found, snapshot)| (*found == place).then_some(snapshot));
             let may_change = match snapshot {
                 Some(snapshot) if !has_failed => self.report(workload, snapshot).await,
-                _ => has_failed,
+                _ if has_failed => Err(ApiError::Unconfirmed),
+                _ => Ok(false),
             };
-            self.watchlist.lock().finish(workload, may_change);
-        }
+            self.watchlist.lock().finish(workload, may_change.ok());
+        };
+        stream::iter(0..workloads.len()).for_each_concurrent(WRITES_AT_ONCE, finish).await;
     }
 
     /// One reading serves all workloads for a while, and the longer the larger the cluster is.
@@ -82,78 +88,77 @@ impl<'a> Reporter<'a> {
     }
 
     /// Returns whether its answer may change with no new sign.
-    async fn report(&self, workload: &Workload, snapshot: &Snapshot) -> bool {
-        let Answer { state, pending, failure, .. } = answer(snapshot);
-        let is_on_purpose = |summary: &Summary| {
-            summary.reason == ReasonCode::Suspended && snapshot.objects().all(|object| object.kueue_queue.is_none())
-        };
-        let pending = pending.map(|pending| pending.summary).filter(|summary| !is_on_purpose(summary));
-        let is_current = |summary: &Summary| {
-            summary.reason != ReasonCode::Invalid
-                && (matches!(state, State::Failing | State::Failed) || summary.reason == ReasonCode::Evicted)
-        };
-        let failure = failure.map(|failure| failure.summary).filter(is_current);
-        let stuck = if state == State::Running { None } else { pending.as_ref() };
-        self.watchlist.lock().count_as_stuck(workload, stuck.map(|summary| summary.reason));
+    async fn report(&self, workload: &Workload, snapshot: &Snapshot) -> Result<bool, ApiError> {
+        let answer = answer(snapshot);
+        let notices = notices::of(&answer, snapshot);
+        let stuck = answer
+            .pending
+            .as_ref()
+            .filter(|pending| answer.state != State::Running && !notices::is_on_purpose(pending, snapshot));
+        self.watchlist.lock().count_as_stuck(workload, stuck.map(|pending| pending.summary.reason));
         let is_own = |object: &&ObjectState| object.parent_kind == Some(workload.kind) && object.name == workload.name;
         let uid = snapshot.objects().find(is_own).map_or("", |own| &own.uid);
-        let waiting = pending.clone().filter(|pending| Some(pending) != failure.as_ref());
-        for (kind, summary) in [(EventKind::PodDied, &failure), (EventKind::NotStarting, &waiting)] {
-            let Some(summary) = summary else { continue };
-            let Ok(chain) = self.chain_of(workload, uid).await else { return true };
-            // An earlier leader may have said it.
-            let earlier = snapshot.latest_event(uid, |event| event.reason == kind.reason());
-            if let Some(event) = earlier
-                && let Some(said) = &event.answer
-            {
-                let age =
-                    snapshot.now.zip(event.last_seen).and_then(|(now, time)| now.duration_since(time).try_into().ok());
-                self.watchlist.lock().told(workload, uid, kind).get_or_insert(Told::new(said, age.unwrap_or_default()));
-                // A death that is over is not told again.
-                if kind == EventKind::PodDied && state != State::Failing && said.reason == summary.reason {
-                    continue;
-                }
-            }
-            if self.tell(workload, &chain, summary, kind) {
-                let _ = self.throttle.paced(&workload.namespace, async { Ok(()) }).await;
-            }
+        self.recall(workload, uid, snapshot);
+        for notice in notices {
+            self.tell(workload, uid, notice, Timestamp::now().to_string()).await?;
         }
-        pending.is_some() || matches!(state, State::Starting | State::Failing)
+        let runs = matches!(answer.state, State::Running | State::Succeeded) && answer.pending.is_none();
+        let is_settled = answer.state != State::Running || answer.detail.is_none();
+        if runs && is_settled && self.watchlist.lock().told(workload, uid).has(EventKind::NotStarting) {
+            let message = "It runs now, and nothing holds it back";
+            let draft = Draft { is_warning: false, ..Draft::warning(EventKind::Recovered.reason(), message) };
+            self.write(workload, uid, &draft).await?;
+            self.watchlist.lock().told(workload, uid).recover();
+        }
+        Ok(answer.pending.is_some()
+            || !is_settled
+            || matches!(answer.state, State::Starting | State::Failing | State::Deleting))
     }
 
-    /// With no read of the pod, since KubeRay is about to delete it.
-    pub async fn report_death(
-        &self,
-        workload: &Workload,
-        uid: &str,
-        cause: &Cause,
-        is_head: bool,
-    ) -> Result<(), ApiError> {
-        let last = *self.watchlist.lock().told(workload, uid, EventKind::PodDied);
-        if is_head || last.is_none_or(|told| told.time.elapsed() >= AFTERMATH) {
-            let summary = cause.summary(Audience { namespace: &workload.namespace, kind: Some(workload.kind) });
-            self.tell(workload, &self.chain_of(workload, uid).await?, &summary, EventKind::PodDied);
+    /// An earlier leader may have written events, and so may a write of ours that got no answer.
+    fn recall(&self, workload: &Workload, uid: &str, snapshot: &Snapshot) {
+        let recovered = snapshot.latest_event(uid, |event| event.is(EventKind::Recovered));
+        let mut watchlist = self.watchlist.lock();
+        let told = watchlist.told(workload, uid);
+        for kind in [EventKind::NotStarting, EventKind::PodDied, EventKind::WorkloadFailed] {
+            if let Some(event) = snapshot.latest_event(uid, |event| event.is(kind))
+                && let Some(said) = &event.answer
+                && !told.has(kind)
+                && (kind != EventKind::NotStarting
+                    || recovered.is_none_or(|recovered| recovered.last_seen < event.last_seen))
+            {
+                let age = event.last_seen.and_then(|time| Timestamp::now().duration_since(time).try_into().ok());
+                told.add(kind, &said.summary, age.unwrap_or_default());
+            }
+        }
+    }
+
+    /// Unless it would say nothing new. Notices with the same `identity` make one event.
+    pub async fn tell(&self, workload: &Workload, uid: &str, notice: Notice, identity: String) -> Result<(), ApiError> {
+        let Notice { kind, mut answer } = notice;
+        answer.summary.cause = excerpt(&answer.summary.cause, CAUSE_BYTES);
+        let summary = &answer.summary;
+        if self.watchlist.lock().told(workload, uid).covers(kind, summary) {
+            return Ok(());
+        }
+        let message =
+            format!("[{}] {}. Fix: {}", summary.reason.code(), summary.cause.trim_end_matches('.'), summary.fix);
+        let data = json!({names::ANSWER: json!(answer).to_string()});
+        self.write(workload, uid, &Draft { data: Some(&data), identity, ..Draft::warning(kind.reason(), &message) })
+            .await?;
+        let mut watchlist = self.watchlist.lock();
+        let told = watchlist.told(workload, uid);
+        told.add(kind, summary, Duration::ZERO);
+        if kind != EventKind::NotStarting && answer.role == Some(Role::Head) {
+            told.head_died = Some(Instant::now());
         }
         Ok(())
     }
 
-    /// Returns whether it wrote an event.
-    fn tell(&self, workload: &Workload, chain: &[Arc<Parent>], summary: &Summary, kind: EventKind) -> bool {
-        let Some(own) = chain.first() else { return false };
-        let summary = Summary { cause: excerpt(&summary.cause, CAUSE_BYTES), ..summary.clone() };
-        let mut watchlist = self.watchlist.lock();
-        let told = watchlist.told(workload, &own.uid, kind);
-        if told.is_some_and(|told| told.covers(&summary, kind)) {
-            return false;
-        }
-        let message =
-            format!("[{}] {}. Fix: {}", summary.reason.code(), summary.cause.trim_end_matches('.'), summary.fix);
-        let data = json!({names::ANSWER: json!(summary).to_string()});
-        let is_written = self.events.warning_with(&workload.namespace, chain, kind.reason(), message, Some(&data));
-        if is_written {
-            *told = Some(Told::new(&summary, Duration::ZERO));
-        }
-        is_written
+    async fn write(&self, workload: &Workload, uid: &str, draft: &Draft<'_>) -> Result<(), ApiError> {
+        let (chain, namespace) = (self.chain_of(workload, uid).await?, &workload.namespace);
+        let written = self.throttle.paced(namespace, self.events.write(namespace, &chain, draft)).await;
+        written.inspect_err(|error| tracing::warn!(namespace, reason = draft.reason, %error, "cannot record an event"))
     }
 
     /// The workload's own object, and any above it.

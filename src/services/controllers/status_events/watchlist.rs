@@ -5,20 +5,17 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::decide::diagnose::{NOT_STARTING, deaths::POD_DIED};
-use crate::decide::{ReasonCode, Summary};
+use super::told::Told;
+use crate::decide::{ReasonCode, diagnose::EventKind};
 use crate::model::{PODS, Parent, ParentKind, fingerprint};
 use crate::sources::kube::shares::report_limited;
 use crate::sources::{METRICS, health::metrics::Counted};
 
 /// A workload that starts within this time costs nothing. It is also the least time between two looks.
 const GRACE: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// Some evidence is only in events, which are not watched.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// An event expires after an hour.
-const RENEW_AFTER: Duration = Duration::from_secs(35 * 60);
-/// For an answer that has the same reason, and other numbers or names.
-const REWORD_AFTER: Duration = Duration::from_secs(300);
 
 /// Of the Ray objects of one namespace that show a sign. A tenant can make any number that never start.
 const NAMESPACE_LIMIT: usize = 15_000;
@@ -66,48 +63,7 @@ struct Entry {
     pause: Duration,
     stuck: Option<Counted>,
     uid: u64,
-    told_of_waiting: Option<Told>,
-    told_of_death: Option<Told>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum EventKind {
-    NotStarting,
-    PodDied,
-}
-
-impl EventKind {
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::NotStarting => NOT_STARTING,
-            Self::PodDied => POD_DIED,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Told {
-    reason: ReasonCode,
-    words: u64,
-    pub time: Instant,
-}
-
-impl Told {
-    pub fn new(summary: &Summary, age: Duration) -> Self {
-        Self {
-            reason: summary.reason,
-            words: fingerprint(summary),
-            time: Instant::now().checked_sub(age).unwrap_or_else(Instant::now),
-        }
-    }
-
-    /// Whether another event would say nothing new. Each death names another pod, and is still the same news.
-    pub fn covers(&self, summary: &Summary, kind: EventKind) -> bool {
-        let age = self.time.elapsed();
-        self.reason == summary.reason
-            && age < RENEW_AFTER
-            && (kind == EventKind::PodDied || age < REWORD_AFTER || self.words == fingerprint(summary))
-    }
+    told: Told,
 }
 
 impl Watchlist {
@@ -138,7 +94,9 @@ impl Watchlist {
         {
             entry.signs -= 1;
             if entry.signs == 0 {
-                (entry.due, entry.stuck) = (None, None);
+                entry.stuck = None;
+                // One more look finds out whether it runs now.
+                entry.due = entry.told.has(EventKind::NotStarting).then(Instant::now);
             } else if !self.signs.contains_key(&subject) {
                 entry.look_soon();
             }
@@ -168,10 +126,7 @@ impl Watchlist {
 
     pub fn due_namespaces(&mut self) -> HashSet<String> {
         self.counts.retain(|_, count| *count > 0);
-        self.entries.retain(|_, entry| {
-            let mut told = entry.told_of_waiting.iter().chain(&entry.told_of_death);
-            entry.signs > 0 || told.any(|told| told.time.elapsed() < RENEW_AFTER)
-        });
+        self.entries.retain(|_, entry| entry.signs > 0 || entry.due.is_some() || entry.told.is_current());
         let now = Instant::now();
         let due: HashSet<&String> = self
             .entries
@@ -199,13 +154,18 @@ impl Watchlist {
         due.into_iter().take(limit).map(take).collect()
     }
 
-    /// With `may_change`, it is looked at again even if no sign changes.
-    pub fn finish(&mut self, workload: &Workload, may_change: bool) {
-        if let Some(entry) =
-            self.entries.get_mut(workload).filter(|entry| entry.signs > 0 && entry.due.is_none() && may_change)
-        {
-            entry.pause = (entry.pause * 2).clamp(GRACE, LONGEST_PAUSE);
-            entry.due = Some(Instant::now() + entry.pause);
+    /// With `may_change`, it is looked at again even if no sign changes. `None` is a look that failed, and is soon repeated.
+    pub fn finish(&mut self, workload: &Workload, may_change: Option<bool>) {
+        let Some(entry) = self.entries.get_mut(workload).filter(|entry| entry.due.is_none()) else { return };
+        match may_change {
+            None => entry.due = Some(Instant::now() + RETRY_AFTER),
+            Some(true) if entry.signs > 0 => {
+                entry.pause = (entry.pause * 2).clamp(GRACE, LONGEST_PAUSE);
+                entry.due = Some(Instant::now() + entry.pause);
+            }
+            // The statuses that gave the signs may be ahead of the pods.
+            Some(true) if entry.told.has(EventKind::NotStarting) && entry.told.is_current() => entry.look_soon(),
+            Some(_) => {}
         }
     }
 
@@ -216,15 +176,12 @@ impl Watchlist {
     }
 
     /// What was told to an earlier object of the same name is forgotten.
-    pub fn told(&mut self, workload: &Workload, uid: &str, kind: EventKind) -> &mut Option<Told> {
+    pub fn told(&mut self, workload: &Workload, uid: &str) -> &mut Told {
         let entry = self.entries.entry(Arc::new(workload.clone())).or_default();
         if std::mem::replace(&mut entry.uid, fingerprint(uid)) != entry.uid {
-            (entry.told_of_waiting, entry.told_of_death) = (None, None);
+            entry.told = Told::default();
         }
-        match kind {
-            EventKind::NotStarting => &mut entry.told_of_waiting,
-            EventKind::PodDied => &mut entry.told_of_death,
-        }
+        &mut entry.told
     }
 }
 
@@ -243,6 +200,7 @@ impl Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::decide::Summary;
 
     #[test]
     fn a_namespace_with_very_many_stuck_workloads_leaves_room_for_another() {
@@ -265,12 +223,12 @@ mod tests {
         for second in 1..=4 * 3600 {
             tokio::time::advance(Duration::from_secs(1)).await;
             for due in watchlist.take_due("n", 1) {
-                let told = watchlist.told(&due, "uid", EventKind::NotStarting);
-                if !told.is_some_and(|told| told.covers(&summary, EventKind::NotStarting)) {
-                    *told = Some(Told::new(&summary, Duration::ZERO));
+                let told = watchlist.told(&due, "uid");
+                if !told.covers(EventKind::NotStarting, &summary) {
+                    told.add(EventKind::NotStarting, &summary, Duration::ZERO);
                     written.push(second);
                 }
-                watchlist.finish(&due, true);
+                watchlist.finish(&due, Some(true));
             }
         }
         assert_eq!((written[0], written.len() > 4), (30, true));

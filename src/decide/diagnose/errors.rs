@@ -1,0 +1,181 @@
+//! Finds the line that killed a program, in its log or in a message that quotes its last lines.
+
+use serde::{Deserialize, Deserializer};
+
+use crate::model::text::excerpt;
+
+pub const MESSAGE_LIMIT: usize = 700;
+const LINE_BYTES: usize = 400;
+/// Of a traceback, so that an answer fits one screen.
+const FRAME_LIMIT: usize = 3;
+/// Of a message that goes on after a colon.
+const CONTINUATION_LIMIT: usize = 6;
+
+/// Ray's memory monitor, in 2.53 and 2.61. Its report is long, so a log's tail may have only the end of it.
+const OF_MEMORY_MONITOR: [&str; 4] = [
+    "killed due to the node running low on memory",
+    "killed due to memory pressure (OOM)",
+    "failed due to oom",
+    "documentation on how to address the out of memory issue",
+];
+/// Shells, click, argparse and Ray's own checks write no traceback.
+const OF_PLAIN_ERRORS: [&str; 9] = [
+    "Error: ",
+    "error: ",
+    "command not found",
+    ": not found",
+    "No such file or directory",
+    "Permission denied",
+    "No module named",
+    "Check failed: ",
+    "Segmentation fault",
+];
+/// Python goes on after the traceback that follows one of these.
+const OF_IGNORED_TRACEBACKS: [&str; 4] =
+    ["Exception ignored", "Error in atexit", "--- Logging error ---", "Exception in thread"];
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{line}")]
+pub struct LastError {
+    pub line: String,
+    pub kind: ErrorKind,
+    /// The innermost last.
+    pub traceback: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    Exception,
+    /// With no traceback.
+    Plain,
+    MemoryMonitor,
+    VersionMismatch,
+    NoToken,
+    /// In the command `ray start`.
+    StartParams,
+}
+
+/// A message in a status, which may end with a program's last lines.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Message {
+    /// On one line, and cut to a limit.
+    pub text: String,
+    pub error: Option<Box<LastError>>,
+}
+
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::read(&Option::<String>::deserialize(deserializer)?.unwrap_or_default()))
+    }
+}
+
+impl Message {
+    pub fn read(text: &str) -> Self {
+        let text = without_colour(text);
+        let error = text.contains('\n').then(|| last_error(&Vec::from_iter(text.lines()))).flatten();
+        Self { text: excerpt(&text, MESSAGE_LIMIT), error: error.map(Box::new) }
+    }
+
+    pub fn filled(&self) -> Option<String> {
+        (!self.text.is_empty()).then(|| self.text.trim_end_matches('.').to_owned())
+    }
+}
+
+pub fn without_colour(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+pub fn is_of_memory_monitor(line: &str) -> bool {
+    OF_MEMORY_MONITOR.iter().any(|sign| line.contains(sign))
+}
+
+/// Ray names the task that it killed as `task name=load,` or, before 2.56, as `name=load,`.
+pub fn memory_kill(lines: &[&str]) -> LastError {
+    let of_victim = |line: &&&str| line.contains("Selected to kill") || line.contains("Memory on the node");
+    let victim = lines.iter().rev().filter(of_victim).find_map(|line| {
+        let field = |key: &str| Some(line.split_once(key)?.1.split([',', ')']).next()?.to_owned());
+        Some(format!("the task or actor {}, which used {}", field("name=")?, field("memory used=")?))
+    });
+    let victim = excerpt(victim.as_deref().unwrap_or("a task or an actor"), LINE_BYTES);
+    let line = format!("Ray's memory monitor killed {victim}, because its pod was nearly out of memory");
+    LastError { line, kind: ErrorKind::MemoryMonitor, traceback: Vec::new() }
+}
+
+/// Ask this only of a program that has failed. Any other may print what it likes.
+pub fn last_error(lines: &[&str]) -> Option<LastError> {
+    let exception = last_exception(lines);
+    let after = exception.as_ref().map_or(0, |(place, _)| *place);
+    let is_killed = |from: usize| lines.iter().skip(from).any(|line| is_of_memory_monitor(line));
+    // A driver may end with any exception once a task that it needs was killed, and Ray's report then follows that.
+    if is_killed(after) {
+        return Some(memory_kill(lines));
+    }
+    let mut error = exception.map(|(_, error)| error).or_else(|| {
+        let is_error = |line: &&&str| !line.starts_with('(') && OF_PLAIN_ERRORS.iter().any(|sign| line.contains(sign));
+        let line = lines.iter().rfind(is_error)?;
+        Some(LastError { line: excerpt(line, LINE_BYTES), kind: ErrorKind::Plain, traceback: Vec::new() })
+    })?;
+    let is_of_start = lines.iter().any(|line| line.starts_with("Usage: ray start"))
+        || error
+            .traceback
+            .last()
+            .is_some_and(|frame| frame.contains("ray/scripts/scripts.py") && frame.contains("in start"))
+        || ["'--", "`--"].iter().any(|quote| error.line.contains(quote))
+            && lines.iter().any(|line| line.contains(" scripts.py:"));
+    if error.line.to_lowercase().contains("version mismatch") && error.line.contains("Ray") {
+        error.kind = ErrorKind::VersionMismatch;
+    } else if error.line.contains("no authentication token was found") {
+        error.kind = ErrorKind::NoToken;
+    } else if is_of_start {
+        error.kind = ErrorKind::StartParams;
+    }
+    Some(error)
+}
+
+/// The first line that is not indented ends a traceback. Ray puts a task's own traceback after its driver's.
+fn last_exception(lines: &[&str]) -> Option<(usize, LastError)> {
+    let (mut last, mut frames, mut is_ignored) = (None, Vec::new(), false);
+    for (place, line) in lines.iter().enumerate() {
+        if line.starts_with("  File \"") {
+            let code = lines.get(place + 1).filter(|next| next.starts_with("    "));
+            frames.push(excerpt(&code.map_or((*line).to_owned(), |code| format!("{line}: {code}")), LINE_BYTES));
+        } else if OF_IGNORED_TRACEBACKS.iter().any(|sign| line.starts_with(sign)) {
+            is_ignored = true;
+        } else if !frames.is_empty() && is_exception(line) {
+            let traceback = frames.split_off(frames.len().saturating_sub(FRAME_LIMIT));
+            if !std::mem::take(&mut is_ignored) {
+                let line = with_continuation(lines.get(place..).unwrap_or_default());
+                last = Some((place, LastError { line, kind: ErrorKind::Exception, traceback }));
+            }
+            frames.clear();
+        }
+    }
+    last
+}
+
+/// Such as `KeyError: 'a'`, `KeyboardInterrupt` or `ray.exceptions.RayTaskError(KeyError): ...`.
+fn is_exception(line: &str) -> bool {
+    let class = line.split_once(':').map_or(line, |(class, _)| class);
+    class.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && class.chars().all(|c| c.is_alphanumeric() || "._()<>".contains(c))
+}
+
+/// The exception's line, with those that complete it.
+fn with_continuation(lines: &[&str]) -> String {
+    let Some((first, rest)) = lines.split_first() else { return String::new() };
+    // The failure of a runtime_env's pip ends with what pip said.
+    let of_pip = rest.iter().map(|line| line.trim_start()).rfind(|line| line.starts_with("ERROR: "));
+    if let Some(said) = of_pip.filter(|_| first.contains("SubprocessCalledProcessError")) {
+        return excerpt(said, LINE_BYTES);
+    }
+    let mut parts = vec![*first];
+    for line in rest.iter().take(CONTINUATION_LIMIT) {
+        let is_indented = line.starts_with([' ', '\t']) && !line.starts_with("  File \"");
+        if !is_indented && !line.ends_with("with:") && !parts.last().is_some_and(|last| last.trim_end().ends_with(':'))
+        {
+            break;
+        }
+        parts.push(line);
+    }
+    excerpt(&parts.join(" "), LINE_BYTES)
+}

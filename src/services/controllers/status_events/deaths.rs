@@ -1,0 +1,75 @@
+//! Tells of a pod's death from what the watch saw, with no read of the pod.
+
+use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
+
+use super::{report::Reporter, watchlist::Workload};
+use crate::decide::diagnose::cause::JobFate;
+use crate::decide::diagnose::{Audience, Cause, deaths::AFTERMATH, event::StoredAnswer, notices::Notice};
+use crate::model::{PODS, Role, Settings};
+use crate::services::controllers::lease::Handover;
+use crate::sources::watch::{self, Event};
+use crate::sources::{ApiError, ApiServer, ObjectRef, Query, RayPod, RayPods};
+
+/// Hands over each state that a pod has had since the last leader stopped.
+pub async fn replay(api: &ApiServer, settings: &Settings, handover: Option<&Handover>, note: impl Fn(RayPod)) {
+    let Some(handover) = handover else { return };
+    let report = |event: Event| {
+        let (Event::Put(object) | Event::Deleted(object)) = event else { return };
+        note(RayPod::new(object, settings));
+    };
+    let queries = settings.pod_selectors().into_iter().map(|selector| Query::whole(&PODS).labelled(selector));
+    join_all(queries.map(async |query| watch::replay(api, &query, &handover.resource_version, &report).await)).await;
+}
+
+pub async fn report(
+    reporter: &Reporter<'_>,
+    pods: &RayPods,
+    pod: &RayPod,
+    workload: &Workload,
+    uid: &str,
+) -> Result<(), ApiError> {
+    let Some(death) = &pod.death else { return Ok(()) };
+    let settings = &reporter.admitter.inventory.settings;
+    let (mut cause, mut role) = (&death.cause, role_of(pod, settings));
+    let head_lost = Cause::HeadLost { how: None, fate: JobFate::Unknown };
+    if role == Some(Role::Worker) && matches!(cause, Cause::Crash { .. }) && has_lost_head(pod, pods, settings) {
+        if reporter.watchlist.lock().told(workload, uid).is_of_head_lately() {
+            return Ok(());
+        }
+        (cause, role) = (&head_lost, Some(Role::Head));
+    }
+    let summary = cause.summary(Audience { namespace: &workload.namespace, kind: Some(workload.kind) });
+    let answer = StoredAnswer { summary, role, pod: (*cause != head_lost).then(|| pod.name.to_string()) };
+    match reporter
+        .tell(
+            workload,
+            uid,
+            Notice { kind: cause.event_kind(), answer },
+            format!("{} {:?}", pod.name, (pod.created, death.time)),
+        )
+        .await
+    {
+        // It has had its thousand events, and what waits behind this one must not pile up.
+        Err(ApiError::OverShare(_)) => Ok(()),
+        told => told,
+    }
+}
+
+fn role_of(pod: &RayPod, settings: &Settings) -> Option<Role> {
+    let outline = pod.traits.pod();
+    Some(outline.role(outline.link(settings)?))
+}
+
+/// Whether a worker that has exited may only have followed its head.
+fn has_lost_head(worker: &RayPod, pods: &RayPods, settings: &Settings) -> bool {
+    let Some(cluster) = &worker.traits.cluster else { return false };
+    let peers = pods.of_cluster(&ObjectRef::named(&worker.traits.namespace, cluster).key());
+    let Some(head) = peers.iter().find(|peer| role_of(peer, settings) == Some(Role::Head)) else {
+        return pods.is_whole();
+    };
+    let replaced = head.created.filter(|created| Some(*created) > worker.created);
+    let lost = replaced.max(head.death.as_ref().and_then(|death| death.time));
+    let started = worker.death.as_ref().and_then(|death| death.started);
+    lost.is_some_and(|lost| started <= Some(lost) && Timestamp::now().duration_since(lost) < AFTERMATH)
+}
