@@ -57,9 +57,14 @@ policies:
   items: {}
 
 statusEvents:
-  # Put a NotStarting event on a workload that doesn't start, and a PodDied event on one whose pod died, each with the
-  # cause and a fix. This gives raystamp the right to read events, nodes, queues, and Kueue's Workloads and ClusterQueues.
+  # Put an event with the cause and a fix on a workload that doesn't start, that fails, or whose pod died. This gives
+  # raystamp the right to read events, nodes, queues, and Kueue's Workloads, queues and priority classes.
   enabled: true
+
+usageMetrics:
+  # Pod labels, such as example.com/team. If there are any, the leader exports what the Ray pods hold for each of their
+  # values, as the gauge raystamp_held. This gives raystamp the right to list ResourceClaims.
+  by: []
 
 sync:
   # Keep running pods up to date with the policies that say `sync: true`. This gives raystamp the right to change any

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Admitted, Admitter};
 use crate::decide::admission::audit_mode::try_audited;
+use crate::decide::keys::creator;
 use crate::decide::keys::{Edits, drift::unstamped, record};
 use crate::decide::{Drift, Limits, Obstacle, Plan, PodFacts, Policy, Shortfalls, gang};
 use crate::model::{Parent, Pod, StringMapExt, names};
@@ -18,6 +19,8 @@ pub struct Comparison {
     pub sources: u64,
     /// What each policy in Audit mode would change or find lacking, unless this is for `sync`.
     pub trials: Vec<String>,
+    /// Whether it has a key that its replacement would lack, since no creator was recorded.
+    pub loses_creator: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +58,11 @@ impl Admitter {
         let blame = |policy: &Policy| format!("the policy {} is invalid, and may be meant for this pod", policy.name);
         let unknown_settings =
             (purpose == Purpose::AuditWithoutSettings).then(|| "the server's settings could not be read".to_owned());
+        let unrecorded = if context.settings.record_creator { creator::unrecorded_top(&context.chain) } else { None };
         let limits = Limits {
+            unknown_fact: unrecorded.map(|top| {
+                format!("no creator was recorded for {top}, so a pod that is replaced loses this key. To record one, run raystamp audit --fix --creator-from KEY")
+            }),
             no_removal: faulty.first().map(|policy| blame(policy)).or(unknown_settings),
             synced: (purpose == Purpose::Sync).then_some(&admitted.policies.all),
             orphaned: is_orphan.then_some(&admitted.policies.enforced),
@@ -98,6 +105,11 @@ impl Admitter {
             trials.extend(would_be_unmet.iter().map(|shortfall| format!("once enforced, {shortfall}")));
         }
         Some(Ok(Comparison {
+            loses_creator: unrecorded.is_some()
+                && plan
+                    .claims
+                    .iter()
+                    .any(|claim| claim.is_unknown_fact && pod.metadata.field(claim.field).contains_key(claim.key)),
             trials,
             chain: context.chain.clone(),
             drift,

@@ -12,7 +12,7 @@ use crate::gather::Target;
 use crate::model::{Mode, PODS, ParentKind, Settings, declared_kinds::presets, syntax::object_name};
 use crate::sources::{ApiServer, Query, kube::connect::connect};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
     /// The kubeconfig [default: $KUBECONFIG, the pod's service account, ~/.kube/config]
@@ -37,7 +37,7 @@ impl ClusterFlags {
 }
 
 /// For the commands that look at a live cluster, and follow the server that is installed there.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct LiveFlags {
     #[command(flatten)]
     cluster: ClusterFlags,

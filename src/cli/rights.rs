@@ -2,7 +2,7 @@
 
 use super::leader::ControllerFlags;
 use crate::decide::gang;
-use crate::model::{ACCESS_REVIEWS, EVENTS, LEASES, Mode, NODES, PODS, Settings, WORKLOADS};
+use crate::model::{ACCESS_REVIEWS, EVENTS, LEASES, Mode, NODES, PODS, RESOURCE_CLAIMS, Settings, WORKLOADS};
 use crate::sources::Right;
 
 /// `namespace` is the server's own.
@@ -37,6 +37,9 @@ pub fn needed(
             [&EVENTS, &NODES, &WORKLOADS]
                 .map(|resource| Right::to("list", resource, "say why a workload doesn't start")),
         );
+    }
+    if !controllers.usage_by.is_empty() {
+        rights.push(Right::to("list", &RESOURCE_CLAIMS, "count the GPUs of DRA claims"));
     }
     if mode == Mode::Enforce && settings.pod_groups {
         for format in gang::formats() {

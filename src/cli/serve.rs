@@ -100,6 +100,7 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     let mut tasks = JoinSet::new();
 
     // Whatever can be wrong is tried before anything logs, so that its error is the only line.
+    args.controllers.check()?;
     let manifests = manifests::load(&args.objects, "default")?;
     let throwaway = match (args.tls.tls_cert, args.tls.tls_key) {
         (Some(certificate), Some(key)) => {

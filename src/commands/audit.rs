@@ -8,6 +8,7 @@ use kube::api::Patch;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::adoption::Adoption;
 use super::live::{InspectError, Live, pod_of};
 use crate::admit::{Comparison, Purpose};
 use crate::decide::{Consequence, Drift, Obstacle, keys::creator};
@@ -36,6 +37,11 @@ pub struct Audit {
     pub trials: Vec<Trial>,
     /// Pods that could not be checked, since a look-up failed.
     pub unchecked: usize,
+    /// Pods whose replacements will lack a key, since no creator was recorded for their workload.
+    #[serde(rename = "losingCreator")]
+    pub losing_creator: usize,
+    /// What `--creator-from` has recorded.
+    pub adoptions: Vec<Adoption>,
     pub warnings: Vec<String>,
     /// By uid, the Ray objects that lack a correction of their workload's creator, with the record that has it.
     #[serde(skip)]
@@ -155,6 +161,7 @@ impl Audit {
 
                 Some(Ok(comparison)) => {
                     self.checked += usize::from(!comparison.chain.is_empty());
+                    self.losing_creator += usize::from(comparison.loses_creator);
                     let Comparison { chain, drift, trials: findings, .. } = comparison;
                     let title = format!("{namespace}/{name}");
                     for finding in findings {

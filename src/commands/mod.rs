@@ -2,6 +2,7 @@
 //! `audit` run it over a cluster that `live` has read once. `doctor` sends a dry-run pod through the real webhook,
 //! and `usage` adds up one list of pods.
 
+pub mod adoption;
 pub mod audit;
 pub mod doctor;
 pub mod explain;

@@ -3,6 +3,7 @@
 //! the edits into the pod. `admission` turns the plan into a patch or a report. `diagnose` says why a workload waits or died.
 
 pub mod admission;
+pub mod bill;
 pub mod certs;
 pub mod context;
 pub mod diagnose;

@@ -24,6 +24,8 @@ pub enum QuantityError {
 }
 
 impl Quantity {
+    pub const ONE: Self = Self(1_000_000_000);
+
     /// A manifest may hold a bare number.
     pub fn from_json(value: &Value) -> Result<Self, QuantityError> {
         match value {
@@ -35,6 +37,11 @@ impl Quantity {
 
     pub fn plus(self, other: Self) -> Result<Self, QuantityError> {
         Self::within_limit(self.0.checked_add(other.0))
+    }
+
+    /// It stays as it is where the sum would be too large.
+    pub fn saturating_plus(self, other: Self) -> Self {
+        self.plus(other).unwrap_or(self)
     }
 
     /// It stops at zero.

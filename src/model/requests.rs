@@ -53,7 +53,7 @@ impl PodSpec {
 /// Not every extended resource is one: webhooks add some to ordinary pods, for network interfaces.
 pub fn is_accelerator(resource: &str) -> bool {
     let resource = resource.to_lowercase();
-    let signs = ["gpu", "nvidia.com/", "amd.com/", "/tpu", "/npu", "/neuron", "habana.ai/", "/ascend"];
+    let signs = ["gpu", "nvidia.com/", "amd.com/", "/tpu", "/npu", "/neuron", "habana.ai/", "/mig-", "/ascend"];
     signs.iter().any(|sign| resource.contains(sign))
 }
 

@@ -59,6 +59,8 @@ pub const LOCAL_QUEUES: Resource =
     Resource::namespaced("LocalQueue", "localqueues.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
 pub const WORKLOAD_PRIORITY_CLASSES: Resource =
     Resource::cluster_wide("WorkloadPriorityClass", "workloadpriorityclasses.kueue.x-k8s.io", &["v1beta2", "v1beta1"]);
+pub const RESOURCE_CLAIMS: Resource =
+    Resource::namespaced("ResourceClaim", "resourceclaims.resource.k8s.io", &["v1", "v1beta2", "v1beta1"]);
 pub const NODES: Resource = Resource::cluster_wide("Node", "nodes", V1);
 pub const EVENTS: Resource = Resource::namespaced("Event", "events", V1);
 pub const POLICIES: Resource = Resource::cluster_wide("RayPodPolicy", "raypodpolicies.raystamp.io", &["v1alpha1"]);

@@ -82,7 +82,7 @@ impl Settings {
     }
 
     /// Label selectors that together find every Ray pod. A selector can't say "or", so each leaves out earlier ones' pods.
-    pub fn pod_selectors(&self) -> Vec<String> {
+    pub fn pod_selectors(&self, also: Option<&'static str>) -> Vec<String> {
         let built_in = self.watched_labels().map(|label| (label, String::new()));
         let declared =
             self.declarations().filter_map(|kind| Some((kind.pod_label.as_deref()?, kind.pod_selector.as_terms())));
@@ -94,7 +94,7 @@ impl Settings {
             }
             selector
         };
-        built_in.chain(declared).map(select).collect()
+        built_in.chain(declared).chain(also.map(|label| (label, String::new()))).map(select).collect()
     }
 
     /// These settings, with the `installed` server's value for each that no flag or variable gave.

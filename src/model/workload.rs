@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Parent, StringMapExt, names};
+use super::{Parent, ParentKind, StringMapExt, names};
 
 /// Written as `KIND/NAME/CREATOR`. A part that is unknown is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,11 @@ impl<'a> Workload<'a> {
         Self { kind: top.kind.as_str(), name: &top.name, creator: creator.unwrap_or_default() }
     }
 
+    /// Whether it is the record of this very object, as the top of its workload.
+    pub fn names(self, kind: ParentKind, name: &str) -> bool {
+        self.kind == kind.as_str() && (self.name.is_empty() || self.name == name)
+    }
+
     pub fn parse(record: &'a str) -> Option<Self> {
         let (kind, rest) = record.split_once('/')?;
         let (name, creator) = rest.split_once('/')?;
@@ -30,6 +35,14 @@ impl<'a> Workload<'a> {
         let mut objects = chain.iter().filter(|object| object.kind.has_records);
         let (holder, record) = objects.find_map(|object| Some((object, object.annotations.value(names::WORKLOAD)?)))?;
         let Self { kind, name, creator } = Self::parse(record)?;
+        // Before 0.4.0, a second apply could give a copy the record of its original.
+        if kind == holder.kind.as_str() {
+            return Some(Self {
+                kind,
+                name: &holder.name,
+                creator: holder.annotations.value(names::CREATOR).unwrap_or(creator),
+            });
+        }
         // An object made with generateName was recorded before it had a name. One that is younger only has the same name.
         let is_top = |object: &&Arc<Parent>| {
             let is_younger = object.created.zip(holder.created).is_some_and(|(top, holder)| top > holder);

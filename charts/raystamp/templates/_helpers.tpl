@@ -77,3 +77,8 @@ securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
 {{- define "raystamp.statusEvents" -}}
 {{- if dig "enabled" true (default dict .Values.statusEvents) }}true{{ end -}}
 {{- end -}}
+
+{{/* The keys of the gauge, with commas between them. */}}
+{{- define "raystamp.usageBy" -}}
+{{- dig "by" list (default dict .Values.usageMetrics) | join "," -}}
+{{- end -}}

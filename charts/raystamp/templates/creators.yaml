@@ -30,6 +30,15 @@ spec:
       messageExpression: >-
         'raystamp protects the annotation ' + variables.changed[0] + ', which records who made this workload. ' +
         'Keep it as it is; only someone who may update RayPodPolicies can change it'
+    # While raystamp is up it puts back the record of a copy, whose manifest still has that of the original.
+    - expression: >-
+        variables.isOperatorUpdate || !object.metadata.?annotations[?'raystamp.io/workload'].hasValue() ||
+        !('raystamp.io/workload' in variables.changed) ||
+        !oldObject.metadata.?annotations[?'raystamp.io/workload'].orValue('').startsWith(request.kind.kind + '/' + request.name + '/')
+      reason: Forbidden
+      message: >-
+        this update would bill the object to another workload, and raystamp is not there to prevent that. Try again, or remove
+        the annotations raystamp.io/creator and raystamp.io/workload from the manifest
     # While raystamp is up it puts these back, since a replace with a manifest from a file means nothing by leaving them out.
     - expression: >-
         size(variables.changed) == 0 || variables.isOperatorUpdate ||

@@ -88,6 +88,9 @@ spec:
             {{- end }}
             - --sync={{ .Values.sync.enabled }}
             - --status-events={{ include "raystamp.statusEvents" . | default "false" }}
+            {{- with include "raystamp.usageBy" . }}
+            - --usage-by={{ . }}
+            {{- end }}
             - --lease={{ include "raystamp.fullname" . }}
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}

@@ -14,7 +14,8 @@ spec:
   selector:
     matchLabels: {{- include "raystamp.selectorLabels" . | nindent 6 }}
   endpoints:
-    - {port: metrics, interval: {{ .Values.serviceMonitor.interval }}}
+    # The label `namespace` of raystamp_held is the pods', and not raystamp's own.
+    - {port: metrics, interval: {{ .Values.serviceMonitor.interval }}, honorLabels: true}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
@@ -24,10 +25,15 @@ metadata: {{- include "raystamp.monitoringMetadata" (list . .Values.prometheusRu
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- if .Values.grafanaDashboard.enabled }}
+{{- $labels := list }}
+{{- range include "raystamp.usageBy" . | default "namespace" | splitList "," }}
+{{- $labels = append $labels (ternary . (printf "label_%s" (regexReplaceAll "[^A-Za-z0-9]" . "_")) (eq . "namespace")) }}
+{{- end }}
+{{- $by := join ", " $labels }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "raystamp.monitoringMetadata" (list . .Values.grafanaDashboard.labels) | nindent 2 }}
 data:
-  raystamp.json: | {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+  raystamp.json: | {{- .Files.Get "files/dashboard.json" | replace "by (namespace)" (printf "by (%s)" $by) | nindent 4 }}
 {{- end }}

@@ -4,6 +4,16 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
 webhooks:
+  {{- /* It comes first, so it is called only for a pod that brings the record itself. */}}
+  - name: given-records.raystamp.io
+    {{- include "raystamp.webhookCommon" (list . "/mutate" "given-records") | nindent 4 }}
+    # A bill goes by this label, so no pod gets in with it unchecked.
+    failurePolicy: {{ ternary "Ignore" "Fail" (eq .Values.mode "audit") }}
+    sideEffects: None
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    objectSelector:
+      matchExpressions: [{key: raystamp.io/protected, operator: Exists}]
   {{- $labelled := dict "key" "ray.io/cluster" "operator" "Exists" }}
   {{- $cleanup := dict "key" "ray.io/node-type" "operator" "In" "values" (list "redis-cleanup") }}
   {{- /* Label selectors cost the API server far less than CEL, so KubeRay's pods are picked by label alone. */}}

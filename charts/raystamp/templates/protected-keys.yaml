@@ -17,13 +17,13 @@ spec:
       matchExpressions: [{key: raystamp.io/protected, operator: Exists}]
   # Nothing below runs for a change of finalizers alone, so no record can keep a pod from going.
   matchConditions:
-    - name: someone-else-changes-keys-of-a-pod-with-a-record
+    - name: someone-else-changes-keys
       expression: >-
-        !({{ include "raystamp.isOwnAccount" . }}) && oldObject.metadata.?labels[?'raystamp.io/protected'].hasValue() &&
+        !({{ include "raystamp.isOwnAccount" . }}) &&
         (object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations)
   variables:
     - name: protectsAll
-      expression: oldObject.metadata.labels['raystamp.io/protected'] == 'all'
+      expression: oldObject.metadata.?labels[?'raystamp.io/protected'].orValue('') == 'all'
     {{- range $map := list "labels" "annotations" }}
     {{- $old := printf "variables.old%s" (title $map) }}
     {{- $new := printf "variables.new%s" (title $map) }}
@@ -55,6 +55,10 @@ spec:
       expression: >-
         (variables.{{ $map }}Listed + {{ get $own $map | toJson }}).filter(key, {{ $new }}[?key] != {{ $old }}[?key]) +
         variables.{{ $map }}Matched
+    - name: {{ $map }}Source
+      expression: >-
+        (oldObject.metadata.?annotations[?'raystamp.io/sources'].orValue('').split(',', 513).filter(entry,
+        entry.startsWith('{{ trimSuffix "s" $map }}:' + variables.{{ $map }}Changed[0] + '=')).map(entry, entry.split('=', 2)[1]) + [''])[0]
     {{- end }}
   validations:
     {{- range $map := list "labels" "annotations" }}
@@ -64,7 +68,8 @@ spec:
       messageExpression: >-
         'raystamp protects the {{ trimSuffix "s" $map }} ' + variables.{{ $map }}Changed[0] + ' of this pod, ' +
         (variables.protectsAll ? 'and every other key, since the pod has no room for the list of those that a RayPodPolicy or its gang decides' :
-        'since a RayPodPolicy or its gang decides it') + '. Only someone who may update RayPodPolicies can change it'
+        variables.{{ $map }}Source != '' ? 'since the RayPodPolicy ' + variables.{{ $map }}Source + ' decides it' :
+        variables.{{ $map }}Changed[0].startsWith('raystamp.io/') ? 'since only raystamp writes it' : 'since a RayPodPolicy or its gang decides it') + '. Only someone who may update RayPodPolicies can change it'
     - expression: >-
         !variables.{{ $map }}TooMany || {{ include "raystamp.isAdministrator" $ }}
       reason: Forbidden

@@ -1,7 +1,7 @@
 {{- if .Values.rbac.create -}}
 {{- $fullname := include "raystamp.fullname" . -}}
 {{- $managed := eq .Values.tls.mode "managed" -}}
-{{- $leads := or .Values.podGroups.enabled .Values.policies.enabled (include "raystamp.statusEvents" .) -}}
+{{- $leads := or .Values.podGroups.enabled .Values.policies.enabled (include "raystamp.statusEvents" .) (include "raystamp.usageBy" .) -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -88,6 +88,12 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [queues]
     verbs: [get, list]
+  {{- end }}
+  {{- if include "raystamp.usageBy" . }}
+  # The GPUs that pods hold through DRA.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list]
   {{- end }}
   {{- if .Values.policies.enabled }}
   # Policies.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::page::{BAD, HEADING, NOTICE, PLAIN, Page, some_of, value_cell};
+use crate::commands::adoption::Adoption;
 use crate::commands::audit::{Audit, ClusterDrift, Trial, Unrecorded};
 use crate::decide::Change;
 use crate::model::names;
@@ -17,6 +18,22 @@ pub fn audit(page: &mut Page, audit: &Audit, closing: &str) {
     page.gap();
     for Trial { finding, pods } in &audit.trials {
         page.line(NOTICE, format!("In Audit mode: {finding} ({})", some_of(pods)));
+    }
+    for Adoption { namespace, object, creator, error } in &audit.adoptions {
+        match error {
+            Some(error) => page.line(BAD, format!("No creator was recorded for {object} in {namespace}: {error}")),
+            None => page.line(
+                PLAIN,
+                format!("{object} in {namespace} gets the creator {}", creator.as_deref().unwrap_or_default()),
+            ),
+        }
+    }
+    if audit.losing_creator > 0 {
+        let advice = "To keep it, add --fix --creator-from KEY, with the label that names the creator";
+        page.line(
+            NOTICE,
+            format!("{} pods will lose their creator's key when they are replaced. {advice}.", audit.losing_creator),
+        );
     }
     unrecorded(page, &audit.unrecorded);
     if !audit.orphans.is_empty() {

@@ -4,6 +4,7 @@ use super::history::changed_after;
 use crate::admit::Admitted;
 use crate::commands::live::{InspectError, Live};
 use crate::decide::gang::{self, membership::unusable_group};
+use crate::decide::keys::creator;
 use crate::decide::keys::drift::{unstamped, written};
 use crate::decide::keys::held_back;
 use crate::decide::{
@@ -142,6 +143,13 @@ impl KeyExplainer<'_> {
             {
                 report.add(KeyRow::new(edit.field, edit.key, None, KeyState::NotSelected, &detail));
             }
+        }
+        for claim in plan(bare, context, &policies.enforced).claims.iter().filter(|claim| claim.is_unknown_fact) {
+            let detail = match creator::unrecorded_top(&context.chain) {
+                Some(top) => format!("policy {} derives it, and no creator was recorded for {top}", claim.policy),
+                None => format!("policy {} derives it from a fact that this pod doesn't have", claim.policy),
+            };
+            report.add(KeyRow::new(claim.field, claim.key, None, KeyState::Unknown, detail));
         }
         for parent in &context.chain {
             for (key, _) in parent

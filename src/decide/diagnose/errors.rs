@@ -124,7 +124,7 @@ pub fn last_error(lines: &[&str]) -> Option<LastError> {
             && lines.iter().any(|line| line.contains(" scripts.py:"));
     if error.line.to_lowercase().contains("version mismatch") && error.line.contains("Ray") {
         error.kind = ErrorKind::VersionMismatch;
-    } else if error.line.contains("no authentication token was found") {
+    } else if error.line.contains("Token authentication is enabled") {
         error.kind = ErrorKind::NoToken;
     } else if is_of_start {
         error.kind = ErrorKind::StartParams;

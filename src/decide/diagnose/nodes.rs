@@ -66,7 +66,12 @@ pub fn find(pod: &PodState, waiting: &Waiting<'_>) -> Option<Cause> {
     let no_node_fits = |misfit: Misfit| Cause::NoNodeFits { pod: pod.name.clone(), misfit };
     let said = snapshot.complaint_of(pod).unwrap_or_default();
     // The default scheduler goes on to say the same of preemption.
-    let said = said.split(" preemption:").next().unwrap_or(said).trim_end_matches(" no new claims to deallocate,").trim_end_matches(" still not schedulable,");
+    let said = said
+        .split(" preemption:")
+        .next()
+        .unwrap_or(said)
+        .trim_end_matches(" no new claims to deallocate,")
+        .trim_end_matches(" still not schedulable,");
     let says = |signs: &[&str]| signs.iter().any(|sign| said.contains(sign));
     if says(&["Missing required configmaps"]) {
         return Some(Cause::Config { object: format!("Pod/{}", pod.name), said: said.to_owned() });
@@ -190,7 +195,7 @@ fn misfit(pod: &PodState, said: &str, snapshot: &Snapshot) -> Option<Misfit> {
 /// What all nodes have of a resource, if they could be read.
 pub fn total(snapshot: &Snapshot, resource: &str) -> Option<Quantity> {
     let each = snapshot.surroundings.nodes.as_ref()?.iter().map(|node| amount_in(&node.allocatable, resource));
-    Some(each.fold(Quantity::default(), |sum, amount| sum.plus(amount).unwrap_or(sum)))
+    Some(each.fold(Quantity::default(), Quantity::saturating_plus))
 }
 
 /// One that stays on the node comes before one that only says that it is down.

@@ -25,6 +25,7 @@ pub use self::{
     group_settings::SourcedField,
     group_spec::{GangFacts, GangRequest, GroupSpec},
     interface::{GangKey, GroupFormat},
+    kai::sharing::{gpu_fraction, only_reserves_gpu},
     membership::{Gang, Membership, NoGang, Unapplied},
     upkeep::{Asked, Progress, Upkeep},
 };

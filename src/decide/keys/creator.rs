@@ -23,20 +23,47 @@ pub fn for_new(kind: ParentKind, object: &Metadata, user: &str, owners: Option<&
 /// tool brings objects back like that.
 pub fn has_own_records(kind: ParentKind, object: &Metadata) -> bool {
     let workload = object.annotations.value(names::WORKLOAD).and_then(Workload::parse);
-    let is_own = |top: Workload<'_>| top.kind != kind.as_str() || top.name.is_empty() || top.name == &*object.name;
+    let is_own = |top: Workload<'_>| {
+        // KubeRay names a cluster after the start of its owner's name, and adds five characters.
+        let start = top.name.get(..20).unwrap_or(top.name);
+        let has_suffix = object.name.rsplit_once('-').is_some_and(|(_, end)| end.len() == 5);
+        match top.kind {
+            own if own == kind.as_str() => top.names(kind, &object.name),
+            "RayJob" | "RayService" if kind.is_cluster() => object.name.starts_with(start) && has_suffix,
+            _ => true,
+        }
+    };
     object.annotations.value(names::CREATOR).is_some() && workload.is_some_and(is_own)
 }
 
-/// Puts the records back where an update replaced all annotations without meaning to change these: `kubectl replace`
-/// leaves them out, and KubeRay gives a RayService's cluster those of its `owner`. The chart's admission policy judges
-/// every other change.
-pub fn for_update<'a>(object: &Metadata, before: &'a Metadata, owner: Option<&Parent>) -> Vec<Edit<'a>> {
+/// Puts the records back where an update changes them without meaning to: `kubectl replace` leaves them out, KubeRay
+/// gives a RayService's cluster those of its `owner`, and the manifest of a copy still has the original's. The chart's
+/// admission policy judges every other change.
+pub fn for_update<'a>(
+    kind: ParentKind,
+    object: &Metadata,
+    before: &'a Metadata,
+    owner: Option<&Parent>,
+) -> Vec<Edit<'a>> {
     let given = RECORDS.map(|key| object.annotations.value(key));
     let are_owners = owner.is_some_and(|owner| given == RECORDS.map(|key| owner.annotations.value(key)));
-    if given != [None, None] && !are_owners {
+    let [new, old] = [object, before].map(|own| own.annotations.value(names::WORKLOAD).and_then(Workload::parse));
+    let are_originals = new.zip(old).is_some_and(|(new, old)| {
+        // A correction changes only the creator in the record of an object below the top, or undoes such an apply.
+        let has_same_top = new.kind == old.kind && (new.name == old.name || old.name.is_empty());
+        let is_correction = !old.names(kind, &object.name) && (has_same_top || new.names(kind, &object.name));
+        new != old && !is_correction
+    });
+    if given != [None, None] && !are_owners && !are_originals {
         return Vec::new();
     }
     edits(object, RECORDS.map(|key| before.annotations.value(key).map(Into::into)))
+}
+
+/// The top object, if no creator was recorded for its workload.
+pub fn unrecorded_top(chain: &[Arc<Parent>]) -> Option<&Arc<Parent>> {
+    let top = chain.last().filter(|top| top.kind.has_records)?;
+    Workload::recorded(chain).unwrap_or_else(|| Workload::of(top)).creator.is_empty().then_some(top)
 }
 
 fn edits<'a>(object: &Metadata, values: [Option<Cow<'a, str>>; 2]) -> Vec<Edit<'a>> {

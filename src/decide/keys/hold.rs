@@ -15,6 +15,8 @@ use crate::model::{Field, Origin};
 pub struct Limits<'a> {
     /// Why no key may be removed or freed now.
     pub no_removal: Option<String>,
+    /// What to say of a key whose fact is not known.
+    pub unknown_fact: Option<String>,
     /// For `sync`, which follows only the built-in copy and those of these policies that ask for it.
     pub synced: Option<&'a PolicySet>,
     /// For a pod whose parent is gone, the policies that select it or may do so.
@@ -71,7 +73,12 @@ impl<'a> Holds<'a> {
             return None;
         }
         if self.claims.get(&(field, key)).is_some_and(|claim| claim.is_unknown_fact) {
-            return value_stays("its fact is unknown for this pod, so its value was not checked and is left as it is");
+            return value_stays(
+                self.limits
+                    .unknown_fact
+                    .as_deref()
+                    .unwrap_or("its policy has no value for this pod, so a new pod would not get it"),
+            );
         }
         // The marker is the tenant's to edit, so it is no licence to remove such a key.
         if held_back::rule(field, key).is_some() {

@@ -3,9 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::edit::{Edit, Source};
 use super::label_value::legalised;
 use crate::decide::context::Context;
-use crate::model::{Field, Metadata, Pod, StringMapExt, names};
+use crate::model::{Field, Globs, Metadata, Pod, StringMapExt, names};
 
 /// The admission policy reads no more entries of a list, and no more bytes of patterns in it.
 const ENTRY_LIMIT: usize = 512;
@@ -53,6 +54,12 @@ impl<'a> Record<'a> {
 
     pub fn protects(&self, field: Field, key: &str) -> bool {
         self.protects_every_key || self.protected.contains(&(field, key))
+    }
+
+    /// Also by a pattern.
+    pub fn covers(&self, field: Field, key: &str) -> bool {
+        let listed = self.protected.iter().filter(|(own, _)| *own == field).map(|(_, entry)| *entry);
+        self.protects_every_key || Globs::from_iter(listed.take(ENTRY_LIMIT)).matches(key)
     }
 
     pub fn keys(&self, wanted: Field) -> impl Iterator<Item = &'a str> {
@@ -119,4 +126,11 @@ fn is_readable(list: &str) -> bool {
 /// Whether it is one of the record's own annotations.
 pub fn is_part(key: &str) -> bool {
     matches!(key, names::PROTECTED_ANNOTATIONS | names::PROTECTED_LABELS | names::SOURCES)
+}
+
+/// For a pod that brings a record, and is not raystamp's to stamp.
+pub fn removal(pod: &Metadata) -> Vec<Edit<'static>> {
+    let present =
+        Record::default().entries(0).into_iter().filter(|(field, key, _)| pod.field(*field).contains_key(*key));
+    present.map(|(field, key, _)| Edit::of(field, key, None, Source::Record)).collect()
 }

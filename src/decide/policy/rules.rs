@@ -84,6 +84,19 @@ impl Policy {
                 .any(|rules| !rules.require.is_empty() || !rules.allow.is_empty())
     }
 
+    /// Whether it decides this label of every Ray pod in the namespace.
+    pub fn forces_label_throughout(&self, namespace: &KeySource, key: &str) -> bool {
+        let Rules { copy, facts, set, .. } = &self.labels;
+        let is_forced = copy.iter().any(|copy| copy.exclusive && copy.keys.matches(key))
+            || facts.iter().any(|(own, _)| own == key)
+            || set.iter().any(|(own, _)| own == key);
+        let takes_all = self.cluster_selector.is_none() && self.roles.is_none() && self.groups.is_none();
+        is_forced
+            && takes_all
+            && self.faults.in_selection().is_none()
+            && self.namespace_selector.as_ref().is_none_or(|selector| selector.matches(namespace.field(Field::Label)))
+    }
+
     pub fn derives_creator(&self) -> bool {
         self.annotations.facts.iter().chain(&self.labels.facts).any(|(_, fact)| *fact == Fact::Creator)
     }

@@ -70,7 +70,8 @@ fn created(object: Value, user: &str, operated: Option<&Value>) -> Value {
 fn updated(stored: &Value, keys: Value, owners: Value) -> Value {
     let object =
         stored.clone().with("labels", Value::Null).with("annotations", Value::Null).merged(keys).merged(owners);
-    let restored = marked(&object, &creator::for_update(&metadata(&object), &metadata(stored), None));
+    let restored =
+        marked(&object, &creator::for_update(ParentKind::CLUSTER, &metadata(&object), &metadata(stored), None));
     // The chart's admission policy refuses any other change of a record, so the tenant has to leave them as they are.
     let records = ["raystamp.io/creator", "raystamp.io/workload"]
         .map(|key| (key, stored["metadata"]["annotations"][key].clone()));

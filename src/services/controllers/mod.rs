@@ -9,6 +9,7 @@ pub mod policy_status;
 pub mod status_events;
 pub mod sync;
 mod turns;
+pub mod usage_gauge;
 mod work_queue;
 
 #[cfg(test)]

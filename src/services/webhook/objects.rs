@@ -39,7 +39,7 @@ pub async fn mark(
     }
     if admitter.inventory.settings.record_creator && kind.has_records {
         edits.extend(match &before {
-            Some(before) => restored_records(&object, before, &chain, &mut reply),
+            Some(before) => restored_records(kind, &object, before, &chain, &mut reply),
             None => {
                 let user = review.user();
                 let owners = chain.get(1..).unwrap_or_default();
@@ -54,6 +54,7 @@ pub async fn mark(
 
 /// For an update that lost them by accident.
 fn restored_records<'a>(
+    kind: ParentKind,
     object: &Metadata,
     before: &'a Metadata,
     chain: &[Arc<Parent>],
@@ -61,7 +62,7 @@ fn restored_records<'a>(
 ) -> Vec<Edit<'a>> {
     // A fleet's operator would find a difference for ever, so it may copy the fleet's records down.
     let owner = chain.get(1).filter(|owner| owner.kind.is_rays());
-    let restored = creator::for_update(object, before, owner.map(|owner| &**owner));
+    let restored = creator::for_update(kind, object, before, owner.map(|owner| &**owner));
     for edit in &restored {
         reply.warn(format_args!("{} is kept as it was; {WHO_CORRECTS}", edit.key));
     }

@@ -7,6 +7,7 @@ use tracing::warn;
 use super::record;
 use crate::admit::{Admitted, Admitter};
 use crate::decide::admission::{patch, probe};
+use crate::decide::keys;
 use crate::decide::{Echo, Edit, Obstacle, Reply, Request, Source};
 use crate::model::{Field, Incoming, Mode, StringMapExt, names, ray_spec::PodTemplate};
 use crate::sources::{METRICS, Right, Search};
@@ -36,6 +37,11 @@ pub async fn admit(
     }
 
     let Some(admitted) = admitter.admit(&pod, None, Search::until(namespace, deadline)).await else {
+        // A bill goes by the labels of the pods that have our record.
+        reply.patch = patch::for_metadata(&["metadata"], Some(&pod.metadata), &keys::record::removal(&pod.metadata));
+        if !reply.patch.is_empty() {
+            reply.warn(format_args!("{} is removed, since this is not a Ray pod", names::PROTECTED));
+        }
         return reply;
     };
     if dry_run && pod.metadata.annotations.value(names::PROBE).is_some() {

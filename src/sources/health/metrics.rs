@@ -1,5 +1,6 @@
-//! Prometheus metrics. Label values are fixed words or policies' names, never tenants' text.
+//! Prometheus metrics. Label values are fixed words or policies' names. Only `held` has names and labels of tenants'.
 
+use std::sync::atomic::AtomicU64;
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use parking_lot::Mutex;
@@ -12,6 +13,8 @@ use crate::decide::gang;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type CacheLabels = [(&'static str, String); 2];
+
+pub type HeldSeries = HashMap<Vec<(String, String)>, f64>;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -35,6 +38,10 @@ pub struct Metrics {
     pub invalid_policies: Gauge,
     pub split_clusters: Gauge,
     stuck_workloads: Family<[(&'static str, String); 1], Gauge>,
+    held: Family<Vec<(String, String)>, Gauge<f64, AtomicU64>>,
+    /// A scrape must not see half of a new count.
+    rendering: Mutex<()>,
+    pub uncounted: Gauge,
     pub unconfirmed_owners: Counter,
     pub dropped_log_lines: Counter,
     pub leader: Gauge,
@@ -120,6 +127,13 @@ impl Metrics {
             invalid_policies: add(r, "invalid_policies", "RayPodPolicies that have a faulty entry"),
             split_clusters: add(r, "split_clusters", "RayClusters that ask for a gang and have live pods outside it"),
             stuck_workloads: add(r, "stuck_workloads", "Workloads that have not been running for 30 s or more"),
+            held: add(r, "held", "What the running Ray pods hold, in cards, CPUs, bytes or devices"),
+            rendering: Mutex::default(),
+            uncounted: add(
+                r,
+                "usage_warnings",
+                "Warnings that raystamp usage would give about what is in raystamp_held",
+            ),
             unconfirmed_owners: add(
                 r,
                 "unconfirmed_owners",
@@ -161,6 +175,10 @@ impl Metrics {
         self.stuck_workloads.get_or_create_owned(&[("reason", reason)])
     }
 
+    pub fn held(&self) -> HeldGauge {
+        HeldGauge(())
+    }
+
     pub fn live_read(&self, resource: &'static str, result: &'static str) {
         self.live_reads.get_or_create(&[("resource", resource), ("result", result)]).inc();
     }
@@ -187,7 +205,7 @@ impl Metrics {
             self.cache_age.get_or_create(labels).set(age.as_secs().cast_signed());
             self.cache_objects.get_or_create(labels).set(objects.try_into().unwrap_or(i64::MAX));
         }
-        let mut text = String::new();
+        let (_rendering, mut text) = (self.rendering.lock(), String::new());
         encode(&mut text, &self.registry).map(|()| text)
     }
 }
@@ -207,6 +225,24 @@ impl Drop for CacheSeries {
         for family in [&METRICS.cache_age, &METRICS.cache_trusted, &METRICS.cache_objects] {
             family.remove(&self.0);
         }
+    }
+}
+
+/// The series of `held`, which go when this is dropped.
+pub struct HeldGauge(());
+
+impl HeldGauge {
+    pub fn set(&self, series: HeldSeries) {
+        let _rendering = METRICS.rendering.lock();
+        METRICS.held.clear();
+        series.into_iter().for_each(|(labels, amount)| _ = METRICS.held.get_or_create(&labels).set(amount));
+    }
+}
+
+impl Drop for HeldGauge {
+    fn drop(&mut self) {
+        self.set(HeldSeries::new());
+        METRICS.uncounted.set(0);
     }
 }
 

@@ -7,8 +7,11 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::task::JoinSet;
 
 use super::pod_traits::PodTraits;
+use crate::decide::bill;
 use crate::decide::diagnose::{PodState, clock::NEWS, containers::Death, deaths, pod_state::PodStatus};
-use crate::model::{Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, requests::effective_request};
+use crate::model::{
+    Metadata, Object, PODS, Pod, Settings, fingerprint, metadata::part, names, requests::effective_request,
+};
 use crate::sources::kube::{ApiServer, Query};
 use crate::sources::store::{Change, Holding, ObjectRef, Record, Store, Subscription};
 
@@ -27,6 +30,8 @@ pub struct RayPod {
     pub trouble: Option<NonZeroU64>,
     /// If it has died lately.
     pub death: Option<Box<Death>>,
+    /// If the gauge is on. A pod that is being deleted holds its GPUs for as long as it likes.
+    pub holding: Option<ArcIntern<bill::Holding>>,
 }
 
 impl Record for RayPod {
@@ -35,7 +40,7 @@ impl Record for RayPod {
     }
 
     fn has_ended(&self) -> bool {
-        self.has_ended
+        self.has_ended && self.holding.is_none()
     }
 }
 
@@ -58,6 +63,7 @@ impl RayPod {
             keys: keys_of(&pod.metadata),
             trouble: is_troubled.then(|| NonZeroU64::MIN | status.likeness()),
             death: death.filter(|death| death.time.is_none_or(is_recent)).map(Box::new),
+            holding: None,
         }
     }
 
@@ -79,14 +85,20 @@ pub fn keys_of(pod: &Metadata) -> u64 {
 pub struct RayPods(pub Vec<Store<RayPod>>);
 
 impl RayPods {
-    pub fn new(api: &ApiServer, settings: &Settings) -> Self {
+    /// `billed_by` has the keys of the gauge, if that is on.
+    pub fn new(api: &ApiServer, settings: &Settings, billed_by: Option<&[String]>) -> Self {
         let store = |selector: String| {
             // The watch has no such selector, since it must show how a pod ends.
             let (query, holding) = (Query::whole(&PODS).labelled(selector), Holding::AllOnLeader(UNFINISHED));
-            let settings = settings.clone();
-            Store::watched(api, query, holding, move |object| RayPod::new(object, &settings))
+            let (settings, keys) = (settings.clone(), billed_by.map(<[_]>::to_vec));
+            Store::watched(api, query, holding, move |object| RayPod {
+                holding: keys.as_ref().and_then(|keys| bill::Holding::of(&object, keys, &settings)).map(ArcIntern::new),
+                ..RayPod::new(object, &settings)
+            })
         };
-        Self(settings.pod_selectors().into_iter().map(store).collect())
+        // A pod that drops its other labels must not leave the bill.
+        let also = billed_by.map(|_| names::PROTECTED);
+        Self(settings.pod_selectors(also).into_iter().map(store).collect())
     }
 
     /// Runs until dropped.
@@ -109,12 +121,16 @@ impl RayPods {
 
     /// Of one namespace, or of all if that is empty. `None` unless every list is whole.
     pub fn snapshot(&self, namespace: &str) -> Option<Vec<Arc<RayPod>>> {
+        Some(self.with_those_that_are_leaving(namespace)?.into_iter().filter(|pod| !pod.has_ended).collect())
+    }
+
+    pub fn with_those_that_are_leaving(&self, namespace: &str) -> Option<Vec<Arc<RayPod>>> {
         Some(self.0.iter().map(|store| store.snapshot(namespace)).collect::<Option<Vec<_>>>()?.concat())
     }
 
     /// Those that are known so far. `cluster` is its `namespace/name`.
     pub fn of_cluster(&self, cluster: &str) -> Vec<Arc<RayPod>> {
         let keys = self.0.iter().flat_map(|store| store.of_cluster(cluster).into_iter().map(move |key| (store, key)));
-        keys.filter_map(|(store, key)| store.held(ObjectRef::from_key(&key))).collect()
+        keys.filter_map(|(store, key)| store.held(ObjectRef::from_key(&key))).filter(|pod| !pod.has_ended).collect()
     }
 }

@@ -21,6 +21,8 @@ pub const FIELD_MANAGER: &str = "raystamp";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// The API server's own. To fill one page by a label, it may have to read every pod of the cluster.
 pub(super) const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+/// Of a refusal, and of what a pod answers.
+const POD_ANSWER_BYTES: usize = 1 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
@@ -228,6 +230,23 @@ impl ApiServer {
         }
     }
 
+    /// A GET through the API server's proxy. It passes on Ray's own header for a token, and drops the usual one.
+    pub async fn ask_pod(
+        &self,
+        namespace: &str,
+        pod: &str,
+        port: u16,
+        path: &str,
+        token: Option<&str>,
+    ) -> Result<String, ApiError> {
+        let mut request = Request::get(format!("{}/{pod}:{port}/proxy/{path}", PODS.path("v1", namespace)));
+        if let Some(token) = token {
+            request = request.header("X-Ray-Authorization", format!("Bearer {}", token.trim()));
+        }
+        let request = request.body(Vec::new()).map_err(kube::Error::HttpError)?;
+        read_text(self.open(&PODS, request, REQUEST_TIMEOUT).await?, POD_ANSWER_BYTES).await
+    }
+
     /// Where a list would end now.
     pub async fn present(&self, query: &Query) -> Result<Position, ApiError> {
         // The field selector may be what the right to list depends on.
@@ -278,9 +297,8 @@ impl ApiServer {
             self.presence.note_served(resource);
             return Ok(body);
         }
-        let bytes = in_time(body.collect_bytes()).await?;
-        let status = serde_json::from_slice(&bytes)
-            .unwrap_or_else(|_| Status::failure(String::from_utf8_lossy(&bytes).trim(), ""));
+        let text = read_text(body, POD_ANSWER_BYTES).await?;
+        let status = serde_json::from_str(&text).unwrap_or_else(|_| Status::failure(text.trim(), ""));
         let mut error = kube::Error::Api(Status::with_code(status, head.status.as_u16()).boxed()).into();
         if let ApiError::Refused { retry_after, .. } = &mut error
             && let Some(seconds) = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())

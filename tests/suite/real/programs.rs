@@ -124,6 +124,7 @@ fn kai(plane: &Api, bundle: &str) -> Vec<Daemon> {
     create_crds(plane, crds_in("kai/crds"));
     plane.create(&namespace("kai-resource-reservation"));
     plane.create(&priority_class("train", 50));
+    plane.create(&object("node.k8s.io/v1", "RuntimeClass", "nvidia").merged(json!({"handler": "nvidia"})));
     let mut in_second_network = Command::new("ip");
     in_second_network.args(["netns", "exec", QUEUE_CONTROLLER_NETWORK]).arg(file("kai/queuecontroller"));
     let daemons = vec![

@@ -26,7 +26,7 @@ fn kueue_gives_the_true_cause_and_who_can_fix_it() {
     plane.create(&kueue("ResourceFlavor", "any"));
     plane.create(&kueue("ResourceFlavor", "typo").spec(json!({"nodeLabels": {"pool": "typo"}})));
     let queue = |name: &str, flavor: &str, namespaces: Value| {
-        let quotas = json!([{"name": "cpu", "nominalQuota": "2"}, {"name": "memory", "nominalQuota": "64Gi"}]);
+        let quotas = json!([{"name": "cpu", "nominalQuota": "1500m"}, {"name": "memory", "nominalQuota": "64Gi"}]);
         let group = json!({"coveredResources": ["cpu", "memory"], "flavors": [{"name": flavor, "resources": quotas}]});
         plane.create(
             &kueue("ClusterQueue", name).spec(json!({"namespaceSelector": namespaces, "resourceGroups": [group]})),
@@ -42,7 +42,9 @@ fn kueue_gives_the_true_cause_and_who_can_fix_it() {
     ["busy", "no-gpus"].into_iter().for_each(|name| queue(name, "any", json!({})));
     queue("closed", "any", json!({"matchLabels": {"team": "other"}}));
     queue("typo", "typo", json!({}));
-    let in_line: Vec<Value> = (0..41).map(|number| plane.create(&job(&format!("sweep-{number}"), "busy", 0))).collect();
+    let first = plane.create(&job("first", "busy", 0));
+    until_eq("the first job to be admitted", || plane.get(&first)["spec"]["suspend"] == true, false);
+    let in_line: Vec<Value> = (0..40).map(|number| plane.create(&job(&format!("sweep-{number}"), "busy", 0))).collect();
     let others = [
         (
             job("class", "busy", 0).label("kueue.x-k8s.io/priority-class", "typo"),
@@ -60,10 +62,10 @@ fn kueue_gives_the_true_cause_and_who_can_fix_it() {
     for (job, verdict, words) in others.map(|(job, verdict, words)| (plane.create(&job), verdict, words)) {
         await_answer(plane, &job, verdict, &[words]);
     }
-    for job in &in_line[1..] {
+    for job in &in_line {
         await_answer(plane, job, "waiting kueue", &["wait for"]);
     }
-    await_event(plane, &in_line[40], "NotStarting", "in the queue busy, which has 40 pending and 1 admitted");
+    await_event(plane, &in_line[39], "NotStarting", "in the queue busy, which has 40 pending and 1 admitted");
 }
 
 #[test]
@@ -110,4 +112,30 @@ fn kai_is_quoted_on_topologies_and_gpu_memory_and_its_eviction_is_told() {
     plane.patch(&second, json!({"spec": {"unschedulable": true}})).ok();
     side.lose(&side.workers("short").into_iter().filter(|pod| pod["spec"]["nodeName"] == "second").collect::<Vec<_>>());
     await_event(plane, &short, "WorkloadFailed", "stopped the whole gang");
+}
+
+#[test]
+#[ignore = "needs the real programs: run scripts/test --real"]
+fn usage_counts_kais_fractions_as_its_queue_does() {
+    let rig = Rig::start(Scheduler::Kai, 4);
+    let (plane, side) = (&rig.plane, &rig.ours);
+    plane.patch(&side.node(), json!({}).label("nvidia.com/gpu.memory", "16000")).ok();
+    let mut gang = side.gang("shared", 2, 2);
+    gang["spec"]["workerGroupSpecs"][0]["template"] =
+        side.template(0).annotation("gpu-fraction", "0.25").annotation("gpu-fraction-num-devices", "3");
+    plane.create(&gang);
+    // Each card's reservation pod would write this, once it runs.
+    until("the pods to be bound", || {
+        for (number, pod) in plane.list(&plain_pod().namespace("kai-resource-reservation")).into_iter().enumerate() {
+            let pod = pod.merged(json!({"apiVersion": "v1", "kind": "Pod"}));
+            if pod.annotation_at("run.ai/reserve_for_gpu_index").is_none() {
+                plane.patch(&pod, json!({}).annotation("run.ai/reserve_for_gpu_index", &format!("GPU-{number}")));
+            }
+        }
+        side.running("shared").len() == 3
+    });
+    let of_queue = || plane.get(&Scheduler::Kai.queue(side.name))["status"]["allocated"]["nvidia.com/gpu"].take();
+    until_eq("the queue's own count", of_queue, json!("1500m"));
+    let bill: Value = serde_json::from_str(&plane.raystamp(&["usage", "-A", "-o", "json"]).ok()).unwrap();
+    assert_eq!([&bill["total"]["gpus"], &bill["otherPods"]["gpus"]], ["1.5", "0"]);
 }

@@ -40,7 +40,12 @@ fn deleted_as_dead() -> State {
     let starting = pod_status("Pending", json!({"state": {"waiting": {"reason": "PodInitializing"}}}));
     let state = State::cluster().event(CLUSTER, "Normal", "DeletedWorkerPod", message);
     let name = title(state.objects.last().unwrap());
-    state.edit(&name, json!({"count": 4})).without(&[OTHER_WORKER]).just_made(WORKER).status(WORKER, starting).unprovisioned()
+    state
+        .edit(&name, json!({"count": 4}))
+        .without(&[OTHER_WORKER])
+        .just_made(WORKER)
+        .status(WORKER, starting)
+        .unprovisioned()
 }
 
 fn head_replaced() -> State {

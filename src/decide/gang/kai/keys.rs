@@ -1,5 +1,6 @@
 //! KAI's labels and annotations.
 
+pub const SCHEDULER: &str = "kai-scheduler";
 pub const PREFIX: &str = "kai.scheduler/";
 
 // What a member has.

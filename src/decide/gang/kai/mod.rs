@@ -8,6 +8,7 @@ mod keys;
 mod pod_group;
 mod queue;
 mod settings;
+pub mod sharing;
 
 use serde_json::json;
 
@@ -15,16 +16,14 @@ use super::GroupFormat;
 use super::interface::{Backend, Grouper, SizeFields};
 use crate::model::{Field, Resource, Scheduler, StringMapExt, names};
 
-const NAME: &str = "kai-scheduler";
-
 pub static BACKEND: Backend = Backend {
-    scheduler_names: |_| vec![NAME],
-    label_value: NAME,
+    scheduler_names: |_| vec![keys::SCHEDULER],
+    label_value: keys::SCHEDULER,
     queues: &Resource::cluster_wide("Queue", "queues.scheduling.run.ai", &["v2"]),
     read_queue: queue::read,
     queue_label: Some(keys::QUEUE),
     priority_labels: &[names::PRIORITY_CLASS, keys::PRIORITY_CLASS],
-    gpu_share_keys: &["gpu-fraction", "gpu-memory"],
+    gpu_share_keys: &[sharing::FRACTION, sharing::MEMORY],
     oldest_release: ("0.17", "stalenessGracePeriod"),
     groups: GroupFormat {
         scheduler: Scheduler::Kai,

@@ -18,7 +18,7 @@ pub async fn replay(api: &ApiServer, settings: &Settings, handover: Option<&Hand
         let (Event::Put(object) | Event::Deleted(object)) = event else { return };
         note(RayPod::new(object, settings));
     };
-    let queries = settings.pod_selectors().into_iter().map(|selector| Query::whole(&PODS).labelled(selector));
+    let queries = settings.pod_selectors(None).into_iter().map(|selector| Query::whole(&PODS).labelled(selector));
     join_all(queries.map(async |query| watch::replay(api, &query, &handover.resource_version, &report).await)).await;
 }
 

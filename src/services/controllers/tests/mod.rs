@@ -138,7 +138,7 @@ impl Scene {
         inventory.follow(&Readiness::default(), &mut self.tasks);
         self.tasks.spawn(async move {
             let admitter = &Admitter::new(Some(&api), inventory, true);
-            let pods = RayPods::new(&api, &admitter.inventory.settings);
+            let pods = RayPods::new(&api, &admitter.inventory.settings, None);
             let groups = super::groups::run(admitter, &api, format, Duration::from_secs(600), &pods);
             let sync = SyncController::new(admitter, &api, None);
             tokio::join!(biased; groups, sync.run(&pods), pods.follow());

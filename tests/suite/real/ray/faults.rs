@@ -96,6 +96,12 @@ fn the_memory_monitor_kills_a_task() {
 fn an_exception_and_a_bad_runtime_env_with_no_token() {
     let team = Team::new();
     team.create(ray_cluster(without_token(spec(&[]))));
+    let job_of = |name: &str, work: &str, cluster| {
+        let mut job = job_of(name, work, cluster);
+        job["spec"]["submitterPodTemplate"]["spec"]["containers"][0]["env"] =
+            json!([{"name": "RAY_AUTH_MODE", "value": "disabled"}]);
+        job
+    };
     let with_env = |name, env: &str| {
         job_of(name, "naps 1 1", None).spec(json!({"runtimeEnvYAML": env, "submitterConfig": {"backoffLimit": 0}}))
     };

@@ -2,6 +2,7 @@
 
 mod faults;
 mod healthy;
+mod idle;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -115,7 +116,9 @@ impl Team {
 
     pub fn pods(&self, role: &str) -> Vec<Value> {
         let pods = self.api.list(&plain_pod().namespace(&self.name)).into_iter();
-        pods.filter(|pod| pod.label_at("ray.io/node-type") == Some(role)).collect()
+        pods.filter(|pod| pod.label_at("ray.io/node-type") == Some(role))
+            .map(|pod| pod.merged(json!({"apiVersion": "v1", "kind": "Pod"})))
+            .collect()
     }
 
     pub fn status(&self, object: &Value) -> Value {
