@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::clones::{self, GANG_SIZE, Life, NAMESPACES, Original, cluster_of, namespace_of, nth_pod};
 use crate::cpu::cpu_seconds;
-use crate::testbed::api::{ADMIN_TOKEN, Schemas, path, write_kubeconfig};
+use crate::testbed::api::{Schemas, path};
 use crate::testbed::objects::{Object, gang, group_of, head, job, namespace, pod_of};
 use crate::testbed::proxy::{Fault, Proxy, is_watch};
 use crate::testbed::{
@@ -177,11 +177,25 @@ fn peak_of(plane: &Plane, args: &[&str]) -> (f64, Value) {
 
 /// Returns the peak memory and the calls of `audit -A`.
 fn audit(plane: &Plane, gangs: usize) -> (f64, usize) {
-    let (proxy, kubeconfig) = (plane.proxy(), plane.folder().join("proxied"));
-    write_kubeconfig(&kubeconfig, &proxy.url, &plane.folder().join("ca.crt"), ADMIN_TOKEN);
-    let (peak, output) = peak_of(plane, &["audit", "-A", "--kubeconfig", kubeconfig.to_str().unwrap()]);
+    let proxy = plane.proxy();
+    let (peak, output) = peak_of(plane, &["audit", "-A", "--kubeconfig", &plane.admin_through(&proxy)]);
     assert_eq!(output["checked"], (gangs + STUCK) * GANG_SIZE);
     (peak, proxy.count(|_| true))
+}
+
+fn lists(report: &mut Report, plane: &Plane) {
+    let run = |args: &[&str]| {
+        let start = Instant::now();
+        let (peak, output) =
+            peak_of(plane, &[args, &["-A", "--kubeconfig", plane.kubeconfig.to_str().unwrap()]].concat());
+        (peak, start.elapsed().as_secs_f64(), output)
+    };
+    let (usage, explain) = (run(&["usage", "--by", "ray.io/cluster"]), run(&["explain"]));
+    assert!((STUCK..=STUCK + 1).contains(&explain.2["workloads"].as_array().unwrap().len()));
+    report.target("  peak memory of usage -A", usage.0, "MiB", 64.0);
+    report.target("  peak memory of explain -A", explain.0, "MiB", 128.0);
+    report.figure("  its time", explain.1, "s");
+    report.target("  the same, against usage -A", explain.1 / usage.1, "x", 2.0);
 }
 
 /// From three sizes that are `step` apart, by the line through the first and the last, from the highest of the three.
@@ -214,16 +228,21 @@ pub fn measure(report: &mut Report) {
     let (peak, calls) = audit(&plane, RUNNING);
     report.target("On the large fleet: peak memory of audit -A", peak, "MiB", 64.0);
     report.target("  its calls", calls as f64, "", 506.0);
-    let (peak, _) =
-        peak_of(&plane, &["usage", "-A", "--by", "ray.io/cluster", "--kubeconfig", plane.kubeconfig.to_str().unwrap()]);
-    report.target("  peak memory of usage -A", peak, "MiB", 64.0);
+    lists(report, &plane);
     let restart = time_to_restart(&plane);
     report.figure("  both replicas restart: until a pod is admitted", restart, "s");
     report.target("  the same, against no objects", restart / empty, "x", 2.0);
 
+    let counting = plane.replica(&plane.url, &["--usage-by=ray.io/cluster"]);
+    settle(&counting, RUNNING);
+    until("the gauge", || counting.metric("held", "") > 0.0);
+    let with_gauge = counting.daemon.memory_mib("VmHWM");
+    resign(counting);
     let proxy = plane.proxy();
     let leader = plane.serve(&proxy.url, &[]);
-    report.figure("  the leader's peak memory", settle(&leader, RUNNING), "MiB");
+    let peak = settle(&leader, RUNNING);
+    report.figure("  the leader's peak memory", peak, "MiB");
+    report.target("  with a gauge for each cluster, against that", with_gauge / peak, "x", 1.1);
     let follower = plane.replica(&plane.url, &[]);
     for objects in (0..RUNNING).step_by(2).map(|number| running.clone_number(number)) {
         let cluster = objects.iter().find(|object| object["kind"] == "RayCluster").unwrap();

@@ -4,6 +4,8 @@ mod clones;
 mod cpu;
 mod fleet;
 mod floor;
+mod idle;
+mod installs;
 mod large_fleet;
 mod latency;
 mod memory;
@@ -25,7 +27,7 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 18] = [
+const PARTS: [Part; 21] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("kinds", latency::declared_kind),
@@ -44,6 +46,9 @@ const PARTS: [Part; 18] = [
     ("many", neighbours::many_objects),
     ("floods", neighbours::floods),
     ("stuck", stuck::measure),
+    ("idle", idle::measure),
+    ("callers", installs::callers),
+    ("pilot", installs::pilot),
 ];
 
 #[derive(Default)]

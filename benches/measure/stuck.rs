@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::fleet::provisioned;
-use crate::testbed::api::{ADMIN_TOKEN, Schemas, write_kubeconfig};
+use crate::testbed::api::Schemas;
 use crate::testbed::objects::{Object, cluster, gang, head, namespace, object, placed, worker};
 use crate::testbed::{in_parallel, plane::Plane, process::raystamp, proxy::is_watch, until_eq};
 use crate::{Report, p99_of_creates};
@@ -72,14 +72,21 @@ pub fn measure(report: &mut Report) {
     report.target("  a create meanwhile, p99, against idle", busy / idle, "x", 2.0);
     report.target("  the leader's peak memory", server.daemon.memory_mib("VmHWM"), "MiB", 100.0);
 
-    let kubeconfig = plane.folder().join("proxied");
-    write_kubeconfig(&kubeconfig, &proxy.url, &plane.folder().join("ca.crt"), ADMIN_TOKEN);
+    let kubeconfig = plane.admin_through(&proxy);
     let parent = plane.create(&gang("large"));
     let [few, many] = [2, 1998].map(|count| {
         in_parallel(count, 8, |_| plane.create(&worker(&parent)));
         proxy.take(|_| true);
-        raystamp(&["explain", "raycluster/large", "--kubeconfig", kubeconfig.to_str().unwrap()]).ok();
+        raystamp(&["explain", "raycluster/large", "--kubeconfig", &kubeconfig]).ok();
         proxy.take(|request| !request.contains("continue=")).len() as f64
     });
     report.target("Calls of explain for 2,000 pods, against 2, a list counting as one", many / few, "x", 1.0);
+
+    let parent = plane.create(&cluster("crashing"));
+    let crashed = json!({"name": "ray", "image": "ray", "ready": false, "state": {"terminated": {"exitCode": 1}}});
+    let status = json!({"phase": "Failed", "containerStatuses": [crashed]});
+    in_parallel(2000, 8, |_| plane.set_status(&plane.create(&placed(worker(&parent))), status.clone()));
+    raystamp(&["explain", "raycluster/crashing", "--kubeconfig", &kubeconfig]).ok();
+    let logs = proxy.count(|request| request.contains("/log?"));
+    report.target("  logs that it reads if all have crashed", logs as f64, "", 6.0);
 }

@@ -16,6 +16,9 @@ imagePullSecrets: []
 failurePolicy: Fail
 # enforce or audit. In audit mode, raystamp logs and counts what it would do, but changes nothing and refuses nothing.
 mode: enforce
+# For a pilot. raystamp is called only in these namespaces, and has no right to pods, Ray objects, Jobs or events in any
+# other. If empty, it works in all. See docs/pilot.md.
+watchNamespaces: []
 
 # If no RayCluster owns a pod, find its cluster by the label ray.io/cluster, ray-cluster-name or one of parentLabels.
 parentByLabel: true
@@ -50,10 +53,10 @@ podGroups:
 policies:
   # Apply RayPodPolicies to pods, and refuse Ray objects that break their `require` or `allow` rules.
   enabled: true
-  # Install and upgrade the RayPodPolicy CRD. The CRD and your policies stay when you uninstall the chart.
+  # Install and upgrade the RayPodPolicy CRD. The CRD, and policies that are not in `items`, stay when you uninstall the chart.
   installCRD: true
-  # RayPodPolicies to create, as a map from name to spec. Helm never deletes them, not even when you uninstall the chart
-  # or take one out of this map.
+  # RayPodPolicies to create, as a map from name to spec. Each is deleted when you take it out of this map, or
+  # uninstall the chart.
   items: {}
 
 statusEvents:
@@ -93,8 +96,8 @@ webhook:
   excludeNamespaces: [kube-system]
   # Also skip the namespace that raystamp is installed in. Set this to false if Ray runs there too.
   excludeReleaseNamespace: true
-  # raystamp refuses calls from pods outside kube-system. If your control plane reaches pods through a tunnel that runs in
-  # another namespace, name that namespace here.
+  # raystamp answers the addresses that it finds the API server calling from, and the pods of kube-system and of these
+  # namespaces. If your control plane reaches pods through a tunnel with many agents, name their namespace here.
   trustedNamespaces: []
 
 tls:
@@ -115,6 +118,7 @@ tls:
   clientCAConfigMap: ""
 
 # The webhook's port. The default is one that a private GKE cluster's firewall leaves open from the control plane to pods.
+# On EKS Fargate the kubelet has it, so use 9443.
 port: 10250
 # The port for health checks and metrics.
 adminPort: 8080
@@ -150,8 +154,8 @@ grafanaDashboard:
   labels: {grafana_dashboard: "1"}
 
 test:
-  # The namespace in which `helm test` creates a pod as a dry run. The webhook must select it. If empty, it is `default`,
-  # or `kube-public` when raystamp is installed in `default`.
+  # The namespace in which `helm test` creates a pod as a dry run. The webhook must select it. If empty, it is the
+  # first of watchNamespaces, or else `default`, or `kube-public` when raystamp is installed in `default`.
   namespace: ""
 
 log:

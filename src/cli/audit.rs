@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::ensure;
 
-use super::flags::{LiveFlags, PodFlags, TargetArg, target};
+use super::flags::{LiveFlags, PodFlags, TargetArg, name_unseen, target};
 use super::output::{self, OutputFlags, progress};
 use crate::commands::adoption::adopt;
 use crate::commands::audit::Audit;
@@ -71,6 +71,7 @@ pub async fn run(args: AuditArgs, matches: &clap::ArgMatches) -> anyhow::Result<
     }
     live.admitter.inventory.policies.add(trials);
     let mut audit = Audit::run(&mut live, &namespace, target.as_ref(), args.pods.selector.is_some()).await?;
+    name_unseen(&live.api, &namespace);
     audit.warnings.extend(live.warnings());
     audit.adoptions = adoptions;
     if !args.filename.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use super::flags::{LiveFlags, TargetArg, target};
+use super::flags::{LiveFlags, TargetArg, name_unseen, target};
 use super::output::{OutputFlags, answers, progress};
 use crate::admit::Admitter;
 use crate::commands::explain::list::{ListOptions, list};
@@ -36,7 +36,7 @@ pub struct ExplainArgs {
     #[arg(long, conflicts_with = "target")]
     logs: bool,
     /// Show the keys of a workload's pods, as for one pod
-    #[arg(long, requires = "target")]
+    #[arg(long, requires = "target", conflicts_with = "filename")]
     keys: bool,
     /// Answer from these saved objects and logs, and use no cluster (repeatable)
     #[arg(short, long, value_name = "PATH")]
@@ -66,15 +66,16 @@ impl ExplainArgs {
 }
 
 async fn in_cluster(mut args: ExplainArgs, matches: &clap::ArgMatches) -> anyhow::Result<()> {
-    let (api, options) = (args.live.connect().await?, args.list_options());
+    let (mut api, options) = (args.live.connect().await?, args.list_options());
     let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
     let Some(target) = args.target else {
-        let installation = args.live.follow_server(&api, matches).await?;
+        let installation = args.live.follow_server(&mut api, matches).await?;
         // With no watch started, it reads each object when that is needed.
         let inventory = Inventory::load(ObjectSource::Watches(&api), args.live.settings).await?;
         let admitter = Admitter::new(Some(&api), inventory, false);
         let namespace = if args.all_namespaces { "" } else { &namespace };
         let mut listed = list(&admitter, Origin::Cluster(&api, None), namespace, options).await?;
+        name_unseen(&api, namespace);
         listed.warnings.extend(installation.warning());
         return args.output.print(&listed, |page| answers::list(page, &listed, options));
     };

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 use anyhow::bail;
 use k8s_openapi::jiff::SignedDuration;
 
-use super::output::progress;
+use super::output::{complain, progress};
 use crate::commands::installation::Installation;
 use crate::commands::live::Live;
 use crate::gather::Target;
@@ -59,18 +59,36 @@ impl LiveFlags {
     }
 
     /// Takes the installed server's settings where no flag was given, which `matches` tells.
-    pub async fn follow_server(&mut self, api: &ApiServer, matches: &clap::ArgMatches) -> anyhow::Result<Installation> {
+    pub async fn follow_server(
+        &mut self,
+        api: &mut ApiServer,
+        matches: &clap::ArgMatches,
+    ) -> anyhow::Result<Installation> {
         let installation = Installation::read(api, self.webhook_configuration.as_deref()).await;
         if let Ok(installed) = &installation.settings {
             self.settings = self.settings.or_installed(&installed.settings, matches)?;
             self.mode.get_or_insert(installed.mode);
         }
+        *api = api.clone().confined_to(&self.settings.watch_namespaces);
         Ok(installation)
     }
 
-    pub async fn load(mut self, api: ApiServer, matches: &clap::ArgMatches, pods: Query) -> anyhow::Result<Live> {
-        let installation = self.follow_server(&api, matches).await?;
+    pub async fn load(mut self, mut api: ApiServer, matches: &clap::ArgMatches, pods: Query) -> anyhow::Result<Live> {
+        let installation = self.follow_server(&mut api, matches).await?;
         Ok(Live::load(api, installation, self.mode.unwrap_or_default(), self.settings, pods).await?)
+    }
+}
+
+/// What `-A` has left out, in a pilot. It is the empty `namespace`.
+pub fn name_unseen(api: &ApiServer, namespace: &str) {
+    if namespace.is_empty() && !api.namespaces.is_empty() {
+        complain(format_args!(
+            "note: raystamp watches only {}, so no other namespace was read",
+            api.namespaces.join(", ")
+        ));
+    }
+    for namespace in api.presence.unseen(&PODS) {
+        complain(format_args!("warning: the namespace {namespace} is left out, since you may not list its pods"));
     }
 }
 

@@ -67,26 +67,27 @@ impl Leader {
         let Self { flags, api, namespace, configuration, admitter, enforcing } = self;
         let settings = &admitter.inventory.settings;
         let makes_groups = enforcing && settings.pod_groups;
-        let sync = (enforcing && settings.policies && flags.sync)
-            .then(|| SyncController::new(&admitter, &api, configuration.as_deref()));
+        let sync = (enforcing && settings.policies && flags.sync).then(|| SyncController::new(&admitter, &api));
         let explains = enforcing && flags.status_events;
         let billed_by = (!flags.usage_by.is_empty()).then(|| usage_gauge::keys(&flags.usage_by));
         if !makes_groups && !settings.policies && !explains && billed_by.is_none() {
             return;
         }
         let work = async |handover: Option<Handover>| {
+            admitter.inventory.read_scope(&api, configuration.as_deref()).await;
             let pods = RayPods::new(&api, settings, billed_by.as_deref());
             let keep_groups = |format| groups::run(&admitter, &api, format, flags.pod_group_idle, &pods);
             tokio::join!(
                 biased;
+                admitter.inventory.follow_scope(&api, configuration.as_deref()),
                 OptionFuture::from(enforcing.then(|| pod_events::run(&admitter, &api, &pods))),
                 OptionFuture::from(
                     makes_groups.then(|| join_all(gang::formats().map(keep_groups)))
                 ),
                 OptionFuture::from(sync.as_ref().map(|sync| sync.run(&pods))),
                 OptionFuture::from(explains.then(|| status_events::run(&admitter, &api, &pods, handover))),
-                OptionFuture::from(billed_by.as_ref().map(|keys| usage_gauge::run(&admitter, &api, configuration.as_deref(), &pods, keys))),
-                policy_status::run(&api, &admitter.inventory.policies.stored, sync.is_some(), settings.record_creator),
+                OptionFuture::from(billed_by.as_ref().map(|keys| usage_gauge::run(&admitter, &api, &pods, keys))),
+                policy_status::run(&api, &admitter.inventory, sync.is_some()),
                 // Last, so that each controller has subscribed before the first pod comes.
                 OptionFuture::from((enforcing || billed_by.is_some()).then(|| pods.follow())),
             );

@@ -2,7 +2,9 @@
 
 use super::leader::ControllerFlags;
 use crate::decide::gang;
-use crate::model::{ACCESS_REVIEWS, EVENTS, LEASES, Mode, NODES, PODS, RESOURCE_CLAIMS, Settings, WORKLOADS};
+use crate::model::{
+    ACCESS_REVIEWS, EVENTS, LEASES, Mode, NODES, PODS, ParentKind, RESOURCE_CLAIMS, Settings, WORKLOADS,
+};
 use crate::sources::Right;
 
 /// `namespace` is the server's own.
@@ -19,7 +21,6 @@ pub fn needed(
         rights.push(Right::to("watch", kind.resource, "stamp the pods of that kind"));
     }
     if checks_callers {
-        rights.push(Right::to("list", &PODS, "tell tenants' pods from the API server"));
         let [namespace, _] = lease.map(str::to_owned);
         rights.push(Right { namespace, ..Right::to("create", &LEASES, "learn the API server's addresses") });
     }
@@ -47,6 +48,11 @@ pub fn needed(
                 ["create", "patch", "delete"].map(|verb| Right::to(verb, format.resource, "keep each gang's group")),
             );
         }
+    }
+    // Each namespace of a pilot has the same Role, or none.
+    for namespace in settings.watch_namespaces.iter().cloned() {
+        let purpose = "stamp pods there; if that namespace is new, run helm upgrade";
+        rights.push(Right { namespace, ..Right::to("watch", ParentKind::CLUSTER.resource, purpose) });
     }
     rights
 }

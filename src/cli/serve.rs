@@ -114,7 +114,8 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
         }
     };
     let acceptor = acceptor(Arc::clone(&serving), args.tls.client_ca.as_deref())?;
-    let api = if offline { None } else { Some(args.cluster.connect().await?) };
+    let api =
+        if offline { None } else { Some(args.cluster.connect().await?.confined_to(&args.settings.watch_namespaces)) };
     let source = api.as_ref().map_or(ObjectSource::Files(&manifests), ObjectSource::Watches);
     let inventory = Inventory::load(source, args.settings).await?;
     let admitter = Arc::new(Admitter::new(api.as_ref(), inventory, args.on_error == OnError::Deny));
@@ -139,8 +140,8 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
         let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
         if args.tls.client_ca.is_none() {
             let trusted_namespaces = [args.trusted_namespace, vec!["kube-system".to_owned()]].concat();
-            webhook.callers =
-                Some(Callers::new(Addresses { api: api.clone(), namespace: namespace.clone(), trusted_namespaces }));
+            let addresses = Addresses { api: api.clone(), namespace: namespace.clone(), trusted_namespaces };
+            webhook.callers = Some(Arc::new(Callers::new(addresses)));
         }
         webhook.rights = rights::needed(
             &admitter.inventory.settings,
@@ -182,9 +183,7 @@ pub async fn run(args: ServeArgs) -> anyhow::Result<ExitCode> {
     tasks.spawn(admin.run(admin_listener));
     let callers = webhook.callers.clone();
     let server = Server {
-        is_trusted: Arc::new(move |address| {
-            callers.as_ref().is_some_and(|callers| callers.trusted_since(address).is_some())
-        }),
+        is_trusted: Arc::new(move |address| callers.as_ref().is_some_and(|callers| callers.was_trusted(address))),
         router: webhook::router(webhook),
         tls: Some(acceptor),
         connection_limit: WEBHOOK_CONNECTIONS,

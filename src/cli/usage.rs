@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 
-use super::flags::{LiveFlags, PodFlags};
+use super::flags::{LiveFlags, PodFlags, name_unseen};
 use super::output::progress;
 use super::output::{self, Format};
 use crate::commands::usage::{self, idle};
@@ -42,8 +42,8 @@ enum UsageFormat {
 }
 
 pub async fn run(mut args: UsageArgs, matches: &clap::ArgMatches) -> anyhow::Result<ExitCode> {
-    let api = args.live.connect().await?;
-    let installation = args.live.follow_server(&api, matches).await?;
+    let mut api = args.live.connect().await?;
+    let installation = args.live.follow_server(&mut api, matches).await?;
     let query = args.pods.query(&api);
     let namespace = query.namespace.clone();
     let settings = &args.live.settings;
@@ -60,6 +60,7 @@ pub async fn run(mut args: UsageArgs, matches: &clap::ArgMatches) -> anyhow::Res
     if args.idle {
         let show = |done: usize, total: usize| progress::show(format!("asking heads {done}/{total}"));
         let idleness = idle::find(&api, query, settings, show).await?;
+        name_unseen(&api, &namespace);
         match format {
             Some(format) => format.print(&idleness, |page| output::usage::idle_table(page, &idleness))?,
             None => output::print(&output::usage::idle_csv(&idleness))?,
@@ -67,6 +68,7 @@ pub async fn run(mut args: UsageArgs, matches: &clap::ArgMatches) -> anyhow::Res
         return Ok(ExitCode::SUCCESS);
     }
     let mut bill = usage::read(&api, query, &args.by, settings, &installation).await?;
+    name_unseen(&api, &namespace);
     bill.warnings.extend(installation.warning());
     match format {
         Some(format) => format.print(&bill, |page| output::usage::table(page, &bill, &args.by))?,

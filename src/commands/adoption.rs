@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kube::api::Patch;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::live::{InspectError, Live};
 use crate::decide::keys::creator;
@@ -64,10 +63,7 @@ pub async fn adopt(
 }
 
 async fn record(live: &Live, top: &Parent, name: &str, dry_run: bool) -> Result<(), String> {
-    if dry_run {
-        return Ok(());
-    }
     let patch = json!({"metadata": {"uid": top.uid, "annotations": {names::CREATOR: name}}});
-    let patched = live.api.patch::<Value>(top.kind.resource, &top.namespace, &top.name, Patch::Merge(patch)).await;
-    patched.map(drop).map_err(|error| error.to_string())
+    let patched = live.api.patch_metadata(top.kind.resource, &top.namespace, &top.name, patch, dry_run).await;
+    patched.map_err(|error| error.to_string())
 }

@@ -14,7 +14,7 @@ use crate::admit::{Comparison, Purpose};
 use crate::decide::{Consequence, Drift, Obstacle, keys::creator};
 use crate::gather::Target;
 use crate::model::{Mode, Object, PODS, Parent, ParentKind, Pod, RayObject, names};
-use crate::sources::kube::lists::{ByNamespace, list_order};
+use crate::sources::kube::{lists::ByNamespace, query::list_order};
 use crate::sources::{Query, Search};
 
 /// A kubelet's status update between our read and our write is a conflict.
@@ -285,7 +285,8 @@ async fn compare(live: &Live, pod: &Pod) -> Option<Result<Comparison, Obstacle>>
 impl PodDrift {
     async fn fix(&mut self, live: &Live, namespace: &str, dry_run: bool) {
         for _ in 0..ATTEMPTS {
-            let Err(error) = live.api.patch_pod(namespace, &self.name, self.patch.take(), dry_run).await else {
+            let Err(error) = live.api.patch_metadata(&PODS, namespace, &self.name, self.patch.take(), dry_run).await
+            else {
                 (self.fixed, self.error) = (!dry_run, None);
                 return;
             };

@@ -5,9 +5,6 @@ use serde::Deserialize;
 use crate::model::{Mode, Registration, Selector, Settings, names};
 use crate::sources::{ApiError, ApiServer, kube::registration};
 
-/// The chart's default, which is all that someone who may not list configurations can ask for.
-const DEFAULT_NAME: &str = "00-raystamp";
-
 /// As the chart publishes them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -43,12 +40,7 @@ impl Installation {
     }
 
     pub async fn read(api: &ApiServer, name: Option<&str>) -> Self {
-        let found = match registration::find(api, name).await {
-            Err(error) if error.has_code(403) && name.is_none() => {
-                registration::find(api, Some(DEFAULT_NAME)).await.ok().flatten().map(Some).ok_or(error)
-            }
-            found => found,
-        };
+        let found = registration::find(api, name).await;
         let settings = match &found {
             Ok(Some(found)) => Published::of(found),
             Ok(None) => Err("raystamp's webhook configuration was not found".to_owned()),

@@ -40,6 +40,10 @@ pub struct Settings {
     #[arg(long = "parent-kind", env = "RAYSTAMP_PARENT_KIND", value_name = "KIND", value_delimiter = ';', value_parser = declared_kinds::parent_kind)]
     #[serde(default, with = "declared_kinds")]
     pub parent_kinds: Vec<ParentKind>,
+    /// Read only this namespace, as in a pilot (repeatable) [default: all]
+    #[arg(long = "watch-namespace", env = "RAYSTAMP_WATCH_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = object_name)]
+    #[serde(default)]
+    pub watch_namespaces: Vec<String>,
     /// A schedulerName that means Volcano (repeatable)
     #[arg(long = "volcano-scheduler", env = "RAYSTAMP_VOLCANO_SCHEDULER", value_name = "NAME", value_delimiter = ',', default_value = "volcano", value_parser = object_name)]
     pub volcano_schedulers: Vec<String>,

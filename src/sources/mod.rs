@@ -12,13 +12,10 @@ pub mod store;
 pub mod watch;
 
 pub use self::{
-    addresses::{Addresses, Holder},
+    addresses::Addresses,
     health::{Gate, METRICS, Readiness, readiness::FORBIDDEN_HEADER},
     inventory::{Inventory, Policies, RayPod, RayPods, StoredPolicy, ray_pods::UNFINISHED},
-    kube::{
-        ApiError, ApiServer, Backoff, Events, FairThrottle, Query, Right, SharedCalls, Throttle,
-        api_server::FIELD_MANAGER,
-    },
+    kube::{ApiError, ApiServer, Backoff, Events, FairThrottle, Query, Right, Throttle, api_server::FIELD_MANAGER},
     manifests::{Manifest, ManifestError, checks::REVIEW_KIND, documents::FLEET_KINDS},
     pod_groups::{GroupError, GroupWriter},
     store::{Change, Found, ObjectRef, ObjectSource, Record, Search, Store, Subscription},

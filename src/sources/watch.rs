@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -110,7 +110,7 @@ pub async fn replay(api: &ApiServer, query: &Query, version: &str, report: impl 
             Ok::<(), ApiError>(())
         };
         match attempt.await {
-            Err(error) if !error.has_code(410) => retries.pause(&error).await,
+            Err(error) if !error.has_code(410) && !error.has_code(403) => retries.pause(&error).await,
             _ => return,
         }
     }
@@ -122,7 +122,17 @@ async fn follow_until_broken(
     listing: Listing,
     report: &mut impl FnMut(Event),
 ) -> Result<Infallible, ApiError> {
-    let position = api.present(query).await?;
+    let mut starts = Vec::new();
+    for part in api.parts_of(query) {
+        match api.present(&part).await {
+            // A namespace that is missing has no Role, and must not stop the others.
+            Err(error) if error.has_code(403) && part.namespace != query.namespace => starts.push((part, Err(error))),
+            position => starts.push((part, Ok(position?))),
+        }
+    }
+    if let Some((_, Err(error))) = starts.iter().min_by_key(|(_, position)| position.is_err()) {
+        return Err(error.clone());
+    }
     // While the list lasts, the objects that the watch has spoken of. What the list has of them may be older.
     let state = Mutex::new((report, (!matches!(listing, Listing::Never)).then(HashSet::new)));
     let merge = |event: Event| {
@@ -136,7 +146,26 @@ async fn follow_until_broken(
         }
         report(event);
     };
-    Ok(tokio::try_join!(watch(api, query, listing, position, &merge), list(api, query, listing, &merge))?.0)
+    let mut watches = Vec::new();
+    for (part, position) in &starts {
+        watches.push(match position {
+            Ok(position) => watch(api, part, listing, position.clone(), &merge).left_future(),
+            Err(_) => await_right(api, part).right_future(),
+        });
+    }
+    let mut watches = FuturesUnordered::from_iter(watches);
+    Ok(tokio::try_join!(watches.select_next_some(), list(api, query, listing, &merge))?.0)
+}
+
+/// Ends once the namespace can be read, since all that we know of it is wrong then.
+async fn await_right(api: &ApiServer, part: &Query) -> Result<Infallible, ApiError> {
+    warn!(resource = part.resource.name, namespace = part.namespace, "cannot watch this namespace; it has no Role");
+    loop {
+        sleep(TERM).await;
+        if api.present(part).await.is_ok() {
+            return Err(ApiError::Unconfirmed);
+        }
+    }
 }
 
 /// Whether the leader can go on where it was.

@@ -168,3 +168,62 @@ fn a_flag_that_the_webhooks_depend_on_must_come_from_its_value() {
         assert!(refusal.contains(&format!("use the value {value}")), "{refusal}");
     }
 }
+
+fn webhooks_of(values: &[&str]) -> Vec<Value> {
+    render(values).iter().filter_map(|object| object["webhooks"].as_array().cloned()).flatten().collect()
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn no_managed_control_plane_objects_to_the_webhooks() {
+    for hook in webhooks_of(&[]) {
+        let selector = &hook["namespaceSelector"];
+        if hook["rules"][0]["resources"] == json!(["leases"]) {
+            assert_eq!(hook["failurePolicy"], "Ignore");
+            assert_eq!(*selector, json!({"matchLabels": {"kubernetes.io/metadata.name": "raystamp"}}));
+        } else {
+            assert_eq!(
+                selector["matchExpressions"][0]["values"],
+                json!(["kube-system", "raystamp", "kube-node-lease"])
+            );
+        }
+    }
+    let rendered = render(&["priorityClassName=system-cluster-critical"]);
+    for configuration in rendered.iter().filter(|object| object["webhooks"].is_array()) {
+        assert_eq!(configuration.annotation_at("admissions.enforcer/disabled"), Some("true"));
+    }
+    let quota = rendered.iter().find(|object| object["kind"] == "ResourceQuota").unwrap();
+    assert_eq!(quota["spec"]["scopeSelector"]["matchExpressions"][0]["values"][0], "system-cluster-critical");
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_new_cluster_goes_through_one_mutating_webhook() {
+    for (values, name) in
+        [("recordCreator=true", "creators.raystamp.io"), ("recordCreator=false", "clusters.raystamp.io")]
+    {
+        let has = |rule: &Value, list: &str, word: &str| rule[list].as_array().unwrap().contains(&json!(word));
+        let is_for_it = |rule: &Value| {
+            has(rule, "apiGroups", "ray.io")
+                && has(rule, "resources", "rayclusters")
+                && has(rule, "operations", "CREATE")
+        };
+        let mut hooks = webhooks_of(&[values]);
+        hooks.retain(|hook| hook["clientConfig"]["service"]["path"] == "/mutate");
+        hooks.retain(|hook| hook["rules"].as_array().unwrap().iter().any(is_for_it));
+        assert_eq!(Vec::from_iter(hooks.iter().map(|hook| &hook["name"])), [name]);
+    }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn a_value_that_contradicts_the_pilot_is_named_with_it() {
+    for (values, other) in [
+        (["watchNamespaces={a,kube-system}"; 2], "webhook.excludeNamespaces"),
+        (["watchNamespaces={raystamp}"; 2], "webhook.excludeReleaseNamespace"),
+        (["watchNamespaces={a}", "test.namespace=b"], "test.namespace"),
+    ] {
+        let said = template(&values).stderr;
+        assert!(said.contains("watchNamespaces") && said.contains(other), "{said}");
+    }
+}

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{
-    api::{path, write_kubeconfig},
+    api::{ADMIN_TOKEN, path, write_kubeconfig},
     balancer::Balancer,
     chart,
     objects::{Object, object},
@@ -43,6 +43,13 @@ impl Plane {
 
     pub fn proxy(&self) -> Proxy {
         Proxy::start(self.url.trim_start_matches("https://"), &self.folder().join("ca.crt"))
+    }
+
+    /// The kubeconfig of an administrator whose requests go through `proxy`.
+    pub fn admin_through(&self, proxy: &Proxy) -> String {
+        let file = self.folder().join("proxied.kubeconfig");
+        write_kubeconfig(&file, &proxy.url, &self.folder().join("ca.crt"), ADMIN_TOKEN);
+        file.display().to_string()
     }
 
     /// The only replica, which reaches the API server at `url`.

@@ -22,6 +22,8 @@ pub enum Fault {
     /// Keeps the connection open and passes nothing on, until the fault is lifted.
     Silence,
     Status(u16),
+    /// This answer, with the status 200, as from a kubelet or a pod.
+    Text(&'static str),
     /// Closes each connection.
     Cut,
     /// As from a load balancer, or an API server that is still starting. Open watches are cut.
@@ -39,7 +41,7 @@ type Rule = (fn(&str) -> bool, Fault);
 
 #[derive(Default)]
 struct State {
-    rule: Mutex<Option<Rule>>,
+    rules: Mutex<Vec<Rule>>,
     requests: Mutex<Vec<String>>,
     stopped: AtomicBool,
 }
@@ -82,11 +84,16 @@ impl Proxy {
 
     /// Also applies to answers that are already streaming.
     pub fn inject(&self, picks: fn(&str) -> bool, fault: Fault) {
-        *self.state.rule.lock() = Some((picks, fault));
+        *self.state.rules.lock() = vec![(picks, fault)];
+    }
+
+    /// For the requests that no earlier rule picks.
+    pub fn inject_too(&self, picks: fn(&str) -> bool, fault: Fault) {
+        self.state.rules.lock().push((picks, fault));
     }
 
     pub fn lift(&self) {
-        *self.state.rule.lock() = None;
+        self.state.rules.lock().clear();
     }
 
     /// Like `take`, and forgets none.
@@ -110,7 +117,7 @@ impl Drop for Proxy {
 
 impl State {
     fn fault(&self, request: &str) -> Option<Fault> {
-        self.rule.lock().filter(|(picks, _)| picks(request)).map(|(_, fault)| fault)
+        self.rules.lock().iter().find(|(picks, _)| picks(request)).map(|(_, fault)| *fault)
     }
 
     fn hold(&self, request: &str) {
@@ -135,6 +142,7 @@ impl State {
         let canned = match self.fault(request) {
             Some(Fault::Cut) => return Ok(()),
             Some(Fault::Status(code)) => Some(status(code)),
+            Some(Fault::Text(text)) => Some((200, text.to_owned())),
             Some(Fault::PlainNotFound) => Some((404, "404 page not found\n".to_owned())),
             Some(Fault::EmptyList) if is_watch(request) => Some(status(410)),
             Some(Fault::EmptyList) => Some((200, r#"{"metadata":{"resourceVersion":"1"},"items":[]}"#.to_owned())),

@@ -22,7 +22,24 @@
 {{- end -}}
 
 {{- define "raystamp.testNamespace" -}}
-{{- default (ternary "kube-public" "default" (eq .Release.Namespace "default")) .Values.test.namespace -}}
+{{- $pilot := include "raystamp.roleNamespaces" . | fromJsonArray | first -}}
+{{- coalesce .Values.test.namespace $pilot (ternary "kube-public" "default" (eq .Release.Namespace "default")) -}}
+{{- end -}}
+
+{{/* "true" if Helm itself installs. Under `helm template`, as in Argo CD, nothing can be looked up and hooks don't run. */}}
+{{- define "raystamp.isLive" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end -}}
+{{- end -}}
+
+{{/* Those of watchNamespaces that can have a Role. One that doesn't exist must not fail the install. */}}
+{{- define "raystamp.roleNamespaces" -}}
+{{- $found := list -}}
+{{- range .Values.watchNamespaces }}
+{{- if or (not (include "raystamp.isLive" $)) (eq . $.Release.Namespace) (eq (dig "status" "phase" "" (lookup "v1" "Namespace" "" .)) "Active") }}
+{{- $found = append $found . }}
+{{- end }}
+{{- end }}
+{{- toJson $found -}}
 {{- end -}}
 
 {{- define "raystamp.image" -}}

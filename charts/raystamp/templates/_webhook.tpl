@@ -1,7 +1,7 @@
 {{/* What the commands must know of the server. The webhooks depend on these too, so each must come from its value. */}}
 {{- define "raystamp.settings" -}}
 {{- $extras := list .Values.extraArgs .Values.extraEnv | toJson | lower | replace "raystamp_" "--" | replace "_" "-" -}}
-{{- range $flag, $value := dict "--parent-label" "parentLabels" "--volcano-scheduler" "volcanoSchedulers" "--record-creator" "recordCreator" }}
+{{- range $flag, $value := dict "--parent-label" "parentLabels" "--volcano-scheduler" "volcanoSchedulers" "--record-creator" "recordCreator" "--watch-namespace" "watchNamespaces" }}
 {{- if contains $flag $extras }}
 {{- fail (printf "extraArgs or extraEnv sets %s; use the value %s instead" $flag $value) }}
 {{- end }}
@@ -14,13 +14,15 @@
 {{- range $guards }}{{ $names = append $names (printf "%s-%s" (include "raystamp.fullname" $) .) }}{{ end }}
 {{- dict "mode" .Values.mode "parentByLabel" .Values.parentByLabel "parentLabels" .Values.parentLabels
   "volcanoSchedulers" .Values.volcanoSchedulers "podGroups" .Values.podGroups.enabled "policies" .Values.policies.enabled
-  "parentKinds" (include "raystamp.kinds" . | fromJsonArray) "recordCreator" $records "admissionPolicies" $names | toJson -}}
+  "parentKinds" (include "raystamp.kinds" . | fromJsonArray) "recordCreator" $records "watchNamespaces" (default list .Values.watchNamespaces)
+  "admissionPolicies" $names | toJson -}}
 {{- end -}}
 
 {{- define "raystamp.webhookMetadata" -}}
 name: {{ include "raystamp.webhookName" . | quote }}
 labels: {{- include "raystamp.labels" . | nindent 2 }}
-{{- $annotations := deepCopy .Values.webhook.annotations }}
+{{- /* AKS would add to each namespaceSelector. Argo CD would see drift for ever, and Helm 4 a conflict. */}}
+{{- $annotations := merge (deepCopy .Values.webhook.annotations) (dict "admissions.enforcer/disabled" "true") }}
 {{- $_ := set $annotations "raystamp.io/settings" (include "raystamp.settings" .) }}
 {{- if eq .Values.tls.mode "cert-manager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "raystamp.fullname" .)) }}
@@ -28,51 +30,39 @@ labels: {{- include "raystamp.labels" . | nindent 2 }}
 annotations: {{- toYaml $annotations | nindent 2 }}
 {{- end -}}
 
-{{- define "raystamp.namespaceSelector" -}}
-{{- $selector := deepCopy .Values.webhook.namespaceSelector }}
-{{- with concat .Values.webhook.excludeNamespaces (ternary (list .Release.Namespace) list .Values.webhook.excludeReleaseNamespace) | uniq }}
-{{- $excluded := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" . }}
-{{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) $excluded) }}
-{{- end }}
-{{- toYaml $selector }}
+{{- define "raystamp.excludedNamespaces" -}}
+{{- concat .Values.webhook.excludeNamespaces (ternary (list .Release.Namespace) list .Values.webhook.excludeReleaseNamespace) | uniq | toJson -}}
 {{- end -}}
 
-{{/* What every webhook has in common. Takes the root context, a path and the webhook's name. */}}
+{{- define "raystamp.namespaceSelector" -}}
+{{- $selector := deepCopy .Values.webhook.namespaceSelector }}
+{{- /* GKE calls a webhook unsafe if its scope takes in kube-node-lease, whatever its rules are. */}}
+{{- $excluded := append (include "raystamp.excludedNamespaces" . | fromJsonArray) "kube-node-lease" | uniq }}
+{{- $byName := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" $excluded }}
+{{- with .Values.watchNamespaces }}
+{{- $byName = dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" . }}
+{{- end }}
+{{- set $selector "matchExpressions" (append (default list $selector.matchExpressions) $byName) | toYaml }}
+{{- end -}}
+
+{{/* What every webhook has in common. Takes the root context and a path. */}}
 {{- define "raystamp.webhookCommon" -}}
 {{ include "raystamp.webhookClient" . }}
-{{ include "raystamp.keptSelector" (append . (include "raystamp.namespaceSelector" (first .) | fromYaml)) }}
+namespaceSelector: {{- include "raystamp.namespaceSelector" (first .) | nindent 2 }}
 {{- end -}}
 
 {{- define "raystamp.webhookClient" -}}
 {{- $root := first . -}}
-{{- $webhook := $root.Values.webhook -}}
 admissionReviewVersions: [v1]
-timeoutSeconds: {{ $webhook.timeoutSeconds }}
+timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:
     name: {{ include "raystamp.fullname" $root | quote }}
     namespace: {{ $root.Release.Namespace | quote }}
-    path: {{ index . 1 }}
+    path: {{ last . }}
   {{- with $root.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}
-{{- end -}}
-
-{{/* Takes the same, and then the namespaceSelector that is wanted. */}}
-{{- define "raystamp.keptSelector" -}}
-{{- $root := first . }}
-{{- $selector := last . }}
-{{- /* AKS adds to the selector and so comes to own it. Helm 4 may then apply only the very same value. */}}
-{{- $kind := ternary "MutatingWebhookConfiguration" "ValidatingWebhookConfiguration" (eq (index . 1) "/mutate") }}
-{{- $name := printf "%s.raystamp.io" (index . 2) }}
-{{- range (lookup "admissionregistration.k8s.io/v1" $kind "" (include "raystamp.webhookName" $root)).webhooks }}
-{{- range ternary (dig "namespaceSelector" "matchExpressions" list .) list (eq .name $name) }}
-{{- if and (has .key (list "control-plane" "kubernetes.azure.com/managedby")) (has .operator (list "NotIn" "DoesNotExist")) (not (has . $selector.matchExpressions)) }}
-{{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) .) }}
-{{- end }}
-{{- end }}
-{{- end -}}
-namespaceSelector: {{- toYaml $selector | nindent 2 }}
 {{- end -}}
 
 {{/* Audit mode refuses nothing, not even while raystamp is down. */}}

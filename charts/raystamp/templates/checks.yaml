@@ -18,6 +18,16 @@
 {{- if and .networkPolicy.enabled (not .networkPolicy.apiServerFrom) }}
 {{- fail "networkPolicy.enabled needs networkPolicy.apiServerFrom, or the API server is locked out" }}
 {{- end }}
+{{- range .watchNamespaces }}
+{{- if has . $.Values.webhook.excludeNamespaces }}
+{{- fail (printf "the namespace %s is in both watchNamespaces and webhook.excludeNamespaces" .) }}
+{{- else if has . (include "raystamp.excludedNamespaces" $ | fromJsonArray) }}
+{{- fail (printf "watchNamespaces has raystamp's own namespace %s, which needs webhook.excludeReleaseNamespace=false" .) }}
+{{- end }}
+{{- end }}
+{{- if and .watchNamespaces .test.namespace (not (has .test.namespace .watchNamespaces)) }}
+{{- fail "test.namespace must be one of watchNamespaces" }}
+{{- end }}
 {{- if and .parentLabels (not .parentByLabel) }}
 {{- fail "parentLabels has no effect while parentByLabel is false" }}
 {{- end }}

@@ -2,6 +2,9 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "raystamp.metadata" (list . "") | nindent 2 }}
+  annotations:
+    {{- /* The next upgrade deletes those that it no longer has. */}}
+    raystamp.io/policy-items: {{ keys .Values.policies.items | sortAlpha | join "," | quote }}
 spec:
   replicas: {{ .Values.replicaCount }}
   # Time for a new pod to reach every API server's view of the Service, before an old one goes or `helm --wait` returns.
@@ -75,6 +78,9 @@ spec:
             {{- end }}
             {{- range include "raystamp.kinds" . | fromJsonArray }}
             - {{ toJson . | printf "--parent-kind=%s" | quote }}
+            {{- end }}
+            {{- range .Values.watchNamespaces }}
+            - --watch-namespace={{ . }}
             {{- end }}
             {{- range .Values.volcanoSchedulers }}
             - --volcano-scheduler={{ . }}

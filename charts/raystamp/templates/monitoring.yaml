@@ -35,5 +35,5 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "raystamp.monitoringMetadata" (list . .Values.grafanaDashboard.labels) | nindent 2 }}
 data:
-  raystamp.json: | {{- .Files.Get "files/dashboard.json" | replace "by (namespace)" (printf "by (%s)" $by) | nindent 4 }}
+  raystamp.json: | {{- .Files.Get "files/dashboard.json" | replace "by (namespace, resource)" (printf "by (%s, resource)" $by) | nindent 4 }}
 {{- end }}

@@ -6,7 +6,7 @@ metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
 webhooks:
   {{- /* It comes first, so it is called only for a pod that brings the record itself. */}}
   - name: given-records.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate" "given-records") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
     # A bill goes by this label, so no pod gets in with it unchecked.
     failurePolicy: {{ ternary "Ignore" "Fail" (eq .Values.mode "audit") }}
     sideEffects: None
@@ -22,7 +22,7 @@ webhooks:
     (dict "name" "other-pods" "labels" (list (merge (dict "operator" "DoesNotExist") $labelled)))
     (dict "name" "cleanup-pods" "labels" (list $labelled $cleanup)) }}
   - name: {{ $hook.name }}.raystamp.io
-    {{- include "raystamp.webhookCommon" (list $ "/mutate" $hook.name) | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list $ "/mutate") | nindent 4 }}
     {{- /* A cleanup pod that can't start leaves its cluster stuck in deletion. */}}
     failurePolicy: {{ ternary "Ignore" (include "raystamp.failurePolicy" $) (eq $hook.name "cleanup-pods") }}
     sideEffects: None
@@ -52,7 +52,7 @@ webhooks:
   {{- $selector := deepCopy (default dict $kind.podSelector) }}
   {{- $_ := set $selector "matchExpressions" (append (default list $selector.matchExpressions) (dict "key" $kind.podLabel "operator" "Exists")) }}
   - name: {{ $name }}.raystamp.io
-    {{- include "raystamp.webhookCommon" (list $ "/mutate" $name) | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list $ "/mutate") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" $ }}
     sideEffects: None
     reinvocationPolicy: IfNeeded
@@ -62,7 +62,7 @@ webhooks:
   {{- end }}
   {{- end }}
   - name: submitter-jobs.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate" "submitter-jobs") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
     sideEffects: None
     reinvocationPolicy: IfNeeded
@@ -74,19 +74,21 @@ webhooks:
           has(object.metadata.ownerReferences) &&
           object.metadata.ownerReferences.exists(owner, owner.kind == 'RayJob' && owner.apiVersion.startsWith('ray.io/'))
   - name: clusters.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate" "clusters") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
     # A missing label is no reason to stop a cluster from being made, scaled or finalized.
     failurePolicy: Ignore
     sideEffects: None
     reinvocationPolicy: IfNeeded
     rules:
-      - {apiGroups: [ray.io, cluster.ray.io], apiVersions: ["*"], resources: [rayclusters], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [cluster.ray.io], apiVersions: ["*"], resources: [rayclusters], operations: [CREATE, UPDATE], scope: Namespaced}
+      {{- /* The webhook `creators` does the same for a new cluster. */}}
+      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters], operations: {{ ternary "[UPDATE]" "[CREATE, UPDATE]" (not (not .Values.recordCreator)) }}, scope: Namespaced}
     matchConditions:
       - name: has-an-owner
         expression: has(object.metadata.ownerReferences)
   {{- if (include "raystamp.settings" . | fromJson).recordCreator }}
   - name: creators.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate" "creators") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
     failurePolicy: {{ include "raystamp.failurePolicy" . }}
     sideEffects: None
     reinvocationPolicy: IfNeeded
@@ -101,7 +103,7 @@ webhooks:
   {{- range $hook, $condition := dict "given-creators" "exists(key, %s)" "other-creators" "all(key, !%s)" }}
   {{- with include "raystamp.sharedKindRules" $ }}
   - name: {{ $hook }}.raystamp.io
-    {{- include "raystamp.webhookCommon" (list $ "/mutate" $hook) | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list $ "/mutate") | nindent 4 }}
     failurePolicy: {{ ternary (include "raystamp.failurePolicy" $) "Ignore" (eq $hook "given-creators") }}
     sideEffects: None
     reinvocationPolicy: IfNeeded
@@ -113,7 +115,7 @@ webhooks:
   {{- end }}
   {{- end }}
   - name: creator-updates.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/mutate" "creator-updates") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/mutate") | nindent 4 }}
     # It puts back records that an update lost by accident. The admission policy refuses the rest, with no server.
     failurePolicy: Ignore
     sideEffects: None
@@ -124,18 +126,22 @@ webhooks:
       - {{ include "raystamp.kindRule" (list . "UPDATE") }}
       {{- end }}
     matchConditions:
+      - name: is-not-sent-to-clusters
+        expression: "request.kind.kind != 'RayCluster' || !has(object.metadata.ownerReferences)"
       - name: changes-its-records
         expression: {{ include "raystamp.changedRecords" . | printf "size(%s) > 0" | quote }}
   {{- end }}
   {{- if not .Values.tls.clientCAConfigMap }}
   # A replica learns from its own dry-run Leases which addresses the API server calls from.
   - name: callers.raystamp.io
-    {{- include "raystamp.webhookClient" (list . "/mutate") | nindent 4 }}
-    failurePolicy: {{ include "raystamp.failurePolicy" . }}
+    {{- include "raystamp.webhookClient" (list . "/probe") | nindent 4 }}
+    # Gardener stops maintenance for a webhook on Leases that can fail, or that reaches into kube-system.
+    failurePolicy: Ignore
     sideEffects: None
     rules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: Namespaced}
     objectSelector:
       matchLabels: {raystamp.io/probe: caller}
-    {{- include "raystamp.keptSelector" (list . "/mutate" "callers" dict) | nindent 4 }}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote .Release.Namespace }}}
   {{- end }}

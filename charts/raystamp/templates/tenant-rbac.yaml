@@ -20,9 +20,9 @@ rules:
   {{- range $kinds }}
   - { {{- include "raystamp.kindResource" . }}, verbs: [get, list]}
   {{- end }}
-{{- if and $kinds (dig "aggregateToView" true $tenants) }}
+{{- if and (or $kinds .Values.watchNamespaces) (dig "aggregateToView" true $tenants) }}
 ---
-# Without the server's settings, a tenant's commands would leave out the pods of these kinds.
+# Without the server's settings, a tenant's commands would leave out the pods of these kinds, or ask for more than a pilot has.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

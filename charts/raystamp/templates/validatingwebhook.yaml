@@ -5,7 +5,7 @@ kind: ValidatingWebhookConfiguration
 metadata: {{- include "raystamp.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: require.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/validate" "require") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
     {{- /* With no policies it only warns about gangs. */}}
     failurePolicy: {{ ternary (include "raystamp.failurePolicy" .) "Ignore" .Values.policies.enabled }}
     sideEffects: None
@@ -22,14 +22,14 @@ webhooks:
       {{- end }}
   {{- with include "raystamp.sharedKindRules" . }}
   - name: require-others.raystamp.io
-    {{- include "raystamp.webhookCommon" (list $ "/validate" "require-others") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list $ "/validate") | nindent 4 }}
     # Not every object of these kinds runs Ray.
     failurePolicy: Ignore
     sideEffects: None
     rules: {{- . | nindent 6 }}
   {{- end }}
   - name: require-updates.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/validate" "require-updates") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
     # While raystamp is down, a cluster must still be suspended or scaled, or no capacity could be freed.
     failurePolicy: Ignore
     sideEffects: None
@@ -55,7 +55,7 @@ webhooks:
           (has(object.spec) ? object.spec : {}) != (has(oldObject.spec) ? oldObject.spec : {})
   {{- if .Values.policies.enabled }}
   - name: policies.raystamp.io
-    {{- include "raystamp.webhookCommon" (list . "/validate" "policies") | nindent 4 }}
+    {{- include "raystamp.webhookCommon" (list . "/validate") | nindent 4 }}
     # A policy can be installed with raystamp, and fixed while it is down.
     failurePolicy: Ignore
     sideEffects: None

@@ -126,6 +126,11 @@ fn refusal_problem(message: &str) -> Problem {
         Problem::new(if says(&["cannot create resource"]) { "RBAC" } else { "admission" }, detail)
     } else if says(&["raystamp answers only", "raystamp cannot tell"]) {
         Problem::new("caller", detail)
+    } else if says(&["certificate is valid for"]) && says(&[".internal"]) {
+        Problem::new(
+            "port",
+            format!("{detail}. The kubelet answers on 10250, as on EKS Fargate; set the chart's port to 9443"),
+        )
     } else if says(&["x509", "tls:", "root certificates"]) {
         Problem::new("bundle", detail)
     } else if says(&["deadline exceeded", "imeout"]) {

@@ -84,7 +84,9 @@ pub async fn explain(
     };
     let in_audit =
         (live.mode == Mode::Audit).then(|| "the server is in Audit mode: it changes and refuses nothing".to_owned());
-    let warnings = in_audit.into_iter().chain(live.warnings()).collect();
+    // Without the keys, little depends on the server's settings, which most tenants may not read.
+    let is_needless = |warning: &String| !with_keys && live.installation.warning().as_ref() == Some(warning);
+    let warnings = in_audit.into_iter().chain(live.warnings()).filter(|warning| !is_needless(warning)).collect();
     Ok(Explained { namespace: namespace.to_owned(), target: target.title(), answer, explanations, warnings })
 }
 

@@ -152,12 +152,6 @@ impl Reply {
         }
     }
 
-    /// Leaves only the verdict and the patch.
-    pub fn drop_remarks(&mut self) {
-        self.warnings.clear();
-        self.notes.clear();
-    }
-
     /// Adds an annotation to the API server's audit log entry, unless `text` is empty.
     pub fn note(&mut self, key: &'static str, text: String) {
         if !text.is_empty() {

@@ -127,6 +127,8 @@ pub enum Cause {
     RayResources { demand: Demand, lack: RayLack },
     #[error("{error}. The job goes on, and Ray may try that work again")]
     TasksKilled { error: LastError },
+    #[error("Ray's worker processes die as they start{}", after(": ", said))]
+    ProcessesDieAtStart { said: Option<String> },
     #[error("{}the Serve application {} is {}{}{}", first(&application.message.error), application.name, application.status, if application.message.error.is_none() { after(": ", &application.message.filled()) } else { String::new() }, old.as_ref().map_or(String::new(), |old| format!(". That is on the new cluster, and RayCluster/{old} is still the active one")))]
     ServeFailed { application: Application, old: Option<String> },
     #[error("the Ray cluster has too little {resource} for the Serve application {}: {}", application.name, application.message.text)]
@@ -188,7 +190,8 @@ impl Cause {
 
     /// Whether no worker that is starting can end it.
     pub fn outlasts_new_workers(&self) -> bool {
-        matches!(self, Self::TasksKilled { .. }) || matches!(self, Self::RayResources { lack, .. } if !lack.may_pass())
+        matches!(self, Self::TasksKilled { .. } | Self::ProcessesDieAtStart { .. })
+            || matches!(self, Self::RayResources { lack, .. } if !lack.may_pass())
     }
 
     pub fn lacks_probe_command(&self) -> bool {
@@ -254,7 +257,11 @@ impl RayLack {
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum KueueHold {
-    #[error("it is deactivated{}{}", after(": ", said), after(". It was mostly evicted for ", evicted_for))]
+    #[error(
+        "it is deactivated{}{}",
+        after(": ", said),
+        after(". The most common reason for its evictions was ", evicted_for)
+    )]
     Deactivated { said: Option<String>, evicted_for: Option<String> },
     #[error("it waits for the admission check {}", [&*.0.name, &.0.message].join(": ").trim_end_matches(": "))]
     Check(AdmissionCheck),

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::cause::{Finalizing, KueueHold};
-use super::{Cause, Finding, Snapshot, State};
+use super::{Cause, EventKind, Finding, Snapshot, State};
 
 /// For what passes once the next controller has acted. A node autoscaler looks at waiting pods every ten seconds.
 pub const MOMENT: SignedDuration = SignedDuration::from_secs(20);
@@ -53,7 +53,13 @@ impl Finding<'_> {
         // A refusal in a file is what someone has saved it for. A silence there needs proof of its length too.
         let is_early = now.is_younger(since, allowance)
             || (allowance == SLOW && since.and(now.earliest).is_some() && !now.is_older(since, SLOW));
-        if !is_early {
+        // The leader may read queues and nodes, and has found proof that this reader can't see.
+        let is_reported = allowance == SLOW
+            && !snapshot.is_discreet
+            && snapshot
+                .latest_object_event(|event| event.is(EventKind::NotStarting))
+                .is_some_and(|event| event.last_seen > since);
+        if !is_early || is_reported {
             return self;
         }
         let state = if self.state == State::Deleting { State::Deleting } else { State::Starting };

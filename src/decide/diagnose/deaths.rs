@@ -113,7 +113,7 @@ fn lost_head<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Option<PastDea
             && !job.status.job_deployment_status.starts_with("Suspend")
             && job.status.start_time.or(job.created) < Some(time)
     });
-    (is_under_job || cluster.pods.iter().any(|pod| has_followed_head(pod, snapshot))).then(|| PastDeath {
+    (is_under_job || cluster.pods.iter().any(|pod| has_followed_head(pod, snapshot))).then_some(PastDeath {
         cause: Cause::HeadLost { how: None, fate: JobFate::Unknown },
         pod: None,
         event: None,
@@ -172,7 +172,7 @@ pub fn last(snapshot: &Snapshot) -> Option<PastDeath<'_>> {
 /// A death that explains why a job failed at `end`. A worker may also exit because the job has.
 pub fn before(end: Option<Timestamp>, snapshot: &Snapshot) -> Option<PastDeath<'_>> {
     let is_near = |time: Timestamp| {
-        end.or(snapshot.now.earliest).is_none_or(|end| {
+        end.is_none_or(|end| {
             end.duration_since(time) < AFTERMATH && time.duration_since(end) < SignedDuration::from_secs(30)
         })
     };

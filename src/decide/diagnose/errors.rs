@@ -30,6 +30,8 @@ const OF_PLAIN_ERRORS: [&str; 9] = [
     "Check failed: ",
     "Segmentation fault",
 ];
+/// `ray job submit` writes these lines around the driver's.
+const OF_RAYS_CLIENT: [&str; 2] = [" cli.py:", " sdk.py:"];
 /// Python goes on after the traceback that follows one of these.
 const OF_IGNORED_TRACEBACKS: [&str; 4] =
     ["Exception ignored", "Error in atexit", "--- Logging error ---", "Exception in thread"];
@@ -110,12 +112,13 @@ pub fn last_error(lines: &[&str]) -> Option<LastError> {
     if is_killed(after) {
         return Some(memory_kill(lines));
     }
-    let mut error = exception.map(|(_, error)| error).or_else(|| {
+    let mut error = exception.map(|(place, error)| in_context(error, lines, place)).or_else(|| {
         let is_error = |line: &&&str| !line.starts_with('(') && OF_PLAIN_ERRORS.iter().any(|sign| line.contains(sign));
         let line = lines.iter().rfind(is_error)?;
         Some(LastError { line: excerpt(line, LINE_BYTES), kind: ErrorKind::Plain, traceback: Vec::new() })
     })?;
     let is_of_start = lines.iter().any(|line| line.starts_with("Usage: ray start"))
+        || error.line.contains("object store memory usage")
         || error
             .traceback
             .last()
@@ -132,6 +135,41 @@ pub fn last_error(lines: &[&str]) -> Option<LastError> {
     Some(error)
 }
 
+/// What surrounds the exception at `place` may show that it is only a consequence, or that it ended nothing.
+fn in_context(mut error: LastError, lines: &[&str], place: usize) -> LastError {
+    let is_of_lost_worker = ["WorkerCrashedError", "ActorDiedError"].iter().any(|class| error.line.contains(class));
+    if is_of_lost_worker && let Some(fatal) = lines.iter().rposition(|line| line.contains("Fatal Python error: ")) {
+        let stack = lines.iter().skip(fatal + 1).filter_map(|line| Some(line.split_once(")   ")?.1));
+        let mut frames: Vec<String> = stack.map(|frame| excerpt(frame, LINE_BYTES)).collect();
+        frames.reverse();
+        let said = excerpt(lines.get(fatal).copied().unwrap_or_default(), LINE_BYTES);
+        return LastError { line: format!("a worker process died: {said}"), traceback: innermost(frames), ..error };
+    }
+    // Python's logging writes a line of its own above the traceback of an exception that was caught.
+    let mut earlier = lines.iter().take(place).rev().skip_while(|line| !line.starts_with("Traceback ("));
+    let was_logged = earlier.nth(1).is_some_and(|line| ["ERROR", "WARNING"].iter().any(|level| line.contains(level)));
+    let is_drivers = |line: &&&str| {
+        line.starts_with(char::is_alphanumeric) && !OF_RAYS_CLIENT.iter().any(|file| line.contains(file))
+    };
+    if was_logged
+        && let Some(last) = lines.iter().skip(place + 1).rfind(is_drivers)
+        && !error.line.contains(last)
+    {
+        error.line =
+            format!("its last line is {:?}. Before that it logged {}", excerpt(last, LINE_BYTES / 2), error.line);
+    }
+    error
+}
+
+/// The user's own frames, if there are any.
+fn innermost(mut frames: Vec<String>) -> Vec<String> {
+    let is_own = |frame: &String| !frame.contains("-packages/ray/");
+    if frames.iter().any(|frame| is_own(frame) && !frame.contains("/bin/ray\"")) {
+        frames.retain(is_own);
+    }
+    frames.split_off(frames.len().saturating_sub(FRAME_LIMIT))
+}
+
 /// The first line that is not indented ends a traceback. Ray puts a task's own traceback after its driver's.
 fn last_exception(lines: &[&str]) -> Option<(usize, LastError)> {
     let (mut last, mut frames, mut is_ignored) = (None, Vec::new(), false);
@@ -142,12 +180,11 @@ fn last_exception(lines: &[&str]) -> Option<(usize, LastError)> {
         } else if OF_IGNORED_TRACEBACKS.iter().any(|sign| line.starts_with(sign)) {
             is_ignored = true;
         } else if !frames.is_empty() && is_exception(line) {
-            let traceback = frames.split_off(frames.len().saturating_sub(FRAME_LIMIT));
+            let traceback = innermost(std::mem::take(&mut frames));
             if !std::mem::take(&mut is_ignored) {
                 let line = with_continuation(lines.get(place..).unwrap_or_default());
                 last = Some((place, LastError { line, kind: ErrorKind::Exception, traceback }));
             }
-            frames.clear();
         }
     }
     last
@@ -167,6 +204,11 @@ fn with_continuation(lines: &[&str]) -> String {
     let of_pip = rest.iter().map(|line| line.trim_start()).rfind(|line| line.starts_with("ERROR: "));
     if let Some(said) = of_pip.filter(|_| first.contains("SubprocessCalledProcessError")) {
         return excerpt(said, LINE_BYTES);
+    }
+    if let Some(said) =
+        rest.iter().take(CONTINUATION_LIMIT).find_map(|line| line.strip_prefix("!!! FAIL serialization:"))
+    {
+        return excerpt(&format!("{first}{said}"), LINE_BYTES);
     }
     let mut parts = vec![*first];
     for line in rest.iter().take(CONTINUATION_LIMIT) {

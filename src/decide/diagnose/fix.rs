@@ -152,7 +152,7 @@ impl Cause {
             Self::JobFailed { error, signal, log, .. } => {
                 let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |log| format!("read its log: {}", log_command(log, namespace)));
                 let first = match (error, signal) {
-                    (_, Some(137 | -9)) => format!("the kernel kills the largest process of a pod that is out of memory, so give the driver's pod more, and {read}"),
+                    (_, Some(137 | -9)) => format!("that is often the kernel, when a pod is out of memory. Check the memory of the Ray pod that ran the driver, usually the head, and {read}"),
                     (Some(_), _) => format!("correct that error. For the rest, {read}"),
                     _ => read,
                 };
@@ -160,6 +160,7 @@ impl Cause {
             }
             Self::RayResources { lack, .. } => (RayResources, for_ray_lack(lack, audience)),
             Self::TasksKilled { .. } => (OutOfMemory, edit(MORE_MEMORY)),
+            Self::ProcessesDieAtStart { .. } => (Crash, "correct the runtime_env of the job or of its tasks, or the image. Then delete the RayJob and apply it again".into()),
             Self::ServeFailed { .. } => (ServeFailed, "correct the application's code, or its import_path or runtime_env in serveConfigV2".into()),
             Self::ServeUnscheduled { lack: lack @ (RayLack::AtMost { .. } | RayLack::Fixed { .. }), .. } => (ClusterFull, for_ray_lack(lack, audience)),
             Self::ServeUnscheduled { resource, .. } => (ClusterFull, format!("add Ray workers that have {resource}, or ask for less of it in serveConfigV2")),
@@ -189,6 +190,10 @@ fn for_error(error: &LastError, audience: Audience<'_>) -> Option<(ReasonCode, S
         ErrorKind::NoToken => (
             ReasonCode::Crash,
             "this Ray needs a token: set authOptions: {mode: token} and rayVersion in the cluster's spec",
+        ),
+        ErrorKind::StartParams if error.line.contains("unexpected extra argument") => (
+            ReasonCode::Crash,
+            r#"a shell has split a value in rayStartParams at a space, so quote it, as in resources: "'{\"TPU\": 1}'""#,
         ),
         ErrorKind::StartParams => (ReasonCode::Crash, "correct that flag in the rayStartParams of the pod's group"),
         ErrorKind::Exception | ErrorKind::Plain => return None,

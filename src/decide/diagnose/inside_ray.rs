@@ -16,6 +16,7 @@ use crate::model::text::excerpt;
 const UNPLACED: &str = "No available node types can fulfill ";
 /// The older autoscaler's words for a cluster that is only full.
 const UNPLACED_FOR_NOW: &str = "resource request cannot be scheduled right now";
+const DEAD_AT_START: &str = "have not registered within the timeout. The process is dead";
 /// The newer autoscaler repeats itself every 5 s, and the older one every 30 s.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 /// A line of tasks that gets no shorter for this long is not being worked off.
@@ -33,7 +34,17 @@ pub fn examine<'a>(job: &ObjectState, log: Option<&Log>, snapshot: &'a Snapshot)
     if last_kill.is_some_and(|line| !snapshot.now.is_older(line.time, KILLS_ARE_NEWS_FOR)) {
         return Some(Finding::new(State::Running, Cause::TasksKilled { error: memory_kill(&log.texts()) }));
     }
-    of_demands(job, log, snapshot)
+    let is_news = |line: &&Line| !snapshot.now.is_older(line.time, KILLS_ARE_NEWS_FOR);
+    let mut of_raylet = log.lines.iter().rev().take_while(is_news).filter(|line| line.text.starts_with("(raylet"));
+    let said = of_raylet.clone().find(|line| !line.text.contains(".cc:")).map(|line| excerpt(&line.text, 300));
+    if of_raylet.any(|line| line.text.contains(DEAD_AT_START)) {
+        return Some(Finding::new(State::Running, Cause::ProcessesDieAtStart { said }));
+    }
+    // Ray waits a minute before it calls such a process dead.
+    let is_last = log.lines.last().is_some_and(|line| line.text.starts_with("(raylet"));
+    let last_word =
+        said.filter(|_| is_last).map(|said| Finding::noted(State::Running, format!("its log ends with: {said}")));
+    of_demands(job, log, snapshot).or(last_word)
 }
 
 pub fn of_entrypoint(job: &ObjectState, snapshot: &Snapshot) -> Option<Cause> {

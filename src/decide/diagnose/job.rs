@@ -48,8 +48,8 @@ fn failed<'a>(state: State, job: &'a ObjectState, snapshot: &'a Snapshot) -> Fin
     let status = &job.status;
     let filled = |text: &String| (!text.is_empty()).then(|| text.clone());
     let is_timed_out = status.reason.ends_with("DeadlineExceeded");
-    let death =
-        if !is_timed_out || status.job_status != "RUNNING" { deaths::before(status.end_time, snapshot) } else { None };
+    let end = if status.has_job_ended() { status.end_time } else { status.end_time.or(snapshot.now.earliest) };
+    let death = if !is_timed_out || status.job_status != "RUNNING" { deaths::before(end, snapshot) } else { None };
     let pod = death.as_ref().and_then(|death| death.pod).or(newest_submitter(snapshot));
     let mut root = death.map(|death| death.cause);
     // A job that ran out of time before it began still shows what held it up.

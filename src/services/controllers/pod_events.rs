@@ -32,6 +32,11 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods) {
 
 async fn report(admitter: &Admitter, events: &Events, traits: &PodTraits) -> Requeue {
     let (pod, namespace) = (traits.pod(), &*traits.namespace);
+    match admitter.inventory.may_write_in(namespace).await {
+        Ok(true) => {}
+        Ok(false) => return Requeue::Never,
+        Err(_) => return Requeue::WithBackoff,
+    }
     // Only the pods of a RayCluster are in a gang, or would be.
     let admitted = match traits.cluster {
         Some(_) => admitter.admit(&pod, None, Search::patient(namespace)).await,

@@ -12,13 +12,13 @@ use super::work_queue::GATHER;
 use crate::decide::NO_CREATOR;
 use crate::model::{POLICIES, PolicyMode};
 use crate::sources::kube::events::Draft;
-use crate::sources::{ApiServer, Events, Store, StoredPolicy, kube::access};
+use crate::sources::{ApiServer, Events, Inventory, StoredPolicy, kube::access};
 
 const RECHECK_AFTER: Duration = Duration::from_secs(5);
 
 /// Runs until dropped. `syncing` is whether this server runs the sync controller.
-pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool, records_creator: bool) {
-    let events = Events::new(api);
+pub async fn run(api: &ApiServer, inventory: &Inventory, syncing: bool) {
+    let (events, policies) = (Events::new(api), &inventory.policies.stored);
     let mut version = policies.version();
     loop {
         let stored = policies.snapshot("").unwrap_or_default();
@@ -37,7 +37,7 @@ pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool,
             None
         };
         for policy in stored {
-            let conditions = conditions(&policy, obstacle, records_creator);
+            let conditions = conditions(&policy, obstacle, inventory.settings.record_creator);
             if conditions == policy.status.conditions {
                 continue;
             }
@@ -48,7 +48,9 @@ pub async fn run(api: &ApiServer, policies: &Store<StoredPolicy>, syncing: bool,
                 (Ok(()), Some(cause)) => {
                     warn!(policy = &*policy.name, cause, "the policy is invalid");
                     let object = json!({"apiVersion": POLICIES.api_version(), "kind": POLICIES.kind, "name": policy.name, "uid": policy.uid});
-                    events.send(object, &Draft::warning("InvalidPolicy", &cause), None);
+                    if inventory.may_write_in("default").await.unwrap_or(true) {
+                        events.send(object, &Draft::warning("InvalidPolicy", &cause), None);
+                    }
                 }
                 (Ok(()), None) => {}
             }

@@ -18,7 +18,7 @@ use crate::admit::{Admitter, Comparison, Purpose};
 use crate::decide::Obstacle;
 use crate::model::{Object, PODS, Parent, Pod, PolicyMode, fingerprint};
 use crate::sources::inventory::ray_pods::keys_of;
-use crate::sources::kube::{access, registration};
+use crate::sources::kube::access;
 use crate::sources::{ApiError, ApiServer, Events, FairThrottle, METRICS, Query, RayPod, RayPods, Search, Throttle};
 
 /// Evenly spread, since a burst of writes delays the pods that are being created meanwhile.
@@ -33,8 +33,6 @@ const RETRY_AFTER: Duration = Duration::from_secs(15);
 pub struct SyncController<'a> {
     admitter: &'a Admitter,
     api: &'a ApiServer,
-    /// The name of our webhook configuration, if the server was told it.
-    configuration: Option<&'a str>,
     events: Events,
     reads: FairThrottle,
     writes: FairThrottle,
@@ -68,9 +66,9 @@ impl Pass<'_> {
 }
 
 impl<'a> SyncController<'a> {
-    pub fn new(admitter: &'a Admitter, api: &'a ApiServer, configuration: Option<&'a str>) -> Self {
+    pub fn new(admitter: &'a Admitter, api: &'a ApiServer) -> Self {
         let [reads, writes] = [READS_PER_SECOND, WRITES_PER_SECOND].map(Throttle::steady).map(FairThrottle::new);
-        Self { admitter, api, configuration, events: Events::new(api), reads, writes }
+        Self { admitter, api, events: Events::new(api), reads, writes }
     }
 
     /// Runs until dropped.
@@ -183,9 +181,7 @@ impl<'a> SyncController<'a> {
     }
 
     async fn may_write_in(&self, namespace: &str) -> Result<bool, ApiError> {
-        let scope = registration::own_scope(self.api, self.configuration).await?;
-        let is_in_scope = self.admitter.inventory.is_in_scope(scope.as_ref(), Search::patient(namespace)).await;
-        Ok(is_in_scope.ok_or(ApiError::Unconfirmed)? && access::may_patch_pods(self.api).await)
+        Ok(self.admitter.inventory.may_write_in(namespace).await? && access::may_patch_pods(self.api).await)
     }
 
     async fn try_pod(&self, pass: &Pass<'_>, pod: &RayPod, case: u64) {
@@ -250,7 +246,7 @@ impl<'a> SyncController<'a> {
     async fn write(&self, pass: &Pass<'_>, pod: &Pod, comparison: &Comparison) -> Result<(), ApiError> {
         let Comparison { chain, drift, .. } = comparison;
         let (namespace, name) = (pass.namespace, &*pod.metadata.name);
-        match self.api.patch_pod(namespace, name, drift.patch(&pod.metadata), false).await {
+        match self.api.patch_metadata(&PODS, namespace, name, drift.patch(&pod.metadata), false).await {
             Ok(()) => METRICS.synced_pods.count("patched"),
             Err(error) if error.has_code(409) || error.has_code(404) => {
                 METRICS.synced_pods.count("conflict");

@@ -10,7 +10,7 @@ use crate::admit::Admitter;
 use crate::decide::bill::{BY_NAMESPACE, Bill, Claims, Holding, Trust};
 use crate::model::{Quantity, RESOURCE_CLAIMS, requests::is_accelerator};
 use crate::sources::health::{METRICS, metrics::HeldSeries};
-use crate::sources::{ApiError, ApiServer, Query, RayPods, Search, kube::registration};
+use crate::sources::{ApiError, ApiServer, Query, RayPods, Search};
 
 const PERIOD: Duration = Duration::from_secs(15);
 /// Until the pods are listed, or a read works again.
@@ -31,11 +31,11 @@ pub fn label_name(key: &str) -> String {
 }
 
 /// Runs until dropped, and the series go with it.
-pub async fn run(admitter: &Admitter, api: &ApiServer, configuration: Option<&str>, pods: &RayPods, keys: &[String]) {
+pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, keys: &[String]) {
     let gauge = METRICS.held();
     loop {
         // While something can't be read, the last count stands.
-        match count(admitter, api, configuration, pods, keys).await {
+        match count(admitter, api, pods, keys).await {
             Ok(Some(bill)) => {
                 gauge.set(series_of(&bill, keys));
                 sleep(PERIOD).await;
@@ -52,7 +52,6 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, configuration: Option<&st
 async fn count(
     admitter: &Admitter,
     api: &ApiServer,
-    configuration: Option<&str>,
     pods: &RayPods,
     keys: &[String],
 ) -> Result<Option<Bill>, ApiError> {
@@ -69,7 +68,7 @@ async fn count(
     error.map_or(Ok(()), Err)?;
     let namespaces =
         inventory.namespaces.all(search.deadline).await?.into_iter().map(|own| (own.name.clone(), own)).collect();
-    let trust = Trust { namespaces, scope: registration::own_scope(api, configuration).await?, policies };
+    let trust = Trust { namespaces, scope: inventory.scope.read().clone(), policies };
     let bill = Bill::count(&holdings, keys, &claims, &trust);
     METRICS.uncounted.set(bill.warnings.len().try_into().unwrap_or(i64::MAX));
     Ok(Some(bill))

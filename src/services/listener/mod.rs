@@ -4,8 +4,7 @@
 mod connections;
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, OnceLock};
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use axum::Router;
 use axum::http::{HeaderValue, header::CONNECTION};
@@ -46,10 +45,7 @@ pub struct Shutdown {
 /// The other end of a connection. Each of its requests has this as an extension.
 pub struct Peer {
     pub address: IpAddr,
-    /// Our own address on this connection.
-    pub dialled: IpAddr,
-    /// When a look for its address first found nothing.
-    pub unknown_since: OnceLock<Instant>,
+    pub connected: Instant,
 }
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -101,12 +97,7 @@ impl Server {
 
     async fn handshake(&self, stream: TcpStream, peer: SocketAddr, slot: &Slot) {
         let _ = stream.set_nodelay(true);
-        let Ok(local) = stream.local_addr() else { return };
-        let ends = Arc::new(Peer {
-            address: peer.ip().to_canonical(),
-            dialled: local.ip().to_canonical(),
-            unknown_since: OnceLock::new(),
-        });
+        let ends = Arc::new(Peer { address: peer.ip().to_canonical(), connected: Instant::now() });
         let Some(tls) = &self.tls else { return self.serve(stream, &ends, slot).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
             Ok(Ok(stream)) => self.serve(stream, &ends, slot).await,

@@ -50,10 +50,10 @@ pub enum Rejection {
     #[error("the body was cut short")]
     Incomplete,
     #[error(
-        "raystamp answers only the API server, and this address belongs to a pod in the namespace {0}. If that pod is the \
-         control plane's tunnel, add its namespace to the chart's webhook.trustedNamespaces"
+        "raystamp answers only the API server, which does not call from {0}. If that is a pod of the control plane's \
+         tunnel, add its namespace to the chart's webhook.trustedNamespaces"
     )]
-    Tenant(String),
+    Tenant(std::net::IpAddr),
     #[error("raystamp cannot tell yet whether this address is the API server's or a tenant's: {0}")]
     UnknownCaller(String),
     #[error(transparent)]
@@ -69,12 +69,12 @@ impl IntoResponse for Rejection {
             Self::OverShare { .. } => (StatusCode::TOO_MANY_REQUESTS, "over_share"),
             Self::Timeout => (StatusCode::REQUEST_TIMEOUT, "body_timeout"),
             Self::Tenant(_) => (StatusCode::FORBIDDEN, "tenant"),
-            Self::UnknownCaller(_) => (StatusCode::SERVICE_UNAVAILABLE, "unknown_caller"),
+            Self::UnknownCaller(_) => (StatusCode::FORBIDDEN, "unknown_caller"),
             Self::Incomplete | Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
         };
         METRICS.rejected_requests.count(reason);
         let namespace = match &self {
-            Self::Tenant(namespace) | Self::OverShare { namespace, .. } => Some(namespace),
+            Self::OverShare { namespace, .. } => Some(namespace),
             _ => None,
         };
         warn!(namespace, cause = %self, "request rejected");

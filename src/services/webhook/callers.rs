@@ -3,193 +3,182 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
+use futures::future::try_join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
+use super::body::Rejection;
 use crate::services::listener::Peer;
-use crate::sources::{Addresses, ApiError, Holder, SharedCalls, Throttle};
+use crate::sources::Addresses;
 
-/// A pod can connect a moment before its status shows its address.
-const SETTLE_TIME: Duration = Duration::from_secs(3);
 /// Addresses are reused.
 const FRESH_FOR: Duration = Duration::from_secs(10);
-/// How long a caller that is known to be trusted waits for that to be confirmed.
-const RECHECK_TIME: Duration = Duration::from_millis(500);
-const REMEMBERED_LIMIT: usize = 4096;
-/// Each costs the API server a pass over all pods.
-const LOOKS_PER_SECOND: u32 = 10;
+/// Each probe shows one of the addresses at random. With this many for each, one round in 160,000 misses a given one.
+const PROBES_PER_ADDRESS: usize = 12;
+const PROBES_AT_ONCE: usize = 4;
+const FORGET_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Callers {
     addresses: Addresses,
-    known: Mutex<HashMap<IpAddr, (Holder, Instant)>>,
-    looks: SharedCalls<Result<Option<Holder>, ApiError>>,
-    searches: SharedCalls<Result<Option<Holder>, ApiError>>,
-    throttle: Throttle,
-    /// What the API servers last showed in a whole round of callbacks. Holding it keeps other searches waiting.
-    last_round: tokio::sync::Mutex<Option<(Instant, HashSet<IpAddr>)>>,
+    /// When each address was last known to be the API server's.
+    shown: Mutex<HashMap<IpAddr, Instant>>,
+    /// All who wait share one, so strangers can't multiply the calls.
+    round: tokio::sync::Mutex<Option<Round>>,
+}
+
+/// What has been asked in the last ten seconds.
+struct Round {
+    began: Instant,
+    looked_up: HashSet<IpAddr>,
+    probes: usize,
+    probed: HashSet<IpAddr>,
 }
 
 impl Callers {
-    pub fn new(addresses: Addresses) -> Arc<Self> {
-        Arc::new(Self {
-            addresses,
-            known: Mutex::default(),
-            looks: SharedCalls::default(),
-            searches: SharedCalls::default(),
-            throttle: Throttle::steady(LOOKS_PER_SECOND),
-            last_round: tokio::sync::Mutex::default(),
-        })
+    pub fn new(addresses: Addresses) -> Self {
+        Self { addresses, shown: Mutex::default(), round: tokio::sync::Mutex::default() }
     }
 
-    /// From memory alone.
+    /// From memory alone. A connection can't pass to another pod, so what was shown during its life holds for all of it.
     pub fn is_trusted_now(&self, peer: &Peer) -> bool {
-        self.trusted_since(peer.address).is_some_and(|time| time.elapsed() < FRESH_FOR)
+        self.last_shown(peer.address).is_some_and(|time| time >= peer.connected || time.elapsed() < FRESH_FOR)
     }
 
-    /// When the address was last found to be trusted. That is enough to decide whose memory and connections it uses.
-    pub fn trusted_since(&self, address: IpAddr) -> Option<Instant> {
+    /// That is enough to decide whose memory and connections it uses.
+    pub fn was_trusted(&self, address: IpAddr) -> bool {
+        self.last_shown(address).is_some()
+    }
+
+    fn last_shown(&self, address: IpAddr) -> Option<Instant> {
         // Only our own pod can send from these.
         if address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST {
             return Some(Instant::now());
         }
-        self.known.lock().get(&address).filter(|(holder, _)| holder.is_trusted()).map(|(_, time)| *time)
+        self.shown.lock().get(&address).copied()
     }
 
-    /// Whether its large bodies are the API server's. Those of all other callers have one share together.
-    pub async fn may_send_much(self: &Arc<Self>, peer: &Peer) -> bool {
-        self.trusted_since(peer.address).is_some()
-            || self.identify(peer, Instant::now() + RECHECK_TIME).await.is_trusted()
+    pub async fn check(&self, peer: &Peer, deadline: Instant) -> Result<(), Rejection> {
+        let asked = Instant::now();
+        let late = || Rejection::UnknownCaller("the API server did not show it in time".to_owned());
+        let checked = timeout_at(deadline, self.search(peer)).await.unwrap_or_else(|_| Err(late()));
+        // An API server that can't be asked must not shut out the control plane.
+        let is_cut_off = || self.shown.lock().values().all(|time| *time < asked);
+        match checked {
+            Err(Rejection::UnknownCaller(_)) if self.was_trusted(peer.address) && is_cut_off() => Ok(()),
+            checked => checked,
+        }
     }
 
-    pub async fn identify(self: &Arc<Self>, peer: &Peer, deadline: Instant) -> Holder {
-        let address = peer.address;
-        let known = self.known.lock().get(&address).cloned();
-        let late = || Holder::Unknown("the API server did not say in time which pod has it".to_owned());
-        match known {
-            Some((holder, at)) if at.elapsed() < FRESH_FOR => holder,
-            // A slow API server, or a tenant who keeps the throttle busy, must not shut out the control plane.
-            Some((earlier, _)) if earlier.is_trusted() => {
-                match timeout_at(deadline.min(Instant::now() + RECHECK_TIME), self.look(address)).await {
-                    Ok(Ok(Some(holder))) => holder,
-                    Ok(Ok(None)) if earlier == Holder::TrustedPod => {
-                        self.known.lock().remove(&address);
-                        timeout_at(deadline, self.identify_new(peer)).await.unwrap_or_else(|_| late())
-                    }
-                    _ => self.remember(address, earlier),
-                }
+    async fn search(&self, peer: &Peer) -> Result<(), Rejection> {
+        loop {
+            let mut round = self.round.lock().await;
+            if self.is_trusted_now(peer) {
+                return Ok(());
             }
-            _ => timeout_at(deadline, self.identify_new(peer)).await.unwrap_or_else(|_| late()),
+            let began = Instant::now();
+            round.take_if(|round| round.began.elapsed() >= FRESH_FOR);
+            let round = round.get_or_insert_with(|| Round {
+                began,
+                looked_up: HashSet::new(),
+                probes: 0,
+                probed: HashSet::new(),
+            });
+            if !round.looked_up.contains(&peer.address) {
+                if self.addresses.is_listed(peer.address).await {
+                    self.show(peer.address, began);
+                }
+                round.looked_up.insert(peer.address);
+            } else if round.probes < PROBES_PER_ADDRESS * (round.probed.len() + 2) {
+                let probed = try_join_all([(); PROBES_AT_ONCE].map(|()| self.addresses.probe())).await;
+                let probed = probed.map_err(|error| Rejection::UnknownCaller(format!("its probe failed: {error}")))?;
+                round.probes += PROBES_AT_ONCE;
+                for address in probed.into_iter().flatten() {
+                    round.probed.insert(address);
+                    self.show(address, began);
+                }
+            } else if round.probed.is_empty() {
+                return Err(Rejection::UnknownCaller(
+                    "no probe has reached the webhook callers.raystamp.io".to_owned(),
+                ));
+            } else {
+                self.shown.lock().remove(&peer.address);
+                return Err(Rejection::Tenant(peer.address));
+            }
         }
     }
 
-    async fn identify_new(self: &Arc<Self>, peer: &Peer) -> Holder {
-        self.find_holder(peer)
-            .await
-            .unwrap_or_else(|error| Holder::Unknown(format!("it could not be checked: {error}")))
-    }
-
-    async fn find_holder(self: &Arc<Self>, peer: &Peer) -> Result<Holder, ApiError> {
-        let Peer { address, dialled, .. } = *peer;
-        if let Some(holder) = self.look(address).await? {
-            return Ok(holder);
-        }
-        let unknown_since = *peer.unknown_since.get_or_init(Instant::now);
-        let search = self.searches.join(&address.to_string(), Arc::clone(self).search(address, dialled));
-        // In a large cluster it may outlast this review, and then serves the next.
-        tokio::spawn(search.clone());
-        if let Some(holder) = search.await? {
-            return Ok(holder);
-        }
-        // This ends with the connection, so a pod that dies meanwhile leaves no verdict for the next one with its address.
-        sleep_until(unknown_since + SETTLE_TIME).await;
-        Ok(self.look(address).await?.unwrap_or_else(|| self.remember(address, Holder::Outside)))
-    }
-
-    /// An address that no pod reports may be a tunnel's. It may also be that of a container which is still starting, or
-    /// which has outlived its pod, so only the API servers can vouch for it. `None` if they can't be asked.
-    async fn search(self: Arc<Self>, address: IpAddr, dialled: IpAddr) -> Result<Option<Holder>, ApiError> {
-        let mut last_round = self.last_round.lock().await;
-        if let Some(holder) = self.throttle.paced(self.addresses.look_in_second_family(address, dialled)).await? {
-            return Ok(Some(self.remember(address, holder)));
-        }
-        // A mesh's sidecar in our own pod sends from such an address.
-        if address.is_loopback() {
-            return Ok(None);
-        }
-        let seen = match last_round.as_ref().filter(|(ended, _)| ended.elapsed() < FRESH_FOR) {
-            Some((_, seen)) => seen.clone(),
-            None => self.addresses.of_api_servers(address).await?,
-        };
-        if seen.contains(&address) {
-            return Ok(Some(self.remember(address, Holder::Outside)));
-        }
-        let is_registered = !seen.is_empty();
-        last_round.take_if(|(ended, _)| ended.elapsed() >= FRESH_FOR);
-        last_round.get_or_insert((Instant::now(), seen));
-        Ok(is_registered.then(|| Holder::Unknown("no pod reports it, and no API server calls from it".to_owned())))
-    }
-
-    async fn look(self: &Arc<Self>, address: IpAddr) -> Result<Option<Holder>, ApiError> {
-        let callers = Arc::clone(self);
-        let look = async move {
-            let found = callers.throttle.paced(callers.addresses.look(address)).await?;
-            Ok(found.map(|holder| callers.remember(address, holder)))
-        };
-        self.looks.join(&address.to_string(), look).await
-    }
-
-    fn remember(&self, address: IpAddr, holder: Holder) -> Holder {
-        let mut known = self.known.lock();
-        if known.len() >= REMEMBERED_LIMIT {
-            known.retain(|_, (holder, _)| holder.is_trusted());
-        }
-        if known.len() >= REMEMBERED_LIMIT {
-            known.clear();
-        }
-        known.insert(address, (holder.clone(), Instant::now()));
-        holder
+    fn show(&self, address: IpAddr, time: Instant) {
+        let mut shown = self.shown.lock();
+        shown.retain(|_, time| time.elapsed() < FORGET_AFTER);
+        shown.insert(address, time);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::sync::Arc;
 
     use serde_json::json;
 
     use super::*;
     use crate::sources::kube::fake::{self, Answer};
 
-    /// Whether each of the addresses 10.0.0.1 to 10.0.0.4 is trusted, where no pod has any, and the callbacks made.
-    async fn verdicts(api_servers: &'static [&str]) -> (Vec<bool>, usize) {
-        let callbacks = Arc::new(AtomicUsize::new(0));
-        let counted = Arc::clone(&callbacks);
+    /// The hosts in 10.0.0.0/24 that the probes show in turn, and how many have come. With no host, they fail.
+    type Tunnel = Arc<Mutex<(Vec<u8>, usize)>>;
+
+    fn behind(hosts: &[u8]) -> (Callers, Tunnel) {
+        let tunnel = Tunnel::new((hosts.to_vec(), 0).into());
+        let shared = Arc::clone(&tunnel);
         let api = fake::api(move |line, _| {
-            if !line.starts_with("POST") {
-                return Answer::ok(json!({"metadata": {"resourceVersion": "1"}}));
+            let (hosts, probes) = &mut *shared.lock();
+            if !line.starts_with("POST") || hosts.is_empty() {
+                return Answer::status(500);
             }
-            let caller = api_servers.iter().cycle().nth(counted.fetch_add(1, Relaxed));
-            Answer::ok(json!({"metadata": {"annotations": caller.map(|caller| json!({"raystamp.io/probe": caller}))}}))
+            *probes += 1;
+            let caller = format!("10.0.0.{}", hosts[*probes % hosts.len()]);
+            Answer::ok(json!({"metadata": {"annotations": {"raystamp.io/probe": caller}}}))
         });
-        let callers = Callers::new(Addresses { api, namespace: "n".into(), trusted_namespaces: Vec::new() });
-        let mut trusted = Vec::new();
-        for host in 1..=4 {
-            let address = IpAddr::from([10, 0, 0, host]);
-            let peer = Peer { address, dialled: address, unknown_since: Default::default() };
-            trusted.push(callers.identify(&peer, Instant::now() + FRESH_FOR).await.is_trusted());
+        (Callers::new(Addresses { api, namespace: "n".into(), trusted_namespaces: Vec::new() }), tunnel)
+    }
+
+    fn connect(host: u8) -> Peer {
+        Peer { address: IpAddr::from([10, 0, 0, host]), connected: Instant::now() }
+    }
+
+    async fn passes(callers: &Callers, peer: &Peer) -> bool {
+        callers.check(peer, Instant::now() + FRESH_FOR).await.is_ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_probe_vouches_for_an_address_and_strangers_share_one_round() {
+        let (callers, tunnel) = behind(&[4, 9, 1]);
+        for (host, is_trusted) in [(1, true), (2, false), (3, false), (4, true)] {
+            assert_eq!(passes(&callers, &connect(host)).await, is_trusted, "{host}");
         }
-        (trusted, callbacks.load(Relaxed))
+        assert_eq!(tunnel.lock().1, PROBES_PER_ADDRESS * 5);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn only_an_api_server_vouches_for_an_address_and_strangers_share_one_round() {
-        assert_eq!(verdicts(&["10.0.0.4", "10.0.0.9", "10.0.0.1"]).await, (vec![true, false, false, true], 3 + 40));
+    async fn an_address_that_passes_to_a_tenant_is_trusted_for_ten_seconds_at_most() {
+        let (callers, tunnel) = behind(&[1]);
+        let of_tunnel = connect(1);
+        assert!(passes(&callers, &of_tunnel).await);
+        tunnel.lock().0 = vec![2];
+        tokio::time::advance(FRESH_FOR / 2).await;
+        let of_tenant = connect(1);
+        tokio::time::advance(FRESH_FOR / 2).await;
+        assert!(callers.is_trusted_now(&of_tunnel));
+        assert!(!passes(&callers, &of_tenant).await);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_registration_with_no_callback_shuts_no_api_server_out() {
-        assert_eq!(verdicts(&[]).await.0, [true; 4]);
+    async fn while_probes_fail_only_a_known_address_is_answered() {
+        let (callers, tunnel) = behind(&[1]);
+        assert!(passes(&callers, &connect(1)).await);
+        tunnel.lock().0.clear();
+        tokio::time::advance(FRESH_FOR).await;
+        assert_eq!([passes(&callers, &connect(1)).await, passes(&callers, &connect(2)).await], [true, false]);
     }
 }

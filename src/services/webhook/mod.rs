@@ -15,7 +15,8 @@ mod validate;
 use std::{sync::Arc, time::Duration};
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, Uri, header::CONTENT_TYPE};
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router, routing::post};
 use k8s_openapi::jiff::SignedDuration;
@@ -28,7 +29,10 @@ use super::listener::Peer;
 use crate::admit::Admitter;
 use crate::decide::{Reply, admission::review};
 use crate::model::{Incoming, JOBS, Metadata, Mode, PODS, POLICIES};
-use crate::sources::{Holder, METRICS, Right, Search, kube::shares::STRANGERS};
+use crate::sources::{METRICS, Right, Search, kube::shares::STRANGERS};
+
+/// The large bodies of all callers that are still unknown after this have one share together.
+const CHECK_BEFORE_BODY: Duration = Duration::from_millis(500);
 
 pub struct Webhook {
     pub admitter: Arc<Admitter>,
@@ -51,6 +55,8 @@ pub fn router(webhook: Webhook) -> Router {
     };
     Router::new()
         .route("/mutate", handler(Endpoint::Mutate))
+        // The API server keeps its connections by path, so those of probes can be closed at no cost to pods.
+        .route("/probe", handler(Endpoint::Mutate))
         .route("/validate", handler(Endpoint::Validate))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
         .with_state(Arc::new(webhook))
@@ -64,7 +70,9 @@ async fn on_review(
 ) -> Result<Response, Rejection> {
     let deadline = Instant::now() + lookup_time(request.uri());
     let is_stranger = match &webhook.callers {
-        Some(callers) if body::may_be_large(&request) => !callers.may_send_much(&peer).await,
+        Some(callers) if body::may_be_large(&request) && !callers.was_trusted(peer.address) => {
+            callers.check(&peer, Instant::now() + CHECK_BEFORE_BODY).await.is_err()
+        }
         _ => false,
     };
     let read = body::read(request, is_stranger).await;
@@ -77,7 +85,7 @@ async fn on_review(
             let mut reply = Reply::default();
             reply.denial = Some(rejection.to_string());
             let review = review::Request { uid: uid.clone(), ..review::Request::default() };
-            return webhook.answer("validate", &review, reply, true, started);
+            return webhook.answer("validate", &review, reply, started);
         }
         _ => read?,
     };
@@ -86,9 +94,14 @@ async fn on_review(
     let answer = async {
         let metadata = object.as_ref().and_then(|object| object.metadata.as_ref());
         if endpoint == Endpoint::Mutate && review.kind.kind == "Lease" && review.dry_run == Some(true) {
-            return webhook.answer("other", &review, objects::note_caller(metadata, &peer), false, started);
+            // The next probe can show another address only over a new connection.
+            return webhook.answer("other", &review, objects::note_caller(metadata, &peer), started).map(closing);
         }
-        let is_trusted = webhook.trusts(&peer, &review, metadata, deadline).await?;
+        let checked = webhook.check_caller(&peer, &review, metadata, deadline).await;
+        if let Err(rejection) = checked {
+            // If it is a tunnel that is being taken away, the API server's next call must come by another.
+            return Ok(closing(rejection.into_response()));
+        }
         let (hook, reply) = if endpoint == Endpoint::Mutate {
             webhook.mutate(&review, object, deadline).await
         } else if review.kind.is(&POLICIES) {
@@ -98,9 +111,13 @@ async fn on_review(
             drop(object);
             ("validate", validate::admit(&webhook.admitter, webhook.mode, &review, deadline).await)
         };
-        webhook.answer(hook, &review, reply, is_trusted, started)
+        webhook.answer(hook, &review, reply, started)
     };
     answer.instrument(span).await
+}
+
+fn closing(response: Response) -> Response {
+    ([(CONNECTION, "close")], response).into_response()
 }
 
 impl Webhook {
@@ -126,15 +143,15 @@ impl Webhook {
         }
     }
 
-    /// False for a caller that may be a tenant, and gets a bare verdict. A pod's patch is never that bare.
-    async fn trusts(
+    /// A caller that may be a tenant gets no verdict, since even that would show what a policy allows.
+    async fn check_caller(
         &self,
         peer: &Peer,
         review: &review::Request<'_>,
         object: Option<&Metadata>,
         deadline: Instant,
-    ) -> Result<bool, Rejection> {
-        let Some(callers) = &self.callers else { return Ok(true) };
+    ) -> Result<(), Rejection> {
+        let Some(callers) = &self.callers else { return Ok(()) };
         let kind = review.kind.parent_kind(&self.admitter.inventory.settings);
         let nothing = Metadata::default();
         let shows_uid = |search| self.admitter.inventory.confirms_uid(kind, object.unwrap_or(&nothing), search);
@@ -142,25 +159,14 @@ impl Webhook {
         // Nothing shows yet that the review is of the namespace which it names.
         search.payer = STRANGERS;
         if callers.is_trusted_now(peer) || shows_uid(search.without_reads()).await {
-            return Ok(true);
+            return Ok(());
         }
         // Whichever comes first, so that a slow answer to one question costs a pod no time.
         let mut is_proven = std::pin::pin!(shows_uid(search));
-        let mut identified = std::pin::pin!(callers.identify(peer, deadline));
-        let holder = tokio::select! {
-            is_proven = &mut is_proven => if is_proven { return Ok(true) } else { identified.await },
-            holder = &mut identified => {
-                if holder.is_trusted() || is_proven.await {
-                    return Ok(true);
-                }
-                holder
-            }
-        };
-        match holder {
-            Holder::Outside | Holder::TrustedPod => Ok(true),
-            Holder::Tenant(namespace) => Err(Rejection::Tenant(namespace)),
-            Holder::Unknown(cause) if review.kind.kind == "Pod" => Err(Rejection::UnknownCaller(cause)),
-            Holder::Unknown(_) => Ok(false),
+        let mut checked = std::pin::pin!(callers.check(peer, deadline));
+        tokio::select! {
+            is_proven = &mut is_proven => if is_proven { Ok(()) } else { checked.await },
+            checked = &mut checked => if checked.is_err() && is_proven.await { Ok(()) } else { checked },
         }
     }
 
@@ -169,7 +175,6 @@ impl Webhook {
         hook: &'static str,
         review: &review::Request<'_>,
         mut reply: Reply,
-        is_trusted: bool,
         started: Instant,
     ) -> Result<Response, Rejection> {
         let outcome = match (self.mode, reply.denial.is_some(), reply.patch.is_empty()) {
@@ -182,13 +187,11 @@ impl Webhook {
         if self.mode == Mode::Audit && !reply.is_echo {
             record::withhold(review, &mut reply);
         }
-        if !is_trusted {
-            reply.drop_remarks();
-        }
+        let payer = if review.kind.kind == "Lease" { STRANGERS } else { &review.namespace };
         let encoded = reply.encode(&review.uid);
         METRICS.review(hook, outcome, started.elapsed());
         let Ok(json) = encoded else { return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response()) };
-        let json = body::hold_reply(json, if is_trusted { &review.namespace } else { STRANGERS }, &review.uid)?;
+        let json = body::hold_reply(json, payer, &review.uid)?;
         Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
     }
 }

@@ -84,7 +84,7 @@ async fn new_records(
     if !owners.is_some_and(<[_]>::is_empty) {
         return records;
     }
-    if creator::has_own_records(kind, object) && owners::may_give_records(admitter, user, search, reply).await {
+    if creator::has_own_records(kind, object) && owners::may_give_records(admitter, user, object, search, reply).await {
         return Vec::new();
     }
     for edit in records.iter().filter(|edit| object.annotations.value(edit.key).is_some()) {

@@ -8,8 +8,10 @@ use tracing::warn;
 
 use crate::admit::Admitter;
 use crate::decide::{Obstacle, Reply};
-use crate::model::{Parent, Workload};
+use crate::model::{Metadata, Parent, WORKLOADS, Workload};
 use crate::sources::{ApiError, METRICS, Search, kube::access};
+
+const MULTIKUEUE_ORIGIN: &str = "kueue.x-k8s.io/multikueue-origin";
 
 /// Gives back `owners`, or none of them if `user` is not their operator. `None` if the top is unknown, because of the
 /// failed read that `cut_short` names.
@@ -24,7 +26,8 @@ pub async fn confirm<'a>(
     let unknown_top = if Workload::recorded(owners).is_none() { cut_short } else { None };
     let mut unchecked = None;
     if let (Some(api), Some(owner)) = (&admitter.api, owners.first()) {
-        let answer = timeout_at(search.deadline, access::is_operator(api, user, search.namespace, owner)).await;
+        let question = access::is_operator(api, user, owner.kind.resource, search.namespace, &owner.name);
+        let answer = timeout_at(search.deadline, question).await;
         match answer.unwrap_or(Err(ApiError::Timeout)) {
             Ok(true) => {}
             Ok(false) => {
@@ -50,9 +53,21 @@ pub async fn confirm<'a>(
 }
 
 /// Whether the records that `user` gave a new object are believed.
-pub async fn may_give_records(admitter: &Admitter, user: &UserInfo, search: Search<'_>, reply: &mut Reply) -> bool {
+pub async fn may_give_records(
+    admitter: &Admitter,
+    user: &UserInfo,
+    object: &Metadata,
+    search: Search<'_>,
+    reply: &mut Reply,
+) -> bool {
     let Some(api) = &admitter.api else { return false };
-    let answer = timeout_at(search.deadline, access::is_administrator(api, user, search.namespace)).await;
+    let question = async {
+        // MultiKueue copies a job to a worker cluster, with the records that it got on the manager.
+        let is_multikueue = object.labels.contains_key(MULTIKUEUE_ORIGIN)
+            && access::is_operator(api, user, &WORKLOADS, search.namespace, "").await?;
+        Ok(is_multikueue || access::is_administrator(api, user, search.namespace).await?)
+    };
+    let answer = timeout_at(search.deadline, question).await;
     answer.unwrap_or(Err(ApiError::Timeout)).unwrap_or_else(|error| {
         let obstacle = Obstacle::read_failed("its creator's rights on RayPodPolicies", &error);
         warn!(

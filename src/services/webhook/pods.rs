@@ -86,11 +86,12 @@ async fn echo(admitter: &Admitter, mode: Mode, rights: &[Right], admitted: &Admi
 async fn missing_rights(admitter: &Admitter, rights: &[Right], asker: &str) -> Vec<String> {
     let Some(api) = &admitter.api else { return Vec::new() };
     let is_held = async |right: &Right| {
-        api.access_reviews.paced(asker, async { Ok(right.is_held(api).await) }).await.unwrap_or(true)
+        api.access_reviews.paced(asker, async { Ok(right.is_held(api, asker).await) }).await.unwrap_or(true)
     };
     let held = futures::future::join_all(rights.iter().map(is_held)).await;
-    let describe = |Right { verb, resource, purpose, .. }: &Right| {
-        format!("raystamp's account may not {verb} {}, which it needs to {purpose}", resource.name)
+    let describe = |Right { verb, resource, namespace, purpose, .. }: &Right| {
+        let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
+        format!("raystamp's account may not {verb} {}{place}, which it needs to {purpose}", resource.name)
     };
     rights.iter().zip(held).filter(|(_, is_held)| !is_held).map(|(right, _)| describe(right)).collect()
 }

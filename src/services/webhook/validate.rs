@@ -53,7 +53,8 @@ pub async fn admit(admitter: &Admitter, mode: Mode, review: &Request<'_>, deadli
     // A tenant can use up its own share of these questions, so that is no excuse.
     if let (Some(api), Some(owner)) = (&admitter.api, checked.sparing_owner())
         && let Ok(Ok(false) | Err(ApiError::OverShare(_))) =
-            timeout_at(deadline, access::is_operator(api, &review.user(), namespace, owner)).await
+            timeout_at(deadline, access::is_operator(api, &review.user(), owner.kind.resource, namespace, &owner.name))
+                .await
     {
         checked.owner = None;
     }

@@ -7,6 +7,7 @@ pub mod pod_traits;
 pub mod policies;
 pub mod ray_pods;
 mod records;
+mod scope;
 
 pub use self::{
     policies::{Policies, StoredPolicy},
@@ -16,6 +17,7 @@ pub use self::{
 use std::{collections::HashSet, sync::Arc};
 
 use futures::future::{join_all, try_join_all};
+use parking_lot::RwLock;
 use tokio::task::JoinSet;
 
 use self::records::Job;
@@ -25,7 +27,7 @@ use super::{health::Readiness, manifests::ManifestError};
 use crate::decide::{gang, keys::held_back};
 use crate::model::{
     APPWRAPPERS, ClusterSpec, JOBS, KeySource, Metadata, NAMESPACES, Object, Parent, ParentKind, PodGroup, Queue,
-    RUNTIME_CLASSES, RayOwner, RuntimeClass, Scheduler, Settings, names,
+    RUNTIME_CLASSES, RayOwner, RuntimeClass, Scheduler, Selector, Settings, names,
 };
 
 /// One scheduler's objects.
@@ -46,6 +48,8 @@ pub struct Inventory {
     pub runtime_classes: Store<RuntimeClass>,
     pub namespaces: Store<KeySource>,
     pub policies: Policies,
+    /// The webhook's namespaceSelector, on the leader.
+    pub scope: RwLock<Option<Selector>>,
 }
 
 impl Inventory {
@@ -104,6 +108,7 @@ impl Inventory {
             runtime_classes,
             namespaces,
             policies,
+            scope: RwLock::default(),
         })
     }
 

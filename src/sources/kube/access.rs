@@ -3,8 +3,8 @@
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::{Value, json};
 
-use super::{ApiError, ApiServer};
-use crate::model::{ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES, Parent, Resource};
+use super::{ApiError, ApiServer, Query};
+use crate::model::{ACCESS_REVIEWS, OWN_ACCESS_REVIEWS, PODS, POLICIES, Resource};
 
 /// Something that the server does.
 #[derive(Clone, Debug)]
@@ -23,20 +23,33 @@ impl Right {
         Self { verb, resource, namespace: String::new(), name: String::new(), purpose }
     }
 
-    /// False only if this account surely lacks it.
-    pub async fn is_held(&self, api: &ApiServer) -> bool {
-        let action = action(self.verb, self.resource, &self.namespace, &self.name);
+    /// False only if this account surely lacks it. In a pilot, the namespace `nearby` stands for the whole cluster.
+    pub async fn is_held(&self, api: &ApiServer, nearby: &str) -> bool {
+        let is_in_role = self.namespace.is_empty() && self.resource.is_namespaced && !api.namespaces.is_empty();
+        let action = action(self.verb, self.resource, if is_in_role { nearby } else { &self.namespace }, &self.name);
         is_allowed(api, &OWN_ACCESS_REVIEWS, json!({"resourceAttributes": action})).await.unwrap_or(true)
     }
 }
 
+/// Anywhere.
 pub async fn may_patch_pods(api: &ApiServer) -> bool {
-    Right::to("patch", &PODS, "sync").is_held(api).await
+    for query in api.parts_of(&Query::whole(&PODS)) {
+        if Right::to("patch", &PODS, "sync").is_held(api, &query.namespace).await {
+            return true;
+        }
+    }
+    false
 }
 
-/// Whether `user` may write the object's status. KubeRay may, and the roles that it ships for users may not.
-pub async fn is_operator(api: &ApiServer, user: &UserInfo, namespace: &str, object: &Parent) -> Result<bool, ApiError> {
-    let mut action = action("update", object.kind.resource, namespace, &object.name);
+/// Whether `user` may write the object's status. KubeRay and Kueue may, and the roles that they ship for users may not.
+pub async fn is_operator(
+    api: &ApiServer,
+    user: &UserInfo,
+    resource: &Resource,
+    namespace: &str,
+    name: &str,
+) -> Result<bool, ApiError> {
+    let mut action = action("update", resource, namespace, name);
     json_patch::merge(&mut action, &json!({"subresource": "status"}));
     api.access_reviews.paced(namespace, may(api, user, action)).await
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
-use super::{ApiError, FairThrottle, Query, presence::Presence};
+use super::{ApiError, FairThrottle, Query, presence::Presence, query::list_order};
 use crate::model::{PODS, Resource, syntax};
 
 pub const FIELD_MANAGER: &str = "raystamp";
@@ -51,6 +51,8 @@ pub(super) struct PageMetadata {
 #[derive(Clone)]
 pub struct ApiServer {
     client: Client,
+    /// In a pilot, the only namespaces that a list or a watch of "all" covers. They are in the order of a list.
+    pub namespaces: Arc<[String]>,
     pub presence: Arc<Presence>,
     /// Held for each page of the leader's lists.
     pub long_lists: Arc<tokio::sync::Mutex<()>>,
@@ -64,11 +66,28 @@ impl ApiServer {
     pub fn new(client: Client) -> Self {
         Self {
             client,
+            namespaces: Arc::default(),
             presence: Arc::default(),
             long_lists: Arc::default(),
             on_page: None,
             access_reviews: Arc::default(),
         }
+    }
+
+    /// With no namespaces, it is not confined.
+    pub fn confined_to(self, namespaces: &[String]) -> Self {
+        let mut namespaces = namespaces.to_vec();
+        namespaces.sort_by_key(|namespace| list_order(namespace));
+        namespaces.dedup();
+        Self { namespaces: namespaces.into(), ..self }
+    }
+
+    /// The query itself, or in a pilot one for each namespace.
+    pub fn parts_of(&self, query: &Query) -> Vec<Query> {
+        if self.namespaces.is_empty() || !query.resource.is_namespaced || !query.namespace.is_empty() {
+            return vec![query.clone()];
+        }
+        self.namespaces.iter().map(|namespace| query.clone().within(namespace)).collect()
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -135,10 +154,17 @@ impl ApiServer {
         Ok(serde_json::from_str(&json)?)
     }
 
-    pub async fn patch_pod(&self, namespace: &str, name: &str, patch: Value, dry_run: bool) -> Result<(), ApiError> {
+    pub async fn patch_metadata(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+        patch: Value,
+        dry_run: bool,
+    ) -> Result<(), ApiError> {
         let params = PatchParams { dry_run, ..patch_params() };
         let patch = Patch::Merge(patch);
-        self.send(&PODS, namespace, |requests| requests.patch_metadata(name, &params, &patch)).await.map(drop)
+        self.send(resource, namespace, |requests| requests.patch_metadata(name, &params, &patch)).await.map(drop)
     }
 
     /// For a cluster-scoped object.

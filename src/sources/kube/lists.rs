@@ -8,7 +8,7 @@ use kube::core::Request as Requests;
 use serde::de::DeserializeOwned;
 
 use super::api_server::{LIST_TIMEOUT, ListPage, read_text};
-use super::{ApiError, ApiServer, Query};
+use super::{ApiError, ApiServer, Query, query::list_order};
 use crate::model::{Object, Resource};
 
 const PAGE_SIZE: u32 = 250;
@@ -17,7 +17,9 @@ const PAGE_BYTES: usize = 4 << 20;
 
 pub struct Pages {
     api: ApiServer,
-    query: Query,
+    /// The parts that are not read to their end.
+    parts: VecDeque<Query>,
+    is_split: bool,
     params: ListParams,
     objects: usize,
     pub is_done: bool,
@@ -27,12 +29,15 @@ impl Pages {
     pub fn new(api: &ApiServer, query: &Query) -> Self {
         let (label_selector, field_selector) = (query.labels.clone(), query.fields.clone());
         let params = ListParams { label_selector, field_selector, ..ListParams::default() }.limit(PAGE_SIZE);
-        Self { api: api.clone(), query: query.clone(), params, objects: 0, is_done: false }
+        let parts = VecDeque::from(api.parts_of(query));
+        let is_split = parts.iter().any(|part| part.namespace != query.namespace);
+        Self { api: api.clone(), parts, is_split, params, objects: 0, is_done: false }
     }
 
     /// Hands the JSON of each object of the next page to `visit`.
     pub async fn read(&mut self, visit: impl FnMut(&str) -> serde_json::Result<()>) -> Result<(), ApiError> {
-        let Self { api, query, params, .. } = self;
+        let Self { api, parts, params, .. } = self;
+        let Some(query) = parts.front() else { return Ok(()) };
         let page_size = params.limit.unwrap_or(PAGE_SIZE);
         let build = |requests: Requests| {
             if query.metadata_only { requests.list_metadata(params) } else { requests.list(params) }
@@ -40,6 +45,12 @@ impl Pages {
         let (_, body) = match api.open_any_version(query.resource, &query.namespace, LIST_TIMEOUT, build).await {
             Err(ApiError::ListExpired(token)) if params.continue_token.as_ref().is_some_and(|old| *old != token) => {
                 params.continue_token = Some(token);
+                return Ok(());
+            }
+            // A namespace that is missing has no Role, and must not stop the others.
+            Err(error) if self.is_split && error.has_code(403) => {
+                api.presence.note_unseen(query.resource, &query.namespace);
+                self.end_part();
                 return Ok(());
             }
             opened => opened?,
@@ -59,15 +70,23 @@ impl Pages {
         items.iter().map(|item| item.get()).try_for_each(visit)?;
         self.objects += items.len();
         api.on_page.inspect(|report| report(query.resource, self.objects));
-        self.is_done = metadata.r#continue.is_empty();
+        let is_last = metadata.r#continue.is_empty();
         params.continue_token = Some(metadata.r#continue);
         if metadata.resource_version.is_empty() {
             return Err(ApiError::Unconfirmed);
         }
-        if self.is_done && self.objects == 0 && query.is_of_all() {
+        if is_last && self.objects == 0 && query.is_of_all() {
             api.confirm_emptiness(query.resource).await?;
         }
+        if is_last {
+            self.end_part();
+        }
         Ok(())
+    }
+
+    fn end_part(&mut self) {
+        self.parts.pop_front();
+        (self.params.continue_token, self.is_done) = (None, self.parts.is_empty());
     }
 }
 
@@ -135,11 +154,6 @@ impl ByNamespace {
         }
         Ok(None)
     }
-}
-
-/// `team-a` comes before `team`, since `-` sorts before `/`.
-pub fn list_order(namespace: &str) -> String {
-    format!("{namespace}/")
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! What this process has learnt of each kind of object. A load balancer, or an API server that is still starting, can
 //! answer 404 or send an empty list for a kind that is there, so absence is believed only with proof.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -21,6 +22,8 @@ struct KindState {
     missing_since: Option<Instant>,
     /// The namespace and name of an object that existed when the watch was last trusted.
     witness: Option<(String, String)>,
+    /// The namespaces of a pilot in which a list was forbidden.
+    unseen: BTreeSet<String>,
 }
 
 impl Presence {
@@ -38,6 +41,14 @@ impl Presence {
             kind.was_served &= kind.missing_since.get_or_insert_with(Instant::now).elapsed() < DOUBT_TIME;
             !kind.was_served
         })
+    }
+
+    pub fn note_unseen(&self, resource: &Resource, namespace: &str) {
+        self.with(resource, |kind| kind.unseen.insert(namespace.to_owned()));
+    }
+
+    pub fn unseen(&self, resource: &Resource) -> Vec<String> {
+        self.with(resource, |kind| kind.unseen.iter().cloned().collect())
     }
 
     pub fn set_witness(&self, resource: &Resource, witness: Option<(String, String)>) {

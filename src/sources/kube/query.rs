@@ -38,3 +38,8 @@ impl Query {
         Self { labels: Some(selector.into()), ..self }
     }
 }
+
+/// `team-a` comes before `team`, since `-` sorts before `/`.
+pub fn list_order(namespace: &str) -> String {
+    format!("{namespace}/")
+}

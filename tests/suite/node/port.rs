@@ -39,7 +39,7 @@ pub fn tells_a_tenants_pod_nothing(node: &Node) {
             }
         }
     };
-    assert_refused("belongs to a pod in the namespace tenant");
+    assert_refused("answers only the API server");
 
     // The kubelet lets the container run for the rest of its grace period, with no pod to show its address.
     let delete = |flags: &str| {
@@ -50,9 +50,7 @@ pub fn tells_a_tenants_pod_nothing(node: &Node) {
         api.list(&object("v1", "Event", "").namespace("tenant")).iter().any(|event| event["reason"] == "Killing")
     });
     delete("--grace-period=0 --force");
-    // A replica remembers whose an address was for ten seconds.
-    std::thread::sleep(std::time::Duration::from_secs(10));
-    assert_refused("no API server calls from it");
+    assert_refused("answers only the API server");
 
     assert_eq!(api.list(&pod_group("")).len(), 0);
     // No pod of `c` runs, so it gets a NotStarting event whatever the tenant does.

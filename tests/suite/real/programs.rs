@@ -132,7 +132,7 @@ fn kai(plane: &Api, bundle: &str) -> Vec<Daemon> {
         program(plane, "kai/binder", &NO_PORTS),
         program(plane, "kai/podgrouper", &NO_PORTS),
         program(plane, "kai/podgroupcontroller", &NO_PORTS),
-        program(plane, "kai/admission", &[NO_PORTS[0], NO_PORTS[1], "--webhook-addr=9444"]),
+        program(plane, "kai/admission", &[NO_PORTS[0], NO_PORTS[1], "--webhook-addr=9444", "--gpu-sharing-enabled"]),
         start(plane, in_second_network, &["--metrics-listen-address=0"]),
     ];
 

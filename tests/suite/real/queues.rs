@@ -26,7 +26,8 @@ fn kueue_gives_the_true_cause_and_who_can_fix_it() {
     plane.create(&kueue("ResourceFlavor", "any"));
     plane.create(&kueue("ResourceFlavor", "typo").spec(json!({"nodeLabels": {"pool": "typo"}})));
     let queue = |name: &str, flavor: &str, namespaces: Value| {
-        let quotas = json!([{"name": "cpu", "nominalQuota": "1500m"}, {"name": "memory", "nominalQuota": "64Gi"}]);
+        let cpus = if name == "busy" { "1500m" } else { "8" };
+        let quotas = json!([{"name": "cpu", "nominalQuota": cpus}, {"name": "memory", "nominalQuota": "64Gi"}]);
         let group = json!({"coveredResources": ["cpu", "memory"], "flavors": [{"name": flavor, "resources": quotas}]});
         plane.create(
             &kueue("ClusterQueue", name).spec(json!({"namespaceSelector": namespaces, "resourceGroups": [group]})),

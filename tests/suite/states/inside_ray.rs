@@ -83,6 +83,20 @@ named_states! {
     the_memory_monitor_kills_a_task_that_is_tried_again: State::job()
         .log(JOB_LOG, &format!("{} (raylet) 1 Workers (tasks / actors) killed due to memory pressure (OOM), 0 Workers crashed\n", ago(20)))
         .is("running out_of_memory", &["memory monitor"]),
+    an_exception_that_was_only_logged_is_not_blamed: failed("AppFailed", "")
+        .log(JOB_LOG, "ERROR:root:using the default\nTraceback (most recent call last):\n  File \"w.py\", line 4, in f\nImportError: fast\nepoch 1\naccuracy is too low\n")
+        .is("failed job_failed", &["its last line is \"accuracy is too low\". Before that it logged ImportError"]),
+    a_task_dies_in_native_code: failed("AppFailed", "")
+        .log(JOB_LOG, "Traceback (most recent call last):\n  File \"w.py\", line 4, in f\nray.exceptions.WorkerCrashedError: died\n(decode pid=6) Fatal Python error: Segmentation fault\n")
+        .is("failed job_failed", &["(decode pid=6) Fatal Python error: Segmentation fault"]),
+    a_task_cannot_be_pickled: failed("AppFailed", "")
+        .log(JOB_LOG, "Traceback (most recent call last):\n  File \"w.py\", line 4, in f\nTypeError: Could not serialize f:\n=====\nChecking f\n=====\n!!! FAIL serialization: cannot pickle a lock\n")
+        .is("failed job_failed", &["Could not serialize f: cannot pickle a lock"]),
+    worker_processes_die_as_they_start: State::job()
+        .log(JOB_LOG, &format!("{0} (raylet) bash: /opt/python: No such file\n{0} (raylet) worker_pool.cc:660: Some workers of the worker process(14) have not registered within the timeout. The process is dead\n", ago(20)))
+        .is("running crash", &["die as they start: (raylet) bash: /opt/python", "runtime_env"]),
+    a_start_parameter_lacks_its_quotes: crashing(WORKER, "Usage: ray start [OPTIONS]\n\nError: Got unexpected extra argument (1})\n")
+        .is("failing crash", &["so quote it"]),
     an_exception_comes_first: failed("AppFailed", &format!("Job entrypoint command failed with exit code 1, last available logs:\n{TRACEBACK}"))
         .is("failed job_failed", &["KeyError: 'rate'; RayJob/j has failed with AppFailed correct that error"]),
     an_exception_is_found_before_the_output_that_followed_it: failed("AppFailed", "flushing\nflushing\n")

@@ -21,6 +21,7 @@ mod containers;
 mod inside_ray;
 mod operators;
 mod scheduling;
+mod timelines;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
@@ -43,6 +44,8 @@ pub struct State {
     pub objects: Vec<Value>,
     /// By the name of the file.
     pub logs: Vec<(String, String)>,
+    /// When its answer was right. A slow test must not age it.
+    pub saved_at: Option<String>,
     /// The state, and then the reason if there is one.
     pub verdict: &'static str,
     /// Each stands in the cause, the fix or the detail.
@@ -235,7 +238,8 @@ impl State {
     /// From files that show when they were saved.
     pub fn explain(&self, flags: &[&str]) -> Finished {
         let folder = tempfile::tempdir().unwrap();
-        let record = object("explain.raystamp.io/v1", "Record", "saved").merged(json!({"time": ago(0)}));
+        let record = object("explain.raystamp.io/v1", "Record", "saved")
+            .merged(json!({"time": self.saved_at.clone().unwrap_or_else(|| ago(0))}));
         let objects = json!({"apiVersion": "v1", "kind": "List", "items": ([&self.objects[..], &[record]].concat())});
         for (name, text) in self.logs.iter().chain([&("objects.json".to_owned(), objects.to_string())]) {
             std::fs::write(folder.path().join(name), text).unwrap();
@@ -248,7 +252,7 @@ impl State {
     }
 
     fn is(self, verdict: &'static str, words: &'static [&'static str]) -> Self {
-        Self { verdict, words, ..self }
+        Self { verdict, words, saved_at: Some(ago(0)), ..self }
     }
 
     fn or_less(self, lesser_reasons: &'static [&'static str]) -> Self {

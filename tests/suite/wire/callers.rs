@@ -59,9 +59,14 @@ fn a_tenants_pod_learns_nothing_without_the_parents_uid() {
     ];
     let answers = made_up.each_ref().map(|(path, object)| post_from(&plane, &address, path, object));
     let (code, words) = &answers[0];
-    assert!(code == "403" && words.contains("belongs to a pod in the namespace default"), "{code}: {words}");
+    assert!(code == "403" && words.contains("answers only the API server"), "{code}: {words}");
     assert!(answers.iter().all(|answer| *answer == answers[0]), "{answers:?}");
     assert_eq!(server.metric("rejected_requests_total", "tenant"), 8.0);
+
+    // Whether or not a policy would refuse it, and whoever has the address.
+    plane.enact(&policy("secret-rule", json!({"labels": {"require": ["secret-key"]}})));
+    let (code, words) = post_from(&plane, &plane.address(55), "/validate", &made_up[6].1);
+    assert!(code == "403" && !words.contains("secret"), "{code}: {words}");
 
     assert_eq!(stamped_for(&plane, &address, &head(&cluster)).annotation_at("secret"), Some("s3cret"));
 }
@@ -100,23 +105,33 @@ fn no_review_causes_a_write() {
 
 mod slow {
     use super::*;
+    use crate::testbed::balancer::Balancer;
 
     #[test]
     #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-    fn a_pod_that_connects_before_its_status_shows_its_address_is_no_less_a_tenant() {
-        let plane = Plane::start();
-        let (_server, proxy) = plane.proxied_webhook(&[]);
-        let (_, by_label) = victim(&plane);
-        let address = plane.address(53);
-        let (code, body) = std::thread::scope(|scope| {
-            let early = scope.spawn(|| post_from(&plane, &address, "/mutate", &by_label));
-            until("the first look", || !proxy.take(|request| request.contains(&address)).is_empty());
-            pod_at(&plane, "default", &address);
-            early.join().unwrap()
-        });
-        assert_eq!(code, "403", "{body}");
-
-        // A loopback address that stays no pod's is a sidecar's.
-        assert_eq!(stamped_for(&plane, &plane.address(54), &by_label).annotation_at("secret"), Some("s3cret"));
+    fn every_address_of_a_tunnel_is_answered_and_no_check_lists_the_clusters_pods() {
+        for count in [1, 2, 6] {
+            let plane = Plane::start();
+            plane.install(&[]);
+            let proxy = plane.proxy();
+            let replicas = [(); 2].map(|()| plane.replica(&proxy.url, &[]));
+            replicas.iter().for_each(Server::await_ready);
+            let agents = (0..count).map(|number| plane.address(100 + number)).collect();
+            let backends = replicas.iter().map(|replica| replica.address.clone()).collect();
+            let _tunnel = Balancer::sending_from(agents, plane.service_address(), backends);
+            plane.await_calls();
+            let (_, by_label) = victim(&plane);
+            let stamps = in_parallel(48, 16, |_| plane.dry_run(&by_label).ok().annotation_at("secret").is_some());
+            assert_eq!(stamps, [true; 48]);
+            assert!(plane.dry_run(&ray_job("j").annotation("raystamp.io/creator", "bob")).warns("is replaced"));
+            assert_eq!(
+                replicas.each_ref().map(|replica| replica.metric("rejected_requests_total", "caller")),
+                [0.0; 2]
+            );
+            assert_eq!(
+                proxy.count(|request| request.contains("/api/v1/pods?") && !request.contains("labelSelector")),
+                0
+            );
+        }
     }
 }

@@ -54,8 +54,10 @@ fn only_an_operator_can_add_to_a_workload_and_no_owner_reference_changes_it_late
     }
     for record in [json!("RayJob/forged/bob"), Value::Null] {
         let forgery = json!({"metadata": {"ownerReferences": null, "annotations": {"raystamp.io/workload": record}}});
-        until("a refusal", || {
-            tenant.rehearse_patch(&child, forgery.clone()).text.contains("protects the annotation raystamp.io/workload")
+        until("a refusal, or the record as it was", || {
+            let answer = tenant.rehearse_patch(&child, forgery.clone());
+            answer.text.contains("protects the annotation raystamp.io/workload")
+                || answer.ok().annotation_at("raystamp.io/workload") == child.annotation_at("raystamp.io/workload")
         });
     }
 

@@ -74,7 +74,7 @@ fn a_restored_object_keeps_its_records_and_a_clone_or_a_tenants_does_not() {
     let saved =
         |object: Value| object.annotation(CREATOR, "alice").annotation("raystamp.io/workload", "RayJob/j/alice");
     let record = |answer: Answer| answer.ok()["metadata"]["annotations"]["raystamp.io/workload"].take();
-    for restored in [ray_job("j"), cluster("j-x")] {
+    for restored in [ray_job("j"), cluster("j-x7k2p")] {
         assert_eq!(record(plane.dry_run(&saved(restored))), "RayJob/j/alice");
     }
     assert_eq!(record(plane.dry_run(&saved(ray_job("clone")))), "RayJob/clone/admin");
@@ -95,7 +95,7 @@ fn a_running_pod_keeps_its_label_while_the_creator_is_unknown() {
     until("sync to reach the pod", || plane.get(&pod).annotation_at("late").is_some());
     assert_eq!(plane.get(&pod).label_at("user"), Some("from-another-tool"));
     let fix = plane.raystamp(&["audit", "--fix"]);
-    let is_listed = fix.stdout.contains(pod.name()) && fix.stdout.contains("the label user: its fact is unknown");
+    let is_listed = fix.stdout.contains(pod.name()) && fix.stdout.contains("the label user: no creator was recorded");
     assert!(fix.code == 1 && is_listed, "{}", fix.stdout);
     assert_eq!(plane.get(&pod).label_at("user"), Some("from-another-tool"));
 
@@ -115,4 +115,19 @@ fn a_policy_that_needs_the_creator_says_when_recording_is_off() {
     assert_eq!(found.map(|condition| &condition["status"]), Some(&json!("False")));
     let doctor = plane.raystamp(&["doctor"]).stdout;
     assert!(doctor.contains("recordCreator"), "{doctor}");
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_job_that_multikueue_copies_keeps_the_creator_that_it_has_on_the_manager() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    let [tenant, multikueue] = ["tenant", "multikueue"].map(|user| plane.editor(user, "default"));
+    let rules = json!([{"apiGroups": ["kueue.x-k8s.io"], "resources": ["workloads/status"], "verbs": ["update"]}]);
+    plane.create(&object("rbac.authorization.k8s.io/v1", "Role", "remote").merged(json!({"rules": rules})));
+    plane.kubectl(&["create", "rolebinding", "remote", "--role=remote", "--user=multikueue"]).ok();
+    let copy = ray_job("j").annotation(CREATOR, "alice").annotation("raystamp.io/workload", "RayJob/j/alice");
+    let copy = copy.label("kueue.x-k8s.io/multikueue-origin", "multikueue");
+    until("the right", || multikueue.dry_run(&copy).ok().annotation_at(CREATOR) == Some("alice"));
+    assert_eq!(tenant.dry_run(&copy).ok().annotation_at(CREATOR), Some("tenant"));
 }

@@ -1,8 +1,10 @@
 //! The binary behind a real kube-apiserver.
 
+mod bill;
 mod callers;
 mod cost_labels;
 mod creators;
+mod explain;
 mod faulty_policies;
 pub mod gangs;
 mod held_back;

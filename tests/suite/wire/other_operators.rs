@@ -101,9 +101,9 @@ fn a_fleet_is_the_workload_of_its_clusters() {
             [Some("1"), Some(group_of(&parent).name())]
         );
     }
-    let explained = plane.raystamp(&["explain", "rayclusterfleet/f"]).ok();
+    let explained = plane.raystamp(&["explain", "rayclusterfleet/f", "--keys"]).ok();
     assert!(
-        explained.starts_with("RayClusterFleet/f is waiting") && explained.contains("RayCluster/f-1-b"),
+        explained.starts_with("RayClusterFleet/f is starting") && explained.contains("RayCluster/f-1-b"),
         "{explained}"
     );
 
@@ -188,7 +188,7 @@ fn a_tenant_with_view_can_explain_and_count_a_declared_kinds_pods() {
     }
     plane.create(&object("example.com/v1", "Training", "t"));
     let verdict = || verdict_in(&plane.raystamp(&["explain", "training/t", "--as=tenant", "-o", "json"]).ok()).0;
-    assert_eq!(verdict(), "waiting unknown");
+    assert_eq!(verdict(), "starting");
     let pods = [(); 2].map(|()| plane.create(&placed(training_pod("t"))));
     plane.set_status(&pods[0], ready_pod());
     plane.set_status(&pods[1], pod_status("Pending", json!({"state": {"waiting": {"reason": "ErrImagePull"}}})));

@@ -217,6 +217,9 @@ mod slow {
     fn a_damaged_or_oversized_record_keeps_no_pod_from_going() {
         let plane = Plane::start();
         plane.install(&[]);
+        // No such record gets past the webhook.
+        plane.delete(&crate::testbed::install::mutating_configuration());
+        until("the webhook to go", || plane.dry_run(&plain_pod().label(RECORD_LABEL, "true")).code == 201);
         let tenant = plane.editor("tenant", "default");
         let with_record = |label: &str, list: &str| {
             let pod =

@@ -46,19 +46,26 @@ fn usage_adds_up_what_the_scheduler_reserves_for_running_ray_pods() {
     let report: Value = serde_json::from_str(&usage(&["-A", "-o", "json"])).unwrap();
     let row = |team: usize| {
         let (pods, millis, gpus) = sums[team];
-        json!({"values": {"team": teams[team]}, "pods": pods, "requests": {"cpu": format!("{millis}m"), GPU: gpus.to_string()}})
+        json!({"values": {"team": teams[team]}, "pods": pods, "gpus": gpus.to_string(), "requests": {"cpu": format!("{millis}m"), GPU: gpus.to_string()}})
     };
     assert_eq!(report["rows"], json!([row(0), row(1), row(2)]));
     assert_eq!(serde_saphyr::from_str::<Value>(&usage(&["-A", "-o", "yaml"])).unwrap(), report);
     let table: Vec<String> =
-        usage(&["-A"]).lines().take(5).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        usage(&["-A"]).lines().take(6).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(
         table,
-        ["team pods nvidia.com/gpu cpu", "007 3 8 8.6", "vision 2 4 5.75", "(none) 2 4 3.1", "(total) 7 16 17.45"]
+        [
+            "team pods gpus nvidia.com/gpu cpu",
+            "007 3 8 8 8.6",
+            "vision 2 4 4 5.75",
+            "(none) 2 4 4 3.1",
+            "(total) 7 16 16 17.45",
+            "(not Ray) 7 16"
+        ]
     );
     assert_eq!(
         usage(&["-l", "team!=vision", "--by", "ray.io/group", "-o", "csv"]),
-        "\"team\",\"ray.io/group\",\"pods\",\"nvidia.com/gpu\",\"cpu\"\n\"007\",\"a\",2,6,7.1\n,\"a\",2,4,3.1\n"
+        "\"team\",\"ray.io/group\",\"pods\",\"nvidia.com/gpu\",\"cpu\",\"gpus\"\n\"007\",\"a\",2,6,7.1,6\n,\"a\",2,4,3.1,4\n"
     );
     plane.raystamp(&["usage", "-n", "typo"]).assert_error(&["there is no namespace typo"]);
 }

@@ -1,3 +1,4 @@
+{{- if include "raystamp.isLive" . -}}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -24,3 +25,4 @@ spec:
       terminationMessagePolicy: FallbackToLogsOnError
       resources: {{- toYaml .Values.resources | nindent 8 }}
       securityContext: {{- toYaml .Values.securityContext | nindent 8 }}
+{{- end }}

@@ -6,6 +6,7 @@ annotations:
   helm.sh/hook-weight: "-1"
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end -}}
+{{- if include "raystamp.isLive" . -}}
 {{- $name := printf "%s-doctor" (include "raystamp.fullname" .) -}}
 {{- $target := include "raystamp.testNamespace" . -}}
 {{- $grants := list
@@ -52,4 +53,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
 {{- end }}

@@ -36,7 +36,14 @@ pub async fn run(
     let work = async |task: Task| match task {
         // A scheduler that is not installed must cost no read.
         _ if groups.is_whole() && groups.was_served() == Some(false) => Requeue::Never,
-        Task::Cluster(key) => reconciler.reconcile(key, keys).await,
+        Task::Cluster(key) => match admitter.inventory.may_write_in(ObjectRef::from_key(&key).namespace).await {
+            Ok(true) => reconciler.reconcile(key, keys).await,
+            Ok(false) => {
+                reconciler.states.lock().remove(&key);
+                Requeue::Never
+            }
+            Err(_) => Requeue::WithBackoff,
+        },
         Task::EveryCluster(namespace) => {
             let known: Vec<_> = reconciler.states.lock().keys().cloned().collect();
             for key in pods.0.iter().flat_map(Store::clusters).chain(groups.clusters()).chain(known) {

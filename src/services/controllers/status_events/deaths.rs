@@ -19,6 +19,7 @@ pub async fn replay(api: &ApiServer, settings: &Settings, handover: Option<&Hand
         note(RayPod::new(object, settings));
     };
     let queries = settings.pod_selectors(None).into_iter().map(|selector| Query::whole(&PODS).labelled(selector));
+    let queries = queries.flat_map(|query| api.parts_of(&query));
     join_all(queries.map(async |query| watch::replay(api, &query, &handover.resource_version, &report).await)).await;
 }
 

@@ -160,7 +160,10 @@ async fn take(reporter: &Reporter<'_>, pods: &RayPods, PodNews { pod, has_died }
         let parent = inventory.parents(kind).find(wanted, Search::patient(namespace)).await?;
         workload = parent.map(|parent| Workload::of(namespace, &parent));
     }
-    if *has_died && let Some((workload, uid)) = &workload {
+    if *has_died
+        && let Some((workload, uid)) = &workload
+        && inventory.may_write_in(namespace).await?
+    {
         deaths::report(reporter, pods, pod, workload, uid).await?;
     }
     let sign = trouble.zip(workload).map(|(trouble, (workload, _))| (trouble.get(), workload));

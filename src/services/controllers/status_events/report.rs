@@ -45,6 +45,11 @@ impl<'a> Reporter<'a> {
 
     pub async fn look_at_due(&self, namespace: &str) {
         let workloads = self.watchlist.lock().take_due(namespace, BATCH_LIMIT);
+        let may_write = self.admitter.inventory.may_write_in(namespace).await.ok();
+        if may_write != Some(true) {
+            // The namespace may be selected later.
+            return workloads.iter().for_each(|own| self.watchlist.lock().finish(own, may_write.map(|_| true)));
+        }
         let source = Source::new(Origin::Cluster(self.api, Some(&self.throttle)), namespace);
         let gatherer = Gatherer { admitter: self.admitter, source, reader: Reader::Leader };
         let targets: Vec<Target> =

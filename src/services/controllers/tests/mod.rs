@@ -140,7 +140,7 @@ impl Scene {
             let admitter = &Admitter::new(Some(&api), inventory, true);
             let pods = RayPods::new(&api, &admitter.inventory.settings, None);
             let groups = super::groups::run(admitter, &api, format, Duration::from_secs(600), &pods);
-            let sync = SyncController::new(admitter, &api, None);
+            let sync = SyncController::new(admitter, &api);
             tokio::join!(biased; groups, sync.run(&pods), pods.follow());
         });
     }

@@ -47,7 +47,12 @@ fn as_written() -> Vec<Value> {
 }
 
 fn as_changed() -> Vec<Value> {
-    pod_specs().into_iter().map(|(written, added)| written.merged(added)).collect()
+    let change = |(written, added): (Value, Value)| {
+        let mut spec = written.merged(added);
+        spec["containers"][0]["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+        spec
+    };
+    pod_specs().into_iter().map(change).collect()
 }
 
 /// An object with this head, and a worker group for each of `workers`.
@@ -155,7 +160,7 @@ fn the_recipes_change_new_ray_objects_and_leave_older_ones_alone() {
 #[test]
 fn each_recipe_says_which_kubernetes_and_flags_it_needs() {
     let files = files_in(&root().join("examples/admission"));
-    assert_eq!(files.len(), 4, "a recipe has no test");
+    assert_eq!(files.len(), 5, "a recipe has no test");
     for file in files {
         let text = std::fs::read_to_string(&file).unwrap();
         let header: String = text.lines().take_while(|line| line.starts_with('#')).collect();

@@ -9,6 +9,8 @@ use proptest::{
     test_runner::{RngAlgorithm, TestRng},
 };
 
+use super::status_events::kill;
+use crate::states::pod_status;
 use crate::testbed::{api::Api, balancer::Balancer, take_turn_at_load};
 use crate::{prelude::*, wire::gangs::await_event};
 
@@ -56,7 +58,7 @@ fn start_noise(api: Api, life: &Arc<()>) -> JoinHandle<()> {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
+fn no_mix_of_faults_loses_a_group_a_key_a_rule_or_an_event() {
     let _turn = take_turn_at_load();
     let seconds = setting("RAYSTAMP_TEST_FAULT_SECONDS", 25);
     let mut random =
@@ -89,6 +91,13 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
     let restored = new_gang("restored").unwrap();
     let mut running = Vec::new();
+    // One of each meets its fate in each round, when no pod may be admitted.
+    let doomed = |name: String| {
+        let parent = plane.create(&cluster(&name).annotation("owner", "ml"));
+        (plane.create(&placed(head(&parent))), parent)
+    };
+    let mut victims: Vec<_> = (0..12).map(|n| ["dead", "stuck"].map(|fate| doomed(format!("{fate}-{n}")))).collect();
+    let mut owed_events = Vec::new();
     let noise_life = Arc::new(());
     let noise = start_noise(api.clone(), &noise_life);
 
@@ -120,6 +129,12 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
             replicas[leader].daemon.kill();
             replicas[leader] = start_replica(&plane, leader);
             kills += 1.0;
+        }
+        if let Some([dead, stuck]) = victims.pop().filter(|_| rounds >= restore_round) {
+            kill(&plane, &dead.0);
+            let no_image = json!({"state": {"waiting": {"reason": "ErrImagePull", "message": "not found"}}});
+            plane.set_status(&stuck.0, pod_status("Pending", no_image));
+            owed_events.extend([(dead.1, "PodDied", "[out_of_memory]"), (stuck.1, "NotStarting", "[image]")]);
         }
         clusters.extend(new_gang(&format!("round-{rounds}")));
         let mut unlucky = clusters.iter().cycle().skip(random.random_range(..clusters.len()));
@@ -158,6 +173,7 @@ fn no_mix_of_faults_loses_a_group_a_key_or_a_rule() {
     clusters.iter().chain([&mistyped]).for_each(|cluster| drop(plane.create(&head(cluster))));
     await_event(&plane, &mistyped, "PodGroupFailed", "the queue typo does not exist");
     clusters.iter().for_each(|cluster| drop(plane.await_stored(&group_of(cluster))));
+    owed_events.iter().for_each(|(cluster, reason, words)| await_event(&plane, cluster, reason, words));
     drop(noise_life);
     noise.join().unwrap();
     for (pod, group, as_it_was) in &running {

@@ -182,7 +182,7 @@ fn explain_gives_each_reason() {
             cluster.annotation(key, "1")
         }),
     );
-    assert!(plane.raystamp(&["explain", "raycluster/c"]).ok().contains("No pod yet: worker a"));
+    assert!(plane.raystamp(&["explain", "raycluster/c", "--keys"]).ok().contains("No pod yet: worker a"));
 
     let [pod, _] = [(); 2].map(|()| plane.create(&worker(&cluster).annotation("own", "2")));
     plane.patch(&cluster, json!({"metadata": {"annotations": {"changed": "2", "removed": null}}})).ok();

@@ -7,7 +7,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::{
     prelude::*,
     testbed::{
-        api::path,
         chart::WEBHOOK_NAME,
         install::{mutating_configuration, trusted_cas},
     },
@@ -27,58 +26,72 @@ fn with_each_helm(test: impl Fn(&Plane, &dyn Fn(&[&str]) -> String)) {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn policies_come_with_their_crd_and_outlive_upgrades_an_uninstall_and_a_new_name() {
+fn a_policy_in_the_values_is_made_changed_and_deleted_with_them_and_no_other_is() {
     with_each_helm(|plane, helm| {
-        let item = policy("cost", json!({}));
-        let state = || json!([plane.get(&item)["metadata"]["uid"], plane.get(&item)["spec"]["labels"]["set"]["team"]]);
-        helm(&["install", "raystamp", "charts/raystamp", "--set=policies.items.cost.labels.set.team=a"]);
-        assert_eq!(state()[1], "a");
-        let upgrade = |team: &str| {
-            helm(&[
-                "upgrade",
-                "raystamp",
-                "charts/raystamp",
-                &format!("--set=policies.items.cost.labels.set.team={team}"),
-            ]);
-            assert_eq!(state()[1], team);
-            state()[0].take()
+        let stored = |name: &str| plane.get(&policy(name, json!({})));
+        let names =
+            || -> Vec<String> { plane.list(&policy("", json!({}))).iter().map(|own| own.name().to_owned()).collect() };
+        let apply = |items: &[(&str, &str)]| {
+            let set = |(name, team): &(&str, &str)| format!("--set=policies.items.{name}.labels.set.team={team}");
+            let values: Vec<String> = items.iter().map(set).collect();
+            let fixed = ["upgrade", "--install", "--reset-values", "raystamp", "charts/raystamp"];
+            helm(&[&fixed[..], &values.iter().map(String::as_str).collect::<Vec<_>>()].concat());
+            items.iter().for_each(|(name, team)| assert_eq!(stored(name)["spec"]["labels"]["set"]["team"], *team));
+            stored("cost")["metadata"]["uid"].take()
         };
-        let uid = upgrade("b");
-        assert_eq!([upgrade("b"), upgrade("c")], [uid.clone(), uid.clone()]);
+        // The first install has no CRD to go by.
+        apply(&[("cost", "a"), ("brief", "a"), ("later", "a")]);
+        plane.create(&policy("own", json!({})));
+        let uid = apply(&[("cost", "b"), ("later", "a")]);
+        assert_eq!(names(), ["cost", "later", "own"]);
+        assert_eq!([apply(&[("cost", "b"), ("new", "a")]), apply(&[("cost", "c")])], [uid.clone(), uid]);
+        assert_eq!(names(), ["cost", "own"]);
         helm(&["uninstall", "raystamp"]);
-        assert_eq!(state(), json!([uid, "c"]));
-        helm(&[
-            "install",
-            "renamed",
-            "charts/raystamp",
-            "--take-ownership",
-            "--set=policies.items.cost.labels.set.team=d",
-        ]);
-        assert_eq!(state()[1], "d");
+        assert_eq!(names(), ["own"]);
+    });
+    with_each_helm(|plane, helm| {
+        helm(&["install", "raystamp", "charts/raystamp", "--set=policies.items.cost.priority=1"]);
+        helm(&["uninstall", "raystamp"]);
+        assert_eq!(plane.list(&policy("", json!({}))), [] as [Value; 0]);
     });
 }
 
 #[test]
+#[ignore = "needs kube-apiserver, etcd, helm and kubectl: run scripts/test"]
+fn rendered_files_apply_to_a_new_cluster_as_the_manual_says_and_show_no_drift() {
+    let plane = Plane::bare();
+    let page = crate::manual::read("docs/gitops.md");
+    let values = crate::manual::blocks(&page, "yaml").into_iter().find(|block| block.starts_with("policies:")).unwrap();
+    fs::write(plane.folder().join("values.yaml"), values).unwrap();
+    std::os::unix::fs::symlink(root().join("charts"), plane.folder().join("charts")).unwrap();
+    let run = |script: &str| {
+        let mut shell = Command::new("bash");
+        shell.env("KUBECONFIG", &plane.kubeconfig).env("KUBECACHEDIR", "cache").current_dir(plane.folder());
+        finish(shell.args(["-eo", "pipefail", "-c", script])).ok()
+    };
+    run(crate::manual::blocks(&page, "sh").into_iter().find(|block| block.contains("helm template")).unwrap());
+    assert_eq!(plane.list(&policy("", json!({}))).len(), 1);
+    assert_eq!(plane.list(&plain_pod().namespace("raystamp")), [] as [Value; 0]);
+    plane.replica(&plane.url, &["--ca-secret", "raystamp-ca", "--webhook-configuration", WEBHOOK_NAME]).await_ready();
+
+    // As Argo CD renders it, once the CRD is there.
+    let rendered =
+        run("helm template raystamp charts/raystamp -n raystamp -f values.yaml -a raystamp.io/v1alpha1 | tee all.yaml");
+    assert!(!rendered.contains("helm.sh/hook:"), "{rendered}");
+    assert_eq!(run("kubectl diff -f all.yaml"), "");
+}
+
+#[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn neither_the_selector_of_aks_nor_the_published_ca_conflicts_with_an_upgrade() {
+fn the_published_ca_does_not_conflict_with_an_upgrade() {
     with_each_helm(|plane, helm| {
         helm(&["install", "raystamp", "charts/raystamp", "--set=recordCreator=true"]);
         let mut server =
             plane.replica(&plane.url, &["--ca-secret", "raystamp-ca", "--webhook-configuration", WEBHOOK_NAME]);
         server.await_ready();
         server.daemon.kill();
-        let mut configuration = plane.get(&mutating_configuration());
-        assert_eq!(trusted_cas(&configuration), 1);
-
-        let added = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
-        for hook in configuration["webhooks"].as_array_mut().unwrap() {
-            let own = hook["namespaceSelector"]["matchExpressions"].as_array().cloned().unwrap_or_default();
-            hook["namespaceSelector"]["matchExpressions"] = own.into_iter().chain([added.clone()]).collect();
-        }
-        plane.call("PUT", &format!("{}?fieldManager=admissionsenforcer", path(&configuration)), &configuration).ok();
         let first_hook = || plane.get(&mutating_configuration())["webhooks"][0].take();
         helm(&["upgrade", "raystamp", "charts/raystamp", "--reuse-values", "--set=webhook.timeoutSeconds=7"]);
-        assert_eq!(first_hook()["namespaceSelector"]["matchExpressions"][1], added);
         assert_eq!(trusted_cas(&plane.get(&mutating_configuration())), 1);
 
         let ca = plane.folder().join("ca.crt");

@@ -15,7 +15,7 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
         serde_json::from_str(of_kind("ConfigMap")["data"]["raystamp.json"].as_str().unwrap()).unwrap();
     let mut rules = of_kind("PrometheusRule")["spec"].clone();
     let panels = dashboard["panels"].as_array().unwrap().iter().enumerate();
-    let record = |(n, panel): (usize, &Value)| json!({"record": format!("panel{n}"), "expr": panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "5m")});
+    let record = |(n, panel): (usize, &Value)| json!({"record": format!("panel{n}"), "expr": panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "5m").replace("$__range", "1d")});
     rules["groups"]
         .as_array_mut()
         .unwrap()
@@ -27,10 +27,12 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
     finish(tool("promtool").current_dir(plane.folder()).args(["test", "rules", "test.yaml"])).ok();
 
     // Enough traffic for each family to have a series.
-    let mut server = plane.webhook(&[]);
+    let mut server = plane.webhook(&["--usage-by=team"]);
     let cluster = plane.create(&gang("c").annotation("helm.sh/hook", "x"));
     plane.enact(&policy("p", json!({"labels": {"require": ["k"]}})));
     plane.create(&head(&cluster));
+    plane.create(&placed(worker(&cluster)));
+    until("the gauge", || server.metric("held", "") > 0.0);
     await_members(&plane, &cluster, Some(3));
     let ours = server.admin("/metrics").text;
     server.daemon.kill();

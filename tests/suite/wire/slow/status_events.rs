@@ -2,7 +2,8 @@
 
 use crate::{
     prelude::*,
-    states::{condition, event, pod_status, ready_pod, verdict_in},
+    states::{ago, condition, event, pod_status, ready_pod, verdict_in},
+    testbed::api::Api,
 };
 
 fn messages(plane: &Plane, about: &Value, reason: &str) -> Vec<String> {
@@ -19,7 +20,7 @@ fn await_message(plane: &Plane, about: &Value, reason: &str, start: &str) -> Str
 }
 
 /// Returns the job, its cluster and its head.
-fn running_job(plane: &Plane, name: &str) -> [Value; 3] {
+pub fn running_job(plane: &Plane, name: &str) -> [Value; 3] {
     let job = plane.create(&ray_job(name));
     let cluster = plane.create(&cluster(&format!("{name}-c")).owned_by(&job));
     let pods = [head(&cluster), worker(&cluster), worker(&cluster)].map(|pod| plane.create(&placed(pod)));
@@ -41,12 +42,9 @@ fn a_stuck_or_dead_workload_gets_its_answer_once_and_others_get_none() {
     let no_image = json!({"state": {"waiting": {"reason": "ErrImagePull", "message": "\u{1b}[2J not found"}}});
     plane.set_status(&stuck_head, pod_status("Running", no_image));
 
-    // KubeRay deletes a dead pod at once.
     let [dead, _, dead_head] = running_job(&plane, "dead");
     until_eq("the pods to be watched", || server.metric("cache_objects", r#"resource="pods""#), 9.0);
-    let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
-    plane.set_status(&dead_head, pod_status("Failed", killed));
-    plane.delete(&dead_head);
+    kill(&plane, &dead_head);
     plane.set_status(&dead, json!({"jobDeploymentStatus": "Failed", "jobStatus": "FAILED"}));
     assert!(await_message(&plane, &dead, "PodDied", "[out_of_memory] ").contains(dead_head.name()));
     let (verdict, words) = verdict_in(&plane.raystamp(&["explain", "rayjob/dead", "-o", "json"]).ok());
@@ -60,6 +58,7 @@ fn a_stuck_or_dead_workload_gets_its_answer_once_and_others_get_none() {
     until_eq("the gauge to fall", || server.metric("stuck_workloads", ""), 0.0);
     let counts = [&stuck, &stuck_cluster, &paused, &well].map(|object| messages(&plane, object, "NotStarting").len());
     assert_eq!(counts, [1, 0, 0, 0]);
+    await_message(&plane, &stuck, "Recovered", "It runs now");
 }
 
 #[test]
@@ -107,10 +106,50 @@ fn a_pod_that_dies_while_the_watch_is_cut_gets_its_event_and_costs_no_new_list()
     proxy.inject(|request| request.contains("/pods?"), Fault::Cut);
     until("the cut", || server.daemon.log().contains("the watch is broken"));
     proxy.take(|_| false);
-    let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
-    plane.set_status(&pod, crate::states::pod_status("Failed", killed));
-    plane.delete(&pod);
+    kill(&plane, &pod);
     proxy.lift();
     crate::wire::gangs::await_event(&plane, &parent, "PodDied", "[out_of_memory] ");
     assert_eq!(proxy.count(|request| request.contains("/api/v1/pods?") && !is_watch(request)), 0);
+}
+
+/// KubeRay deletes a dead pod at once.
+pub fn kill(plane: &Api, pod: &Value) {
+    let killed = json!({"state": {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": ago(0)}}});
+    plane.set_status(pod, pod_status("Failed", killed));
+    plane.delete(pod);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pod_that_dies_during_a_change_of_leader_gets_its_event() {
+    let plane = Plane::start();
+    let mut server = plane.webhook(&[]);
+    for signal in ["TERM", "KILL"] {
+        let [job, _, pod] = running_job(&plane, &signal.to_lowercase());
+        until_eq("a leader", || server.metric("leader", ""), 1.0);
+        server.daemon.signal(signal);
+        until("it to stop", || server.daemon.exit_status().is_some());
+        kill(&plane, &pod);
+        server = plane.serve(&plane.url, &[]);
+        await_message(&plane, &job, "PodDied", "[out_of_memory] ");
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn an_event_whose_write_fails_is_tried_again_and_stored_once() {
+    let plane = Plane::start();
+    let (server, proxy) = plane.proxied_webhook(&[]);
+    let is_write = |request: &str| request.starts_with("POST") && request.contains("/events");
+    until_eq("every list", || server.metric("cache_trusted", r#"resource="pods""#), 4.0);
+    for (name, fault) in [("busy", Fault::Status(429)), ("broken", Fault::Status(500)), ("silent", Fault::Silence)] {
+        let [job, _, pod] = running_job(&plane, name);
+        proxy.take(|_| false);
+        proxy.inject(is_write, fault);
+        kill(&plane, &pod);
+        until("a second attempt", || proxy.count(is_write) >= 2);
+        proxy.lift();
+        await_message(&plane, &job, "PodDied", "[out_of_memory] ");
+        assert_eq!(messages(&plane, &job, "PodDied").len(), 1);
+    }
 }
