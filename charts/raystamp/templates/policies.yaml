@@ -51,7 +51,7 @@ spec: {{- toYaml (default dict $spec) | nindent 2 }}
 {{- end }}
 {{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (include "raystamp.fullname" .) }}
 {{- range $name := dig "metadata" "annotations" "raystamp.io/policy-items" "" $installed | splitList "," | compact }}
-{{- if and $hasCRD (not (hasKey $.Values.policies.items $name)) }}
+{{- if and $hasCRD (not (hasKey (default dict $.Values.policies.items) $name)) }}
 {{- $stored := lookup "raystamp.io/v1alpha1" "RayPodPolicy" "" $name }}
 {{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $stored) $.Release.Name }}
 {{- include "raystamp.policyDeletion" (list $name "post-upgrade") }}

@@ -13,7 +13,7 @@ use crate::decide::diagnose::{answer, pod_state::PodStatus, signs};
 use crate::decide::{Answer, Diagnosis, ReasonCode, Snapshot, State};
 use crate::gather::{Gatherer, Origin, Reader, Source, Target, schedulers_in};
 use crate::model::{APPWRAPPERS, Link, Object, PODS, ParentKind, Pod, Scheduler, metadata::part};
-use crate::sources::{Query, inventory::ray_pods::UNFINISHED};
+use crate::sources::Query;
 
 /// Of workloads that share their lists of pods and events.
 const BATCH_LIMIT: usize = 50;
@@ -180,7 +180,8 @@ async fn find_workloads(gatherer: &Gatherer<'_>, options: ListOptions) -> Result
         troubled.push((namespace_of(&object), title));
         Ok(())
     };
-    let pods = Query { fields: Some(UNFINISHED.to_owned()), ..Query::whole(&PODS).within(source.namespace) };
+    let pods =
+        Query { fields: Some("status.phase!=Succeeded".to_owned()), ..Query::whole(&PODS).within(source.namespace) };
     source.list(&pods, note).await;
     for key in troubled {
         let key = owners.get(&key).map_or(key.clone(), |owner| (key.0, owner.clone()));

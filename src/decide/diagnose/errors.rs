@@ -163,8 +163,8 @@ fn in_context(mut error: LastError, lines: &[&str], place: usize) -> LastError {
 
 /// The user's own frames, if there are any.
 fn innermost(mut frames: Vec<String>) -> Vec<String> {
-    let is_own = |frame: &String| !frame.contains("-packages/ray/");
-    if frames.iter().any(|frame| is_own(frame) && !frame.contains("/bin/ray\"")) {
+    let is_own = |frame: &String| !frame.contains("/lib/python") && !frame.contains("/bin/ray\"");
+    if frames.iter().any(is_own) {
         frames.retain(is_own);
     }
     frames.split_off(frames.len().saturating_sub(FRAME_LIMIT))

@@ -50,7 +50,7 @@ pub fn for_update<'a>(
     let [new, old] = [object, before].map(|own| own.annotations.value(names::WORKLOAD).and_then(Workload::parse));
     let are_originals = new.zip(old).is_some_and(|(new, old)| {
         // A correction changes only the creator in the record of an object below the top, or undoes such an apply.
-        let has_same_top = new.kind == old.kind && (new.name == old.name || old.name.is_empty());
+        let has_same_top = new.kind == old.kind && (new.name == old.name || [old.name, new.name].contains(&""));
         let is_correction = !old.names(kind, &object.name) && (has_same_top || new.names(kind, &object.name));
         new != old && !is_correction
     });

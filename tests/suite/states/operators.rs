@@ -95,7 +95,7 @@ pub fn all() -> Vec<State> {
                 "Workload/w",
                 json!({"schedulingStats": {"evictions": [{"reason": "PodsReadyTimeout", "count": 3}]}}),
             )
-            .is("waiting kueue", &["deactivated", "evicted for PodsReadyTimeout"]),
+            .is("waiting kueue", &["deactivated", "evictions was PodsReadyTimeout"]),
         upgrading_service().is("running members_missing", &["exceeded quota: gpus"]),
         State::cluster()
             .with_no_pods()

@@ -127,6 +127,7 @@ fn fractions_and_claims_are_counted_and_what_cannot_be_is_named() {
     let warnings = bill["warnings"].to_string();
     assert!(warnings.contains("gpu-fraction") && warnings.contains("1 pods have a claim that is not"), "{warnings}");
 
+    plane.create(&namespace("raystamp"));
     let only_pods = plane.tenant(&json!([{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]));
     let blind = raystamp(&["usage", "-A", "-o", "json", "--kubeconfig", &only_pods]).ok();
     assert!(blind.contains("3 pods have a claim that is not allocated, or could not be read"), "{blind}");

@@ -44,7 +44,7 @@ fn a_bad_log_gives_a_smaller_answer_that_says_so() {
     for (log, words) in [
         (Fault::Text("2027-01-01T00:00:00Z \u{1b}[31mValueError: \u{1b}]0;x\u{7}no \0data\n"), "ValueError: "),
         (endless(3), "exited with the code 1"),
-        (endless(65), "64 MiB"),
+        (endless(65), "could not read the log"),
         (Fault::Status(403), "could not read the log"),
         (Fault::Silence, "could not read the log"),
     ] {

@@ -196,7 +196,7 @@ fn a_tenant_with_view_can_explain_and_count_a_declared_kinds_pods() {
     plane.set_status(&pods[1], ready_pod());
     assert_eq!(verdict(), "running");
     let usage = plane.raystamp(&["usage", "--by", "training", "--as=tenant", "-o", "csv"]).ok();
-    assert_eq!(usage, "\"training\",\"pods\",\"cpu\",\"memory\"\n\"t\",2,2,2147483648\n");
+    assert_eq!(usage, "\"training\",\"pods\",\"cpu\",\"memory\",\"gpus\"\n\"t\",2,2,2147483648,0\n");
 
     let refusal =
         plane.create(&event(&object("apps/v1", "StatefulSet", "t-0"), "Warning", "FailedCreate", "exceeded quota: q"));

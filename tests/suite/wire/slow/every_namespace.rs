@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use crate::prelude::*;
-use crate::testbed::api::{ADMIN_TOKEN, write_kubeconfig};
 use crate::testbed::process::{RAYSTAMP, finish};
 
 #[test]
@@ -24,10 +23,10 @@ fn audit_finds_in_every_namespace_what_it_finds_in_each_with_no_read_for_a_clust
     plane.enact(&policy("p", json!({"annotations": {"require": ["absent"]}})));
     drop(server);
 
-    let (proxy, kubeconfig) = (plane.proxy(), plane.folder().join("proxied"));
-    write_kubeconfig(&kubeconfig, &proxy.url, &plane.folder().join("ca.crt"), ADMIN_TOKEN);
+    let proxy = plane.proxy();
+    let kubeconfig = plane.admin_through(&proxy);
     let audit = |flags: &[&str]| -> Value {
-        let args = [&["audit", "-o", "json", "--kubeconfig", kubeconfig.to_str().unwrap()], flags].concat();
+        let args = [&["audit", "-o", "json", "--kubeconfig", &kubeconfig], flags].concat();
         serde_json::from_str(&raystamp(&args).stdout).unwrap()
     };
     let all = audit(&["-A"]);

@@ -62,9 +62,7 @@ fn pods_made_while_the_webhook_was_down_are_found_explained_and_fixed() {
     }
 
     let proxy = plane.proxy();
-    let file = plane.folder().join("proxied");
-    write_kubeconfig(&file, &proxy.url, &plane.folder().join("ca.crt"), crate::testbed::api::ADMIN_TOKEN);
-    assert!(raystamp(&["audit", "--fix", "--kubeconfig", file.to_str().unwrap()]).ok().contains("0 of 4"));
+    assert!(raystamp(&["audit", "--fix", "--kubeconfig", &plane.admin_through(&proxy)]).ok().contains("0 of 4"));
     assert_eq!(proxy.take(|request| !request.starts_with("GET")), [""; 0]);
 
     let trial = plane.raystamp(&["audit", "-f", root().join("examples/policies/protect-heads.yaml").to_str().unwrap()]);

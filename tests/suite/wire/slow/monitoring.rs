@@ -27,7 +27,8 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
     finish(tool("promtool").current_dir(plane.folder()).args(["test", "rules", "test.yaml"])).ok();
 
     // Enough traffic for each family to have a series.
-    let mut server = plane.webhook(&["--usage-by=team"]);
+    plane.install(&["usageMetrics.by={team}"]);
+    let mut server = plane.serve(&plane.url, &["--usage-by=team"]);
     let cluster = plane.create(&gang("c").annotation("helm.sh/hook", "x"));
     plane.enact(&policy("p", json!({"labels": {"require": ["k"]}})));
     plane.create(&head(&cluster));
