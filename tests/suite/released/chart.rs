@@ -28,9 +28,10 @@ fn assert_cases(release: &str, chart: &Path, base: &[&Path]) {
     for (name, case) in fixture(&format!("{release}/chart.yaml"))["cases"].as_object().unwrap() {
         fs::write(&values, case["values"].to_string()).unwrap();
         let objects = render(chart, &[base, &[&values]].concat());
-        // Only Helm itself gets the test's objects. The node tier runs them.
-        let mut released = case["objects"].clone();
-        released.as_object_mut().unwrap().retain(|key, _| !key.contains("-doctor"));
+        // The upgrade steps name these: only Helm itself gets the test's pod, and a policy goes with its values.
+        let gone = json!({"Pod/raystamp-doctor": null, "RayPodPolicy/team": {"metadata": null}});
+        let mut released = case["objects"].clone().merged(gone);
+        released.as_object_mut().unwrap().retain(|key, _| case["objects"].get(key).is_some());
         assert_kept(name, &released, &objects, Arrays::AsSets);
         for absent in case["absent"].as_array().unwrap() {
             assert!(objects.get(absent.as_str().unwrap()).is_none(), "{name}: {absent} is rendered");

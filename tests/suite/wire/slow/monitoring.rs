@@ -32,7 +32,7 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
     let cluster = plane.create(&gang("c").annotation("helm.sh/hook", "x"));
     plane.enact(&policy("p", json!({"labels": {"require": ["k"]}})));
     plane.create(&head(&cluster));
-    plane.create(&placed(worker(&cluster)));
+    plane.create(&placed(head(&plane.create(&crate::prelude::cluster("held").label("k", "v")))));
     until("the gauge", || server.metric("held", "") > 0.0);
     await_members(&plane, &cluster, Some(3));
     let ours = server.admin("/metrics").text;
