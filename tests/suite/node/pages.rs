@@ -22,9 +22,10 @@ const SIDE_BY_SIDE: [&str; 5] = ["cost-labels", "stuck-jobs", "volcano", "kai", 
 pub fn can_be_followed(node: &Node) {
     let plugins = tempfile::TempDir::new().unwrap();
     std::os::unix::fs::symlink(RAYSTAMP, plugins.path().join("kubectl-raystamp")).unwrap();
-    let follow = |page| follow(node, plugins.path(), page);
-
     stand_ins::install(&node.api);
+    in_a_pilot(node, plugins.path());
+
+    let follow = |page| follow(node, plugins.path(), page, |_| true);
     node.deploy("install", root(), &[]);
     // Its policy is for every namespace, and its checks look at them all.
     follow("from-batch-scheduler");
@@ -38,13 +39,30 @@ pub fn can_be_followed(node: &Node) {
     until_eq("the replicas to end", || node.replicas().len(), 0);
 }
 
+fn in_a_pilot(node: &Node, plugins: &Path) {
+    let pages = [("cost-labels", "vision"), ("stuck-jobs", "stuck"), ("volcano", "volcano-demo")];
+    pages.iter().for_each(|(_, name)| drop(node.api.create(&namespace(name))));
+    node.deploy("install", root(), &["--set=watchNamespaces={missing,vision,stuck,volcano-demo}"]);
+    // A pilot's namespaces are there before it. Each page ends by deleting its own, while the others go on.
+    let is_needed = |line: &str| !line.starts_with("kubectl create namespace");
+    stand_ins::run_during(&node.api, || {
+        in_parallel(pages.len(), pages.len(), |index| follow(node, plugins, pages[index].0, is_needed));
+    });
+    node.deploy("upgrade", root(), &["--reuse-values", "--set-json=watchNamespaces=[]"]);
+    node.helm(&["test", "raystamp"]).ok();
+    node.helm(&["uninstall", "raystamp", "--wait"]).ok();
+    until("the pages' namespaces to go", || !node.kubectl("get namespaces").contains("Terminating"));
+    until_eq("the replicas to end", || node.replicas().len(), 0);
+}
+
 /// The width of a table's columns depends on its other rows.
 fn unpadded(text: &str) -> String {
     text.split(' ').filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-fn follow(node: &Node, plugins: &Path, page: &str) {
+fn follow(node: &Node, plugins: &Path, page: &str, is_needed: fn(&str) -> bool) {
     let run = |commands: &str| {
+        let commands = commands.lines().filter(|line| is_needed(line)).collect::<Vec<_>>().join("\n");
         let mut shell = Command::new("bash");
         shell.current_dir(root()).args(["-ec", &format!("exec 2>&1\n{commands}")]);
         shell.env("KUBECONFIG", &node.api.kubeconfig).env("KUBECACHEDIR", plugins.join("cache"));

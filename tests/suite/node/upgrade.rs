@@ -8,7 +8,8 @@ use crate::prelude::*;
 pub fn from_the_last_release_and_back(node: &Node) {
     let api = &node.api;
     let released = PathBuf::from(std::env::var("RAYSTAMP_TEST_LAST_RELEASE").expect("use scripts/test, as root"));
-    node.deploy("install", &released, &[]);
+    node.deploy("install", &released, &["--set=policies.items.item.labels.set.site=a"]);
+    let item = api.get(&policy("item", json!({})));
     let labels = json!({"set": {"team": "vision"}, "derive": [{"key": "user", "fact": "Creator"}]});
     let forcing = api.create(&policy("forcing", json!({"labels": labels})));
     until("the policy", || api.dry_run(&node.pod).text.contains("vision"));
@@ -17,7 +18,9 @@ pub fn from_the_last_release_and_back(node: &Node) {
     let group = api.await_stored(&group_of(&older));
     let assert_kept = || {
         [&older, &pod].iter().for_each(|object| assert_eq!(api.get(object)["metadata"], object["metadata"]));
-        assert_eq!(api.get(&group)["metadata"]["uid"], group["metadata"]["uid"]);
+        for kept in [&group, &item, &forcing] {
+            assert_eq!(api.get(kept)["metadata"]["uid"], kept["metadata"]["uid"]);
+        }
     };
 
     node.under_load("upgrade", || {
