@@ -46,18 +46,19 @@ need_debian() {
 # conda-forge's prometheus lacks promtool, and installing Debian's would start a server, so it is only unpacked.
 need_promtool() {
   local prefix="$tools_dir/promtool" package
-  if has promtool; then return; fi
-  if [[ ! -x "$prefix/usr/bin/promtool" ]] && has apt-get; then
+  if has promtool && has prometheus; then return; fi
+  if [[ ! -x "$prefix/usr/bin/prometheus" ]] && has apt-get; then
     echo "unpacking promtool into .tools" >&2
     mkdir -p "$prefix"
     [[ $EUID != 0 ]] || apt-get update -qq
     for package in promtool prometheus; do
-      if (cd "$prefix" && apt-get download -qq "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && rm ./*.deb); then break; fi
+      # Older releases of Debian have both programs in the second.
+      (cd "$prefix" && apt-get download -qq "$package" 2>/dev/null && dpkg-deb --extract ./*.deb . && rm ./*.deb) || true
     done
   fi
   PATH="$PATH:$prefix/usr/bin"
-  has promtool || {
-    echo "promtool is missing. Put it on PATH (it comes with Prometheus) and run this again." >&2
+  { has promtool && has prometheus; } || {
+    echo "prometheus or promtool is missing. Put both on PATH and run this again." >&2
     return 1
   }
 }

@@ -148,7 +148,11 @@ impl Cause {
             Self::JobFailed { why: Some(why), .. } if why.ends_with("DeadlineExceeded") => {
                 (JobFailed, "raise that deadline or remove what delayed the job, then delete the RayJob and apply it again".into())
             }
-            Self::JobFailed { error: Some(error), .. } if let Some(known) = for_error(error, audience) => known,
+            Self::JobFailed { error: Some(error), .. } if let Some((reason, fix)) = for_error(error, audience) => {
+                // The cluster of a job with a clusterSelector is edited by itself.
+                let has_own_cluster = audience.kind == Some(ParentKind::JOB);
+                (reason, if has_own_cluster { fix } else { format!("{fix}. To run the job again, delete the RayJob and apply it again") })
+            }
             Self::JobFailed { error, signal, log, .. } => {
                 let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |log| format!("read its log: {}", log_command(log, namespace)));
                 let first = match (error, signal) {

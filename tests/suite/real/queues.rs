@@ -135,7 +135,8 @@ fn usage_counts_kais_fractions_as_its_queue_does() {
         }
         side.running("shared").len() == 3
     });
-    let of_queue = || plane.get(&Scheduler::Kai.queue(side.name))["status"]["allocated"]["nvidia.com/gpu"].take();
+    // Its `allocated` counts one device for each pod, although the scheduler has given it three.
+    let of_queue = || plane.get(&Scheduler::Kai.queue(side.name))["status"]["requested"]["nvidia.com/gpu"].take();
     until_eq("the queue's own count", of_queue, json!("1500m"));
     let bill: Value = serde_json::from_str(&plane.raystamp(&["usage", "-A", "-o", "json"]).ok()).unwrap();
     assert_eq!([&bill["total"]["gpus"], &bill["otherPods"]["gpus"]], ["1.5", "0"]);
