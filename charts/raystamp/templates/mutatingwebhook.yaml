@@ -134,7 +134,8 @@ webhooks:
   {{- if not .Values.tls.clientCAConfigMap }}
   # A replica learns from its own dry-run Leases which addresses the API server calls from.
   - name: callers.raystamp.io
-    {{- include "raystamp.webhookClient" (list . "/probe") | nindent 4 }}
+    {{- /* The API server calls /mutate, but keeps separate connections for this spelling, so closing them costs pods nothing. */}}
+    {{- include "raystamp.webhookClient" (list . "/mutate/") | nindent 4 }}
     # Gardener stops maintenance for a webhook on Leases that can fail, or that reaches into kube-system.
     failurePolicy: Ignore
     sideEffects: None

@@ -43,6 +43,7 @@ pub struct Shutdown {
 }
 
 /// The other end of a connection. Each of its requests has this as an extension.
+#[derive(Clone, Copy)]
 pub struct Peer {
     pub address: IpAddr,
     pub connected: Instant,

@@ -3,11 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::body::Rejection;
 use crate::services::listener::Peer;
@@ -18,6 +18,8 @@ const FRESH_FOR: Duration = Duration::from_secs(10);
 /// Each probe shows one of the addresses at random. With this many for each, one round in 160,000 misses a given one.
 const PROBES_PER_ADDRESS: usize = 12;
 const PROBES_AT_ONCE: usize = 4;
+/// The caller chooses its own timeout, so a shorter silence doesn't show that the API server is away.
+const LEAST_SILENCE: Duration = Duration::from_secs(2);
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct Callers {
@@ -59,10 +61,17 @@ impl Callers {
         self.shown.lock().get(&address).copied()
     }
 
-    pub async fn check(&self, peer: &Peer, deadline: Instant) -> Result<(), Rejection> {
+    pub async fn check(self: &Arc<Self>, peer: &Peer, mut deadline: Instant) -> Result<(), Rejection> {
         let asked = Instant::now();
-        let late = || Rejection::UnknownCaller("the API server did not show it in time".to_owned());
-        let checked = timeout_at(deadline, self.search(peer)).await.unwrap_or_else(|_| Err(late()));
+        if self.was_trusted(peer.address) {
+            deadline = deadline.max(asked + LEAST_SILENCE);
+        }
+        // It goes on if the caller leaves, or each caller that left would have the same calls made again.
+        let search = tokio::spawn(timeout(FRESH_FOR, Arc::clone(self).search(*peer)));
+        let checked = match timeout_at(deadline, search).await {
+            Ok(Ok(Ok(checked))) => checked,
+            _ => Err(Rejection::UnknownCaller("the API server did not show it in time".to_owned())),
+        };
         // An API server that can't be asked must not shut out the control plane.
         let is_cut_off = || self.shown.lock().values().all(|time| *time < asked);
         match checked {
@@ -71,10 +80,10 @@ impl Callers {
         }
     }
 
-    async fn search(&self, peer: &Peer) -> Result<(), Rejection> {
+    async fn search(self: Arc<Self>, peer: Peer) -> Result<(), Rejection> {
         loop {
             let mut round = self.round.lock().await;
-            if self.is_trusted_now(peer) {
+            if self.is_trusted_now(&peer) {
                 return Ok(());
             }
             let began = Instant::now();
@@ -98,12 +107,12 @@ impl Callers {
                     round.probed.insert(address);
                     self.show(address, began);
                 }
-            } else if round.probed.is_empty() {
-                return Err(Rejection::UnknownCaller(
-                    "no probe has reached the webhook callers.raystamp.io".to_owned(),
-                ));
             } else {
                 self.shown.lock().remove(&peer.address);
+                if round.probed.is_empty() {
+                    let cause = "no probe has reached the webhook callers.raystamp.io";
+                    return Err(Rejection::UnknownCaller(cause.to_owned()));
+                }
                 return Err(Rejection::Tenant(peer.address));
             }
         }
@@ -118,8 +127,6 @@ impl Callers {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::json;
 
     use super::*;
@@ -127,8 +134,10 @@ mod tests {
 
     /// The hosts in 10.0.0.0/24 that the probes show in turn, and how many have come. With no host, they fail.
     type Tunnel = Arc<Mutex<(Vec<u8>, usize)>>;
+    /// In place of a host, for a probe that the API server admits without calling the webhook.
+    const MISSED: u8 = 0;
 
-    fn behind(hosts: &[u8]) -> (Callers, Tunnel) {
+    fn behind(hosts: &[u8]) -> (Arc<Callers>, Tunnel) {
         let tunnel = Tunnel::new((hosts.to_vec(), 0).into());
         let shared = Arc::clone(&tunnel);
         let api = fake::api(move |line, _| {
@@ -137,17 +146,20 @@ mod tests {
                 return Answer::status(500);
             }
             *probes += 1;
+            if *hosts == [MISSED] {
+                return Answer::ok(json!({"metadata": {}}));
+            }
             let caller = format!("10.0.0.{}", hosts[*probes % hosts.len()]);
             Answer::ok(json!({"metadata": {"annotations": {"raystamp.io/probe": caller}}}))
         });
-        (Callers::new(Addresses { api, namespace: "n".into(), trusted_namespaces: Vec::new() }), tunnel)
+        (Callers::new(Addresses { api, namespace: "n".into(), trusted_namespaces: Vec::new() }).into(), tunnel)
     }
 
     fn connect(host: u8) -> Peer {
         Peer { address: IpAddr::from([10, 0, 0, host]), connected: Instant::now() }
     }
 
-    async fn passes(callers: &Callers, peer: &Peer) -> bool {
+    async fn passes(callers: &Arc<Callers>, peer: &Peer) -> bool {
         callers.check(peer, Instant::now() + FRESH_FOR).await.is_ok()
     }
 
@@ -170,7 +182,27 @@ mod tests {
         let of_tenant = connect(1);
         tokio::time::advance(FRESH_FOR / 2).await;
         assert!(callers.is_trusted_now(&of_tunnel));
+        assert!(callers.check(&of_tenant, Instant::now()).await.is_err());
         assert!(!passes(&callers, &of_tenant).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn strangers_that_leave_at_once_share_one_round_too() {
+        let (callers, tunnel) = behind(&[1]);
+        for _ in 0..100 {
+            assert!(futures::FutureExt::now_or_never(passes(&callers, &connect(2))).is_none());
+        }
+        tokio::time::sleep(FRESH_FOR / 2).await;
+        assert_eq!(tunnel.lock().1, PROBES_PER_ADDRESS * 3);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn probes_that_miss_the_webhook_keep_no_address_trusted() {
+        let (callers, tunnel) = behind(&[1]);
+        assert!(passes(&callers, &connect(1)).await);
+        tunnel.lock().0 = vec![MISSED];
+        tokio::time::advance(FRESH_FOR).await;
+        assert!(!passes(&callers, &connect(1)).await);
     }
 
     #[tokio::test(start_paused = true)]

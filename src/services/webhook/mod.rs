@@ -55,8 +55,6 @@ pub fn router(webhook: Webhook) -> Router {
     };
     Router::new()
         .route("/mutate", handler(Endpoint::Mutate))
-        // The API server keeps its connections by path, so those of probes can be closed at no cost to pods.
-        .route("/probe", handler(Endpoint::Mutate))
         .route("/validate", handler(Endpoint::Validate))
         .fallback(|| async { (StatusCode::NOT_FOUND, "raystamp answers POST /mutate and POST /validate\n") })
         .with_state(Arc::new(webhook))
