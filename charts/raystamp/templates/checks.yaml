@@ -25,6 +25,9 @@
 {{- fail (printf "watchNamespaces has raystamp's own namespace %s, which needs webhook.excludeReleaseNamespace=false" .) }}
 {{- end }}
 {{- end }}
+{{- if and .watchNamespaces (not (include "raystamp.roleNamespaces" $ | fromJsonArray)) }}
+{{- fail (printf "none of watchNamespaces exists (%s); create one first" (join ", " .watchNamespaces)) }}
+{{- end }}
 {{- if and .watchNamespaces .test.namespace (not (has .test.namespace .watchNamespaces)) }}
 {{- fail "test.namespace must be one of watchNamespaces" }}
 {{- end }}

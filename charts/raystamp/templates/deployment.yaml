@@ -3,8 +3,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "raystamp.metadata" (list . "") | nindent 2 }}
   annotations:
-    {{- /* The next upgrade deletes those that it no longer has. */}}
-    raystamp.io/policy-items: {{ keys (default dict .Values.policies.items) | sortAlpha | join "," | quote }}
+    {{- /* The next upgrade deletes those that it no longer has. This one may fail before it has deleted its own. */}}
+    {{- $dropped := include "raystamp.droppedPolicies" . | fromJsonArray }}
+    raystamp.io/policy-items: {{ keys (default dict .Values.policies.items) | concat $dropped | sortAlpha | join "," | quote }}
 spec:
   replicas: {{ .Values.replicaCount }}
   # Time for a new pod to reach every API server's view of the Service, before an old one goes or `helm --wait` returns.

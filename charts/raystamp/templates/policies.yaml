@@ -1,8 +1,9 @@
 {{- /*
 Helm can't install an object in the same step as its CRD, so the first time each policy is a hook. It carries the marks
-by which the next upgrade adopts it as an ordinary object, which is then updated in place. Helm 3 writes nothing to an
-object as it adopts it, so there the first change is made by a hook too. Helm doesn't delete what a hook has made, so
-other hooks do. Argo CD needs none of this, and would never again compare what was a hook.
+by which the next upgrade adopts it as an ordinary object, which is then updated in place. Only a server-side apply
+writes to an object as it adopts it, so without that the first change is made by a hook too.
+A rollback to the first revision would delete such a policy, so Helm is told to keep it, and hooks delete it.
+Argo CD needs none of this, and would never again compare what was a hook.
 */ -}}
 {{- define "raystamp.policyDeletion" }}
 ---
@@ -15,17 +16,34 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec: {}
 {{- end }}
+
+{{- /* The names of this release's policies that are still stored, but no longer in the values. */}}
+{{- define "raystamp.droppedPolicies" }}
+{{- $dropped := list }}
+{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (include "raystamp.fullname" .) }}
+{{- range $name := dig "metadata" "annotations" "raystamp.io/policy-items" "" $installed | splitList "," | compact }}
+{{- if and ($.Capabilities.APIVersions.Has "raystamp.io/v1alpha1") (not (hasKey (default dict $.Values.policies.items) $name)) }}
+{{- $stored := lookup "raystamp.io/v1alpha1" "RayPodPolicy" "" $name }}
+{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $stored) $.Release.Name }}
+{{- $dropped = append $dropped $name }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $dropped }}
+{{- end }}
+
 {{- $hasCRD := .Capabilities.APIVersions.Has "raystamp.io/v1alpha1" }}
 {{- $isFirst := and (not $hasCRD) (eq (include "raystamp.isLive" .) "true") }}
 {{- range $name, $spec := .Values.policies.items }}
 {{- $checksum := toJson $spec | sha256sum }}
 {{- $asHook := list $isFirst }}
-{{- if and $hasCRD (hasPrefix "v3" $.Capabilities.HelmVersion.Version) }}
-{{- with lookup "raystamp.io/v1alpha1" "RayPodPolicy" "" $name }}
+{{- $isKept := $isFirst }}
+{{- with and $hasCRD (lookup "raystamp.io/v1alpha1" "RayPodPolicy" "" $name) }}
 {{- $marks := default dict .metadata.annotations }}
-{{- if and (ne (get $marks "raystamp.io/checksum") $checksum) (or $.Release.IsInstall (ne (get $marks "raystamp.io/adopted") "true")) }}
+{{- $isKept = hasKey $marks "helm.sh/resource-policy" }}
+{{- $isClientSide := or (hasPrefix "v3" $.Capabilities.HelmVersion.Version) (not (toJson .metadata.managedFields | contains `"operation":"Apply"`)) }}
+{{- if and $isClientSide (ne (get $marks "raystamp.io/checksum") $checksum) (or $.Release.IsInstall (ne (get $marks "raystamp.io/adopted") "true")) }}
 {{- $asHook = list false true }}
-{{- end }}
 {{- end }}
 {{- end }}
 {{- range $asHook }}
@@ -40,21 +58,18 @@ metadata:
     meta.helm.sh/release-namespace: {{ quote $.Release.Namespace }}
     raystamp.io/checksum: {{ quote $checksum }}
     raystamp.io/adopted: {{ not $isFirst | quote }}
+    {{- if $isKept }}
+    helm.sh/resource-policy: keep
+    {{- end }}
     {{- if . }}
-    helm.sh/hook: post-install,post-upgrade
+    helm.sh/hook: post-install,post-upgrade{{ if $isFirst }},post-rollback{{ end }}
     {{- end }}
 spec: {{- toYaml (default dict $spec) | nindent 2 }}
 {{- end }}
-{{- if $isFirst }}
+{{- if $isKept }}
 {{- include "raystamp.policyDeletion" (list $name "post-delete") }}
 {{- end }}
 {{- end }}
-{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (include "raystamp.fullname" .) }}
-{{- range $name := dig "metadata" "annotations" "raystamp.io/policy-items" "" $installed | splitList "," | compact }}
-{{- if and $hasCRD (not (hasKey (default dict $.Values.policies.items) $name)) }}
-{{- $stored := lookup "raystamp.io/v1alpha1" "RayPodPolicy" "" $name }}
-{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $stored) $.Release.Name }}
-{{- include "raystamp.policyDeletion" (list $name "post-upgrade") }}
-{{- end }}
-{{- end }}
+{{- range include "raystamp.droppedPolicies" . | fromJsonArray }}
+{{- include "raystamp.policyDeletion" (list . "post-upgrade,post-rollback") }}
 {{- end }}

@@ -8,6 +8,8 @@ use crate::prelude::*;
 pub fn from_the_last_release_and_back(node: &Node) {
     let api = &node.api;
     let released = PathBuf::from(std::env::var("RAYSTAMP_TEST_LAST_RELEASE").expect("use scripts/test, as root"));
+    // As on a new cluster, where a hook makes the policy.
+    node.kubectl("delete crd raypodpolicies.raystamp.io");
     node.deploy("install", &released, &["--set=policies.items.item.labels.set.site=a"]);
     let item = api.get(&policy("item", json!({})));
     let labels = json!({"set": {"team": "vision"}, "derive": [{"key": "user", "fact": "Creator"}]});

@@ -9,19 +9,81 @@ use crate::{
     testbed::{
         chart::WEBHOOK_NAME,
         install::{mutating_configuration, trusted_cas},
+        process::Finished,
     },
 };
 
+fn helms() -> Vec<String> {
+    std::env::var("RAYSTAMP_TEST_HELMS").expect("use scripts/test").split(':').map(str::to_owned).collect()
+}
+
+fn new_cluster() -> Plane {
+    let plane = Plane::bare();
+    plane.create(&namespace("raystamp"));
+    plane
+}
+
+fn run_helm(program: &str, plane: &Plane, args: &[&str]) -> Finished {
+    let mut helm = Command::new(program);
+    helm.env("KUBECONFIG", &plane.kubeconfig).env("KUBECACHEDIR", plane.folder().join("cache"));
+    finish(helm.current_dir(root()).args(args).arg("--namespace=raystamp"))
+}
+
 fn with_each_helm(test: impl Fn(&Plane, &dyn Fn(&[&str]) -> String)) {
-    for program in std::env::var("RAYSTAMP_TEST_HELMS").expect("use scripts/test").split(':') {
-        let plane = Plane::bare();
-        plane.create(&namespace("raystamp"));
-        test(&plane, &|args| {
-            let mut helm = Command::new(program);
-            helm.env("KUBECONFIG", &plane.kubeconfig).env("KUBECACHEDIR", plane.folder().join("cache"));
-            finish(helm.current_dir(root()).args(args).arg("--namespace=raystamp")).ok()
-        });
+    for program in helms() {
+        let plane = new_cluster();
+        test(&plane, &|args| run_helm(&program, &plane, args).ok());
     }
+}
+
+const APPLY: [&str; 5] = ["upgrade", "--install", "--reset-values", "raystamp", "charts/raystamp"];
+
+fn priorities(plane: &Plane) -> Value {
+    let all = plane.list(&policy("", json!({})));
+    Value::from_iter(all.iter().map(|own| (own.name(), own["spec"]["priority"].clone())))
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_rollback_gives_the_policies_of_its_revision() {
+    with_each_helm(|plane, helm| {
+        let revisions = [json!({"a": 1, "b": 1}), json!({"a": 2, "b": 1}), json!({"a": 3, "c": 1})];
+        for wanted in &revisions {
+            let items = wanted.as_object().unwrap().iter();
+            let items = Value::from_iter(items.map(|(name, priority)| (name, json!({"priority": priority}))));
+            helm(&[&APPLY[..], &[&format!("--set-json=policies.items={items}")]].concat());
+            assert_eq!(priorities(plane), *wanted);
+        }
+        for revision in [2, 3, 2, 1] {
+            helm(&["rollback", "raystamp", &revision.to_string()]);
+            assert_eq!(priorities(plane), revisions[revision - 1], "revision {revision}");
+        }
+        helm(&[&APPLY[..], &["--set=policies.items.a.priority=4"]].concat());
+        assert_eq!(priorities(plane), json!({"a": 4}));
+    });
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn an_edit_and_a_removal_outlast_a_change_of_helm_and_a_failed_upgrade() {
+    let helms = helms();
+    for (first, later) in [(&helms[0], &helms[1]), (&helms[1], &helms[0])] {
+        let plane = new_cluster();
+        let apply = |program, flags: &[&str]| run_helm(program, &plane, &[&APPLY, flags].concat());
+        apply(first, &["--set=policies.items.a.priority=1,policies.items.b.priority=1"]).ok();
+        let edit = "--set=policies.items.a.priority=2";
+        // With no node, the replicas never get ready.
+        assert_ne!(apply(later, &[edit, "--wait", "--timeout=1s"]).code, 0);
+        apply(later, &[edit]).ok();
+        assert_eq!(priorities(&plane), json!({"a": 2}), "{later}");
+    }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pilot_with_no_namespace_yet_is_refused_by_name() {
+    let run = run_helm(&helms()[1], &new_cluster(), &[&APPLY[..], &["--set=watchNamespaces={a,b}"]].concat());
+    assert!(run.code != 0 && run.stderr.contains("none of watchNamespaces exists (a, b)"), "{}", run.stderr);
 }
 
 #[test]
@@ -34,8 +96,7 @@ fn a_policy_in_the_values_is_made_changed_and_deleted_with_them_and_no_other_is(
         let apply = |items: &[(&str, &str)]| {
             let set = |(name, team): &(&str, &str)| format!("--set=policies.items.{name}.labels.set.team={team}");
             let values: Vec<String> = items.iter().map(set).collect();
-            let fixed = ["upgrade", "--install", "--reset-values", "raystamp", "charts/raystamp"];
-            helm(&[&fixed[..], &values.iter().map(String::as_str).collect::<Vec<_>>()].concat());
+            helm(&[&APPLY[..], &values.iter().map(String::as_str).collect::<Vec<_>>()].concat());
             items.iter().for_each(|(name, team)| assert_eq!(stored(name)["spec"]["labels"]["set"]["team"], *team));
             stored("cost")["metadata"]["uid"].take()
         };
