@@ -108,6 +108,8 @@ pub enum Cause {
     NotReady { place: Place, probe: String, is_killed: bool },
     #[error("Pod/{pod} {eviction}")]
     Evicted { pod: String, eviction: Eviction },
+    #[error("{place} cannot reach a head at {address}")]
+    WrongHead { place: Place, address: String },
     #[error("Pod/{pod} still waits in its init container {container}, although the head is ready")]
     HeadUnreached { pod: String, container: String },
 
@@ -129,6 +131,13 @@ pub enum Cause {
     TasksKilled { error: LastError },
     #[error("Ray's worker processes die as they start{}", after(": ", said))]
     ProcessesDieAtStart { said: Option<String> },
+    #[error(
+        "Ray's worker processes keep dying, {count} times in the last few minutes{}",
+        after(". Its log says: ", said)
+    )]
+    ProcessesKeepDying { count: usize, said: Option<String> },
+    #[error("the head's dashboard is turned off, and KubeRay runs jobs and Serve applications through it")]
+    NoDashboard,
     #[error("{}the Serve application {} is {}{}{}", first(&application.message.error), application.name, application.status, if application.message.error.is_none() { after(": ", &application.message.filled()) } else { String::new() }, old.as_ref().map_or(String::new(), |old| format!(". That is on the new cluster, and RayCluster/{old} is still the active one")))]
     ServeFailed { application: Application, old: Option<String> },
     #[error("the Ray cluster has too little {resource} for the Serve application {}: {}", application.name, application.message.text)]
@@ -190,7 +199,7 @@ impl Cause {
 
     /// Whether no worker that is starting can end it.
     pub fn outlasts_new_workers(&self) -> bool {
-        matches!(self, Self::TasksKilled { .. } | Self::ProcessesDieAtStart { .. })
+        matches!(self, Self::TasksKilled { .. } | Self::ProcessesDieAtStart { .. } | Self::ProcessesKeepDying { .. })
             || matches!(self, Self::RayResources { lack, .. } if !lack.may_pass())
     }
 

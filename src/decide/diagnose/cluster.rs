@@ -177,6 +177,10 @@ pub fn of_pod<'a>(pod: &'a PodState, cluster: &'a Cluster, snapshot: &'a Snapsho
         let unreached = || Cause::HeadUnreached { pod: pod.name.clone(), container: container.name.clone() };
         finding.cause = containers::refused_by_head(pod, snapshot).or_else(|| is_overdue.then(unreached));
         finding.detail = finding.cause.is_none().then(|| format!("Pod/{} waits for its head", pod.name));
+    } else if finding.cause.is_none()
+        && let Some(cause) = containers::wrong_head(pod, snapshot)
+    {
+        (finding.cause, finding.detail) = (Some(cause), None);
     }
     Some(finding)
 }

@@ -5,10 +5,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::cause::Place;
 use super::clock::{MOMENT, SLOW};
 use super::errors::ErrorKind;
-use super::logs::{LogName, SUBMITTER};
+use super::logs::{LogName, SUBMITTER, span_of};
 use super::pod_state::{Container, Step};
 use super::{Cause, Event, PodState, Snapshot, Stage, evictions::eviction, evidence};
-use crate::model::Role;
+use crate::model::{Role, text::as_name};
 
 const IMAGE_FAULTS: [&str; 7] = [
     "ErrImagePull",
@@ -21,6 +21,9 @@ const IMAGE_FAULTS: [&str; 7] = [
 ];
 /// KubeRay's init container on each worker.
 const WAITS_FOR_HEAD: &str = "wait-gcs-ready";
+const NO_HEAD_AT: &str = "Failed to connect to GCS at address ";
+/// A busy head misses some calls. Ray 2.61 tries every 41 s.
+const LONGEST_BUSY_HEAD: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(PartialEq)]
 pub struct Death {
@@ -99,7 +102,7 @@ pub fn with_log(mut cause: Cause, snapshot: &Snapshot) -> Cause {
 
 /// The logs that could tell why this pod died, or why it waits.
 pub fn log_names(pod: &PodState) -> Vec<LogName> {
-    let of_wait = wait_for_head(pod).map(|container| LogName {
+    let of_wait = wait_for_head(pod).or_else(|| joining(pod)).map(|container| LogName {
         pod: pod.name.clone(),
         container: container.name.clone(),
         is_previous: false,
@@ -115,6 +118,23 @@ pub fn refused_by_head(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
     let container = wait_for_head(pod)?;
     let error = snapshot.logs.get(log_names(pod).first()?)?.last_error()?;
     (error.kind == ErrorKind::VersionMismatch).then(|| Cause::VersionMismatch { place: place(pod, container), error })
+}
+
+/// A worker's Ray container, while it runs and is not ready.
+fn joining(pod: &PodState) -> Option<&Container> {
+    let is_joining = |own: &&Container| own.is_main && own.state.running.is_some() && !own.ready;
+    pod.status.containers().find(is_joining).filter(|_| pod.role == Role::Worker)
+}
+
+/// The init container has reached the head, but `ray start` may be given another address.
+pub fn wrong_head(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
+    let container = joining(pod)?;
+    let log = snapshot.logs.get(log_names(pod).first()?)?;
+    let tries = log.lines.iter().filter(|line| line.text.contains(NO_HEAD_AT));
+    let last = tries.clone().next_back()?;
+    let address = as_name(last.text.split_once(NO_HEAD_AT)?.1.split(' ').next()?);
+    let goes_on = span_of(tries) >= LONGEST_BUSY_HEAD && !snapshot.now.is_older(last.time, LONGEST_BUSY_HEAD * 2);
+    goes_on.then(|| Cause::WrongHead { place: place(pod, container), address })
 }
 
 fn place(pod: &PodState, container: &Container) -> Place {

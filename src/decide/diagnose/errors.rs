@@ -18,6 +18,16 @@ const OF_MEMORY_MONITOR: [&str; 4] = [
     "failed due to oom",
     "documentation on how to address the out of memory issue",
 ];
+/// The exceptions that a driver gets when a process that it needs has gone.
+const OF_LOST_PROCESSES: [&str; 6] = [
+    "WorkerCrashedError",
+    "ActorDiedError",
+    "ActorUnavailableError",
+    "NodeDiedError",
+    "ObjectLostError",
+    "OwnerDiedError",
+];
+const OF_LOST_NODES: [&str; 3] = ["has been marked dead", "Raylet is terminated", "NodeDiedError"];
 /// Shells, click, argparse and Ray's own checks write no traceback.
 const OF_PLAIN_ERRORS: [&str; 9] = [
     "Error: ",
@@ -55,6 +65,11 @@ pub enum ErrorKind {
     NoToken,
     /// In the command `ray start`.
     StartParams,
+    /// It followed the loss of a Ray node.
+    LostNode,
+    /// In the `pip` of a runtime_env.
+    Pip,
+    PipIndex,
 }
 
 /// A message in a status, which may end with a program's last lines.
@@ -115,6 +130,8 @@ pub fn last_error(lines: &[&str]) -> Option<LastError> {
     let mut error = exception.map(|(place, error)| in_context(error, lines, place)).or_else(|| {
         let is_error = |line: &&&str| !line.starts_with('(') && OF_PLAIN_ERRORS.iter().any(|sign| line.contains(sign));
         let line = lines.iter().rfind(is_error)?;
+        // Ray begins each failed check by calling it a bug in Ray, even if Redis is only down.
+        let line = line.find("Check failed: ").and_then(|start| line.get(start..)).unwrap_or(line);
         Some(LastError { line: excerpt(line, LINE_BYTES), kind: ErrorKind::Plain, traceback: Vec::new() })
     })?;
     let is_of_start = lines.iter().any(|line| line.starts_with("Usage: ray start"))
@@ -137,13 +154,22 @@ pub fn last_error(lines: &[&str]) -> Option<LastError> {
 
 /// What surrounds the exception at `place` may show that it is only a consequence, or that it ended nothing.
 fn in_context(mut error: LastError, lines: &[&str], place: usize) -> LastError {
-    let is_of_lost_worker = ["WorkerCrashedError", "ActorDiedError"].iter().any(|class| error.line.contains(class));
+    if error.line.contains("SubprocessCalledProcessError")
+        && let Some(of_pip) = pip_error(lines.get(place..).unwrap_or_default())
+    {
+        return of_pip;
+    }
+    let is_of_lost_worker = OF_LOST_PROCESSES.iter().any(|class| error.line.contains(class));
     if is_of_lost_worker && let Some(fatal) = lines.iter().rposition(|line| line.contains("Fatal Python error: ")) {
         let stack = lines.iter().skip(fatal + 1).filter_map(|line| Some(line.split_once(")   ")?.1));
         let mut frames: Vec<String> = stack.map(|frame| excerpt(frame, LINE_BYTES)).collect();
         frames.reverse();
         let said = excerpt(lines.get(fatal).copied().unwrap_or_default(), LINE_BYTES);
         return LastError { line: format!("a worker process died: {said}"), traceback: innermost(frames), ..error };
+    }
+    if is_of_lost_worker && lines.iter().any(|line| OF_LOST_NODES.iter().any(|sign| line.contains(sign))) {
+        let line = format!("Ray lost one of its pods, and the job got {}", error.line);
+        return LastError { line, kind: ErrorKind::LostNode, ..error };
     }
     // Python's logging writes a line of its own above the traceback of an exception that was caught.
     let mut earlier = lines.iter().take(place).rev().skip_while(|line| !line.starts_with("Traceback ("));
@@ -159,6 +185,18 @@ fn in_context(mut error: LastError, lines: &[&str], place: usize) -> LastError {
             format!("its last line is {:?}. Before that it logged {}", excerpt(last, LINE_BYTES / 2), error.line);
     }
     error
+}
+
+/// pip ends with the same words for a package that doesn't exist and for an index that it can't reach.
+fn pip_error(lines: &[&str]) -> Option<LastError> {
+    let said = lines.iter().map(|line| line.trim_start()).rfind(|line| line.starts_with("ERROR: "))?;
+    let is_last_try = |line: &&&str| line.contains("Retry(total=0");
+    let broken = lines.iter().rfind(is_last_try).and_then(|line| line.split_once("after connection broken by "));
+    let (line, kind) = match broken {
+        Some((_, why)) => (format!("pip cannot reach its index: {why}"), ErrorKind::PipIndex),
+        None => (said.to_owned(), ErrorKind::Pip),
+    };
+    Some(LastError { line: excerpt(&line, LINE_BYTES), kind, traceback: Vec::new() })
 }
 
 /// The user's own frames, if there are any.
@@ -200,11 +238,6 @@ fn is_exception(line: &str) -> bool {
 /// The exception's line, with those that complete it.
 fn with_continuation(lines: &[&str]) -> String {
     let Some((first, rest)) = lines.split_first() else { return String::new() };
-    // The failure of a runtime_env's pip ends with what pip said.
-    let of_pip = rest.iter().map(|line| line.trim_start()).rfind(|line| line.starts_with("ERROR: "));
-    if let Some(said) = of_pip.filter(|_| first.contains("SubprocessCalledProcessError")) {
-        return excerpt(said, LINE_BYTES);
-    }
     if let Some(said) =
         rest.iter().take(CONTINUATION_LIMIT).find_map(|line| line.strip_prefix("!!! FAIL serialization:"))
     {

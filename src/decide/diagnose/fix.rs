@@ -144,6 +144,10 @@ impl Cause {
                 Unknown,
                 format!("read why: kubectl logs -n {namespace} {pod} -c {container}. It may run another version of Ray, or DNS, NetworkPolicies or a service mesh may keep it from the head's Service"),
             ),
+            Self::WrongHead { .. } => (
+                NotReady,
+                edit("remove any address from the group's rayStartParams or command, since KubeRay sets it. If that one is the head's, check the NetworkPolicies"),
+            ),
             Self::JobFailed { root: Some(root), .. } => (root.reason, root.fix.clone()),
             Self::JobFailed { why: Some(why), .. } if why.ends_with("DeadlineExceeded") => {
                 (JobFailed, "raise that deadline or remove what delayed the job, then delete the RayJob and apply it again".into())
@@ -155,8 +159,11 @@ impl Cause {
             }
             Self::JobFailed { error, signal, log, .. } => {
                 let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |log| format!("read its log: {}", log_command(log, namespace)));
-                let first = match (error, signal) {
+                let first = match (error.as_ref().map(|error| error.kind), signal) {
                     (_, Some(137 | -9)) => format!("that is often the kernel, when a pod is out of memory. Check the memory of the Ray pod that ran the driver, usually the head, and {read}"),
+                    (Some(ErrorKind::LostNode), _) => "see the cluster's events for why that pod went. To outlive such a loss, give actors max_restarts and max_task_retries, or resume from checkpoints".to_owned(),
+                    (Some(ErrorKind::Pip), _) => format!("correct pip in the runtimeEnvYAML or the task's runtime_env. For the rest, {read}"),
+                    (Some(ErrorKind::PipIndex), _) => "check the index's address, the proxy and the NetworkPolicies, or put the packages in the image".to_owned(),
                     (Some(_), _) => format!("correct that error. For the rest, {read}"),
                     _ => read,
                 };
@@ -165,6 +172,11 @@ impl Cause {
             Self::RayResources { lack, .. } => (RayResources, for_ray_lack(lack, audience)),
             Self::TasksKilled { .. } => (OutOfMemory, edit(MORE_MEMORY)),
             Self::ProcessesDieAtStart { .. } => (Crash, "correct the runtime_env of the job or of its tasks, or the image. Then delete the RayJob and apply it again".into()),
+            Self::ProcessesKeepDying { .. } => (
+                Crash,
+                "read the dead process's log in the Ray dashboard, and check its pod's memory. Limit max_restarts and the retries, so that such a job fails".into(),
+            ),
+            Self::NoDashboard => (Config, edit("remove include-dashboard from the head's rayStartParams")),
             Self::ServeFailed { .. } => (ServeFailed, "correct the application's code, or its import_path or runtime_env in serveConfigV2".into()),
             Self::ServeUnscheduled { lack: lack @ (RayLack::AtMost { .. } | RayLack::Fixed { .. }), .. } => (ClusterFull, for_ray_lack(lack, audience)),
             Self::ServeUnscheduled { resource, .. } => (ClusterFull, format!("add Ray workers that have {resource}, or ask for less of it in serveConfigV2")),
@@ -200,7 +212,7 @@ fn for_error(error: &LastError, audience: Audience<'_>) -> Option<(ReasonCode, S
             r#"a shell has split a value in rayStartParams at a space, so quote it, as in resources: "'{\"TPU\": 1}'""#,
         ),
         ErrorKind::StartParams => (ReasonCode::Crash, "correct that flag in the rayStartParams of the pod's group"),
-        ErrorKind::Exception | ErrorKind::Plain => return None,
+        _ => return None,
     };
     Some((reason, audience.with_edit(fix)))
 }

@@ -5,7 +5,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::cause::{Demand, RayLack};
 use super::errors::{is_of_memory_monitor, memory_kill};
-use super::logs::{Line, Log};
+use super::logs::{Line, Log, span_of};
 use super::ray_nodes::{NodeGroup, RayAmounts, RayNodes, amounts_in};
 use super::snapshot::ObjectState;
 use super::{Cause, Finding, Snapshot, State};
@@ -17,6 +17,9 @@ const UNPLACED: &str = "No available node types can fulfill ";
 /// The older autoscaler's words for a cluster that is only full.
 const UNPLACED_FOR_NOW: &str = "resource request cannot be scheduled right now";
 const DEAD_AT_START: &str = "have not registered within the timeout. The process is dead";
+const DIED_AT_WORK: &str = "A worker died or was killed while executing a task";
+/// Fewer may be bad luck, which Ray's retries are for.
+const LEAST_DEATHS: usize = 3;
 /// The newer autoscaler repeats itself every 5 s, and the older one every 30 s.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 /// A line of tasks that gets no shorter for this long is not being worked off.
@@ -35,10 +38,18 @@ pub fn examine<'a>(job: &ObjectState, log: Option<&Log>, snapshot: &'a Snapshot)
         return Some(Finding::new(State::Running, Cause::TasksKilled { error: memory_kill(&log.texts()) }));
     }
     let is_news = |line: &&Line| !snapshot.now.is_older(line.time, KILLS_ARE_NEWS_FOR);
-    let mut of_raylet = log.lines.iter().rev().take_while(is_news).filter(|line| line.text.starts_with("(raylet"));
+    let of_raylet = log.lines.iter().rev().take_while(is_news).filter(|line| line.text.starts_with("(raylet"));
     let said = of_raylet.clone().find(|line| !line.text.contains(".cc:")).map(|line| excerpt(&line.text, 300));
-    if of_raylet.any(|line| line.text.contains(DEAD_AT_START)) {
+    if of_raylet.clone().any(|line| line.text.contains(DEAD_AT_START)) {
         return Some(Finding::new(State::Running, Cause::ProcessesDieAtStart { said }));
+    }
+    let deaths = of_raylet.clone().filter(|line| line.text.contains(DIED_AT_WORK));
+    let count = deaths.clone().count();
+    // One lost pod ends many processes at once.
+    if count >= LEAST_DEATHS && span_of(deaths) >= LONGEST_PAUSE {
+        let retried = of_raylet.clone().find(|line| line.text.contains("will be retried"));
+        let said = retried.map(|line| excerpt(&line.text, 300));
+        return Some(Finding::new(State::Running, Cause::ProcessesKeepDying { count, said }));
     }
     // Ray waits a minute before it calls such a process dead.
     let is_last = log.lines.last().is_some_and(|line| line.text.starts_with("(raylet"));

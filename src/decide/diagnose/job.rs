@@ -62,7 +62,10 @@ fn failed<'a>(state: State, job: &'a ObjectState, snapshot: &'a Snapshot) -> Fin
     if status.job_status == "PENDING" || status.message.text.starts_with("Job supervisor actor failed to start") {
         root = root.or_else(|| inside_ray::of_entrypoint(job, snapshot));
     }
-    let root = root.filter(|cause| cause.reason() != ReasonCode::Unknown);
+    let mut root = root.filter(|cause| cause.reason() != ReasonCode::Unknown);
+    if status.job_status.is_empty() && snapshot.has_no_dashboard() {
+        root = Some(Cause::NoDashboard);
+    }
     let signal = exit_code(&status.message.text).filter(|code| *code > 128 || *code < 0);
     // What it printed before a deadline, a signal or a stop did not end it.
     let has_own_end = !is_timed_out && signal.is_none() && status.job_status != "STOPPED";
@@ -114,6 +117,9 @@ pub fn examine<'a>(job: &'a ObjectState, of_cluster: Finding<'a>, snapshot: &'a 
     }
     if of_cluster.state != State::Running {
         return of_cluster;
+    }
+    if status.job_status.is_empty() && snapshot.has_no_dashboard() {
+        return Finding::new(State::Waiting, Cause::NoDashboard);
     }
     if status.job_deployment_status == "Waiting" {
         return Finding::noted(

@@ -1,6 +1,6 @@
 //! The tail of a container's log. It is a tenant's text, so only `explain` reads one, with its caller's rights.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::errors::{LastError, last_error, without_colour};
 
@@ -51,4 +51,10 @@ impl Log {
     pub fn last_error(&self) -> Option<LastError> {
         last_error(&self.texts())
     }
+}
+
+/// From the earliest of these lines to the latest.
+pub fn span_of<'a>(lines: impl Iterator<Item = &'a Line> + Clone) -> SignedDuration {
+    let times = lines.filter_map(|line| line.time);
+    times.clone().max().zip(times.min()).map_or(SignedDuration::ZERO, |(last, first)| last.duration_since(first))
 }

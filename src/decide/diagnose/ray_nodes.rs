@@ -18,6 +18,7 @@ const GROUP_LIMIT: usize = 64;
 #[derive(Default)]
 pub struct RayNodes {
     pub is_autoscaled: bool,
+    pub has_no_dashboard: bool,
     pub groups: Vec<NodeGroup>,
 }
 
@@ -69,7 +70,9 @@ impl RayNodes {
                 max_replicas,
             }
         };
+        let dashboard = head_group_spec.ray_start_params.as_ref().and_then(|flags| flags.get("include-dashboard"));
         (workers.len() <= GROUP_LIMIT).then(|| Self {
+            has_no_dashboard: dashboard.is_some_and(|value| value.eq_ignore_ascii_case("false")),
             is_autoscaled: enable_in_tree_autoscaling == Some(true),
             groups: workers.iter().chain([&head_group_spec]).map(read).collect(),
         })

@@ -78,6 +78,9 @@ fn of_applications<'a>(
             ));
         }
     }
+    if !is_serving && status.applications().next().is_none() && snapshot.has_no_dashboard() {
+        return Some(Finding::new(State::Waiting, Cause::NoDashboard));
+    }
     let is_deployed = is_serving && status.pending_service_status.ray_cluster_name.is_empty();
     let call = snapshot.latest_event(&service.uid, |event| event.reason.ends_with("ServeApplications"))?;
     // An application that Serve reports on shows that a later call has worked.

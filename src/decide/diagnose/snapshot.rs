@@ -313,6 +313,10 @@ impl Snapshot {
         self.clusters.first()?.stored()?.ray_nodes.as_ref()
     }
 
+    pub fn has_no_dashboard(&self) -> bool {
+        self.ray_nodes().is_some_and(|nodes| nodes.has_no_dashboard)
+    }
+
     pub fn audience(&self) -> Audience<'_> {
         // A RayJob's selected cluster has templates of its own.
         let owner = self.owner().filter(|owner| {

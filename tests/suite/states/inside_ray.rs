@@ -57,7 +57,58 @@ fn head_replaced() -> State {
         .status(WORKER, pod_status("Running", json!({"ready": true, "restartCount": 1, "state": {"running": {}}, "lastState": exit})))
 }
 
+/// Once for each of these ages.
+fn said_at(ages: &[i64], line: &str) -> String {
+    ages.iter().map(|age| format!("{} {line}\n", ago(*age))).collect()
+}
+
+fn dying_at(ages: &[i64]) -> State {
+    State::job().log(
+        JOB_LOG,
+        &said_at(ages, "(raylet) A worker died or was killed while executing a task by an unexpected system error."),
+    )
+}
+
+fn calling_its_head_at(ages: &[i64]) -> State {
+    let unready = pod_status("Running", json!({"state": {"running": {"startedAt": ago(100)}}}));
+    let log = said_at(ages, "rpc_client.h:153: Failed to connect to GCS at address 10.0.0.9:6379 within 5 seconds.");
+    State::cluster().unprovisioned().just_made(WORKER).status(WORKER, unready).log("c-a-worker-1.ray.log", &log)
+}
+
+fn raised(exception: &str) -> String {
+    format!("Traceback (most recent call last):\n  File \"w.py\", line 4, in f\n{exception}\n")
+}
+
+fn pip_failed(tries: &str) -> State {
+    let said = format!(
+        "SubprocessCalledProcessError: Run cmd[18] failed.\nLast 50 lines of stdout:\n{tries}    ERROR: No matching distribution found for emoji"
+    );
+    failed("AppFailed", "").log(JOB_LOG, &raised(&said))
+}
+
+fn without_dashboard(state: State) -> State {
+    state.edit(CLUSTER, json!({"spec": {"headGroupSpec": {"rayStartParams": {"include-dashboard": "false"}}}}))
+}
+
 named_states! {
+    an_actor_keeps_dying: dying_at(&[50, 35, 20, 5]).is("running crash", &["keep dying, 4 times", "max_restarts"]),
+    processes_that_died_together_are_no_complaint: dying_at(&[6, 6, 5, 5]).is("running", &[]),
+    processes_that_died_long_ago_are_no_complaint: dying_at(&[900, 800, 700]).is("running", &[]),
+    a_worker_calls_another_address: calling_its_head_at(&[60, 30, 2]).is("starting not_ready", &["a head at 10.0.0.9:6379", "rayStartParams"]),
+    a_head_that_missed_two_calls_is_no_complaint: calling_its_head_at(&[8, 2]).is("starting", &[]),
+    an_actor_is_lost_with_its_pod: failed("AppFailed", "")
+        .log(JOB_LOG, &("(raylet) Raylet is terminated.\n".to_owned() + &raised("ray.exceptions.ActorDiedError: The actor died")))
+        .is("failed job_failed", &["Ray lost one of its pods", "max_restarts"]),
+    pip_finds_no_package: pip_failed("").is("failed job_failed", &["No matching distribution found for emoji", "runtimeEnvYAML"]),
+    pip_cannot_reach_its_index: pip_failed("    WARNING: Retrying (Retry(total=0, connect=None)) after connection broken by 'Connection refused': /simple/emoji/\n")
+        .is("failed job_failed", &["pip cannot reach its index: 'Connection refused'", "proxy"]),
+    a_job_waits_for_a_dashboard_that_is_off: without_dashboard(State::job()).status(JOB, json!({"jobStatus": null}))
+        .is("waiting config", &["remove include-dashboard"]),
+    a_job_has_failed_for_a_dashboard_that_is_off: without_dashboard(failed("JobStatusCheckTimeoutExceeded", "")).status(JOB, json!({"jobStatus": null}))
+        .is("failed config", &["remove include-dashboard"]),
+    a_cluster_needs_no_dashboard: without_dashboard(State::cluster()).is("running", &[]),
+    a_failed_check_is_not_called_a_bug_in_ray: crashing(HEAD, "You have likely discovered a bug in Ray. Check failed: no connection to Redis\n")
+        .is("failing crash", &["Check failed: no connection to Redis; the container"]),
     a_task_fits_no_worker: waiting_for("resource requests {'TPU_v9': 1.0, 'CPU': 1.0}*1").is("running ray_resources", &["no worker group has TPU_v9"]),
     an_actor_is_larger_than_every_worker: waiting_for("resource request {'CPU': 4.0}").is("running ray_resources", &["more CPU than 1"]),
     a_placement_group_fits_no_worker: waiting_for("placement group requests (detail=ab:STRICT_PACK|PENDING): {'CPU': 1.0}*2")
