@@ -93,7 +93,9 @@ impl Original {
             }
             objects.extend(pods.into_iter().chain([cluster, group]));
         }
-        let objects: Vec<Value> = objects.iter().map(|object| plane.get(object)).collect();
+        // A workload that has only just been made doesn't count as stuck.
+        let aged = |object: &Value| plane.get(object).merged(json!({"metadata": {"creationTimestamp": TIME}}));
+        let objects: Vec<Value> = objects.iter().map(aged).collect();
         objects.iter().for_each(|object| plane.delete_now(object));
         let uids = objects.iter().map(|object| object["metadata"]["uid"].as_str().unwrap().to_owned()).collect();
         Self { objects: json!(objects).to_string(), uids }

@@ -191,7 +191,8 @@ fn lists(report: &mut Report, plane: &Plane) {
         (peak, start.elapsed().as_secs_f64(), output)
     };
     let (usage, explain) = (run(&["usage", "--by", "ray.io/cluster"]), run(&["explain"]));
-    assert!((STUCK..=STUCK + 1).contains(&explain.2["workloads"].as_array().unwrap().len()));
+    let listed = explain.2["workloads"].as_array().unwrap().len();
+    assert!((STUCK..=STUCK + 1).contains(&listed), "{listed} are listed");
     report.target("  peak memory of usage -A", usage.0, "MiB", 64.0);
     report.target("  peak memory of explain -A", explain.0, "MiB", 128.0);
     report.figure("  its time", explain.1, "s");

@@ -118,9 +118,10 @@ fn a_volcano_gang_starts_once_its_queue_has_what_explain_says_it_needs() {
     let example = read_yaml(&root().join("examples/tasks/volcano-gang.yaml")).remove(0);
     let cluster = side.api.create(&example.namespace(side.name).label(Volcano.queue_label(), side.name));
     until_eq("its pods", || side.pods(cluster.name()).len(), 3);
-    thread::sleep(A_WHILE / 4);
 
-    let answer = rig.plane.raystamp(&["explain", "raycluster/on-volcano", "-n", side.name]).ok();
+    let explain = || rig.plane.raystamp(&["explain", "raycluster/on-volcano", "-n", side.name]).ok();
+    until("the first moments to pass", || !explain().contains("is starting"));
+    let answer = explain();
     let needs = answer.split_once("the gang needs ").expect(&answer).1.split(',').next().unwrap();
     set_cpu(needs);
     assert_eq!(outcome(A_WHILE, || side.running(cluster.name()).len(), 3), 3, "with {needs}");
