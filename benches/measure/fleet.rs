@@ -129,7 +129,7 @@ pub fn many_gangs(report: &mut Report) {
     let time_to_group = |n: usize| {
         let cluster = plane.create(&gang(&format!("new{n}")));
         let (group, start) = (group_of(&cluster), Instant::now());
-        let pod = plane.create(&head(&cluster));
+        let pod = plane.create(&head(&cluster).on_volcano().annotation(GROUP_NAME, group.name()));
         while plane.call("GET", &path(&group), &Value::Null).code != 200 {
             assert!(start.elapsed() < Duration::from_secs(60), "no group was made");
             thread::sleep(Duration::from_millis(5));
