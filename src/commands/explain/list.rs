@@ -49,8 +49,7 @@ struct Seen {
     is_suspect: bool,
 }
 
-/// By namespace, and by a title such as `RayJob/train`.
-type Workloads = BTreeMap<(String, String), Seen>;
+type Workloads = BTreeMap<Key, Seen>;
 
 /// An empty `namespace` stands for all.
 pub async fn list(
@@ -114,16 +113,39 @@ impl Line {
     }
 }
 
+/// A namespace, and a title such as `RayJob/train`.
+type Key = (String, String);
+
+/// What the lists of Ray objects show.
+#[derive(Default)]
+struct Objects {
+    workloads: Workloads,
+    /// The title of the workload of each cluster that has an owner.
+    owners: HashMap<Key, String>,
+    /// Those of these clusters that show a sign.
+    troubled: Vec<Key>,
+}
+
 async fn find_workloads(gatherer: &Gatherer<'_>, options: ListOptions) -> Result<Workloads, InspectError> {
+    let (objects, with_troubled_pods) = tokio::join!(list_objects(gatherer, options), list_troubled_pods(gatherer));
+    let Objects { mut workloads, owners, troubled } = objects?;
+    for key in troubled.into_iter().chain(with_troubled_pods) {
+        let key = owners.get(&key).map_or(key.clone(), |owner| (key.0, owner.clone()));
+        workloads
+            .entry(key)
+            .and_modify(|seen| seen.is_suspect |= !matches!(seen.state, State::Succeeded | State::Failed));
+    }
+    Ok(workloads)
+}
+
+fn namespace_of(object: &Object) -> String {
+    if object.metadata.namespace.is_empty() { "default" } else { &object.metadata.namespace }.to_owned()
+}
+
+async fn list_objects(gatherer: &Gatherer<'_>, options: ListOptions) -> Result<Objects, InspectError> {
     let (source, settings) = (&gatherer.source, &gatherer.admitter.inventory.settings);
-    let namespace_of = |object: &Object| {
-        if object.metadata.namespace.is_empty() { "default" } else { &object.metadata.namespace }.to_owned()
-    };
     let now = source.now();
-    let mut workloads = Workloads::new();
-    // The workload of each cluster that has an owner, and the clusters and jobs that have a pod in trouble.
-    let mut owners: HashMap<(String, String), String> = HashMap::new();
-    let mut troubled: Vec<(String, String)> = Vec::new();
+    let Objects { mut workloads, mut owners, mut troubled } = Objects::default();
     let kinds = [ParentKind::CLUSTER, ParentKind::JOB, ParentKind::SERVICE];
     for kind in kinds.into_iter().chain(settings.kinds().filter(|kind| !kind.is_rays())) {
         let note = |json: &str| {
@@ -165,7 +187,13 @@ async fn find_workloads(gatherer: &Gatherer<'_>, options: ListOptions) -> Result
         Ok(())
     };
     source.list(&Query::whole(&APPWRAPPERS[0]).within(source.namespace), note).await;
+    Ok(Objects { workloads, owners, troubled })
+}
 
+/// Returns the parent of each.
+async fn list_troubled_pods(gatherer: &Gatherer<'_>) -> Vec<Key> {
+    let (source, settings) = (&gatherer.source, &gatherer.admitter.inventory.settings);
+    let mut troubled = Vec::new();
     let note = |json: &str| {
         let object: Object = serde_json::from_str(json)?;
         if part(&object.status).is_ok_and(|status: PodStatus| status.is_ready() || status.phase == "Succeeded") {
@@ -183,13 +211,7 @@ async fn find_workloads(gatherer: &Gatherer<'_>, options: ListOptions) -> Result
     let pods =
         Query { fields: Some("status.phase!=Succeeded".to_owned()), ..Query::whole(&PODS).within(source.namespace) };
     source.list(&pods, note).await;
-    for key in troubled {
-        let key = owners.get(&key).map_or(key.clone(), |owner| (key.0, owner.clone()));
-        workloads
-            .entry(key)
-            .and_modify(|seen| seen.is_suspect |= !matches!(seen.state, State::Succeeded | State::Failed));
-    }
-    Ok(workloads)
+    troubled
 }
 
 /// For a workload that shows no sign of trouble.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use internment::ArcIntern;
 use tokio::time::sleep;
 use tracing::warn;
 
@@ -37,7 +38,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, keys: &[S
         // While something can't be read, the last count stands.
         match count(admitter, api, pods, keys).await {
             Ok(Some(bill)) => {
-                gauge.set(series_of(&bill, keys));
+                gauge.set(series_of(bill, keys));
                 sleep(PERIOD).await;
             }
             Ok(None) => sleep(RETRY_AFTER).await,
@@ -75,9 +76,9 @@ async fn count(
 }
 
 /// The rows come largest first, so those that are added up are the smallest.
-fn series_of(bill: &Bill, keys: &[String]) -> HeldSeries {
+fn series_of(bill: Bill, keys: &[String]) -> HeldSeries {
     let mut series = HeldSeries::new();
-    for row in &bill.rows {
+    for row in bill.rows {
         let is_kept =
             |(name, _): &(&String, &Quantity)| matches!(name.as_str(), "cpu" | "memory") || is_accelerator(name);
         let amounts = row.sum.requests.iter().filter(is_kept).map(|(name, amount)| (name.as_str(), amount));
@@ -89,7 +90,7 @@ fn series_of(bill: &Bill, keys: &[String]) -> HeldSeries {
                 if is_past_limit { REST } else { row.values.get(key).and_then(Option::as_deref).unwrap_or_default() }
             };
             let labels = keys.iter().map(|key| (label_name(key), value(key).to_owned()));
-            let labels = labels.chain([("resource".to_owned(), resource.to_owned())]).collect();
+            let labels = labels.chain([("resource".to_owned(), resource.to_owned())]).map(ArcIntern::new).collect();
             *series.entry(labels).or_default() += amount.decimal().parse::<f64>().unwrap_or_default();
         }
     }
@@ -108,7 +109,7 @@ mod tests {
             values: [(BY_NAMESPACE.to_owned(), Some(format!("n{number}")))].into(),
             sum: Sum { gpus: Quantity::ONE, ..Sum::default() },
         };
-        let series = series_of(&Bill { rows: (0..12_000).map(row).collect(), ..Bill::default() }, &keys);
+        let series = series_of(Bill { rows: (0..12_000).map(row).collect(), ..Bill::default() }, &keys);
         assert_eq!((series.len(), series.values().sum::<f64>()), (SERIES_LIMIT + 1, 12_000.0));
     }
 }

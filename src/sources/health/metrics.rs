@@ -1,12 +1,13 @@
 //! Prometheus metrics. Label values are fixed words or policies' names. Only `held` has names and labels of tenants'.
 
-use std::sync::atomic::AtomicU64;
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
+use internment::ArcIntern;
 use parking_lot::Mutex;
-use prometheus_client::encoding::text::encode;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text::encode};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::metrics::{MetricType, counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::{Metric, Registry};
 
 use crate::decide::gang;
@@ -14,7 +15,8 @@ use crate::decide::gang;
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type CacheLabels = [(&'static str, String); 2];
 
-pub type HeldSeries = HashMap<Vec<(String, String)>, f64>;
+/// By the names and values of their labels, which many series share.
+pub type HeldSeries = HashMap<Vec<ArcIntern<(String, String)>>, f64>;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -38,9 +40,7 @@ pub struct Metrics {
     pub invalid_policies: Gauge,
     pub split_clusters: Gauge,
     stuck_workloads: Family<[(&'static str, String); 1], Gauge>,
-    held: Family<Vec<(String, String)>, Gauge<f64, AtomicU64>>,
-    /// A scrape must not see half of a new count.
-    rendering: Mutex<()>,
+    held: Mutex<HeldSeries>,
     pub uncounted: Gauge,
     pub unconfirmed_owners: Counter,
     pub dropped_log_lines: Counter,
@@ -76,6 +76,7 @@ impl Metrics {
     fn new() -> Self {
         let mut registry = Registry::with_prefix("raystamp");
         let r = &mut registry;
+        r.register_collector(Box::new(HeldCollector));
         let review_seconds = Histogram::new(exponential_buckets(0.0001, 4.0, 10));
         r.register("review_duration_seconds", "Time from a whole request to its reply", review_seconds.clone());
         let metrics = Self {
@@ -127,8 +128,7 @@ impl Metrics {
             invalid_policies: add(r, "invalid_policies", "RayPodPolicies that have a faulty entry"),
             split_clusters: add(r, "split_clusters", "RayClusters that ask for a gang and have live pods outside it"),
             stuck_workloads: add(r, "stuck_workloads", "Workloads that have not been running for 30 s or more"),
-            held: add(r, "held", "What the running Ray pods hold, in cards, CPUs, bytes or devices"),
-            rendering: Mutex::default(),
+            held: Mutex::default(),
             uncounted: add(
                 r,
                 "usage_warnings",
@@ -205,7 +205,7 @@ impl Metrics {
             self.cache_age.get_or_create(labels).set(age.as_secs().cast_signed());
             self.cache_objects.get_or_create(labels).set(objects.try_into().unwrap_or(i64::MAX));
         }
-        let (_rendering, mut text) = (self.rendering.lock(), String::new());
+        let mut text = String::new();
         encode(&mut text, &self.registry).map(|()| text)
     }
 }
@@ -228,14 +228,27 @@ impl Drop for CacheSeries {
     }
 }
 
+#[derive(Debug)]
+struct HeldCollector;
+
+impl Collector for HeldCollector {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
+        let help = "What the running Ray pods hold, in cards, CPUs, bytes or devices.";
+        let mut family = encoder.encode_descriptor("held", help, None, MetricType::Gauge)?;
+        for (labels, amount) in &*METRICS.held.lock() {
+            let labels: Vec<(&str, &str)> = labels.iter().map(|pair| (&*pair.0, &*pair.1)).collect();
+            family.encode_family(&labels)?.encode_gauge(amount)?;
+        }
+        Ok(())
+    }
+}
+
 /// The series of `held`, which go when this is dropped.
 pub struct HeldGauge(());
 
 impl HeldGauge {
     pub fn set(&self, series: HeldSeries) {
-        let _rendering = METRICS.rendering.lock();
-        METRICS.held.clear();
-        series.into_iter().for_each(|(labels, amount)| _ = METRICS.held.get_or_create(&labels).set(amount));
+        *METRICS.held.lock() = series;
     }
 }
 
