@@ -233,8 +233,8 @@ struct HeldCollector;
 
 impl Collector for HeldCollector {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> std::fmt::Result {
-        let help = "What the running Ray pods hold, in cards, CPUs, bytes or devices.";
-        let mut family = encoder.encode_descriptor("held", help, None, MetricType::Gauge)?;
+        let (name, help) = ("held", "What the running Ray pods hold, in cards, CPUs, bytes or devices.");
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
         for (labels, amount) in &*METRICS.held.lock() {
             let labels: Vec<(&str, &str)> = labels.iter().map(|pair| (&*pair.0, &*pair.1)).collect();
             family.encode_family(&labels)?.encode_gauge(amount)?;

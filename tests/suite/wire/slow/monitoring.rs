@@ -30,9 +30,9 @@ fn alerts_fire_and_every_query_uses_metrics_that_exist() {
     plane.install(&["usageMetrics.by={team}"]);
     let mut server = plane.serve(&plane.url, &["--usage-by=team"]);
     let cluster = plane.create(&gang("c").annotation("helm.sh/hook", "x"));
+    plane.create(&placed(head(&plane.create(&crate::prelude::cluster("held")))));
     plane.enact(&policy("p", json!({"labels": {"require": ["k"]}})));
     plane.create(&head(&cluster));
-    plane.create(&placed(head(&plane.create(&crate::prelude::cluster("held").label("k", "v")))));
     until("the gauge", || server.metric("held", "") > 0.0);
     await_members(&plane, &cluster, Some(3));
     let ours = server.admin("/metrics").text;
