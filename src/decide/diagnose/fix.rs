@@ -212,7 +212,9 @@ fn for_error(error: &LastError, audience: Audience<'_>) -> Option<(ReasonCode, S
             r#"a shell has split a value in rayStartParams at a space, so quote it, as in resources: "'{\"TPU\": 1}'""#,
         ),
         ErrorKind::StartParams => (ReasonCode::Crash, "correct that flag in the rayStartParams of the pod's group"),
-        _ => return None,
+        ErrorKind::Exception | ErrorKind::Plain | ErrorKind::LostNode | ErrorKind::Pip | ErrorKind::PipIndex => {
+            return None;
+        }
     };
     Some((reason, audience.with_edit(fix)))
 }
