@@ -138,7 +138,7 @@ fn a_missing_token_a_wrong_flag_and_another_version_of_ray() {
         team.respecify(&cluster, spec);
         team.delete_pods("worker");
         team.wait(|| {
-            let answer: Value = serde_json::from_str(&team.explain(&cluster, &[])).unwrap();
+            let answer: Value = serde_json::from_str(&team.explain_and_save(&cluster)).unwrap();
             let cause = answer["pending"]["cause"].as_str().unwrap_or_default();
             let is_right = answer["pending"]["reason"].as_str().unwrap_or_default() == verdict
                 && words.iter().all(|word| cause.contains(word));

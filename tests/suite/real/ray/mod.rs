@@ -157,18 +157,24 @@ impl Team {
 
     /// The files that `--save` writes must give the same answer.
     #[track_caller]
+    pub fn explain_and_save(&self, object: &Value) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path().to_str().unwrap();
+        let live = self.explain(object, &["--save", folder]);
+        let saved = raystamp(&["explain", &target_of(object), "-f", folder, "-o", "json"]).ok();
+        let answer = |json: &str| {
+            let all: Value = serde_json::from_str(json).unwrap();
+            ["state", "detail", "pending", "failure"].map(|field| all[field].clone())
+        };
+        assert_eq!(answer(&saved), answer(&live));
+        assert!(!std::fs::read_to_string(format!("{folder}/objects.json")).unwrap().contains("never-saved"));
+        live
+    }
+
+    #[track_caller]
     pub fn await_answer(&self, object: &Value, verdict: &str, words: &[&str]) {
         self.wait(|| {
-            let folder = tempfile::tempdir().unwrap();
-            let folder = folder.path().to_str().unwrap();
-            let live = self.explain(object, &["--save", folder]);
-            let saved = raystamp(&["explain", &target_of(object), "-f", folder, "-o", "json"]).ok();
-            let answer = |json: &str| {
-                let all: Value = serde_json::from_str(json).unwrap();
-                ["state", "detail", "pending", "failure"].map(|field| all[field].clone())
-            };
-            assert_eq!(answer(&saved), answer(&live));
-            assert!(!std::fs::read_to_string(format!("{folder}/objects.json")).unwrap().contains("never-saved"));
+            let live = self.explain_and_save(object);
             let (said_verdict, said) = verdict_in(&live);
             let is_right = said_verdict == verdict && words.iter().all(|word| said.contains(word));
             (!is_right).then(|| format!("wanted {verdict} {words:?}, got {said_verdict}: {said}"))
