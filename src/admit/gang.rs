@@ -34,7 +34,7 @@ impl Admitter {
 
         // A pod that is on the scheduler and in a group of its own choice stays there, whatever a read would say.
         let is_settled = move_to.is_none() && placement::own_group(format, pod, context).is_some();
-        let is_wanted = choice::wants_our_group(format, &context.chain, context.settings, policies);
+        let is_wanted = (format.grouping.wants_our_group)(context, policies);
         let needs_reads = if is_settled { policies.queue(scheduler).is_some() } else { is_wanted };
         self.inventory
             .find_group(format, pod, context, if needs_reads { search } else { search.without_reads() })
@@ -42,7 +42,7 @@ impl Admitter {
         if is_settled || !is_wanted || matches!(context.group, GroupLookup::Found(_)) {
             return;
         }
-        if format.grouper.is_some() || placement::our_group(context).is_ok() {
+        if format.grouping.is_fallback || placement::our_group(context).is_ok() {
             self.inventory.look_up_scheduler(scheduler, context, search).await;
         }
         if context.installed == Installed::No {

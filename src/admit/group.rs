@@ -40,7 +40,9 @@ impl Admitter {
             }
         }
         let mut appwrapper = None;
-        if let (Some(_), Some(name)) = (&request.format.grouper, chain::appwrapper(request.chain)) {
+        if request.format.grouping.reads_appwrapper
+            && let Some(name) = chain::appwrapper(request.chain)
+        {
             match unless_forbidden(self.inventory.appwrapper(name, search).await)? {
                 Some(found) => appwrapper = found,
                 None => warnings

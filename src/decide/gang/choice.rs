@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{GroupFormat, NoGang, backend};
+use super::{NoGang, backend};
 use crate::decide::{context::Context, policy::EnforcedPolicies};
 use crate::model::names::{self, DEFAULT_SCHEDULER};
 use crate::model::{Field, Parent, Pod, Role, Scheduler, Settings, chain};
@@ -85,17 +85,4 @@ pub fn for_pod<'a>(pod: &Pod, context: &Context<'a>, policies: &EnforcedPolicies
         context.settings,
         policies,
     )
-}
-
-/// A scheduler with a grouper gets a group of ours only where a label or a policy asks for that scheduler.
-pub fn wants_our_group(
-    format: &GroupFormat,
-    chain: &[Arc<Parent>],
-    settings: &Settings,
-    policies: &EnforcedPolicies,
-) -> bool {
-    format.grouper.is_none()
-        || asked_for(chain, settings).is_some_and(|(asked, _)| asked == format.scheduler)
-        || policies.forced().is_some_and(|(forced, _)| forced == format.scheduler)
-        || policies.limiting(format.scheduler).next().is_some()
 }

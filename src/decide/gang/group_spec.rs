@@ -42,7 +42,7 @@ pub struct GangFacts<'a> {
     pub request: GangRequest<'a>,
     pub settings: &'a Settings,
     pub namespace: Option<&'a KeySource>,
-    /// Looked up only for a scheduler whose grouper would read it.
+    /// Looked up only for a scheduler that would read it.
     pub appwrapper: Option<&'a KeySource>,
     /// By the name of the RuntimeClass.
     pub overheads: &'a HashMap<&'a str, Arc<RuntimeClass>>,
@@ -139,7 +139,7 @@ impl GangFacts<'_> {
             template.annotations.filled(format.group_key).is_some_and(|name| Some(name) != self.our_group().as_deref());
         matches!(choice, Choice::Gang(chosen, _) if chosen == format.scheduler)
             && !template.has_scheduling_group
-            && (!names_another || format.is_left_to_grouper(&template.annotations, chain))
+            && (!names_another || (format.grouping.regroups)(&template.annotations, chain, true))
     }
 
     /// The templates whose pods will be in this group.
@@ -216,8 +216,7 @@ impl GangFacts<'_> {
             }
         }
         let mut labels = BTreeMap::from([(names::MANAGED_BY, pod_group::MANAGER)]);
-        // A grouper copies the labels too, and the scheduler may be set to choose nodes by any of them.
-        if self.request.format.grouper.is_some() {
+        if self.request.format.grouping.copies_labels {
             for (_, key, value) in chain::entries(self.request.chain, Field::Label) {
                 let is_ordinary =
                     held_back::rule(Field::Label, key).is_none() && !(self.request.format.is_setting)(key);

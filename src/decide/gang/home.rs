@@ -29,8 +29,7 @@ pub fn is_in_ours(format: &GroupFormat, group: &PodGroup, pod: &Pod, context: &C
         && tasks.any(|task| group.fields.size.tasks.contains_key(task))
 }
 
-/// The names of the groups that KubeRay or the scheduler's grouper may have made for the cluster, unless the pod would
-/// go there in any case.
+/// The names of the groups that KubeRay or the scheduler may have made for the cluster.
 pub fn other_groups(
     format: &GroupFormat,
     pod: &Pod,
@@ -39,22 +38,7 @@ pub fn other_groups(
 ) -> Vec<String> {
     let is_chosen =
         matches!(choice::for_pod(pod, context, policies), Choice::Gang(chosen, _) if chosen == format.scheduler);
-    let Some(grouper) = &format.grouper else {
-        return if is_chosen {
-            Vec::new()
-        } else {
-            placement::kuberay_groups(format, context.cluster(), context.link.cluster_name())
-        };
-    };
-    // The grouper knows nothing of policies, and a pod that was made by hand is enough to call it in.
-    let is_limited =
-        policies.limiting(format.scheduler).any(|policy| !policy.spares(&context.chain, context.namespace.as_deref()));
-    if is_limited || (is_chosen && !choice::wants_our_group(format, &context.chain, context.settings, policies)) {
-        return Vec::new();
-    }
-    let above = context.chain.last().and_then(|top| top.other_owner.as_deref()).map(|(name, uid)| (name, uid));
-    let owners = context.chain.iter().map(|parent| (&parent.name, &parent.uid)).chain(above);
-    owners.map(|(name, uid)| (grouper.group_name)(name, uid)).collect()
+    (format.grouping.other_groups)(format, context, policies, is_chosen)
 }
 
 /// Whether the group's status shows that the cluster runs in it. Any other may be empty, or another cluster's.

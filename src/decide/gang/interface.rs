@@ -5,6 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use serde_json::{Value, json};
 
 use super::group_settings::SettingsReader;
+use crate::decide::{context::Context, policy::EnforcedPolicies};
 use crate::model::{
     Field, GroupFields, GroupStatus, HEAD_GROUP, Object, Parent, Pod, PodGroup, QueueUsage, Resource, Role, Scheduler,
     Settings, StartRecord, StringMap, StringMapExt, Template, names,
@@ -28,14 +29,32 @@ pub struct Backend {
     pub groups: GroupFormat,
 }
 
-/// A part of a scheduler that puts each pod in a group of its own making, whichever group the pod names.
-pub struct Grouper {
-    /// The annotation of a pod, or of an owner, that keeps it away.
-    pub skip_key: &'static str,
-    /// The name of its group for a top owner with this name and uid.
-    pub group_name: fn(&str, &str) -> String,
-    /// The queue that it takes from a pod's chain, over the pod's label.
+/// Which pods a scheduler puts in groups of its own making, and what raystamp does where it makes the group instead.
+pub struct Grouping {
+    /// Whether the scheduler can make the group of a pod for which raystamp can name none.
+    pub is_fallback: bool,
+    /// Whether raystamp is to make a group for the pod's cluster.
+    pub wants_our_group: fn(&Context<'_>, &EnforcedPolicies) -> bool,
+    /// Whether the scheduler ignores the group that a pod, or a template, with these annotations names.
+    /// The flag says that the pod has an owner.
+    pub regroups: fn(&StringMap, &[Arc<Parent>], bool) -> bool,
+    /// Whether the scheduler makes this pod's group. The flag says that the pod is being moved to it.
+    pub takes_pod: fn(&GroupFormat, &Pod, &Context<'_>, &EnforcedPolicies, bool) -> bool,
+    /// The queue that it then takes from the pod's chain, over the pod's label.
     pub owners_queue: fn(&[Arc<Parent>]) -> Option<&str>,
+    /// The names of the groups that others may have made for the cluster, unless the pod would go there in any case.
+    /// The flag says that the pod is for this scheduler.
+    pub other_groups: fn(&GroupFormat, &Context<'_>, &EnforcedPolicies, bool) -> Vec<String>,
+    /// The annotations that a pod is given along with its group's name.
+    pub member_annotations: &'static [(&'static str, &'static str)],
+    /// Whether each member of our group gets the member label, even one that the controller sees without it.
+    pub labels_every_member: bool,
+    /// Whether members of our group get our task over their own. If not, any pod that names no task gets ours.
+    pub replaces_task: bool,
+    /// Whether our group gets the chain's ordinary labels.
+    pub copies_labels: bool,
+    /// Whether our group takes settings from the AppWrapper above the chain.
+    pub reads_appwrapper: bool,
 }
 
 /// How a scheduler's PodGroup is written, and how a pod joins it.
@@ -45,7 +64,7 @@ pub struct GroupFormat {
     pub default_queue: &'static str,
     /// The queue above all others, if the scheduler has one. It then makes that and the default queue itself.
     pub root_queue: Option<&'static str>,
-    pub grouper: Option<Grouper>,
+    pub grouping: Grouping,
     /// The label from which KubeRay takes the queue, if it can make these groups.
     pub kuberay_queue_label: Option<&'static str>,
     /// The annotation by which a pod names its group.
@@ -114,22 +133,15 @@ impl GroupFormat {
         pod.metadata.annotations.filled(self.group_key)
     }
 
-    /// Whether the scheduler's grouper would take a pod, or a template's pods, with these annotations.
-    pub fn is_left_to_grouper(&self, annotations: &StringMap, chain: &[Arc<Parent>]) -> bool {
-        let Some(Grouper { skip_key, .. }) = self.grouper else { return false };
-        let mut holders = std::iter::once(annotations).chain(chain.iter().map(|parent| &parent.annotations));
-        !holders.any(|annotations| annotations.value(skip_key) == Some("true"))
-    }
-
     /// The task of a pod that names none. One pod's failure to fit counts for its whole task, so no two groups share one.
     pub fn derived_task<'a>(&self, role: Role, group: &'a str) -> Cow<'a, str> {
         (self.legal_task)(if role == Role::Worker && group == HEAD_GROUP { "headgroup-worker" } else { group })
     }
 
-    /// The task of a template's pods. A grouper would replace one that the template names, and so does raystamp.
+    /// The task of a template's pods.
     pub fn task_for<'a>(&self, template: &'a Template) -> Cow<'a, str> {
         match self.task_in(&template.annotations, &template.labels) {
-            Some(own) if self.grouper.is_none() => own.into(),
+            Some(own) if !self.grouping.replaces_task => own.into(),
             _ => self.derived_task(template.role, &template.group),
         }
     }

@@ -62,10 +62,11 @@ pub fn reads_key(key: &str) -> bool {
 /// The keys that raystamp writes on a pod for any gang.
 pub fn keys() -> impl Iterator<Item = (Field, &'static str, GangKey)> {
     let of_groups = formats().flat_map(|format| {
-        let skip = format.grouper.as_ref().map(|grouper| (Field::Annotation, grouper.skip_key, GangKey::Member));
+        let others =
+            format.grouping.member_annotations.iter().map(|(key, _)| (Field::Annotation, *key, GangKey::Member));
         let order = format.order_label.map(|key| (Field::Label, key, GangKey::Member));
         let task = (format.task_fields.0, format.task_key, GangKey::Task);
-        [(Field::Annotation, format.group_key, GangKey::Group), task].into_iter().chain(skip).chain(order)
+        [(Field::Annotation, format.group_key, GangKey::Group), task].into_iter().chain(others).chain(order)
     });
     let queue_labels = Scheduler::all()
         .filter_map(|scheduler| Some((Field::Label, backend(scheduler).queue_label?, GangKey::Queue(scheduler))));

@@ -1,8 +1,8 @@
 //! Puts a pod in its gang: which PodGroup it joins, and the keys that say so.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
-use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, formats};
+use super::{Choice, Gang, GroupFormat, Membership, NoGang, backend, choice, formats, interface::Grouping};
 use crate::decide::context::{Context, GroupLookup, Installed, Obstacle};
 use crate::decide::keys::{Edit, Source, label_value::short_hash};
 use crate::decide::policy::EnforcedPolicies;
@@ -46,15 +46,10 @@ pub fn is_our_group(name: &str, context: &Context<'_>) -> bool {
     our_group(context).is_ok_and(|ours| ours == name)
 }
 
-/// Whether the scheduler's grouper takes this pod as it is. It leaves a pod that has a group and no owner.
-pub fn is_left_to_grouper(format: &GroupFormat, pod: &Pod, chain: &[Arc<Parent>]) -> bool {
-    let is_settled = pod.metadata.owner_references.is_empty() && format.group_of(pod).is_some();
-    !is_settled && format.is_left_to_grouper(&pod.metadata.annotations, chain)
-}
-
 /// The group of the pod's own choice. One that names our group is our own output.
 pub fn own_group<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>) -> Option<&'a str> {
-    if context.replaces_group || is_left_to_grouper(format, pod, &context.chain) {
+    let has_owner = !pod.metadata.owner_references.is_empty();
+    if context.replaces_group || (format.grouping.regroups)(&pod.metadata.annotations, &context.chain, has_owner) {
         return None;
     }
     format.group_of(pod).filter(|name| !is_our_group(name, context))
@@ -168,41 +163,22 @@ pub fn membership<'a>(
     is_moved: bool,
 ) -> Membership<'a> {
     let format = &backend(scheduler).groups;
-    match (context.installed, &format.grouper) {
+    match context.installed {
         // A pod on a scheduler that isn't there would wait for ever, and can't be moved back.
-        (Installed::Unknown, _) if is_moved => Membership::NoGroup(NoGang::InstallationUnknown),
-        (Installed::No, _) => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
-        (_, Some(grouper)) if goes_to_grouper(format, pod, context, policies, is_moved) => {
+        Installed::Unknown if is_moved => Membership::NoGroup(NoGang::InstallationUnknown),
+        Installed::No => Membership::NoGroup(NoGang::NotInstalled(scheduler)),
+        _ if (format.grouping.takes_pod)(format, pod, context, policies, is_moved) => {
             Membership::LeftToScheduler(match &context.group {
                 // It never moves a group that it has made.
                 GroupLookup::Found(group) if format.group_of(pod) == Some(&group.name) => {
                     Some(group.fields.queue_name())
                 }
-                _ => (grouper.owners_queue)(&context.chain)
+                _ => (format.grouping.owners_queue)(&context.chain)
                     .or(queue_label(scheduler, pod, context, policies).map(|(_, queue)| queue)),
             })
         }
         _ => among_groups(format, pod, context, policies, is_moved),
     }
-}
-
-fn goes_to_grouper(
-    format: &GroupFormat,
-    pod: &Pod,
-    context: &Context<'_>,
-    policies: &EnforcedPolicies,
-    is_moved: bool,
-) -> bool {
-    if pod.is_stored() && !is_moved {
-        return is_left_to_grouper(format, pod, &context.chain);
-    }
-    let has_group = context.restored_group.is_some() || matches!(context.group, GroupLookup::Found(_));
-    if has_group || own_group(format, pod, context).is_some() {
-        return false;
-    }
-    context.home.is_some_and(|home| home.scheduler == format.scheduler && !home.is_ours)
-        || our_group(context).is_err()
-        || !choice::wants_our_group(format, &context.chain, context.settings, policies)
 }
 
 fn among_groups<'a>(
@@ -239,14 +215,13 @@ fn among_groups<'a>(
 
 fn member_keys<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>, group: Option<&str>) -> Vec<Edit<'a>> {
     let is_ours = group.is_some_and(|name| is_our_group(name, context));
-    let has_grouper = format.grouper.is_some();
+    let Grouping { member_annotations, labels_every_member, replaces_task, .. } = format.grouping;
     let mut keys: Vec<(Field, &'static str, Cow<'a, str>)> = Vec::new();
     if let (Some(name), None) = (group, own_group(format, pod, context)) {
         keys.push((Field::Annotation, format.group_key, name.to_owned().into()));
-        keys.extend(format.grouper.as_ref().map(|grouper| (Field::Annotation, grouper.skip_key, "true".into())));
+        keys.extend(member_annotations.iter().map(|&(key, value)| (Field::Annotation, key, value.into())));
     }
-    // A scheduler with a grouper holds a pod whose task its group doesn't list.
-    let gets_task = if has_grouper { is_ours } else { format.task_of(pod).is_none() };
+    let gets_task = if replaces_task { is_ours } else { format.task_of(pod).is_none() };
     if gets_task {
         keys.extend(derived_task(format, pod, context).map(|task| (format.task_fields.0, format.task_key, task)));
     }
@@ -260,9 +235,10 @@ fn member_keys<'a>(format: &GroupFormat, pod: &'a Pod, context: &Context<'_>, gr
     let mut edits: Vec<Edit<'a>> =
         changes.map(|(field, key, value)| Edit::new(field, key, value, Source::Gang)).collect();
 
-    // The controller watches pods by label, and admission tells members from a grouper's pods by this one.
+    // The controller watches pods by label.
     let has = |key: &str| pod.metadata.labels.contains_key(key);
-    let is_labelled = if has_grouper { has(names::GANG_MEMBER) } else { context.settings.watched_labels().any(has) };
+    let is_labelled =
+        if labels_every_member { has(names::GANG_MEMBER) } else { context.settings.watched_labels().any(has) };
     if is_ours && !is_labelled {
         edits.push(Edit::new(Field::Label, names::GANG_MEMBER, "true", Source::Record));
     }

@@ -4,6 +4,7 @@
 //! from the clusters that ask for a gang, and makes their groups in its place.
 
 mod conditions;
+mod grouper;
 mod keys;
 mod pod_group;
 mod queue;
@@ -13,8 +14,8 @@ pub mod sharing;
 use serde_json::json;
 
 use super::GroupFormat;
-use super::interface::{Backend, Grouper, SizeFields};
-use crate::model::{Field, Resource, Scheduler, StringMapExt, names};
+use super::interface::{Backend, SizeFields};
+use crate::model::{Field, Resource, Scheduler, names};
 
 pub static BACKEND: Backend = Backend {
     scheduler_names: |_| vec![keys::SCHEDULER],
@@ -30,11 +31,7 @@ pub static BACKEND: Backend = Backend {
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.run.ai", &["v2alpha2"]),
         default_queue: keys::DEFAULT_QUEUE,
         root_queue: None,
-        grouper: Some(Grouper {
-            skip_key: keys::SKIP_GROUPER,
-            group_name: |owner, uid| format!("pg-{owner}-{uid}"),
-            owners_queue: |chain| chain.last()?.labels.filled(keys::QUEUE),
-        }),
+        grouping: grouper::GROUPING,
         kuberay_queue_label: None,
         group_key: keys::GROUP_NAME,
         task_key: keys::SUB_GROUP,

@@ -7,8 +7,8 @@ mod settings;
 
 use serde_json::json;
 
-use super::GroupFormat;
-use super::interface::{Backend, SizeFields};
+use super::interface::{Backend, Grouping, SizeFields};
+use super::{GroupFormat, placement::kuberay_groups};
 use crate::model::{Field, Resource, Scheduler, names};
 
 pub static BACKEND: Backend = Backend {
@@ -25,7 +25,25 @@ pub static BACKEND: Backend = Backend {
         resource: &Resource::namespaced("PodGroup", "podgroups.scheduling.volcano.sh", &["v1beta1"]),
         default_queue: keys::DEFAULT_QUEUE,
         root_queue: Some("root"),
-        grouper: None,
+        grouping: Grouping {
+            is_fallback: false,
+            wants_our_group: |_, _| true,
+            regroups: |_, _, _| false,
+            takes_pod: |_, _, _, _, _| false,
+            owners_queue: |_| None,
+            other_groups: |format, context, _, is_chosen| {
+                if is_chosen {
+                    Vec::new()
+                } else {
+                    kuberay_groups(format, context.cluster(), context.link.cluster_name())
+                }
+            },
+            member_annotations: &[],
+            labels_every_member: false,
+            replaces_task: false,
+            copies_labels: false,
+            reads_appwrapper: false,
+        },
         kuberay_queue_label: Some(keys::QUEUE_LABEL),
         group_key: keys::GROUP_NAME,
         task_key: keys::TASK_SPEC,
