@@ -59,13 +59,8 @@ impl GroupWriter {
     /// Takes over a group that the scheduler made, in the queue that it has.
     pub async fn adopt(&self, cluster: &Parent, group: &PodGroup, spec: &GroupSpec) -> Result<(), ApiError> {
         let mut patch = self.format.patch(&group.fields, &spec.fields);
-        for map in ["/metadata/labels", "/metadata/annotations"] {
-            if let (Some(Value::Object(keys)), Some(Value::Object(ours))) =
-                (patch.pointer_mut(map), spec.manifest.pointer(map))
-            {
-                keys.extend(ours.clone());
-            }
-        }
+        let [labels, annotations] = ["/metadata/labels", "/metadata/annotations"].map(|map| spec.manifest.pointer(map));
+        json_patch::merge(&mut patch, &json!({"metadata": {"labels": labels, "annotations": annotations}}));
         self.patch(group, patch).await?;
         self.report(cluster, &group.name, "adopted", "PodGroupAdopted", &spec.fields);
         Ok(())
