@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::batch::{Batch, Peer, Strays, observe, sub_group_key, take};
-use super::{GroupFormat, Stage, floor};
+use super::{GroupFormat, Progress, Stage, floor};
 use crate::model::{
     GangSize, Resources, Role, SizeError, SubGroup, Template, names, requests::combine, string_map::string_map,
 };
@@ -60,7 +60,7 @@ impl Sizing<'_> {
         let mut size =
             GangSize { members: members.max(1), tasks: self.tasks(&batches, &strays), ..GangSize::default() };
         if !counts_only_tasks {
-            let has_started = self.peers.iter().any(|peer| peer.is_member && peer.pod.is_scheduled);
+            let has_started = Progress::of(self.peers).scheduled > 0;
             size.resources = resources(&batches, members)?;
             if strays.nameless == 0 {
                 size.sub_groups = sub_groups(self.format, &batches, has_started);
@@ -145,7 +145,7 @@ pub fn for_kuberays_group(
     stored: &GangSize,
 ) -> Result<Option<GangSize>, SizeError> {
     let members = total(templates.iter().map(|template| template.pods))?;
-    let scheduled = peers.iter().filter(|peer| peer.is_member && peer.pod.is_scheduled).count();
+    let scheduled = Progress::of(peers).scheduled;
     if members == stored.members || (members > stored.members && (1..members as usize).contains(&scheduled)) {
         return Ok(None);
     }
@@ -168,8 +168,7 @@ fn resources(batches: &[Batch<'_>], members: u32) -> Result<Resources, SizeError
         optional.sort_by_key(|batch| batch.each.get(name));
         let mut left = others;
         for batch in &optional {
-            let count = left.min(batch.pods - batch.required);
-            left -= count;
+            let count = take(&mut left, batch.pods - batch.required);
             let amount = if count > 0 { batch.each.get(name).map(|amount| (name.clone(), *amount)) } else { None };
             combine(&mut sum, &Resources::from_iter(amount), |sum, each| sum.plus(each.times(count)?))?;
         }
