@@ -96,7 +96,7 @@ impl Admitter {
             return false;
         };
         let group = self.possible_group(format, &name, context, search).await;
-        group.is_some_and(|group| !group.status.phase.is_empty() && !group.status.has_started)
+        group.is_some_and(|group| !group.status.has_started)
     }
 
     async fn look_up_home(
