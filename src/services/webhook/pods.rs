@@ -53,10 +53,9 @@ pub async fn admit(
     if reply.denial.is_none() {
         reply.patch = patch::for_pod(&pod.metadata, &plan);
     }
-    let request = record::RequestInfo { uid: &review.uid, namespace, dry_run, mode };
-    record::pod(request, &admitted, &plan, &mut reply);
+    record::pod(review, mode, &admitted, &plan, &mut reply);
     record::gang(&admitted, &plan, &mut reply);
-    record::policies(request, &admitted, &plan, &mut reply);
+    record::policies(review, mode, &admitted, &plan, &mut reply);
     reply
 }
 

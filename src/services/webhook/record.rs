@@ -14,17 +14,10 @@ use crate::model::names::{self, DEFAULT_SCHEDULER};
 use crate::model::{Field, Link, Mode, Scheduler};
 use crate::sources::METRICS;
 
-#[derive(Clone, Copy)]
-pub struct RequestInfo<'a> {
-    pub uid: &'a str,
-    pub namespace: &'a str,
-    pub dry_run: bool,
-    pub mode: Mode,
-}
-
-pub fn pod(request: RequestInfo<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+pub fn pod(review: &Request<'_>, mode: Mode, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
     let Admitted { pod, context, .. } = admitted;
-    let RequestInfo { uid, namespace, dry_run, mode } = request;
+    let (uid, namespace) = (&*review.uid, &*review.namespace);
+    let dry_run = review.dry_run == Some(true);
     let name = pod.metadata.display_name();
     let role = context.role.name();
     let parent = context.chain.first().map(ToString::to_string).unwrap_or_default();
@@ -109,9 +102,9 @@ pub fn gang(admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
 }
 
 /// Required keys that the pod lacks, and what policies in audit would have done to it.
-pub fn policies(request: RequestInfo<'_>, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
+pub fn policies(review: &Request<'_>, mode: Mode, admitted: &Admitted<'_>, plan: &Plan<'_>, reply: &mut Reply) {
     let Admitted { pod, context, policies, .. } = admitted;
-    let RequestInfo { uid, namespace, mode, .. } = request;
+    let (uid, namespace) = (&*review.uid, &*review.namespace);
     let name = pod.metadata.display_name();
     let mut unmet = Shortfalls::default();
     let mut audited = Shortfalls::default();
