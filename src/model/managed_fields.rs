@@ -32,29 +32,27 @@ struct OwnedFields {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct OwnedKeys {
+struct OwnedKeys {
     #[serde(rename = "f:labels")]
-    pub labels: KeySet,
+    labels: KeySet,
     #[serde(rename = "f:annotations")]
-    pub annotations: KeySet,
+    annotations: KeySet,
 }
 
 /// Each key has `f:` in front.
-pub type KeySet = BTreeMap<String, IgnoredAny>;
+type KeySet = BTreeMap<String, IgnoredAny>;
 
 /// The keys of one map that KubeRay wrote, and nobody else has set since.
-pub fn written_by_operator<'a>(
-    owners: &'a [FieldOwner],
-    map: impl Fn(&'a OwnedKeys) -> &'a KeySet,
-) -> HashSet<&'a str> {
-    let keys = |of_operator: bool| -> HashSet<&'a str> {
+pub fn written_by_operator(owners: &[FieldOwner], field: Field) -> HashSet<&str> {
+    let keys = |of_operator: bool| -> HashSet<&str> {
         let is_operator = |owner: &FieldOwner, keys: &OwnedKeys| {
             &*owner.manager == OPERATOR || keys.labels.keys().any(|key| &**key == OPERATOR_LABEL)
         };
         let owned = owners.iter().filter_map(|owner| {
             Some(&owner.fields.as_ref()?.metadata).filter(|keys| is_operator(owner, keys) == of_operator)
         });
-        owned.flat_map(|keys| map(keys).keys()).filter_map(|key| key.strip_prefix("f:")).collect()
+        let names = owned.flat_map(|keys| field.pick(&keys.annotations, &keys.labels).keys());
+        names.filter_map(|key| key.strip_prefix("f:")).collect()
     };
     &keys(true) - &keys(false)
 }

@@ -72,8 +72,7 @@ pub struct CopiedKeys {
 impl CopiedKeys {
     fn of(cluster: &Metadata) -> Self {
         let flags = |field: Field| {
-            let copied =
-                written_by_operator(&cluster.managed_fields, |keys| field.pick(&keys.annotations, &keys.labels));
+            let copied = written_by_operator(&cluster.managed_fields, field);
             cluster.field(field).pairs().map(|(key, _)| copied.contains(key)).collect()
         };
         Self { labels: flags(Field::Label), annotations: flags(Field::Annotation) }
