@@ -37,10 +37,8 @@ enum KeeperError {
     Load(#[from] pki::PairError),
 }
 
-fn failed(action: &'static str, resource: &Resource, name: &str) -> impl FnOnce(ApiError) -> KeeperError + use<> {
-    let resource = resource.name;
-    let name = name.to_owned();
-    move |source| KeeperError::Api { action, resource, name, source }
+fn failed(action: &'static str, resource: &Resource, name: &str) -> impl FnOnce(ApiError) -> KeeperError {
+    move |source| KeeperError::Api { action, resource: resource.name, name: name.to_owned(), source }
 }
 
 pub struct CertificateKeeper {
