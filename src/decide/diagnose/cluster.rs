@@ -28,23 +28,17 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
     if let Some(object) = object.filter(|object| object.is_declared()) {
         return of_declared(object, cluster, snapshot);
     }
+    let was_provisioned = object.is_some_and(|object| object.status.is_provisioned());
     if snapshot.are_pods_unread {
+        let unready = object.and_then(|object| object.status.conditions.get("HeadPodReady", "False"));
         let of_head = object.and_then(|object| object.status.conditions.message("HeadPodReady", "False"));
-
         // With no pod anywhere in a file, there may well be none.
-        let has_head = object.is_some_and(|object| {
-            object
-                .status
-                .conditions
-                .get("HeadPodReady", "False")
-                .map_or(object.status.is_provisioned(), |ready| ready.reason != "HeadPodNotFound")
-        });
-        let unread = || match object.and_then(|object| object.status.conditions.get("HeadPodReady", "False")) {
+        let has_head = unready.map_or(was_provisioned, |ready| ready.reason != "HeadPodNotFound");
+        let unread = || match unready {
             Some(_) if !has_head => no_pod(snapshot),
             _ => Cause::Unread { what: "pods", said: of_head.map(str::to_owned) },
         };
-        let has_run = object.is_some_and(|object| object.status.is_provisioned());
-        let state = if has_run && of_head.is_some() { State::Failing } else { State::Waiting };
+        let state = if was_provisioned && of_head.is_some() { State::Failing } else { State::Waiting };
         return match lacks_pods(cluster, !has_head, snapshot).unwrap_or_else(unread) {
             cause @ Cause::Unknown { .. } => without_pods(cause, snapshot),
             cause => Finding::new(state, cause),
@@ -60,7 +54,6 @@ pub fn examine<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Finding<'a> 
     };
     let head = cluster.live_nodes().find(|pod| pod.role == Role::Head);
     let lacks_head = head.is_none() && object.is_some();
-    let was_provisioned = object.is_some_and(|object| object.status.is_provisioned());
     let required: fn(&WorkerCounts) -> u32 = if was_provisioned { |all| all.fewest } else { |all| all.at_start };
     let is_running = head.map_or(
         !lacks_head && cluster.live_nodes().next().is_some() && cluster.live_nodes().all(|pod| pod.status.is_ready()),
