@@ -33,17 +33,14 @@ pub fn invalid_by_event(object: &ObjectState, snapshot: &Snapshot) -> Option<Cau
 }
 
 /// Why `what` could not be created, from the API server's words.
-fn refusal(what: &'static str, said: &str) -> Option<Cause> {
-    if let Some((_, rest)) = said.split_once("failed calling webhook \"") {
-        return Some(Cause::WebhookDown { what, webhook: rest.split('"').next()?.to_owned() });
-    }
-    let lacks_account =
-        said.to_lowercase().contains("serviceaccount") && (said.contains("not found") || said.contains("not exist"));
-    lacks_account.then(|| Cause::Config { object: what.to_owned(), said: said.to_owned() })
-}
-
 pub fn refused(what: &'static str, said: &str) -> Cause {
-    refusal(what, said).unwrap_or_else(|| Cause::Refused { what, said: said.to_owned() })
+    if let Some((_, rest)) = said.split_once("failed calling webhook \"") {
+        return Cause::WebhookDown { what, webhook: rest.split('"').next().unwrap_or(rest).to_owned() };
+    }
+    if said.to_lowercase().contains("serviceaccount") && (said.contains("not found") || said.contains("not exist")) {
+        return Cause::Config { object: what.to_owned(), said: said.to_owned() };
+    }
+    Cause::Refused { what, said: said.to_owned() }
 }
 
 /// Why a cluster lacks its head or some workers.
@@ -88,12 +85,10 @@ pub fn submitter_refused(job: &ObjectState, snapshot: &Snapshot) -> Option<Cause
     let is_failure =
         |event: &Event| event.reason == "FailedCreate" || (event.reason == "FailedToCreateRayJobSubmitter" && !has_job);
     let said = &snapshot.latest_event(&job.uid, is_failure)?.message;
-    let is_webhook = |cause: &Cause| matches!(cause, Cause::WebhookDown { .. });
-    Some(
-        refusal("the submitter", said)
-            .filter(is_webhook)
-            .unwrap_or_else(|| Cause::SubmitterRefused { said: said.clone() }),
-    )
+    Some(match refused("the submitter", said) {
+        cause @ Cause::WebhookDown { .. } => cause,
+        _ => Cause::SubmitterRefused { said: said.clone() },
+    })
 }
 
 pub fn deleting(object: &ObjectState, snapshot: &Snapshot) -> Option<Cause> {
