@@ -33,10 +33,7 @@ pub fn find<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Option<Finding<
     if dead.iter().filter_map(|death| death.event).any(|event| event.count > 1 && !event.is_ours) {
         // Our own event names the container, and has its last line if the pod kept that.
         let death = dead.into_iter().max_by_key(|death| death.event.is_some_and(|event| event.is_ours))?;
-        let last = match death.cause {
-            Cause::Reported(summary) => summary,
-            cause => cause.summary(snapshot.audience()),
-        };
+        let last = death.cause.summary(snapshot.audience());
         return Some(Finding::new(State::Failing, Cause::WorkersKeepDying { last }));
     }
     let is_by_autoscaler =
