@@ -5,7 +5,7 @@ use super::snapshot::GroupState;
 use super::{Cause, Event, PodState, Snapshot, Stage, evidence, scale_up};
 use crate::decide::GroupFormat;
 use crate::decide::gang;
-use crate::model::{GangSize, PodGroup, QueueFault, QueueUsage, Scheduler};
+use crate::model::{GangSize, PodGroup, QueueFault, QueueUsage};
 
 /// Queues nest less deeply than this.
 const QUEUE_DEPTH_LIMIT: usize = 8;
@@ -89,13 +89,9 @@ impl<'a> Waiting<'a> {
         self.group?.queue_name.as_deref()
     }
 
-    fn scheduler(&self) -> Option<Scheduler> {
-        Some(self.format?.scheduler)
-    }
-
     /// `None` if they could not be read.
     pub fn all_queues(&self) -> Option<&'a [QueueUsage]> {
-        Some(self.snapshot.surroundings.queues.get(&self.scheduler()?)?)
+        Some(self.snapshot.surroundings.queues.get(&self.pod.gang?)?)
     }
 
     /// Its queue and those above it, as far as they could be read.
@@ -109,7 +105,7 @@ impl<'a> Waiting<'a> {
     /// The other groups that its queue has let in. `None` if not all could be read.
     pub fn neighbours(&self) -> Option<impl Iterator<Item = &'a PodGroup>> {
         let own = self.stored_group()?;
-        let all = self.snapshot.surroundings.groups.get(&self.scheduler()?)?.iter().map(|group| &**group);
+        let all = self.snapshot.surroundings.groups.get(&self.pod.gang?)?.iter().map(|group| &**group);
         Some(all.filter(move |group| {
             let is_done = matches!(&*group.status.phase, "Completed" | "Succeeded");
             group.fields.queue_name() == own.fields.queue_name()
