@@ -70,14 +70,11 @@ impl Gatherer<'_> {
         let look = |json: &str| {
             let object: Object = serde_json::from_str(json)?;
             let spec: Value = serde_json::from_str(object.spec.get())?;
-            let text = |component: &Value, pointer: &str| {
-                component.pointer(pointer).and_then(Value::as_str).map(str::to_owned)
+            let is_it = |component: &Value| {
+                let text = |pointer: &str| component.pointer(pointer).and_then(Value::as_str);
+                text("/template/kind") == Some(kind.as_str()) && text("/template/metadata/name") == Some(name)
             };
-            let mut components = spec.get("components").and_then(Value::as_array).into_iter().flatten();
-            if components.any(|component| {
-                [text(component, "/template/kind"), text(component, "/template/metadata/name")]
-                    == [kind.as_str(), name].map(|wanted| Some(wanted.to_owned()))
-            }) {
+            if spec.get("components").and_then(Value::as_array).is_some_and(|all| all.iter().any(is_it)) {
                 found = Some(ObjectState::read(resource.kind, &object));
             }
             Ok(())
