@@ -34,13 +34,9 @@ pub async fn adopt(
         if live.is_out_of_scope(&namespace).await {
             continue;
         }
-        let pods = match target {
-            Some(target) => live.pods_under(target).await,
-            None => live.pods.iter().collect(),
-        };
         // By uid, the top objects and what their pods say.
         let mut claims = BTreeMap::<String, (Arc<Parent>, BTreeSet<&str>)>::new();
-        for pod in pods {
+        for pod in live.pods_under(target).await {
             if let Some(name) = pod.metadata.labels.filled(key)
                 && let Some((context, _)) =
                     live.admitter.inventory.context(pod, None, Search::patient(&namespace)).await

@@ -110,10 +110,7 @@ impl Audit {
         }
         while let Some(namespace) = next_namespace(live, &mut objects).await? {
             live.turn_to(&namespace).await?;
-            let pods = match target {
-                Some(target) => live.pods_under(target).await,
-                None => live.pods.iter().collect(),
-            };
+            let pods = live.pods_under(target).await;
             audit.check_pods(live, &pods, &mut uids).await?;
             for (kind, list) in &mut objects {
                 // A list that fails is asked again, and reported, by `next_namespace`.

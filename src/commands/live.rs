@@ -116,7 +116,9 @@ impl Live {
         job.map_err(|error| InspectError::Read(format!("{}/{name}", JOBS.name), error))
     }
 
-    pub async fn pods_under(&self, target: &Target) -> Vec<&Pod> {
+    /// All of them, with no target.
+    pub async fn pods_under(&self, target: Option<&Target>) -> Vec<&Pod> {
+        let Some(target) = target else { return self.pods.iter().collect() };
         let mut pods = Vec::new();
         for pod in &self.pods {
             let found = self.admitter.inventory.context(pod, None, Search::patient(&pod.metadata.namespace)).await;

@@ -102,11 +102,11 @@ async fn of_pods(
     let mut explanations = if matches!(target, Target::Pod(_)) {
         alike_pods(live, namespace, snapshot, &[&pod_of(object)?]).await?
     } else {
-        let mut pods = live.pods_under(target).await;
+        let mut pods = live.pods_under(Some(target)).await;
         // A RayJob may run on a cluster that it doesn't own.
         if let Some(cluster) = snapshot.owner().and_then(|job| job.selected_cluster.clone()) {
             let own: BTreeSet<&str> = pods.iter().map(|pod| &*pod.metadata.name).collect();
-            let borrowed = live.pods_under(&Target::Object(ParentKind::CLUSTER, cluster)).await;
+            let borrowed = live.pods_under(Some(&Target::Object(ParentKind::CLUSTER, cluster))).await;
             pods.extend(borrowed.into_iter().filter(|pod| !own.contains(&*pod.metadata.name)));
         }
         alike_pods(live, namespace, snapshot, &pods).await?
