@@ -36,8 +36,6 @@ pub struct Status {
     pub job_status_check_failure_start_time: Option<Timestamp>,
     pub ray_job_info: RayJobInfo,
     // RayService
-    #[serde(deserialize_with = "word")]
-    pub service_status: String,
     pub active_service_status: ServiceStatus,
     pub pending_service_status: ServiceStatus,
     // AppWrapper
@@ -191,7 +189,7 @@ impl Status {
     }
 
     pub fn is_serving(&self) -> bool {
-        self.conditions.holds("Ready") || (self.conditions.0.is_empty() && self.service_status == "Running")
+        self.conditions.holds("Ready")
     }
 
     /// Whether all pods of a cluster have been ready at once.
