@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Gatherer;
 use crate::decide::diagnose::{
-    Event, Snapshot, event::name_stem, evictions::eviction_in, scale_up, snapshot::ObjectState,
+    Event, Snapshot, event::name_stem, evictions::eviction_in, kai, scale_up, snapshot::ObjectState,
 };
 use crate::model::{EVENTS, ParentKind, fingerprint};
 use crate::sources::Query;
@@ -52,7 +52,7 @@ fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
     }
     let is_of_job = event.kind == "Job" && event.is_warning;
     // Each pod's own troubles end with it.
-    let is_own_trouble = matches!(&*event.reason, "Unhealthy" | "BackOff" | "Unschedulable" | "PodGrouperWarning")
+    let is_own_trouble = matches!(&*event.reason, "Unhealthy" | "BackOff" | "Unschedulable" | kai::GROUPER_WARNING)
         || event.reason.starts_with("Failed");
     let outlives_pod =
         eviction_in(event).is_some() || scale_up::is_of_autoscaler(event) || (event.is_warning && !is_own_trouble);

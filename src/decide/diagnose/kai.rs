@@ -4,10 +4,13 @@ use super::cause::{Asker, QueueLimit, Shortage};
 use super::{Cause, Waiting, evidence, nodes};
 use crate::model::{QueueFault, QueueRefusal, Scheduler};
 
+/// The reason of the event on a pod for which KAI could not make a PodGroup.
+pub const GROUPER_WARNING: &str = "PodGrouperWarning";
+
 pub fn find(waiting: &Waiting<'_>) -> Cause {
     if waiting.group_name.is_none() {
         let warning = waiting.snapshot.latest_event(&waiting.pod.uid, |event| {
-            event.reason == "PodGrouperWarning" && evidence::says_something(&event.message)
+            event.reason == GROUPER_WARNING && evidence::says_something(&event.message)
         });
         return Cause::NoGroupNamed { scheduler: Scheduler::Kai, said: warning.map(|event| event.message.clone()) };
     }

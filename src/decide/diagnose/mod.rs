@@ -18,7 +18,7 @@ mod finding;
 pub mod fix;
 mod inside_ray;
 mod job;
-mod kai;
+pub mod kai;
 mod kuberay;
 pub mod kueue;
 pub mod logs;
