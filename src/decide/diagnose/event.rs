@@ -104,6 +104,11 @@ impl Event {
         self.is_ours && self.reason == kind.reason()
     }
 
+    /// Whether it is KubeRay's report of a call that deploys a RayService's applications, failed or not.
+    pub fn is_of_serve_call(&self) -> bool {
+        self.reason.ends_with("ServeApplications")
+    }
+
     /// The pod that it is about. KubeRay and KAI name it as `Pod NAMESPACE/NAME` in the events of other objects.
     pub fn pod(&self) -> Option<&str> {
         if self.kind == "Pod" {

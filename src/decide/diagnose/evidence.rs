@@ -68,12 +68,16 @@ pub fn quotes(snapshot: &Snapshot, pod: Option<&PodState>) -> Vec<String> {
         // Every start has some probes that fail, and Volcano calls a gang unschedulable while it binds it.
         let is_routine = event.message.contains("pod group is ready")
             || (event.reason == "Unhealthy" && pod.is_some_and(|pod| pod.status.is_ready()));
+        // KubeRay's first calls to Serve often fail, and a later one then works.
+        let is_outdated = event.is_of_serve_call()
+            && snapshot.latest_event(&event.uid, Event::is_of_serve_call).is_some_and(|last| !last.is_warning);
         (event.is_warning || is_notable)
             && event.answer.is_none()
             && !event.is(EventKind::NotStarting)
             && !event.is(EventKind::PodDied)
             && !is_of_scheduling
             && !is_routine
+            && !is_outdated
     };
     let uids = pod.map(|pod| &*pod.uid).into_iter().chain(groups).chain(objects);
     let mut events: Vec<&Event> = uids.flat_map(|uid| snapshot.events_of(uid)).filter(is_complaint).collect();

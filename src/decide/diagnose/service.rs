@@ -82,7 +82,7 @@ fn of_applications<'a>(
         return Some(Finding::new(State::Waiting, Cause::NoDashboard));
     }
     let is_deployed = is_serving && status.pending_service_status.ray_cluster_name.is_empty();
-    let call = snapshot.latest_event(&service.uid, |event| event.reason.ends_with("ServeApplications"))?;
+    let call = snapshot.latest_event(&service.uid, Event::is_of_serve_call)?;
     // An application that Serve reports on shows that a later call has worked.
     let has_worked = !call.is_warning || is_deployed || status.applications().next().is_some();
     if has_worked || (!is_rejection(call) && !snapshot.now.is_older(snapshot.last_progress(), SLOW)) {

@@ -152,3 +152,21 @@ named_states! {
         .unscheduled(HEAD, "pod group is not ready, 3 Pending, 3 minAvailable")
         .is("waiting unknown", &["hard network topology"]),
 }
+
+#[test]
+fn a_failed_call_to_serve_is_evidence_only_until_a_later_one_works() {
+    let application = json!({"app": {"status": "DEPLOY_FAILED", "message": "ModuleNotFoundError: torch"}});
+    let answer_after_success = |seconds_ago: i64| {
+        let state = State::service()
+            .status(SERVICE, json!({"activeServiceStatus": {"applicationStatuses": application}}))
+            .warning(SERVICE, "FailedToUpdateServeApplications", FIRST_CALL);
+        let failure = title(state.objects.last().unwrap());
+        let state = state.event(SERVICE, "Normal", "UpdatedServeApplications", "Updated serve applications");
+        let success = title(state.objects.last().unwrap());
+        state.aged(&failure, 60).aged(&success, seconds_ago).explain(&[]).ok()
+    };
+    let answer = answer_after_success(30);
+    assert!(answer.contains("ModuleNotFoundError") && !answer.contains("deadline exceeded"), "{answer}");
+    let answer = answer_after_success(90);
+    assert!(answer.contains("ModuleNotFoundError") && answer.contains("deadline exceeded"), "{answer}");
+}
