@@ -122,7 +122,8 @@ pub enum Cause {
         error: Option<LastError>,
         /// The exit code of an entrypoint that a signal killed.
         signal: Option<i32>,
-        log: Option<LogName>,
+        /// The command that shows its log.
+        log: Option<String>,
         root: Option<Summary>,
     },
     #[error("Ray cannot place {demand}: {lack}")]

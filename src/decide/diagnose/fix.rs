@@ -158,7 +158,7 @@ impl Cause {
                 (reason, if has_own_cluster { fix } else { format!("{fix}. To run the job again, delete the RayJob and apply it again") })
             }
             Self::JobFailed { error, signal, log, .. } => {
-                let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |log| format!("read its log: {}", log_command(log, namespace)));
+                let read = log.as_ref().map_or("read the job's log, if it was kept".to_owned(), |log| format!("read its log: {log}"));
                 let first = match (error.as_ref().map(|error| error.kind), signal) {
                     (_, Some(137 | -9)) => format!("that is often the kernel, when a pod is out of memory. Check the memory of the Ray pod that ran the driver, usually the head, and {read}"),
                     (Some(ErrorKind::LostNode), _) => "see the cluster's events for why that pod went. To outlive such a loss, give actors max_restarts and max_task_retries, or resume from checkpoints".to_owned(),
@@ -194,7 +194,7 @@ const KEEP_LAST_LINES: &str = "KubeRay deletes such a pod with its log. To get i
 const SAME_VERSIONS: &str = "give the head and every worker group images with the same versions of Ray and Python";
 const MORE_MEMORY: &str = "raise the memory limit of the pods that run that work, or run less of it at once by giving each task more num_cpus";
 
-fn log_command(LogName { pod, container, is_previous }: &LogName, namespace: &str) -> String {
+pub fn log_command(LogName { pod, container, is_previous }: &LogName, namespace: &str) -> String {
     format!("kubectl logs -n {namespace} {pod} -c {container}{}", if *is_previous { " --previous" } else { "" })
 }
 

@@ -7,9 +7,9 @@ use super::errors::{ErrorKind, LastError};
 use super::logs::{LogName, SUBMITTER};
 use super::snapshot::{ObjectState, amount_in};
 use super::{Cause, Finding, PodState, ReasonCode, Snapshot, Stage, State};
-use super::{cluster, deaths, evidence, inside_ray, kuberay};
+use super::{cluster, deaths, evidence, fix, inside_ray, kuberay};
 use crate::model::requests::{is_accelerator, spell};
-use crate::model::{Resources, Role};
+use crate::model::{Resources, Role, syntax};
 
 /// A busy head misses some of KubeRay's calls.
 const DASHBOARD_ALLOWANCE: SignedDuration = SignedDuration::from_mins(1);
@@ -75,7 +75,7 @@ fn failed<'a>(state: State, job: &'a ObjectState, snapshot: &'a Snapshot) -> Fin
         said: status.message.filled(),
         error: last_error(job, snapshot).filter(|error| has_own_end || error.kind == ErrorKind::MemoryMonitor),
         signal,
-        log: log_name(snapshot),
+        log: log_command(job, snapshot),
         root: root.map(|cause| cause.summary(snapshot.audience())),
     };
     Finding { pod: pod.map(|pod| (pod, &[][..])), ..Finding::new(state, cause) }
@@ -108,6 +108,22 @@ pub fn log_name(snapshot: &Snapshot) -> Option<LogName> {
     };
     let has_run = container.state.waiting.is_none() || container.last_state.terminated.is_some();
     has_run.then(|| LogName { pod: pod.name.clone(), container: container.name.clone(), is_previous: false })
+}
+
+/// A job with no submitter, as in HTTPMode, has its log only inside its head.
+fn log_command(job: &ObjectState, snapshot: &Snapshot) -> Option<String> {
+    let (namespace, id) = (&snapshot.namespace, &job.status.job_id);
+    if let Some(log) = log_name(snapshot) {
+        return Some(fix::log_command(&log, namespace));
+    }
+    // A tenant chooses the id, and an administrator may paste the command into a shell.
+    let is_plain = !id.is_empty() && syntax::is_label_value(id);
+    if job.has_submitter_job || job.status.job_status.is_empty() || !is_plain {
+        return None;
+    }
+    let head = snapshot.pods().find(|pod| pod.role == Role::Head && pod.is_live() && pod.status.is_ready())?;
+    let container = head.status.containers().find(|container| container.is_main)?;
+    Some(format!("kubectl exec -n {namespace} {} -c {} -- ray job logs {id}", head.name, container.name))
 }
 
 pub fn examine<'a>(job: &'a ObjectState, of_cluster: Finding<'a>, snapshot: &'a Snapshot) -> Finding<'a> {

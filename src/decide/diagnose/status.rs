@@ -30,6 +30,8 @@ pub struct Status {
     #[serde(deserialize_with = "word")]
     pub job_status: String,
     #[serde(deserialize_with = "word")]
+    pub job_id: String,
+    #[serde(deserialize_with = "word")]
     pub ray_cluster_name: String,
     pub start_time: Option<Timestamp>,
     pub end_time: Option<Timestamp>,

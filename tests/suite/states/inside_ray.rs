@@ -90,6 +90,11 @@ fn without_dashboard(state: State) -> State {
     state.edit(CLUSTER, json!({"spec": {"headGroupSpec": {"rayStartParams": {"include-dashboard": "false"}}}}))
 }
 
+fn failed_in_http_mode(id: &str) -> State {
+    let edit = json!({"spec": {"submissionMode": "HTTPMode"}, "status": {"jobId": id}});
+    failed("AppFailed", "").edit(JOB, edit).without(&[SUBMITTER, "Job/j"])
+}
+
 named_states! {
     an_actor_keeps_dying: dying_at(&[50, 35, 20, 5]).is("running crash", &["keep dying, 4 times", "max_restarts"]),
     processes_that_died_together_are_no_complaint: dying_at(&[6, 6, 5, 5]).is("running", &[]),
@@ -156,6 +161,10 @@ named_states! {
     a_traceback_does_not_explain_a_signal: failed("AppFailed", "Job entrypoint command failed with exit code 137, last available logs:\n")
         .log(JOB_LOG, TRACEBACK)
         .is("failed job_failed", &["RayJob/j has failed with AppFailed: its entrypoint was killed, with the code 137"]),
+    a_job_with_no_submitter_has_its_log_in_the_head: failed_in_http_mode("j-x7k2p")
+        .is("failed job_failed", &["kubectl exec -n", "c-head-1 -c ray -- ray job logs j-x7k2p"]),
+    a_job_id_that_a_shell_would_split_is_in_no_command: failed_in_http_mode("j; date").is("failed job_failed", &["if it was kept"]),
+    a_log_in_a_head_that_is_gone_gets_no_command: failed_in_http_mode("j-x7k2p").without(&[HEAD]).is("failed job_failed", &["if it was kept"]),
     a_bad_working_dir_is_named: failed("SubmissionFailed", "Job submission has failed. Reason: BackoffLimitExceeded.")
         .log(JOB_LOG, "Traceback (most recent call last):\n  File \"a\", line 1, in b\nValueError: directory /no must be an existing directory\n")
         .is("failed job_failed", &["ValueError: directory /no must be"]),
