@@ -111,6 +111,9 @@ named_states! {
         .is("waiting config", &["remove include-dashboard"]),
     a_job_has_failed_for_a_dashboard_that_is_off: without_dashboard(failed("JobStatusCheckTimeoutExceeded", "")).status(JOB, json!({"jobStatus": null}))
         .is("failed config", &["remove include-dashboard"]).or_less(&["job_failed"]),
+    a_service_waits_for_a_dashboard_that_is_off: without_dashboard(State::service())
+        .status(SERVICE, json!({"conditions": [condition("Ready", "False", "Initializing", "")]}))
+        .is("waiting config", &["remove include-dashboard"]),
     a_cluster_needs_no_dashboard: without_dashboard(State::cluster()).is("running", &[]),
     a_failed_check_is_not_called_a_bug_in_ray: crashing(HEAD, "You have likely discovered a bug in Ray. Check failed: no connection to Redis\n")
         .is("failing crash", &["Check failed: no connection to Redis; the container"]),
