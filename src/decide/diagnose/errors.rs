@@ -27,7 +27,11 @@ const OF_LOST_PROCESSES: [&str; 6] = [
     "ObjectLostError",
     "OwnerDiedError",
 ];
-const OF_LOST_NODES: [&str; 3] = ["has been marked dead", "Raylet is terminated", "NodeDiedError"];
+/// Such an exception's own words for a lost node.
+const OF_LOST_NODES: [&str; 3] = ["because its node has died", "lost due to node failure", "NodeDiedError"];
+/// Ray prints one of these whenever a node goes, and Python the next whenever a worker crashes. A job may outlive both.
+const OF_NODE_NOTICES: [&str; 2] = ["has been marked dead", "Raylet is terminated"];
+const OF_CRASH_NOTICE: &str = "Fatal Python error: ";
 /// Shells, click, argparse and Ray's own checks write no traceback.
 const OF_PLAIN_ERRORS: [&str; 9] = [
     "Error: ",
@@ -106,6 +110,10 @@ pub fn is_of_memory_monitor(line: &str) -> bool {
     OF_MEMORY_MONITOR.iter().any(|sign| line.contains(sign))
 }
 
+pub fn is_notice_of_loss(line: &str) -> bool {
+    line.contains(OF_CRASH_NOTICE) || OF_NODE_NOTICES.iter().any(|sign| line.contains(sign))
+}
+
 /// Ray names the task that it killed as `task name=load,` or, before 2.56, as `name=load,`.
 pub fn memory_kill(lines: &[&str]) -> LastError {
     let of_victim = |line: &&&str| line.contains("Selected to kill") || line.contains("Memory on the node");
@@ -159,17 +167,8 @@ fn in_context(mut error: LastError, lines: &[&str], place: usize) -> LastError {
     {
         return of_pip;
     }
-    let is_of_lost_worker = OF_LOST_PROCESSES.iter().any(|class| error.line.contains(class));
-    if is_of_lost_worker && let Some(fatal) = lines.iter().rposition(|line| line.contains("Fatal Python error: ")) {
-        let stack = lines.iter().skip(fatal + 1).filter_map(|line| Some(line.split_once(")   ")?.1));
-        let mut frames: Vec<String> = stack.map(|frame| excerpt(frame, LINE_BYTES)).collect();
-        frames.reverse();
-        let said = excerpt(lines.get(fatal).copied().unwrap_or_default(), LINE_BYTES);
-        return LastError { line: format!("a worker process died: {said}"), traceback: innermost(frames), ..error };
-    }
-    if is_of_lost_worker && lines.iter().any(|line| OF_LOST_NODES.iter().any(|sign| line.contains(sign))) {
-        let line = format!("Ray lost one of its pods, and the job got {}", error.line);
-        return LastError { line, kind: ErrorKind::LostNode, ..error };
+    if OF_LOST_PROCESSES.iter().any(|class| error.line.contains(class)) {
+        return with_loss(error, lines, place);
     }
     // Python's logging writes a line of its own above the traceback of an exception that was caught.
     let mut earlier = lines.iter().take(place).rev().skip_while(|line| !line.starts_with("Traceback ("));
@@ -185,6 +184,25 @@ fn in_context(mut error: LastError, lines: &[&str], place: usize) -> LastError {
             format!("its last line is {:?}. Before that it logged {}", excerpt(last, LINE_BYTES / 2), error.line);
     }
     error
+}
+
+/// Adds why a process has gone, by the exception's own words or else by the latest notice.
+fn with_loss(error: LastError, lines: &[&str], place: usize) -> LastError {
+    let names_node = lines.iter().skip(place).any(|line| OF_LOST_NODES.iter().any(|sign| line.contains(sign)));
+    match lines.iter().enumerate().rfind(|(_, line)| is_notice_of_loss(line)) {
+        None if !names_node => error,
+        Some((crash, said)) if !names_node && said.contains(OF_CRASH_NOTICE) => {
+            let stack = lines.iter().skip(crash + 1).filter_map(|line| Some(line.split_once(")   ")?.1));
+            let mut frames: Vec<String> = stack.map(|frame| excerpt(frame, LINE_BYTES)).collect();
+            frames.reverse();
+            let line = format!("a worker process died: {}", excerpt(said, LINE_BYTES));
+            LastError { line, traceback: innermost(frames), ..error }
+        }
+        _ => {
+            let line = format!("Ray lost one of its pods, and the job got {}", error.line);
+            LastError { line, kind: ErrorKind::LostNode, ..error }
+        }
+    }
 }
 
 /// pip ends with the same words for a package that doesn't exist and for an index that it can't reach.

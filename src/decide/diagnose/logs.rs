@@ -2,10 +2,12 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::errors::{LastError, last_error, without_colour};
+use super::errors::{LastError, is_notice_of_loss, last_error, without_colour};
 
 /// Of one line. Ray's longest, on memory, has its news at the start.
 const LINE_BYTES: usize = 2048;
+/// A job that ran on for this long after a loss has outlived it. Ray itself takes up to a minute to give up on a node.
+const OUTLIVED: SignedDuration = SignedDuration::from_mins(2);
 /// The container in which KubeRay runs `ray job submit`, in a pod of its own or beside the head.
 pub const SUBMITTER: &str = "ray-job-submitter";
 
@@ -49,7 +51,10 @@ impl Log {
     }
 
     pub fn last_error(&self) -> Option<LastError> {
-        last_error(&self.texts())
+        let is_outlived = |line: &Line| {
+            is_notice_of_loss(&line.text) && span_of([line].into_iter().chain(self.lines.last())) > OUTLIVED
+        };
+        last_error(&Vec::from_iter(self.lines.iter().filter(|line| !is_outlived(line)).map(|line| &*line.text)))
     }
 }
 

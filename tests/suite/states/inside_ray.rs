@@ -79,6 +79,13 @@ fn raised(exception: &str) -> String {
     format!("Traceback (most recent call last):\n  File \"w.py\", line 4, in f\n{exception}\n")
 }
 
+/// Ten minutes lie between the notice and the exception.
+fn actor_died_after(notice: &str, cause: &str) -> State {
+    let exception = raised(&format!("ray.exceptions.ActorDiedError: The actor died\n{cause}"));
+    let stamped: String = exception.lines().map(|line| format!("{} {line}\n", ago(10))).collect();
+    failed("AppFailed", "").log(JOB_LOG, &format!("{} {notice}\n{stamped}", ago(610)))
+}
+
 fn pip_failed(tries: &str) -> State {
     let said = format!(
         "SubprocessCalledProcessError: Run cmd[18] failed.\nLast 50 lines of stdout:\n{tries}    ERROR: No matching distribution found for emoji"
@@ -104,6 +111,12 @@ named_states! {
     an_actor_is_lost_with_its_pod: failed("AppFailed", "")
         .log(JOB_LOG, &("(raylet) Raylet is terminated.\n".to_owned() + &raised("ray.exceptions.ActorDiedError: The actor died")))
         .is("failed job_failed", &["Ray lost one of its pods", "max_restarts"]),
+    a_pod_that_the_job_outlived_is_not_blamed: actor_died_after("(raylet) Raylet is terminated.", "")
+        .is("failed job_failed", &["ActorDiedError", "correct that error"]),
+    a_crash_that_the_job_outlived_is_not_blamed: actor_died_after("(f pid=6) Fatal Python error: Aborted", "")
+        .is("failed job_failed", &["ActorDiedError", "correct that error"]),
+    an_actor_that_names_its_node_needs_no_notice: actor_died_after("", "The actor died because its node has died. Node Id: 44f1")
+        .is("failed job_failed", &["Ray lost one of its pods"]),
     pip_finds_no_package: pip_failed("").is("failed job_failed", &["No matching distribution found for emoji", "runtimeEnvYAML"]),
     pip_cannot_reach_its_index: pip_failed("    WARNING: Retrying (Retry(total=0, connect=None)) after connection broken by 'Connection refused': /simple/emoji/\n")
         .is("failed job_failed", &["pip cannot reach its index: 'Connection refused'", "proxy"]),
