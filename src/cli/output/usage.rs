@@ -26,7 +26,7 @@ pub fn table(page: &mut Page, bill: &Bill, keys: &[String]) {
 
     let mut rows = vec![(HEADING, heading)];
     if !keys.is_empty() {
-        rows.extend(bill.rows.iter().map(|row| (PLAIN, cells(values(row, keys).map(value).collect(), &row.sum))));
+        rows.extend(bill.rows.iter().map(|row| (PLAIN, cells(values(row).map(value).collect(), &row.sum))));
     }
     rows.push((HEADING, cells(vec!["(total)".to_owned()], &bill.total)));
     let others = &bill.other_pods;
@@ -54,15 +54,15 @@ pub fn csv(bill: &Bill, keys: &[String]) -> String {
         .map(quoted)
         .collect();
     let cells = |row: &Row| -> Vec<String> {
-        let values = values(row, keys).map(|value| value.map(quoted).unwrap_or_default());
+        let values = values(row).map(|value| value.map(quoted).unwrap_or_default());
         let amounts = resources.iter().map(|name| row.sum.amount(name).decimal());
         values.chain([row.sum.pods.to_string()]).chain(amounts).chain([row.sum.gpus.decimal()]).collect()
     };
     std::iter::once(heading).chain(bill.rows.iter().map(cells)).map(|cells| cells.join(",") + "\n").collect()
 }
 
-fn values<'a>(row: &'a Row, keys: &'a [String]) -> impl Iterator<Item = Option<&'a str>> {
-    keys.iter().map(|key| row.values.get(key)?.as_deref())
+fn values(row: &Row) -> impl Iterator<Item = Option<&str>> {
+    row.values.iter().map(|(_, value)| value.as_deref())
 }
 
 const IDLE_COLUMNS: [&str; 6] = ["state", "namespace", "workload", "gpus", "since", "why"];

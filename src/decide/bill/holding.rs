@@ -1,5 +1,6 @@
 //! What one pod holds of its node. The pods of a worker group have the same.
 
+use internment::ArcIntern;
 use serde::Deserialize;
 
 use crate::decide::{gang, keys::record::Record};
@@ -17,7 +18,8 @@ pub struct Holding {
     pub namespace: String,
     /// For each key that was asked for.
     pub labels: Vec<Option<Label>>,
-    pub requests: Resources,
+    /// Many clusters ask for the same, and a map takes room for eleven entries at once.
+    pub requests: ArcIntern<Resources>,
     /// Whole cards and fractions, without those of its claims.
     pub gpus: Quantity,
     pub claims: Vec<String>,
@@ -79,7 +81,7 @@ impl Holding {
                 .take(LIST_LIMIT)
                 .collect(),
             doubt: fraction.err().or(requests.is_none().then_some("ask for amounts that are too large to count")),
-            requests: requests.unwrap_or_default(),
+            requests: requests.unwrap_or_default().into(),
         })
     }
 

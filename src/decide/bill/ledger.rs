@@ -25,8 +25,9 @@ pub struct Bill {
 
 #[derive(Debug, Serialize)]
 pub struct Row {
-    /// `None` for pods that lack the label.
-    pub values: BTreeMap<String, Option<String>>,
+    /// For each key in turn. `None` for pods that lack the label.
+    #[serde(serialize_with = "by_key")]
+    pub values: Vec<(String, Option<String>)>,
     #[serde(flatten)]
     pub sum: Sum,
 }
@@ -118,7 +119,7 @@ impl Sum {
     fn add(&mut self, holding: &Holding, pods: u32, gpus: Quantity) {
         self.pods += pods as usize;
         self.gpus = self.gpus.saturating_plus(gpus);
-        for (name, amount) in &holding.requests {
+        for (name, amount) in holding.requests.iter() {
             let sum = self.requests.entry(name.clone()).or_default();
             *sum = sum.saturating_plus(amount.times(pods).unwrap_or(*amount));
         }
@@ -134,6 +135,10 @@ impl Sum {
         let accelerators = accelerators.fold(Quantity::default(), Quantity::saturating_plus);
         ([self.gpus, accelerators, self.amount("cpu"), self.amount("memory")], self.pods)
     }
+}
+
+fn by_key<S: Serializer>(values: &[(String, Option<String>)], serializer: S) -> Result<S::Ok, S::Error> {
+    BTreeMap::from_iter(values.iter().cloned()).serialize(serializer)
 }
 
 fn decimal<S: Serializer>(amount: &Quantity, serializer: S) -> Result<S::Ok, S::Error> {

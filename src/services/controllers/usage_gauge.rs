@@ -38,7 +38,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, keys: &[S
         // While something can't be read, the last count stands.
         match count(admitter, api, pods, keys).await {
             Ok(Some(bill)) => {
-                gauge.set(series_of(bill, keys));
+                gauge.set(series_of(bill));
                 sleep(PERIOD).await;
             }
             Ok(None) => sleep(RETRY_AFTER).await,
@@ -76,7 +76,7 @@ async fn count(
 }
 
 /// The rows come largest first, so those that are added up are the smallest.
-fn series_of(bill: Bill, keys: &[String]) -> HeldSeries {
+fn series_of(bill: Bill) -> HeldSeries {
     let mut series = HeldSeries::new();
     for row in bill.rows {
         let is_kept =
@@ -86,10 +86,9 @@ fn series_of(bill: Bill, keys: &[String]) -> HeldSeries {
         for (resource, amount) in
             amounts.chain([("gpus", &row.sum.gpus)]).filter(|(_, amount)| **amount > Quantity::default())
         {
-            let value = |key: &String| {
-                if is_past_limit { REST } else { row.values.get(key).and_then(Option::as_deref).unwrap_or_default() }
-            };
-            let labels = keys.iter().map(|key| (label_name(key), value(key).to_owned()));
+            let labels = row.values.iter().map(|(key, value)| {
+                (label_name(key), if is_past_limit { REST.to_owned() } else { value.clone().unwrap_or_default() })
+            });
             let labels = labels.chain([("resource".to_owned(), resource.to_owned())]).map(ArcIntern::new).collect();
             *series.entry(labels).or_default() += amount.decimal().parse::<f64>().unwrap_or_default();
         }
@@ -104,12 +103,11 @@ mod tests {
 
     #[test]
     fn what_is_past_the_limit_is_added_up_and_not_dropped() {
-        let keys = keys(&[]);
         let row = |number: usize| Row {
             values: [(BY_NAMESPACE.to_owned(), Some(format!("n{number}")))].into(),
             sum: Sum { gpus: Quantity::ONE, ..Sum::default() },
         };
-        let series = series_of(Bill { rows: (0..12_000).map(row).collect(), ..Bill::default() }, &keys);
+        let series = series_of(Bill { rows: (0..12_000).map(row).collect(), ..Bill::default() });
         assert_eq!((series.len(), series.values().sum::<f64>()), (SERIES_LIMIT + 1, 12_000.0));
     }
 }
