@@ -70,8 +70,7 @@ async fn in_cluster(mut args: ExplainArgs, matches: &clap::ArgMatches) -> anyhow
     let namespace = args.namespace.unwrap_or_else(|| api.default_namespace().to_owned());
     let Some(target) = args.target else {
         let installation = args.live.follow_server(&mut api, matches).await?;
-        // With no watch started, it reads each object when that is needed.
-        let inventory = Inventory::load(ObjectSource::Watches(&api), args.live.settings).await?;
+        let inventory = Inventory::load(ObjectSource::Reads(&api), args.live.settings).await?;
         let admitter = Admitter::new(Some(&api), inventory, false);
         let namespace = if args.all_namespaces { "" } else { &namespace };
         let mut listed = list(&admitter, Origin::Cluster(&api, None), namespace, options).await?;

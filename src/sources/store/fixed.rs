@@ -14,11 +14,13 @@ pub enum ObjectSource<'a> {
     Watches(&'a ApiServer),
     /// One list of each kind, in this namespace. If that is empty, `Store::turn_to` chooses each in turn.
     Lists(&'a ApiServer, &'a str),
+    /// For a command that needs few objects. Only the kinds that a server holds whole are listed.
+    Reads(&'a ApiServer),
     Files(&'a [Manifest]),
 }
 
 impl ObjectSource<'_> {
-    /// `holding` and the query's labels are only for a watch.
+    /// The query's labels are only for a watch.
     pub async fn store<T: Record>(
         self,
         query: Query,
@@ -29,6 +31,13 @@ impl ObjectSource<'_> {
         let index = Index::new(resource.name, Holding::All, Health::Fixed);
         match self {
             Self::Watches(api) => Ok(Store::watched(api, query, holding.clone(), keep)),
+            Self::Reads(api) => {
+                let store = Store::new(Some(api), query, index, keep);
+                if matches!(holding, Holding::All) {
+                    store.begin_list(api).await;
+                }
+                Ok(store)
+            }
             Self::Lists(api, namespace) => {
                 let query = Query { labels: None, ..query.within(if resource.is_namespaced { namespace } else { "" }) };
                 let store = Store::new(Some(api), query, index, keep);
