@@ -51,10 +51,21 @@ fn settle(leader: &Server, gangs: usize) -> f64 {
     }
 }
 
+/// The API server goes on with the lists of a client that has left, and then collects gigabytes of garbage.
+fn await_rest(plane: &mut Plane) {
+    let apiserver = &plane.processes().apiserver;
+    until("the API server to rest", || {
+        let before = cpu_seconds(apiserver);
+        thread::sleep(Duration::from_secs(1));
+        cpu_seconds(apiserver) - before < 0.1
+    });
+}
+
 /// Until both are ready, and a pod is admitted.
-fn time_to_restart(plane: &Plane) -> f64 {
+fn time_to_restart(plane: &mut Plane) -> f64 {
     let pod = head(&plane.get(&gang("probe")));
     let restart = |_| {
+        await_rest(plane);
         let start = Instant::now();
         let servers = [(); 2].map(|()| plane.replica(&plane.url, &[]));
         servers.iter().for_each(Server::await_ready);
@@ -63,8 +74,6 @@ fn time_to_restart(plane: &Plane) -> f64 {
         until("a pod", || plane.dry_run(&pod).code == 201);
         let seconds = start.elapsed().as_secs_f64();
         servers.into_iter().for_each(resign);
-        // The API server goes on with the lists that the leader has left.
-        thread::sleep(Duration::from_secs(2));
         seconds
     };
     median((0..9).map(restart).collect())
@@ -223,20 +232,23 @@ fn fill(plane: &mut Plane, running: &Original, stuck: &Original) {
 
 pub fn measure(report: &mut Report) {
     let (mut plane, [running, stuck, finished]) = empty_plane();
-    let empty = time_to_restart(&plane);
+    let empty = time_to_restart(&mut plane);
     fill(&mut plane, &running, &stuck);
     store(&mut plane, &finished, FIRST_FINISHED..FIRST_FINISHED + FINISHED);
     let (peak, calls) = audit(&plane, RUNNING);
     report.target("On the large fleet: peak memory of audit -A", peak, "MiB", 64.0);
     report.target("  its calls", calls as f64, "", 506.0);
     lists(report, &plane);
-    let restart = time_to_restart(&plane);
+    let restart = time_to_restart(&mut plane);
     report.figure("  both replicas restart: until a pod is admitted", restart, "s");
     report.target("  the same, against no objects", restart / empty, "x", 2.0);
 
     let counting = plane.replica(&plane.url, &["--usage-by=ray.io/cluster"]);
     settle(&counting, RUNNING);
     until("the gauge", || counting.metric("held", "") > 0.0);
+    // A later count is made beside the series of the last.
+    thread::sleep(Duration::from_secs(20));
+    counting.admin("/metrics");
     let with_gauge = counting.daemon.memory_mib("VmHWM");
     resign(counting);
     let proxy = plane.proxy();

@@ -30,7 +30,7 @@ pub struct ControlPlane {
     /// The first three bytes of its addresses.
     pub net: String,
     exit_guard: Option<ExitGuard>,
-    apiserver: Daemon,
+    pub apiserver: Daemon,
     etcd: Daemon,
     pub certs: TempDir,
     /// The revision of etcd that `wipe` goes back to.
