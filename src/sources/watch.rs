@@ -97,21 +97,30 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
     .await;
 }
 
-/// Reports the changes from an earlier resource version on, if the API server still has them, and ends after one term.
+/// Reports the changes from an earlier resource version on, as far as the API server has them, and ends after one term.
 pub async fn replay(api: &ApiServer, query: &Query, version: &str, report: impl Fn(Event)) {
+    // An API server that has restarted has only the changes since then.
+    if let Err(error) = replay_from(api, query, version, &report).await
+        && let Some(oldest) = error.oldest_version()
+    {
+        let _ = replay_from(api, query, oldest, &report).await;
+    }
+}
+
+async fn replay_from(api: &ApiServer, query: &Query, version: &str, report: &impl Fn(Event)) -> Result<(), ApiError> {
     let mut retries = Retries::new();
     loop {
         let attempt = async {
             let mut position = api.present(query).await?;
             if is_later(&position.resource_version, version) {
                 version.clone_into(&mut position.resource_version);
-                watch_once(api, query, &mut position, &report).await?;
+                watch_once(api, query, &mut position, report).await?;
             }
             Ok::<(), ApiError>(())
         };
         match attempt.await {
             Err(error) if !error.has_code(410) && !error.has_code(403) => retries.pause(&error).await,
-            _ => return,
+            ended => return ended,
         }
     }
 }

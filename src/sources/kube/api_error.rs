@@ -53,6 +53,12 @@ impl ApiError {
         matches!(self, Self::Refused { code: 429 | 500..=504, .. } | Self::Transport(_) | Self::Timeout)
     }
 
+    /// Where a watch can still begin, if this one's version was too old. The API server says that only in words.
+    pub fn oldest_version(&self) -> Option<&str> {
+        let Self::Refused { code: 410, message, .. } = self else { return None };
+        message.strip_prefix("too old resource version: ")?.split_once('(')?.1.strip_suffix(')')
+    }
+
     pub fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }

@@ -137,6 +137,24 @@ fn a_pod_that_dies_during_a_change_of_leader_gets_its_event() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pod_that_dies_between_a_restart_of_the_api_server_and_a_new_leader_gets_its_event() {
+    let mut plane = Plane::unshared(Schemas::Small, &[]);
+    let mut server = plane.webhook(&[]);
+    let [job, _, pod] = running_job(&plane, "j");
+    until_eq("a leader", || server.metric("leader", ""), 1.0);
+    server.daemon.signal("INT");
+    until("it to stop", || server.daemon.exit_status().is_some());
+    // The new API server then knows of no version as old as the Lease's.
+    plane.create(&namespace("later"));
+    plane.processes().stop_apiserver();
+    plane.processes().resume_apiserver();
+    kill(&plane, &pod);
+    let _server = plane.serve(&plane.url, &[]);
+    await_message(&plane, &job, "PodDied", "[out_of_memory] ");
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn an_event_whose_write_fails_is_tried_again_and_stored_once() {
     let plane = Plane::start();
     let (server, proxy) = plane.proxied_webhook(&[]);
