@@ -123,7 +123,7 @@ pub fn refused_by_head(pod: &PodState, snapshot: &Snapshot) -> Option<Cause> {
 /// A worker's Ray container, while it runs and is not ready.
 fn joining(pod: &PodState) -> Option<&Container> {
     let is_joining = |own: &&Container| own.is_main && own.state.running.is_some() && !own.ready;
-    pod.status.containers().find(is_joining).filter(|_| pod.role == Role::Worker)
+    if pod.role == Role::Worker { pod.status.containers().find(is_joining) } else { None }
 }
 
 /// The init container has reached the head, but `ray start` may be given another address.

@@ -126,7 +126,7 @@ fn lost_head<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Option<PastDea
 pub fn has_followed_head(pod: &PodState, snapshot: &Snapshot) -> bool {
     let Some(Death { cause: Cause::Crash { .. }, started, time, .. }) = containers::death(pod) else { return false };
     let is_home = |cluster: &&Cluster| cluster.pods.iter().any(|other| other.name == pod.name);
-    let Some(cluster) = snapshot.clusters.iter().find(is_home).filter(|_| pod.role == Role::Worker) else {
+    let (Role::Worker, Some(cluster)) = (pod.role, snapshot.clusters.iter().find(is_home)) else {
         return false;
     };
     let of_head = cluster.pods.iter().filter(|pod| pod.role == Role::Head).filter_map(containers::death);

@@ -53,8 +53,11 @@ pub fn examine<'a>(job: &ObjectState, log: Option<&Log>, snapshot: &'a Snapshot)
     }
     // Ray waits a minute before it calls such a process dead.
     let is_last = log.lines.last().is_some_and(|line| line.text.starts_with("(raylet"));
-    let last_word =
-        said.filter(|_| is_last).map(|said| Finding::noted(State::Running, format!("its log ends with: {said}")));
+    let last_word = if is_last {
+        said.map(|said| Finding::noted(State::Running, format!("its log ends with: {said}")))
+    } else {
+        None
+    };
     of_demands(job, log, snapshot).or(last_word)
 }
 

@@ -55,10 +55,10 @@ fn of_applications<'a>(
 ) -> Option<Finding<'a>> {
     let status = &service.status;
     // During an upgrade, the old cluster goes on serving whatever becomes of the new one.
-    let old = status.clusters().nth(1).filter(|_| is_serving);
+    let old = if is_serving { status.clusters().nth(1) } else { None };
     if let Some(application) = status.applications().find(|application| application.has_failed()) {
         let is_active_well = !status.active_service_status.application.as_ref().is_some_and(Application::has_failed);
-        let old = old.filter(|_| is_active_well).map(str::to_owned);
+        let old = if is_active_well { old.map(str::to_owned) } else { None };
         let state = if old.is_some() { State::Running } else { State::Failing };
         return Some(Finding::new(state, Cause::ServeFailed { application: application.clone(), old }));
     }
