@@ -16,7 +16,7 @@
 # A pod joins only a group that exists.
 - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get, list, watch]}
 {{- if .Values.podGroups.enabled }}
-# The groups that raystamp makes. It writes no others.
+# The groups that raystamp makes, or keeps up for KubeRay or KAI's grouper.
 - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [create, patch, delete]}
 {{- end }}
 {{- if include "raystamp.leads" . }}

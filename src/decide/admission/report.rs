@@ -169,7 +169,7 @@ impl PodReport {
                     || (field == Field::Label && held_back::installed(context.settings, field, key).is_none())
             };
             for (key, value) in pod.metadata.field(field).pairs().filter(|(key, _)| is_news(key)) {
-                let derived = is_derived(key) && !pod.metadata.uid.is_empty();
+                let derived = (is_derived(key) || gang::pauses_eviction(key, value)) && !pod.metadata.uid.is_empty();
                 let detail =
                     if derived { "from the pod's template, or derived when the pod was made" } else { "the pod's own" };
                 self.add(KeyRow::new(field, key, Some(value), KeyState::Own, detail));

@@ -45,6 +45,8 @@ pub struct Grouping {
     /// The names of the groups that others may have made for the cluster, unless the pod would go there in any case.
     /// The flag says that the pod is for this scheduler.
     pub other_groups: fn(&GroupFormat, &Context<'_>, &EnforcedPolicies, bool) -> Vec<String>,
+    /// How the groups that the scheduler makes are kept from eviction in an outage.
+    pub eviction_pause: Option<EvictionPause>,
     /// The annotations that a pod is given along with its group's name.
     pub member_annotations: &'static [(&'static str, &'static str)],
     /// Whether each member of our group gets the member label, even one that the controller sees without it.
@@ -55,6 +57,16 @@ pub struct Grouping {
     pub copies_labels: bool,
     /// Whether our group takes settings from the AppWrapper above the chain.
     pub reads_appwrapper: bool,
+}
+
+/// A grace period that never ends, which the scheduler copies from a pod to the group that it makes.
+#[derive(Clone, Copy)]
+pub struct EvictionPause {
+    /// The pod's annotation.
+    pub key: &'static str,
+    pub grace_period: &'static str,
+    /// The merge patch that takes it off the group.
+    pub end: fn() -> Value,
 }
 
 /// How a scheduler's PodGroup is written, and how a pod joins it.

@@ -77,6 +77,10 @@ pub fn meaning_of(key: &str) -> Option<GangKey> {
     keys().find_map(|(_, known, meaning)| (known == key).then_some(meaning))
 }
 
+pub fn pauses_eviction(key: &str, value: &str) -> bool {
+    formats().filter_map(|format| format.grouping.eviction_pause).any(|it| (it.key, it.grace_period) == (key, value))
+}
+
 /// The field of a policy that limits what this key of a Ray object chooses.
 pub fn policy_field_for(key: &str) -> Option<String> {
     let field_of = |scheduler: Scheduler| {

@@ -132,12 +132,25 @@ pub fn place<'a>(pod: &'a Pod, context: &'a Context<'a>, policies: &'a EnforcedP
         }
     }
     edits.extend(member_keys(format, pod, context, gang.group()));
+    if matches!(gang.membership, Membership::LeftToScheduler(_)) {
+        edits.extend(eviction_pause(format, pod, context));
+    }
     // A pod that KubeRay meant for the other scheduler names a group there.
     if move_to.is_some() && pod.scheduler() != Some(names::DEFAULT_SCHEDULER) {
         let left = formats().filter(|other| other.scheduler != scheduler && other.group_of(pod).is_some());
         edits.extend(left.map(|other| Edit::of(Field::Annotation, other.group_key, None, Source::Gang)));
     }
     (gang, edits)
+}
+
+/// In an outage no replacement is admitted, so the scheduler would evict a gang that loses a pod. Only a leader that may
+/// write groups can end the pause for a gang that is really stranded.
+fn eviction_pause<'a>(format: &GroupFormat, pod: &Pod, context: &Context<'_>) -> Option<Edit<'a>> {
+    let pause = format.grouping.eviction_pause?;
+    if pod.is_stored() || pod.metadata.annotations.filled(pause.key).is_some() || our_group(context).is_err() {
+        return None;
+    }
+    Some(Edit::new(Field::Annotation, pause.key, pause.grace_period, Source::Gang))
 }
 
 /// The label from which the scheduler takes a pod's queue, with the value that it should have.

@@ -1,6 +1,7 @@
 use super::{gang_size::*, *};
 
 const SUB_GROUP: &str = "kai.scheduler/subgroup-name";
+const GRACE_PERIOD: &str = "kai.scheduler/staleness-grace-period";
 
 fn on_kai(groups: Value) -> Value {
     gang(groups).with("labels", json!({"ray.io/scheduler-name": "kai-scheduler"}))
@@ -67,11 +68,19 @@ fn a_tenant_cannot_hand_a_member_back_to_kais_grouper() {
 
 #[test]
 fn a_pod_that_is_on_kai_unasked_or_in_a_gang_of_kubernetes_own_is_left_there() {
-    assert!(stamp(&[cluster(json!({}))], &worker().scheduled_by("kai-scheduler")).patch.is_empty());
+    let unasked = stamp(&[cluster(json!({}))], &worker().scheduled_by("kai-scheduler"));
+    assert_eq!(unasked.annotations(), json!({GRACE_PERIOD: "-59s"}));
     let native = worker().merged(json!({"spec": {"schedulingGroup": {"podGroupName": "c-cluster"}}}));
     for cluster in [on_kai(json!([])), gang(json!([]))] {
         assert!(stamp(&[cluster], &native).patch.is_empty());
     }
+}
+
+#[test]
+fn a_users_grace_period_wins_over_the_pause_of_eviction() {
+    let (pod, own) = (worker().scheduled_by("kai-scheduler"), json!({GRACE_PERIOD: "5m"}));
+    assert_eq!(stamp(&[cluster(own.clone())], &pod).annotation(GRACE_PERIOD), Some("5m"));
+    assert!(stamp(&[cluster(json!({}))], &pod.with("annotations", own)).patch.is_empty());
 }
 
 #[test]

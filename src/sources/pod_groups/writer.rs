@@ -83,6 +83,12 @@ impl GroupWriter {
         Ok(())
     }
 
+    pub async fn allow_eviction(&self, cluster: &Parent, group: &PodGroup, patch: Value) -> Result<(), ApiError> {
+        self.patch(group, patch).await?;
+        self.report(cluster, &group.name, "updated", "PodGroupUpdated", &group.fields);
+        Ok(())
+    }
+
     pub async fn release(&self, cluster: Option<&Parent>, group: &PodGroup, why: &str) -> Result<(), ApiError> {
         if self.api.delete(self.format.resource, &group.namespace, &group.name, &group.uid).await? {
             METRICS.pod_group_writes.count("released");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::side::{A_WHILE, Side, outcome};
+use super::side::{A_WHILE, PAST_KAIS_GRACE, Side, outcome};
 use super::{on_both_schedulers, rig::Rig};
 use crate::prelude::*;
 use crate::testbed::schedulers::Scheduler::{self, Kai};
@@ -52,6 +52,37 @@ fn kai_evicts_no_gang_that_shrinks_after_raystamp_is_uninstalled() {
     let mut rig = Rig::start(Kai, 9);
     let evicted = evictions_after(&mut rig, Rig::uninstall_raystamp);
     rig.compare("pods evicted after an uninstall", evicted, [0; 3]);
+}
+
+#[test]
+#[ignore = "needs the real programs: run scripts/test --real"]
+fn a_gang_of_kais_grouper_outlives_an_outage_and_is_evicted_only_when_its_replacement_finds_no_room() {
+    let mut rig = Rig::start(Kai, 3);
+    rig.set_batch_scheduler(true);
+    rig.on_both(|side| side.run(&side.unlabelled("c", 3, 3), 4));
+    rig.stop_raystamp();
+    let evicted = rig.on_both(|side| {
+        let (mut staying, lost) = (side.running("c"), &side.workers("c")[..1]);
+        side.lose(lost);
+        staying.remove(lost[0].name());
+        side.restored().outlast_kais_grace();
+        staying.difference(&side.running("c")).count()
+    });
+    rig.compare("pods evicted from the grouper's gang in an outage", evicted, 0);
+    rig.start_raystamp();
+    // KubeRay's pause between tries has grown to a minute, and an edit ends it.
+    rig.ours.edit_workers("c", json!({"maxReplicas": 21}));
+    rig.ours.await_running("c", 4);
+
+    let left = rig.on_both(|side| {
+        side.set_gpus(2);
+        side.lose(&side.workers("c")[..1]);
+        outcome(PAST_KAIS_GRACE, || side.running("c").len(), 0)
+    });
+    rig.compare("pods left of the grouper's gang with no room for it", left, 0);
+    rig.ours.set_gpus(3);
+    rig.ours.await_running("c", 4);
+    until_eq("the eviction to be off again", || rig.ours.groups()[0]["spec"]["stalenessGracePeriod"].take(), "-59s");
 }
 
 fn an_upgrade_evicts_no_pod_and_replaces_no_group(scheduler: Scheduler) {

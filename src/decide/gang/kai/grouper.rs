@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::keys;
 use crate::decide::context::{Context, GroupLookup};
-use crate::decide::gang::{GroupFormat, choice, interface::Grouping, placement};
+use crate::decide::gang::interface::{EvictionPause, Grouping};
+use crate::decide::gang::{GroupFormat, choice, placement};
 use crate::decide::policy::EnforcedPolicies;
 use crate::model::{Parent, Pod, Scheduler, StringMap, StringMapExt};
 
@@ -15,6 +18,11 @@ pub const GROUPING: Grouping = Grouping {
     takes_pod,
     owners_queue: |chain| chain.last()?.labels.filled(keys::QUEUE),
     other_groups,
+    eviction_pause: Some(EvictionPause {
+        key: keys::STALENESS_GRACE_PERIOD,
+        grace_period: keys::EVICTION_PAUSED,
+        end: || json!({"spec": {"stalenessGracePeriod": null}}),
+    }),
     member_annotations: &[(keys::SKIP_GROUPER, "true")],
     // Admission tells members from the grouper's pods by that label.
     labels_every_member: true,

@@ -41,3 +41,7 @@ pub const READ_ON_PODS: [&str; 12] = [
 ];
 
 pub const DEFAULT_QUEUE: &str = "default-queue";
+
+/// The grace period that raystamp gives to the grouper's pods. Any negative one turns eviction off. The grouper copies
+/// nothing else that could say whose it is, so this is one that no user would choose.
+pub const EVICTION_PAUSED: &str = "-59s";

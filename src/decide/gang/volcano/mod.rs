@@ -38,6 +38,7 @@ pub static BACKEND: Backend = Backend {
                     kuberay_groups(format, context.cluster(), context.link.cluster_name())
                 }
             },
+            eviction_pause: None,
             member_annotations: &[],
             labels_every_member: false,
             replaces_task: false,

@@ -1,5 +1,6 @@
 //! Makes our PodGroups and reconciles them. The `triggers` add each cluster that a change concerns to the work queue.
-//! `reconcile` then keeps the cluster's `own_group` and any `kuberay_group`, deletes `orphans`, and reports `outsiders`.
+//! `reconcile` then keeps the cluster's `own_group` and any `kuberay_group` or `schedulers_group`, deletes `orphans`, and
+//! reports `outsiders`.
 
 mod kuberay_group;
 mod orphans;
@@ -7,6 +8,7 @@ mod outsiders;
 mod own_group;
 mod reconcile;
 mod reconciler;
+mod schedulers_group;
 mod triggers;
 
 use std::time::Duration;

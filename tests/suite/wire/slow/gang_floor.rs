@@ -84,6 +84,40 @@ fn kai_may_evict_a_gang_only_while_its_replacements_have_found_no_room() {
     until_eq("the eviction to be off", grace_periods, json!(["300s", "-1s", "-1s"]));
 }
 
+/// Does what KAI's grouper would: it makes the group with the pods' grace period, and names it on them.
+fn start_groupers_gang(plane: &Plane, cluster: &Value) -> (Value, Vec<Value>) {
+    let name = format!("pg-{}", cluster.name());
+    let pod = worker(cluster).spec(json!({"schedulerName": "kai-scheduler"})).annotation("pod-group-name", &name);
+    let pods: Vec<Value> = (0..3).map(|_| plane.create(&pod)).collect();
+    let grace_period = pods[0].annotation_at("kai.scheduler/staleness-grace-period");
+    let group = object("scheduling.run.ai/v2alpha2", "PodGroup", &name).owned_by(cluster);
+    let group = plane.create(&group.spec(json!({"minMember": 3, "queue": "q", "stalenessGracePeriod": grace_period})));
+    pods[1..].iter().for_each(|pod| plane.bind(pod));
+    (group, pods)
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn kai_may_evict_a_gang_of_its_groupers_only_once_its_replacements_have_found_no_room() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    let own = cluster("own").annotation("kai.scheduler/staleness-grace-period", "-1s");
+    let [own, unreplaced, whole, stranded] = [own, cluster("unreplaced"), cluster("whole"), cluster("stranded")]
+        .map(|cluster| start_groupers_gang(&plane, &plane.create(&cluster)));
+    remove(&plane, &unreplaced.1[0]);
+    plane.patch(&whole.0, json!({"spec": {"minMember": 2}})).ok();
+    let grace_period = |(group, _): &(Value, _)| plane.get(group)["spec"]["stalenessGracePeriod"].take();
+    let grace_periods = || json!([&own, &unreplaced, &whole, &stranded].map(grace_period));
+
+    std::thread::sleep(std::time::Duration::from_secs(45));
+    assert_eq!(grace_periods(), json!(["-1s", "-59s", "-59s", "-59s"]));
+    until_eq("the eviction to be on", grace_periods, json!(["-1s", "-59s", "-59s", null]));
+    // The grouper does this when any pod changes, and may be quicker than the eviction.
+    plane.patch(&stranded.0, json!({"spec": {"stalenessGracePeriod": "-59s"}})).ok();
+    until_eq("the eviction to be on again", grace_periods, json!(["-1s", "-59s", "-59s", null]));
+    assert_eq!(plane.get(&stranded.0)["spec"], json!({"minMember": 3, "queue": "q"}));
+}
+
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_volcano_gang_reserves_what_its_pods_ask_for_unless_that_would_keep_it_out_of_its_queue() {
