@@ -84,6 +84,8 @@ pub struct GroupStatus {
     pub is_enqueued: bool,
     /// Whether the scheduler says that some of its pods have a node. It may say so late.
     pub has_started: bool,
+    /// Whether the scheduler says that it holds nodes and is below its minimum.
+    pub is_short: bool,
     /// Why its queue holds it back now, where the scheduler says so in typed fields.
     pub refusal: Option<Box<QueueRefusal>>,
     /// Why it can't be scheduled now, where the scheduler keeps that current.

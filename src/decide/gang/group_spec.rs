@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::batch::Batch;
 use super::group_settings::{SettingSource, SettingsReader};
 use super::group_size::{self, Sizing};
-use super::{Choice, GroupFormat, Peer, SourcedField, Stage, choice, interface::SizeFields, meaning_of};
+use super::{
+    Choice, GroupFormat, Peer, SourcedField, Stage, choice, interface::SizeFields, meaning_of, pauses_eviction,
+};
 use crate::decide::keys::{Record, held_back, markers::marked};
 use crate::decide::policy::{EnforcedPolicies, PodFacts, PolicySet};
 use crate::model::names::{self, DEFAULT_SCHEDULER};
@@ -186,7 +188,12 @@ impl GangFacts<'_> {
                 let stamped = marked(&pod.metadata, field);
                 let is_ours =
                     |key: &str| stamped.contains(key) || (meaning_of(key).is_some() && record.protects(field, key));
-                string_map(pod.metadata.field(field).pairs().filter(|(key, _)| !is_ours(key)))
+                string_map(
+                    pod.metadata
+                        .field(field)
+                        .pairs()
+                        .filter(|(key, value)| !is_ours(key) && !pauses_eviction(key, value)),
+                )
             };
             SettingSource {
                 name: "the pod".to_owned(),

@@ -6,7 +6,7 @@ use super::{GroupFormat, Peer};
 use crate::model::{GangSize, GroupFields, PodGroup, fingerprint};
 
 /// KAI's own default, so that a replacement has as long to find room as it would have without raystamp.
-const REPLACEMENT_TIME: Duration = Duration::from_secs(60);
+pub const REPLACEMENT_TIME: Duration = Duration::from_secs(60);
 /// Several rounds of a scheduler, whose word on a group comes late.
 const STATUS_DELAY: Duration = Duration::from_secs(5);
 

@@ -2,9 +2,9 @@
 
 use super::EnforcedPolicies;
 use super::offers::{Offer, Rank, gather};
-use crate::decide::context::Context;
 use crate::decide::keys::held_back::{self, table::Class};
 use crate::decide::keys::{Claim, Edit, Reason, Skip, Source};
+use crate::decide::{context::Context, gang};
 use crate::model::{Fact, Field, Origin, Pod, StringMapExt, chain};
 
 pub fn choose<'a>(
@@ -45,7 +45,7 @@ impl<'a> Contest<'a, '_> {
     /// `rivals` are the offers for one key, strongest first.
     fn settle(&self, rivals: &[Offer<'a>], skips: &mut Vec<Skip<'a>>, claims: &mut Vec<Claim<'a>>) -> Option<Edit<'a>> {
         let key = rivals.first()?.key;
-        let own = self.pod.metadata.field(self.field).value(key);
+        let own = self.pod.metadata.field(self.field).value(key).filter(|own| !gang::pauses_eviction(key, own));
         let skip =
             |offer: &Offer<'a>, reason: Reason<'a>| Skip { field: self.field, key, source: offer.source, reason };
         let mut refused = None;

@@ -80,6 +80,8 @@ fn a_pod_that_is_on_kai_unasked_or_in_a_gang_of_kubernetes_own_is_left_there() {
 fn a_users_grace_period_wins_over_the_pause_of_eviction() {
     let (pod, own) = (worker().scheduled_by("kai-scheduler"), json!({GRACE_PERIOD: "5m"}));
     assert_eq!(stamp(&[cluster(own.clone())], &pod).annotation(GRACE_PERIOD), Some("5m"));
+    let paused = stamp(&[cluster(json!({}))], &pod).pod;
+    assert_eq!(stamp(&[cluster(own.clone())], &paused).annotation(GRACE_PERIOD), Some("5m"));
     assert!(stamp(&[cluster(json!({}))], &pod.with("annotations", own)).patch.is_empty());
 }
 

@@ -85,7 +85,11 @@ impl GroupWriter {
 
     pub async fn allow_eviction(&self, cluster: &Parent, group: &PodGroup, patch: Value) -> Result<(), ApiError> {
         self.patch(group, patch).await?;
-        self.report(cluster, &group.name, "updated", "PodGroupUpdated", &group.fields);
+        METRICS.pod_group_writes.count("updated");
+        let (scheduler, name) = (self.format.scheduler.name(), &group.name);
+        let message =
+            format!("{scheduler} may now evict the PodGroup {name}: it is short, and a pod has found no node");
+        self.events.normal(&group.namespace, cluster, "PodGroupUpdated", &message);
         Ok(())
     }
 

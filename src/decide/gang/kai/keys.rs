@@ -24,6 +24,9 @@ pub const TOPOLOGY: &str = "kai.scheduler/topology";
 pub const REQUIRED_LEVEL: &str = "kai.scheduler/topology-required-placement";
 pub const PREFERRED_LEVEL: &str = "kai.scheduler/topology-preferred-placement";
 
+/// What the scheduler notes on a group.
+pub const STALE_SINCE: &str = "kai.scheduler/stale-podgroup-timestamp";
+
 /// All that bear on a group when a pod or a pod template has them.
 pub const READ_ON_PODS: [&str; 12] = [
     SKIP_GROUPER,

@@ -99,7 +99,8 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     let phase = if has_started { "Running" } else { "Pending" }.to_owned();
     let refusal = status.scheduling_conditions.last().and_then(SchedulingCondition::refusal).map(Box::new);
     let complaint = status.scheduling_conditions.last().and_then(SchedulingCondition::complaint);
-    (fields, GroupStatus { phase, is_enqueued: true, has_started, refusal, complaint })
+    let is_short = group.metadata.annotations.contains_key(keys::STALE_SINCE);
+    (fields, GroupStatus { phase, is_enqueued: true, has_started, is_short, refusal, complaint })
 }
 
 pub fn write(fields: &GroupFields) -> Value {

@@ -43,8 +43,7 @@ pub fn read(reader: &mut SettingsReader<'_>) -> GroupFields {
     let topology_constraint = topology(reader, "topologyConstraint", on_chain);
     let settings = Settings { priority_class_name, preemptibility, preemption_delay, topology_constraint };
     let mut fields = pod_group::fields(queue, node_pool.as_deref(), &settings);
-    // A restored pod may bring ours.
-    fields.grace_period = own_grace_period.filter(|period| period != keys::EVICTION_PAUSED);
+    fields.grace_period = own_grace_period;
     if fields.grace_period.is_none() && !reader.may_evict {
         let source = "raystamp, which lets KAI evict a gang only once its replacements have found no room";
         fields.grace_period = reader.record("stalenessGracePeriod", Some((NEVER_EVICT, source.to_owned())));

@@ -89,7 +89,7 @@ pub fn read(group: &Object) -> (GroupFields, GroupStatus) {
     let Status { phase, running } = part(&group.status).unwrap_or_default();
     let phase = phase.filter(|phase| !phase.is_empty()).unwrap_or_else(|| "Pending".to_owned());
     let has_started = running > 0 || matches!(&*phase, "Running" | "Unknown");
-    (fields, GroupStatus { is_enqueued: phase != "Pending", has_started, refusal: None, complaint: None, phase })
+    (fields, GroupStatus { is_enqueued: phase != "Pending", has_started, phase, ..GroupStatus::default() })
 }
 
 pub fn write(fields: &GroupFields) -> Value {

@@ -5,25 +5,22 @@
 use tokio::time::Instant;
 
 use super::reconciler::{Clock, Gang, NextLook, Reconciler};
-use crate::decide::gang::upkeep::Standstill;
+use crate::decide::gang::upkeep::REPLACEMENT_TIME;
 
 impl Reconciler<'_> {
-    pub async fn keep_schedulers(&self, gang: &Gang<'_>, clock: &mut Clock<()>) -> NextLook {
+    pub async fn keep_schedulers(&self, gang: &Gang<'_>, stranded: &mut Clock<()>) -> NextLook {
         let Some(pause) = self.format.grouping.eviction_pause else { return Ok(None) };
-        let mut waiting =
-            gang.pods.iter().filter(|pod| !pod.is_scheduled && pod.metadata.annotations.contains_key(pause.key));
-        let group = match waiting.find_map(|pod| self.format.group_of(pod)) {
+        let waited_in = gang.pods.iter().filter(|pod| !pod.is_scheduled).find_map(|pod| self.format.group_of(pod));
+        let group = match waited_in {
             Some(name) => self.stored_group(&gang.cluster.namespace, name).await?,
             None => None,
         };
-        let stranded = group.filter(|group| {
-            Standstill::of(self.format, group, &self.peers(gang, &group.name)) == Some(Standstill::Stranded)
-        });
-        let Some(group) = stranded else {
-            clock.stop();
+        // The group may hold other clusters too, as in a RayService's upgrade, so only the scheduler can tell.
+        let Some(group) = group.filter(|group| group.status.is_short) else {
+            stranded.stop();
             return Ok(None);
         };
-        let deadline = clock.since(()) + Standstill::Stranded.patience(self.idle_limit);
+        let deadline = stranded.since(()) + REPLACEMENT_TIME;
         if deadline > Instant::now() {
             return Ok(Some(deadline));
         }

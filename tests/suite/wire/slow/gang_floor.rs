@@ -84,13 +84,17 @@ fn kai_may_evict_a_gang_only_while_its_replacements_have_found_no_room() {
     until_eq("the eviction to be off", grace_periods, json!(["300s", "-1s", "-1s"]));
 }
 
-/// Does what KAI's grouper would: it makes the group with the pods' grace period, and names it on them.
+const STALE_SINCE: &str = "kai.scheduler/stale-podgroup-timestamp";
+
+/// As KAI would leave a gang that lacks one pod: its group has the pods' grace period, and is marked as stale.
 fn start_groupers_gang(plane: &Plane, cluster: &Value) -> (Value, Vec<Value>) {
     let name = format!("pg-{}", cluster.name());
     let pod = worker(cluster).spec(json!({"schedulerName": "kai-scheduler"})).annotation("pod-group-name", &name);
     let pods: Vec<Value> = (0..3).map(|_| plane.create(&pod)).collect();
     let grace_period = pods[0].annotation_at("kai.scheduler/staleness-grace-period");
-    let group = object("scheduling.run.ai/v2alpha2", "PodGroup", &name).owned_by(cluster);
+    let group = object("scheduling.run.ai/v2alpha2", "PodGroup", &name)
+        .owned_by(cluster)
+        .annotation(STALE_SINCE, "2026-01-01T00:00:00Z");
     let group = plane.create(&group.spec(json!({"minMember": 3, "queue": "q", "stalenessGracePeriod": grace_period})));
     pods[1..].iter().for_each(|pod| plane.bind(pod));
     (group, pods)
@@ -105,7 +109,7 @@ fn kai_may_evict_a_gang_of_its_groupers_only_once_its_replacements_have_found_no
     let [own, unreplaced, whole, stranded] = [own, cluster("unreplaced"), cluster("whole"), cluster("stranded")]
         .map(|cluster| start_groupers_gang(&plane, &plane.create(&cluster)));
     remove(&plane, &unreplaced.1[0]);
-    plane.patch(&whole.0, json!({"spec": {"minMember": 2}})).ok();
+    plane.patch(&whole.0, json!({"metadata": {"annotations": {STALE_SINCE: null}}})).ok();
     let grace_period = |(group, _): &(Value, _)| plane.get(group)["spec"]["stalenessGracePeriod"].take();
     let grace_periods = || json!([&own, &unreplaced, &whole, &stranded].map(grace_period));
 
