@@ -60,6 +60,19 @@ fn pod_status(phase: &str) -> Value {
     json!({"phase": phase, "conditions": conditions, "containerStatuses": [container], "startTime": TIME})
 }
 
+fn remove_bulk(value: &mut Value) {
+    const BULK: [&str; 8] =
+        ["managedFields", "env", "command", "args", "livenessProbe", "readinessProbe", "volumes", "volumeMounts"];
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, _| !BULK.contains(&name.as_str()));
+            fields.values_mut().for_each(remove_bulk);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_bulk),
+        _ => {}
+    }
+}
+
 impl Original {
     /// The webhook must be serving.
     pub fn of(plane: &Plane, life: Life) -> Self {
@@ -99,6 +112,13 @@ impl Original {
         objects.iter().for_each(|object| plane.delete_now(object));
         let uids = objects.iter().map(|object| object["metadata"]["uid"].as_str().unwrap().to_owned()).collect();
         Self { objects: json!(objects).to_string(), uids }
+    }
+
+    /// Without the bulk that raystamp never keeps, so that the API server can hold many more.
+    pub fn slim(&self) -> Self {
+        let mut objects = serde_json::from_str(&self.objects).unwrap();
+        remove_bulk(&mut objects);
+        Self { objects: objects.to_string(), uids: self.uids.clone() }
     }
 
     /// No two clones may have the same number.

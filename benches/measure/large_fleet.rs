@@ -42,12 +42,13 @@ fn settle(leader: &Server, gangs: usize) -> f64 {
         thread::sleep(Duration::from_secs(2));
         let has_all = leader.metric("cache_objects", r#"resource="pods""#) >= ((gangs + STUCK) * GANG_SIZE) as f64;
         if has_all
+            && leader.metric("live_reads_total", r#"resource="rayclusters.ray.io""#) >= gangs as f64
             && leader.metric("stuck_workloads", "") >= STUCK as f64
             && cpu_seconds(&leader.daemon) - before < 0.03
         {
             return leader.daemon.memory_mib("VmHWM");
         }
-        assert!(start.elapsed() < Duration::from_secs(600), "the leader doesn't come to rest");
+        assert!(start.elapsed() < Duration::from_secs(1200), "the leader doesn't come to rest");
     }
 }
 
@@ -267,27 +268,36 @@ pub fn measure(report: &mut Report) {
     faults(report, &plane, &proxy, leader, &running);
 }
 
-/// The largest fleets need more memory for the API server than a bench can take.
+fn leaders_peak(plane: &Plane, gangs: usize) -> f64 {
+    let leader = plane.replica(&plane.url, &[]);
+    let peak = settle(&leader, gangs);
+    resign(leader);
+    peak
+}
+
+/// The longest history needs more memory for the API server than a bench can take.
 pub fn growth(report: &mut Report) {
     let (mut plane, [running, stuck, finished]) = empty_plane();
     fill(&mut plane, &running, &stuck);
-    let mut peak_with = |original: &Original, added: Range<usize>, gangs: usize, jobs: usize| {
-        store(&mut plane, original, added);
-        let leader = plane.replica(&plane.url, &[]);
-        let (peak, pods) = (settle(&leader, gangs), (gangs + STUCK) * GANG_SIZE);
-        resign(leader);
-        report.figure(&format!("The leader's peak memory with {pods} pods and {jobs} finished jobs"), peak, "MiB");
+    let peaks = [0, 5000, FINISHED].map(|jobs: usize| {
+        store(&mut plane, &finished, FIRST_FINISHED + jobs.saturating_sub(5000)..FIRST_FINISHED + jobs);
+        let peak = leaders_peak(&plane, RUNNING);
+        report.figure(&format!("The leader's peak memory with 25,300 pods and {jobs} finished jobs"), peak, "MiB");
         peak
-    };
-    let by_jobs = [0, 5000, FINISHED].map(|jobs: usize| {
-        peak_with(&finished, FIRST_FINISHED + jobs.saturating_sub(5000)..FIRST_FINISHED + jobs, RUNNING, jobs)
     });
-    let [more, most] = [3000, 4000].map(|gangs| peak_with(&running, gangs - 1000..gangs, gangs, FINISHED));
-    let with_more_jobs = |further: usize| projected(by_jobs, 5000, further);
-    report.target("  with 25,300 pods and 100,000 finished jobs, projected", with_more_jobs(90_000), "MiB", 96.0);
-    let largest = projected([by_jobs[2], more, most], 11_000, 102_700) + with_more_jobs(10_000) - with_more_jobs(0);
-    report.target("  with 150,000 pods and 20,000 finished jobs, projected", largest, "MiB", 160.0);
-    report.target("Peak memory of audit -A with 47,300 pods", audit(&plane, 4000).0, "MiB", 64.0);
+    report.target("  with 100,000 finished jobs, projected", projected(peaks, 5000, 90_000), "MiB", 96.0);
+}
+
+/// A projection would multiply the noise of a peak by five, so this fleet is whole. What it adds to the large fleet is slim.
+pub fn crowd(report: &mut Report) {
+    let gangs = 150_000_usize.div_ceil(GANG_SIZE) - STUCK;
+    let (mut plane, [running, stuck, finished]) = empty_plane();
+    fill(&mut plane, &running, &stuck);
+    store(&mut plane, &running.slim(), RUNNING..gangs);
+    store(&mut plane, &finished.slim(), FIRST_FINISHED..FIRST_FINISHED + 20_000);
+    let peak = leaders_peak(&plane, gangs);
+    report.target("The leader's peak memory with 150,000 pods and 20,000 finished jobs", peak, "MiB", 160.0);
+    report.target("  peak memory of audit -A", audit(&plane, gangs).0, "MiB", 64.0);
 }
 
 pub fn short_job(report: &mut Report) {

@@ -27,7 +27,7 @@ use crate::testbed::api::Api;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: [Part; 21] = [
+const PARTS: [Part; 22] = [
     ("cpu", cpu::measure),
     ("latency", latency::measure),
     ("kinds", latency::declared_kind),
@@ -40,6 +40,7 @@ const PARTS: [Part; 21] = [
     ("gangs", fleet::many_gangs),
     ("fleet", large_fleet::measure),
     ("growth", large_fleet::growth),
+    ("crowd", large_fleet::crowd),
     ("job", large_fleet::short_job),
     ("saved", large_fleet::saved_namespace),
     ("large", neighbours::large_objects),
