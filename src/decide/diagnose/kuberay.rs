@@ -43,6 +43,11 @@ pub fn refused(what: &'static str, said: &str) -> Cause {
     Cause::Refused { what, said: said.to_owned() }
 }
 
+/// Whether KubeRay can't make the cluster's pods, for a cause that names no webhook or admission policy of raystamp's.
+pub fn is_refused_by_others(cluster: &ObjectState) -> bool {
+    cluster.status.conditions.message("ReplicaFailure", "True").is_some_and(|said| !said.contains("raystamp"))
+}
+
 /// Why a cluster lacks its head or some workers.
 pub fn pods_refused(cluster: &ObjectState, lacks_head: bool, snapshot: &Snapshot) -> Option<Cause> {
     // This condition is cleared once pods can be made again.

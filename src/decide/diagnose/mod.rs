@@ -19,7 +19,7 @@ pub mod fix;
 mod inside_ray;
 mod job;
 pub mod kai;
-mod kuberay;
+pub mod kuberay;
 pub mod kueue;
 pub mod logs;
 pub mod nodes;

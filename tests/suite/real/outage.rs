@@ -85,6 +85,37 @@ fn a_gang_of_kais_grouper_outlives_an_outage_and_is_evicted_only_when_its_replac
     until_eq("the eviction to be off again", || rig.ours.groups()[0]["spec"]["stalenessGracePeriod"].take(), "-59s");
 }
 
+#[test]
+#[ignore = "needs the real programs: run scripts/test --real"]
+fn a_gang_of_kais_grouper_is_evicted_when_a_quota_refuses_its_replacement() {
+    let mut rig = Rig::start(Kai, 3);
+    rig.set_batch_scheduler(true);
+    let left = rig.on_both(|side| {
+        let cluster = side.run(&side.unlabelled("c", 3, 3), 4);
+        let quota = object("v1", "ResourceQuota", "q").namespace(cluster["metadata"]["namespace"].as_str().unwrap());
+        let quota = side.api.create(&quota.spec(json!({"hard": {"pods": "0"}})));
+        side.api.set_status(&quota, json!({"hard": {"pods": "0"}, "used": {"pods": "0"}}));
+        side.lose(&side.workers("c")[..1]);
+        outcome(PAST_KAIS_GRACE, || side.running("c").len(), 0)
+    });
+    rig.compare("pods left of the grouper's gang that a quota keeps short", left, 0);
+}
+
+#[test]
+#[ignore = "needs the real programs: run scripts/test --real"]
+fn a_stranded_gang_of_kais_grouper_is_evicted_after_raystamp_is_uninstalled() {
+    let mut rig = Rig::start(Kai, 3);
+    rig.set_batch_scheduler(true);
+    rig.on_both(|side| side.run(&side.unlabelled("c", 3, 3), 4));
+    rig.uninstall_raystamp();
+    let left = rig.on_both(|side| {
+        side.set_gpus(2);
+        side.lose(&side.workers("c")[..1]);
+        outcome(PAST_KAIS_GRACE, || side.running("c").len(), 0)
+    });
+    rig.compare("pods left of the grouper's stranded gang after an uninstall", left, 0);
+}
+
 fn an_upgrade_evicts_no_pod_and_replaces_no_group(scheduler: Scheduler) {
     let mut rig = Rig::without_server(scheduler, 7);
     rig.server = Some(rig.plane.serve_last_release());

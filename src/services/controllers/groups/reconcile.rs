@@ -139,7 +139,7 @@ impl Reconciler<'_> {
             times.push(self.keep_group(gang, name, kuberays.as_deref(), state).await?);
         }
         times.push(self.keep_kuberays(gang, kuberays.as_deref(), state).await?);
-        times.push(self.keep_schedulers(gang, &mut state.stranded).await?);
+        times.push(self.keep_schedulers(gang, &mut state.short).await?);
         Ok(times.into_iter().flatten().min())
     }
 

@@ -48,8 +48,8 @@ pub struct GangState {
     /// By the group's name.
     pub groups: HashMap<String, Box<GroupState>>,
     pub kuberays: Option<Box<KubeRayState>>,
-    /// Since when it has been stranded in a group that the scheduler made.
-    pub stranded: Clock<()>,
+    /// Since when it has been short in a group that the scheduler made, with or without a pod that waits.
+    pub short: Clock<bool>,
     pub split: Option<Counted>,
 }
 

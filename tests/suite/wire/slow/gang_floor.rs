@@ -1,9 +1,9 @@
 //! What a gang asks for once it has started, and when KAI may evict it.
 
 use super::gang_life::{await_minimums, remove, start_gang, with_both_schedulers};
-use crate::prelude::*;
 use crate::testbed::schedulers::Scheduler::{self, Kai, Volcano};
 use crate::wire::gangs::scale;
+use crate::{prelude::*, states::condition};
 
 fn replace(plane: &Plane, cluster: &Value, lost: &Value) -> Value {
     remove(plane, lost);
@@ -102,23 +102,31 @@ fn start_groupers_gang(plane: &Plane, cluster: &Value) -> (Value, Vec<Value>) {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-fn kai_may_evict_a_gang_of_its_groupers_only_once_its_replacements_have_found_no_room() {
+fn kai_may_evict_a_gang_of_its_groupers_only_once_its_replacements_fail_for_a_cause_other_than_raystamp() {
     let plane = with_both_schedulers();
     let _server = plane.webhook(&[]);
     let own = cluster("own").annotation("kai.scheduler/staleness-grace-period", "-1s");
-    let [own, unreplaced, whole, stranded] = [own, cluster("unreplaced"), cluster("whole"), cluster("stranded")]
+    let [own, whole, stranded] = [own, cluster("whole"), cluster("stranded")]
         .map(|cluster| start_groupers_gang(&plane, &plane.create(&cluster)));
-    remove(&plane, &unreplaced.1[0]);
+    let unreplaced = |name: &str, refusal: &str| {
+        let cluster = plane.create(&cluster(name));
+        plane.set_status(&cluster, json!({"conditions": [condition("ReplicaFailure", "True", "Failed", refusal)]}));
+        let gang = start_groupers_gang(&plane, &cluster);
+        remove(&plane, &gang.1[0]);
+        gang
+    };
+    let in_outage = unreplaced("outage", r#"failed calling webhook "pods.raystamp.io": connection refused"#);
+    let over_quota = unreplaced("quota", "pods is forbidden: exceeded quota: q");
     plane.patch(&whole.0, json!({"metadata": {"annotations": {STALE_SINCE: null}}})).ok();
     let grace_period = |(group, _): &(Value, _)| plane.get(group)["spec"]["stalenessGracePeriod"].take();
-    let grace_periods = || json!([&own, &unreplaced, &whole, &stranded].map(grace_period));
+    let grace_periods = || json!([&own, &in_outage, &whole, &stranded, &over_quota].map(grace_period));
 
     std::thread::sleep(std::time::Duration::from_secs(45));
-    assert_eq!(grace_periods(), json!(["-1s", "-59s", "-59s", "-59s"]));
-    until_eq("the eviction to be on", grace_periods, json!(["-1s", "-59s", "-59s", null]));
+    assert_eq!(grace_periods(), json!(["-1s", "-59s", "-59s", "-59s", "-59s"]));
+    until_eq("the eviction to be on", grace_periods, json!(["-1s", "-59s", "-59s", null, null]));
     // The grouper does this when any pod changes, and may be quicker than the eviction.
     plane.patch(&stranded.0, json!({"spec": {"stalenessGracePeriod": "-59s"}})).ok();
-    until_eq("the eviction to be on again", grace_periods, json!(["-1s", "-59s", "-59s", null]));
+    until_eq("the eviction to be on again", grace_periods, json!(["-1s", "-59s", "-59s", null, null]));
     assert_eq!(plane.get(&stranded.0)["spec"], json!({"minMember": 3, "queue": "q"}));
 }
 
