@@ -4,6 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::bail;
 use futures::future::{OptionFuture, join_all};
+use k8s_openapi::jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::flags::duration;
@@ -11,11 +12,7 @@ use crate::admit::Admitter;
 use crate::decide::gang;
 use crate::model::syntax::{label_key, object_name};
 use crate::services::controllers::{
-    groups,
-    lease::{Election, Handover},
-    pod_events, policy_status, status_events,
-    sync::SyncController,
-    usage_gauge,
+    groups, lease::Election, pod_events, policy_status, status_events, sync::SyncController, usage_gauge,
 };
 use crate::sources::{ApiServer, RayPods};
 
@@ -73,7 +70,7 @@ impl Leader {
         if !makes_groups && !settings.policies && !explains && billed_by.is_none() {
             return;
         }
-        let work = async |handover: Option<Handover>| {
+        let work = async |handover: Option<Timestamp>| {
             admitter.inventory.read_scope(&api, configuration.as_deref()).await;
             let pods = RayPods::new(&api, settings, billed_by.as_deref());
             let keep_groups = |format| groups::run(&admitter, &api, format, flags.pod_group_idle, &pods);

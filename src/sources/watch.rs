@@ -97,30 +97,36 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
     .await;
 }
 
-/// Reports the changes from an earlier resource version on, as far as the API server has them, and ends after one term.
-pub async fn replay(api: &ApiServer, query: &Query, version: &str, report: impl Fn(Event)) {
-    // An API server that has restarted has only the changes since then.
-    if let Err(error) = replay_from(api, query, version, &report).await
-        && let Some(oldest) = error.oldest_version()
+/// Reports the changes after `version`, as far as the API server still has them, and moves `version` on.
+pub async fn replay(api: &ApiServer, query: &Query, version: &mut String, report: impl Fn(Event)) {
+    let mut retries = Retries::new();
+    while let Err(error) = replay_for_a_term(api, query, version, &report).await
+        && !error.has_code(410)
     {
-        let _ = replay_from(api, query, oldest, &report).await;
+        retries.pause(&error).await;
     }
 }
 
-async fn replay_from(api: &ApiServer, query: &Query, version: &str, report: &impl Fn(Event)) -> Result<(), ApiError> {
-    let mut retries = Retries::new();
+async fn replay_for_a_term(
+    api: &ApiServer,
+    query: &Query,
+    version: &mut String,
+    report: &impl Fn(Event),
+) -> Result<(), ApiError> {
+    let mut position = api.present(query).await?;
+    // A busy API server forgets more while we ask again, so each try starts further ahead of the oldest that it named.
+    let mut leads = [0, 16, 256, 4096].into_iter();
     loop {
-        let attempt = async {
-            let mut position = api.present(query).await?;
-            if is_later(&position.resource_version, version) {
-                version.clone_into(&mut position.resource_version);
-                watch_once(api, query, &mut position, report).await?;
+        position.resource_version.clone_from(version);
+        let ended = watch_once(api, query, &mut position, report).await;
+        version.clone_from(&position.resource_version);
+        match ended {
+            Ok(lasted) if lasted + TERM_TOLERANCE > TERM => return Ok(()),
+            Ok(_) => {}
+            Err(error) => {
+                let (oldest, lead) = error.oldest_version().zip(leads.next()).ok_or(error)?;
+                *version = oldest.saturating_add(lead).to_string();
             }
-            Ok::<(), ApiError>(())
-        };
-        match attempt.await {
-            Err(error) if !error.has_code(410) && !error.has_code(403) => retries.pause(&error).await,
-            ended => return ended,
         }
     }
 }
@@ -343,6 +349,28 @@ mod tests {
             };
             assert_eq!(events_with(Listing::OnceOnLeader(None), 5, watch).await, expected);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_replay_outruns_an_api_server_that_keeps_forgetting_and_goes_on_after_a_cut() {
+        let oldest = Mutex::new(100);
+        let api = fake::api(move |line, _| {
+            let asked = line.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")?.parse::<u64>().ok());
+            *oldest.lock() += 5;
+            match (asked, *oldest.lock()) {
+                (None, _) => Answer::ok(json!({"metadata": {"resourceVersion": "999"}})),
+                (Some(asked), oldest) if asked < oldest => {
+                    let message = format!("too old resource version: {asked} ({oldest})");
+                    Answer::ok(json!({"type": "ERROR", "object": {"code": 410, "message": message}}))
+                }
+                (Some(500), _) => event("DELETED", "a", "600").lasting(10),
+                _ => event("DELETED", "b", "500").lasting(2),
+            }
+        });
+        let (mut version, seen) = ("1".to_owned(), Mutex::new(0));
+        let count = |event: Event| *seen.lock() += usize::from(matches!(event, Event::Deleted(_)));
+        replay(&api, &Query::whole(&PODS), &mut version, count).await;
+        assert_eq!((&*version, *seen.lock()), ("600", 2));
     }
 
     #[tokio::test(start_paused = true)]

@@ -20,14 +20,6 @@ const TERM: Duration = Duration::from_secs(12);
 const GRACE: Duration = Duration::from_secs(8);
 const POLL: Duration = Duration::from_secs(2);
 
-/// Where the last leader left off.
-#[derive(Clone)]
-pub struct Handover {
-    pub time: Timestamp,
-    /// The Lease's. All kinds in one etcd share their versions.
-    pub resource_version: String,
-}
-
 pub struct Election {
     leases: kube::Api<Lease>,
     name: String,
@@ -41,8 +33,8 @@ impl Election {
         Self { leases: api.typed(namespace), name, identity: format!("{host}_{:x}", Timestamp::now().as_nanosecond()) }
     }
 
-    /// Runs `work` for each spell as leader, until `stop`.
-    pub async fn run<W: Future<Output = ()>>(self, stop: CancellationToken, work: impl Fn(Option<Handover>) -> W) {
+    /// Runs `work` for each spell as leader, until `stop`. It gets the time of the last leader's last renewal.
+    pub async fn run<W: Future<Output = ()>>(self, stop: CancellationToken, work: impl Fn(Option<Timestamp>) -> W) {
         while let Some((mut lease, handover)) = stop.run_until_cancelled(self.campaign()).await {
             info!(identity = self.identity, "leading");
             METRICS.leader.set(1);
@@ -61,7 +53,7 @@ impl Election {
         let _ = timeout(POLL, resign).await;
     }
 
-    async fn campaign(&self) -> (Lease, Option<Handover>) {
+    async fn campaign(&self) -> (Lease, Option<Timestamp>) {
         // The holder's clock may be wrong, so the term runs from when we saw the Lease change.
         let mut unchanged = (None, Instant::now());
         let mut last_error = None;
@@ -82,7 +74,7 @@ impl Election {
     async fn try_take(
         &self,
         unchanged: &mut (Option<String>, Instant),
-    ) -> Result<Option<(Lease, Option<Handover>)>, ApiError> {
+    ) -> Result<Option<(Lease, Option<Timestamp>)>, ApiError> {
         let lease = match self.read().await? {
             Some(lease) => lease,
             None => {
@@ -94,10 +86,7 @@ impl Election {
             *unchanged = (lease.metadata.resource_version.clone(), Instant::now());
         }
         if holder(&lease).is_empty() || holder(&lease) == self.identity || unchanged.1.elapsed() >= TERM {
-            let renewed = lease.spec.as_ref().and_then(|spec| Some(spec.renew_time.as_ref()?.0));
-            let handover = renewed
-                .zip(lease.metadata.resource_version.clone())
-                .map(|(time, resource_version)| Handover { time, resource_version });
+            let handover = lease.spec.as_ref().and_then(|spec| Some(spec.renew_time.as_ref()?.0));
             return Ok(Some((self.write(&lease, &self.identity).await?, handover)));
         }
         Ok(None)

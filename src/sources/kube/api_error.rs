@@ -54,9 +54,9 @@ impl ApiError {
     }
 
     /// Where a watch can still begin, if this one's version was too old. The API server says that only in words.
-    pub fn oldest_version(&self) -> Option<&str> {
+    pub fn oldest_version(&self) -> Option<u64> {
         let Self::Refused { code: 410, message, .. } = self else { return None };
-        message.strip_prefix("too old resource version: ")?.split_once('(')?.1.strip_suffix(')')
+        message.strip_prefix("too old resource version: ")?.split_once('(')?.1.strip_suffix(')')?.parse().ok()
     }
 
     pub fn has_code(&self, wanted: u16) -> bool {

@@ -87,8 +87,9 @@ impl GroupWriter {
         self.patch(group, patch).await?;
         METRICS.pod_group_writes.count("updated");
         let (scheduler, name) = (self.format.scheduler.name(), &group.name);
-        let message =
-            format!("{scheduler} may now evict the PodGroup {name}: it is short, and a pod has found no node");
+        let message = format!(
+            "{scheduler} may now evict the PodGroup {name}: it is short, and a pod finds no node or is refused"
+        );
         self.events.normal(&group.namespace, cluster, "PodGroupUpdated", &message);
         Ok(())
     }

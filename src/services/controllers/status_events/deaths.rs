@@ -2,25 +2,38 @@
 
 use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
+use tokio::sync::watch::channel;
 
 use super::{report::Reporter, watchlist::Workload};
 use crate::decide::diagnose::cause::JobFate;
 use crate::decide::diagnose::{Audience, Cause, deaths::AFTERMATH, event::StoredAnswer, notices::Notice};
 use crate::model::{PODS, Role, Settings};
-use crate::services::controllers::lease::Handover;
 use crate::sources::watch::{self, Event};
-use crate::sources::{ApiError, ApiServer, ObjectRef, Query, RayPod, RayPods};
+use crate::sources::{ApiError, ApiServer, Change, ObjectRef, Query, RayPod, RayPods};
 
-/// Hands over each state that a pod has had since the last leader stopped.
-pub async fn replay(api: &ApiServer, settings: &Settings, handover: Option<&Handover>, note: impl Fn(RayPod)) {
-    let Some(handover) = handover else { return };
+/// Hands over each state of a pod that the API server still remembers, and after each new list of the pods those since
+/// then. A pod may have died and gone while no watch held, or under a leader that could not tell of it. Runs until dropped.
+pub async fn replay(api: &ApiServer, settings: &Settings, pods: &RayPods, note: impl Fn(RayPod)) {
+    let (resets, reset) = channel(());
+    let _subscriptions = pods.on_change(move |change| {
+        if matches!(change, Change::Reset) {
+            resets.send_replace(());
+        }
+    });
     let report = |event: Event| {
         let (Event::Put(object) | Event::Deleted(object)) = event else { return };
         note(RayPod::new(object, settings));
     };
+    let follow = async |query: Query| {
+        // To the API server, "0" means any version.
+        let (mut version, mut reset) = ("1".to_owned(), reset.clone());
+        loop {
+            watch::replay(api, &query, &mut version, &report).await;
+            let Ok(()) = reset.changed().await else { return };
+        }
+    };
     let queries = settings.pod_selectors(None).into_iter().map(|selector| Query::whole(&PODS).labelled(selector));
-    let queries = queries.flat_map(|query| api.parts_of(&query));
-    join_all(queries.map(async |query| watch::replay(api, &query, &handover.resource_version, &report).await)).await;
+    join_all(queries.flat_map(|query| api.parts_of(&query)).map(follow)).await;
 }
 
 pub async fn report(
@@ -34,7 +47,7 @@ pub async fn report(
     let settings = &reporter.admitter.inventory.settings;
     let (mut cause, mut role) = (&death.cause, role_of(pod, settings));
     let head_lost = Cause::HeadLost { how: None, fate: JobFate::Unknown };
-    if role == Some(Role::Worker) && matches!(cause, Cause::Crash { .. }) && has_lost_head(pod, pods, settings) {
+    if role == Some(Role::Worker) && matches!(cause, Cause::Crash { .. }) && has_lost_head(pod, pods, settings)? {
         if reporter.watchlist.lock().told(workload, uid).is_of_head_lately() {
             return Ok(());
         }
@@ -62,15 +75,15 @@ fn role_of(pod: &RayPod, settings: &Settings) -> Option<Role> {
     Some(outline.role(outline.link(settings)?))
 }
 
-/// Whether a worker that has exited may only have followed its head.
-fn has_lost_head(worker: &RayPod, pods: &RayPods, settings: &Settings) -> bool {
-    let Some(cluster) = &worker.traits.cluster else { return false };
+/// Whether a worker that has exited may only have followed its head. That can't be told before the pods are listed.
+fn has_lost_head(worker: &RayPod, pods: &RayPods, settings: &Settings) -> Result<bool, ApiError> {
+    let (Some(cluster), Some(death)) = (&worker.traits.cluster, &worker.death) else { return Ok(false) };
     let peers = pods.of_cluster(&ObjectRef::named(&worker.traits.namespace, cluster).key());
     let Some(head) = peers.iter().find(|peer| role_of(peer, settings) == Some(Role::Head)) else {
-        return pods.is_whole();
+        return if pods.is_whole() { Ok(true) } else { Err(ApiError::Unconfirmed) };
     };
     let replaced = head.created.filter(|created| Some(*created) > worker.created);
     let lost = replaced.max(head.death.as_ref().and_then(|death| death.time));
-    let started = worker.death.as_ref().and_then(|death| death.started);
-    lost.is_some_and(|lost| started <= Some(lost) && Timestamp::now().duration_since(lost) < AFTERMATH)
+    let died = death.time.unwrap_or_else(Timestamp::now);
+    Ok(lost.is_some_and(|lost| death.started <= Some(lost) && died.duration_since(lost) < AFTERMATH))
 }

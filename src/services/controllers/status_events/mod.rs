@@ -12,13 +12,13 @@ mod watchlist;
 use std::collections::{HashMap, HashSet};
 use std::{sync::Arc, time::Duration};
 
+use futures::future::{OptionFuture, join_all};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use self::report::Reporter;
 use self::watchlist::{Subject, Watchlist, Workload};
-use super::lease::Handover;
 use super::work_queue::{Keys, Requeue, WorkQueue};
 use crate::admit::Admitter;
 use crate::decide::diagnose::{now::Now, signs, snapshot::ObjectState};
@@ -28,7 +28,7 @@ use crate::sources::{ApiError, ApiServer, Change, ObjectRef, Query, RayPod, RayP
 
 const TICK: Duration = Duration::from_secs(2);
 /// The last leader may not have told of a death that came this long before it stopped.
-const HANDOVER_OVERLAP: SignedDuration = SignedDuration::from_mins(2);
+const HANDOVER_OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 
 /// A change to a pod's trouble. It waits for its namespace's turn, since finding the pod's workload may take a read.
 struct PodNews {
@@ -39,22 +39,21 @@ struct PodNews {
 /// By namespace.
 type Inbox = Arc<Mutex<HashMap<String, Vec<PodNews>>>>;
 
-/// Runs until dropped.
-pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, handover: Option<Handover>) {
+/// Runs until dropped. `handover` is when the last leader was last known to lead.
+pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, handover: Option<Timestamp>) {
     let (reporter, inbox) = (&Reporter::new(admitter, api), &Inbox::default());
     let (mut queue, keys) = WorkQueue::new(String::as_str);
     let (news, waking) = (Arc::clone(inbox), keys.clone());
-    let untold_since = handover.as_ref().map_or_else(Timestamp::now, |handover| handover.time) - HANDOVER_OVERLAP;
+    let untold_since = handover.unwrap_or_else(Timestamp::now) - HANDOVER_OVERLAP;
     let _subscriptions = pods.on_change(move |change| note_pod(change, untold_since, &news, &waking));
-    // A pod may have died and gone while no replica led.
     let note_missed = |pod: RayPod| {
         if pod.death.is_some() {
             note_pod(&Change::Put { old: None, new: &Arc::new(pod), is_listed: false }, untold_since, inbox, &keys);
         }
     };
-    let missed = deaths::replay(api, &admitter.inventory.settings, handover.as_ref(), note_missed);
+    let missed = deaths::replay(api, &admitter.inventory.settings, pods, note_missed);
     let kinds = [ParentKind::CLUSTER, ParentKind::JOB, ParentKind::SERVICE];
-    let objects = futures::future::join_all(kinds.map(|kind| follow_objects(api, kind, &reporter.watchlist)));
+    let objects = join_all(kinds.map(|kind| follow_objects(api, kind, &reporter.watchlist)));
     let ticks = async {
         loop {
             sleep(TICK).await;
@@ -70,7 +69,8 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, handover:
         reporter.look_at_due(&namespace).await;
         requeue
     };
-    tokio::join!(missed, objects, ticks, queue.run(work));
+    let recovered = OptionFuture::from(handover.map(|_| reporter.take_over_the_stuck()));
+    tokio::join!(biased; missed, recovered, objects, ticks, queue.run(work));
 }
 
 /// The stores of these kinds are never listed, and keep no status.

@@ -3,21 +3,22 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{api::core::v1 as core, jiff::Timestamp};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
+use tracing::warn;
 
-use super::watchlist::{Watchlist, Workload};
+use super::watchlist::{GRACE, Watchlist, Workload};
 use crate::admit::Admitter;
 use crate::decide::diagnose::notices::{self, Notice};
 use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
 use crate::decide::diagnose::{EventKind, answer};
 use crate::decide::{Snapshot, State};
 use crate::gather::{Gatherer, Origin, Reader, Source, Target, schedulers_in};
-use crate::model::{Parent, Role, Scheduler, names, text::excerpt};
+use crate::model::{EVENTS, Parent, ParentKind, Role, Scheduler, metadata::group_of, names, text::excerpt};
 use crate::sources::kube::events::Draft;
-use crate::sources::{ApiError, ApiServer, Events, FairThrottle, ObjectRef, Search, Throttle};
+use crate::sources::{ApiError, ApiServer, Backoff, Events, FairThrottle, ObjectRef, Query, Search, Throttle};
 
 /// Evenly spread, since a burst delays the pods that are being created meanwhile.
 const REQUESTS_PER_SECOND: u32 = 80;
@@ -43,6 +44,28 @@ impl<'a> Reporter<'a> {
         Self { admitter, api, events, throttle, watchlist: Mutex::default(), surroundings: Default::default() }
     }
 
+    /// A workload that an earlier leader called stuck may run by now, and then shows no sign that would bring its `Recovered`.
+    pub async fn take_over_the_stuck(&self) {
+        // Those that still show one have their look first.
+        sleep(GRACE).await;
+        let fields = Some(format!("reason={},source=raystamp", EventKind::NotStarting.reason()));
+        let (query, mut backoff) = (Query { fields, ..Query::whole(&EVENTS) }, Backoff::default());
+        let note = |json: &str| {
+            let about = serde_json::from_str::<core::Event>(json)?.involved_object;
+            let kind = about.api_version.zip(about.kind).and_then(|(api, kind)| ParentKind::of(group_of(&api), &kind));
+            if let (Some(namespace), Some(kind), Some(name)) =
+                (about.namespace, kind.filter(|kind| kind.is_rays()), about.name)
+            {
+                self.watchlist.lock().look_once(Workload { namespace, kind, name });
+            }
+            Ok(())
+        };
+        while let Err(error) = self.api.list(&query, note).await {
+            warn!(%error, "cannot list the last leader's events");
+            backoff.pause().await;
+        }
+    }
+
     pub async fn look_at_due(&self, namespace: &str) {
         let workloads = self.watchlist.lock().take_due(namespace, BATCH_LIMIT);
         let may_write = self.admitter.inventory.may_write_in(namespace).await.ok();
@@ -61,7 +84,7 @@ impl<'a> Reporter<'a> {
         // A read that failed for the moment must not turn a good answer into a poorer one.
         let has_failed = *gatherer.source.has_failed.lock();
         if let Some(cause) = gatherer.source.unread.lock().first() {
-            tracing::warn!(namespace, cause, "cannot read all that explains a workload");
+            warn!(namespace, cause, "cannot read all that explains a workload");
         }
         let finish = async |place: usize| {
             let Some(workload) = workloads.get(place) else { return };
@@ -163,7 +186,7 @@ impl<'a> Reporter<'a> {
     async fn write(&self, workload: &Workload, uid: &str, draft: &Draft<'_>) -> Result<(), ApiError> {
         let (chain, namespace) = (self.chain_of(workload, uid).await?, &workload.namespace);
         let written = self.throttle.paced(namespace, self.events.write(namespace, &chain, draft)).await;
-        written.inspect_err(|error| tracing::warn!(namespace, reason = draft.reason, %error, "cannot record an event"))
+        written.inspect_err(|error| warn!(namespace, reason = draft.reason, %error, "cannot record an event"))
     }
 
     /// The workload's own object, and any above it.

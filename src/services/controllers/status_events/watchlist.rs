@@ -12,7 +12,7 @@ use crate::sources::kube::shares::report_limited;
 use crate::sources::{METRICS, health::metrics::Counted};
 
 /// A workload that starts within this time costs nothing. It is also the least time between two looks.
-const GRACE: Duration = Duration::from_secs(30);
+pub const GRACE: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// Some evidence is only in events, which are not watched.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -102,6 +102,14 @@ impl Watchlist {
             }
         }
         self.signs.contains_key(&subject)
+    }
+
+    /// Unless its owner is known to have been told that it is stuck. It needs no sign.
+    pub fn look_once(&mut self, workload: Workload) {
+        let entry = self.entries.entry(Arc::new(workload)).or_default();
+        if !entry.told.has(EventKind::NotStarting) {
+            entry.due = Some(Instant::now());
+        }
     }
 
     /// Returns whether the namespace had room for one more.

@@ -155,6 +155,58 @@ fn a_pod_that_dies_between_a_restart_of_the_api_server_and_a_new_leader_gets_its
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_death_that_a_leader_could_not_report_gets_its_event_from_the_next() {
+    let plane = Plane::start();
+    let (mut server, proxy) = plane.proxied_webhook(&[]);
+    let [told, untold] = ["told", "untold"].map(|name| running_job(&plane, name));
+    kill(&plane, &told[2]);
+    await_message(&plane, &told[0], "PodDied", "[out_of_memory] ");
+    proxy.inject(|request| request.contains("/events"), Fault::Status(500));
+    kill(&plane, &untold[2]);
+    proxy.take(|_| false);
+    until("two renewals", || proxy.count(|request| request.starts_with("PATCH") && request.contains("/leases")) >= 2);
+    server.daemon.signal("INT");
+    until("it to stop", || server.daemon.exit_status().is_some());
+
+    let _server = plane.serve(&plane.url, &[]);
+    await_message(&plane, &untold[0], "PodDied", "[out_of_memory] ");
+    assert_eq!(messages(&plane, &told[0], "PodDied").len(), 1);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pod_that_dies_while_the_watch_is_refused_gets_its_event() {
+    let plane = Plane::start();
+    let (server, proxy) = plane.proxied_webhook(&[]);
+    let [job, _, pod] = running_job(&plane, "j");
+    let trusted = || server.metric("cache_trusted", r#"resource="pods""#);
+    until_eq("every list", trusted, 4.0);
+    proxy.inject(|request| request.contains("/pods?"), Fault::Status(403));
+    until_eq("every watch to end", trusted, 0.0);
+    kill(&plane, &pod);
+    proxy.lift();
+    await_message(&plane, &job, "PodDied", "[out_of_memory] ");
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_workload_that_recovers_during_a_change_of_leader_gets_its_event() {
+    let plane = Plane::start();
+    let mut server = plane.webhook(&[]);
+    let [job, _, pod] = running_job(&plane, "j");
+    let no_image = json!({"state": {"waiting": {"reason": "ErrImagePull", "message": "not found"}}});
+    plane.set_status(&pod, pod_status("Running", no_image));
+    await_message(&plane, &job, "NotStarting", "[image] ");
+    server.daemon.signal("INT");
+    until("it to stop", || server.daemon.exit_status().is_some());
+    plane.set_status(&pod, ready_pod());
+
+    let _server = plane.serve(&plane.url, &[]);
+    await_message(&plane, &job, "Recovered", "It runs now");
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn an_event_whose_write_fails_is_tried_again_and_stored_once() {
     let plane = Plane::start();
     let (server, proxy) = plane.proxied_webhook(&[]);
