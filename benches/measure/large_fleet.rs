@@ -121,7 +121,7 @@ fn faults(report: &mut Report, plane: &Plane, proxy: &Proxy, leader: Server, run
                 in_parallel(600, 16, |n| usize::from(plane.dry_run(&pods[n % 60]).code != 201)).iter().sum::<usize>()
         })
     };
-    let usual_burst = median((0..3).map(|_| burst()).collect());
+    let usual_burst = median((0..5).map(|_| burst()).collect());
     let usual_group = median((0..11).map(|_| time_to_group(plane, || ())).collect());
     report.figure("With no fault: a burst of 600 pods for 60 gangs", usual_burst, "s");
     report.figure("  from a new gang's first pod to its group", usual_group, "s");
@@ -131,7 +131,7 @@ fn faults(report: &mut Report, plane: &Plane, proxy: &Proxy, leader: Server, run
         cut(proxy);
         burst()
     };
-    let late_burst = median((0..3).map(after_a_cut).collect());
+    let late_burst = median((0..5).map(after_a_cut).collect());
     report.target("After a cut of 3.5 s: that burst, against no fault", late_burst / usual_burst, "x", 3.0);
     report.target("  pods refused", refused as f64, "", 0.0);
     let late_group = |_| {
@@ -252,11 +252,13 @@ pub fn measure(report: &mut Report) {
     counting.admin("/metrics");
     let with_gauge = counting.daemon.memory_mib("VmHWM");
     resign(counting);
-    let proxy = plane.proxy();
-    let leader = plane.serve(&proxy.url, &[]);
-    let peak = settle(&leader, RUNNING);
+    // Behind the proxy, a leader peaks lower.
+    let peak = leaders_peak(&plane, RUNNING);
     report.figure("  the leader's peak memory", peak, "MiB");
     report.target("  with a gauge for each cluster, against that", with_gauge / peak, "x", 1.1);
+    let proxy = plane.proxy();
+    let leader = plane.serve(&proxy.url, &[]);
+    settle(&leader, RUNNING);
     let follower = plane.replica(&plane.url, &[]);
     for objects in (0..RUNNING).step_by(2).map(|number| running.clone_number(number)) {
         let cluster = objects.iter().find(|object| object["kind"] == "RayCluster").unwrap();
