@@ -43,9 +43,12 @@ pub fn refused(what: &'static str, said: &str) -> Cause {
     Cause::Refused { what, said: said.to_owned() }
 }
 
-/// Whether KubeRay can't make the cluster's pods, for a cause that names no webhook or admission policy of raystamp's.
+/// Whether something other than raystamp refuses the cluster's pods. An error that may pass doesn't count, since the
+/// condition stays until KubeRay's next try, which is minutes away after an outage.
 pub fn is_refused_by_others(cluster: &ObjectState) -> bool {
-    cluster.status.conditions.message("ReplicaFailure", "True").is_some_and(|said| !said.contains("raystamp"))
+    let Some(said) = cluster.status.conditions.message("ReplicaFailure", "True") else { return false };
+    let is_refusal = ["is forbidden", "is invalid", "denied the request"].iter().any(|words| said.contains(words));
+    is_refusal && !said.contains("raystamp")
 }
 
 /// Why a cluster lacks its head or some workers.

@@ -48,7 +48,7 @@ pub struct GangState {
     /// By the group's name.
     pub groups: HashMap<String, Box<GroupState>>,
     pub kuberays: Option<Box<KubeRayState>>,
-    /// Since when it has been short in a group that the scheduler made, with or without a pod that waits.
+    /// Since when its replacements have been refused, or have had no node, in a group that the scheduler made.
     pub short: Clock<bool>,
     pub split: Option<Counted>,
 }

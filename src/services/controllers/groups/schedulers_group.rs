@@ -3,6 +3,8 @@
 //!
 //! The scheduler copies the pause back from the gang's pods whenever one of them changes, so nothing here restores it.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use super::reconciler::{Clock, Gang, NextLook, Reconciler};
@@ -10,6 +12,9 @@ use crate::decide::diagnose::{kuberay::is_refused_by_others, snapshot::ObjectSta
 use crate::decide::gang::upkeep::REPLACEMENT_TIME;
 use crate::model::{Parent, ParentKind};
 use crate::sources::ApiError;
+
+/// No change to a cluster's status brings a reconcile.
+const STATUS_POLL: Duration = Duration::from_secs(10);
 
 impl Reconciler<'_> {
     /// `short` starts anew when a replacement comes, so that it has the whole time to find a node.
@@ -23,16 +28,16 @@ impl Reconciler<'_> {
             short.stop();
             return Ok(None);
         };
-        let deadline = short.since(are_all_scheduled) + REPLACEMENT_TIME;
-        if deadline > Instant::now() {
-            return Ok(Some(deadline));
-        }
         if group.fields.grace_period.as_deref() != Some(pause.grace_period) {
             return Ok(None);
         }
         if are_all_scheduled && !self.is_refused_by_others(gang.cluster).await? {
-            // No change to a cluster's status brings a reconcile.
-            return Ok(Some(Instant::now() + REPLACEMENT_TIME));
+            short.stop();
+            return Ok(Some(Instant::now() + STATUS_POLL));
+        }
+        let deadline = short.since(are_all_scheduled) + REPLACEMENT_TIME;
+        if deadline > Instant::now() {
+            return Ok(Some(deadline));
         }
         self.writer.allow_eviction(gang.cluster, &group, (pause.end)()).await?;
         Ok(None)

@@ -116,17 +116,18 @@ fn kai_may_evict_a_gang_of_its_groupers_only_once_its_replacements_fail_for_a_ca
         gang
     };
     let in_outage = unreplaced("outage", r#"failed calling webhook "pods.raystamp.io": connection refused"#);
+    let throttled = unreplaced("throttled", "the server has received too many requests");
     let over_quota = unreplaced("quota", "pods is forbidden: exceeded quota: q");
     plane.patch(&whole.0, json!({"metadata": {"annotations": {STALE_SINCE: null}}})).ok();
     let grace_period = |(group, _): &(Value, _)| plane.get(group)["spec"]["stalenessGracePeriod"].take();
-    let grace_periods = || json!([&own, &in_outage, &whole, &stranded, &over_quota].map(grace_period));
+    let grace_periods = || json!([&own, &in_outage, &throttled, &whole, &stranded, &over_quota].map(grace_period));
 
     std::thread::sleep(std::time::Duration::from_secs(45));
-    assert_eq!(grace_periods(), json!(["-1s", "-59s", "-59s", "-59s", "-59s"]));
-    until_eq("the eviction to be on", grace_periods, json!(["-1s", "-59s", "-59s", null, null]));
+    assert_eq!(grace_periods(), json!(["-1s", "-59s", "-59s", "-59s", "-59s", "-59s"]));
+    until_eq("the eviction to be on", grace_periods, json!(["-1s", "-59s", "-59s", "-59s", null, null]));
     // The grouper does this when any pod changes, and may be quicker than the eviction.
     plane.patch(&stranded.0, json!({"spec": {"stalenessGracePeriod": "-59s"}})).ok();
-    until_eq("the eviction to be on again", grace_periods, json!(["-1s", "-59s", "-59s", null, null]));
+    until_eq("the eviction to be on again", grace_periods, json!(["-1s", "-59s", "-59s", "-59s", null, null]));
     assert_eq!(plane.get(&stranded.0)["spec"], json!({"minMember": 3, "queue": "q"}));
 }
 
