@@ -100,28 +100,31 @@ pub async fn signal_changes(api: &ApiServer, query: &Query, changed: &Notify) {
 /// Reports the changes after `version`, as far as the API server still has them, and moves `version` on.
 pub async fn replay(api: &ApiServer, query: &Query, version: &mut String, report: impl Fn(Event)) {
     let mut retries = Retries::new();
-    while let Err(error) = replay_for_a_term(api, query, version, &report).await
-        && !error.has_code(410)
-    {
+    while let Err(error) = catch_up(api, query, version, &report).await {
+        if error.has_code(410) {
+            return warn!(resource = query.resource.name, %error, "cannot replay the changes that no watch saw");
+        }
         retries.pause(&error).await;
     }
 }
 
-async fn replay_for_a_term(
+async fn catch_up(
     api: &ApiServer,
     query: &Query,
     version: &mut String,
     report: &impl Fn(Event),
 ) -> Result<(), ApiError> {
     let mut position = api.present(query).await?;
+    let present = position.resource_version.clone();
     // A busy API server forgets more while we ask again, so each try starts further ahead of the oldest that it named.
     let mut leads = [0, 16, 256, 4096].into_iter();
     loop {
         position.resource_version.clone_from(version);
         let ended = watch_once(api, query, &mut position, report).await;
+        let has_more = position.resource_version != *version && is_later(&present, &position.resource_version);
         version.clone_from(&position.resource_version);
         match ended {
-            Ok(lasted) if lasted + TERM_TOLERANCE > TERM => return Ok(()),
+            Ok(lasted) if lasted + TERM_TOLERANCE > TERM && !has_more => return Ok(()),
             Ok(_) => {}
             Err(error) => {
                 let (oldest, lead) = error.oldest_version().zip(leads.next()).ok_or(error)?;
@@ -352,7 +355,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_replay_outruns_an_api_server_that_keeps_forgetting_and_goes_on_after_a_cut() {
+    async fn a_replay_outruns_an_api_server_that_keeps_forgetting_and_goes_on_until_the_present() {
         let oldest = Mutex::new(100);
         let api = fake::api(move |line, _| {
             let asked = line.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")?.parse::<u64>().ok());
@@ -364,13 +367,14 @@ mod tests {
                     Answer::ok(json!({"type": "ERROR", "object": {"code": 410, "message": message}}))
                 }
                 (Some(500), _) => event("DELETED", "a", "600").lasting(10),
+                (Some(600), _) => event("DELETED", "c", "999").lasting(10),
                 _ => event("DELETED", "b", "500").lasting(2),
             }
         });
         let (mut version, seen) = ("1".to_owned(), Mutex::new(0));
         let count = |event: Event| *seen.lock() += usize::from(matches!(event, Event::Deleted(_)));
         replay(&api, &Query::whole(&PODS), &mut version, count).await;
-        assert_eq!((&*version, *seen.lock()), ("600", 2));
+        assert_eq!((&*version, *seen.lock()), ("999", 3));
     }
 
     #[tokio::test(start_paused = true)]

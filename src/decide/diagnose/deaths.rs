@@ -11,7 +11,7 @@ use super::{Cause, Event, PodState, ReasonCode, Snapshot, evictions};
 use crate::model::{ParentKind, Role};
 
 /// Workers die soon after their head, and a job fails soon after either.
-pub const AFTERMATH: SignedDuration = SignedDuration::from_mins(10);
+const AFTERMATH: SignedDuration = SignedDuration::from_mins(10);
 /// The codes of a container that was stopped because its pod was deleted.
 const OF_DELETION: [i32; 4] = [0, 15, 137, 143];
 
@@ -124,17 +124,20 @@ fn lost_head<'a>(cluster: &'a Cluster, snapshot: &'a Snapshot) -> Option<PastDea
 
 /// A worker exits when its head has been away for a minute, or when another head answers.
 pub fn has_followed_head(pod: &PodState, snapshot: &Snapshot) -> bool {
-    let Some(Death { cause: Cause::Crash { .. }, started, time, .. }) = containers::death(pod) else { return false };
+    let Some(death @ Death { cause: Cause::Crash { .. }, .. }) = containers::death(pod) else { return false };
     let is_home = |cluster: &&Cluster| cluster.pods.iter().any(|other| other.name == pod.name);
     let (Role::Worker, Some(cluster)) = (pod.role, snapshot.clusters.iter().find(is_home)) else {
         return false;
     };
     let of_head = cluster.pods.iter().filter(|pod| pod.role == Role::Head).filter_map(containers::death);
     let mut losses = of_head.filter_map(|death| death.time).chain(head_loss(cluster, snapshot));
-    losses.any(|lost| {
-        started.is_some_and(|started| started < lost + SignedDuration::from_secs(30))
-            && time.is_some_and(|time| time.duration_since(lost).abs() < AFTERMATH)
-    })
+    losses.any(|lost| follows(&death, lost))
+}
+
+/// Whether a worker's death fits the loss of its head at this time.
+pub fn follows(death: &Death, lost: Timestamp) -> bool {
+    death.started.is_some_and(|started| started < lost + SignedDuration::from_secs(30))
+        && death.time.is_some_and(|time| time.duration_since(lost).abs() < AFTERMATH)
 }
 
 /// The head's, if that came shortly before the last one. Of the accounts of one death, the fullest.

@@ -54,7 +54,6 @@ impl RayPod {
         let is_troubled = !has_ended && (!pod.is_scheduled || (status.shows_trouble() && !status.is_ready()));
         let death =
             status.shows_trouble().then(|| deaths::of_pod(&PodState::read(&object, traits.pod(), settings))).flatten();
-        let is_recent = |time: Timestamp| Timestamp::now().duration_since(time) < NEWS;
         Self {
             name: pod.metadata.name.as_str().into(),
             created: pod.metadata.creation_timestamp,
@@ -67,6 +66,11 @@ impl RayPod {
         }
     }
 
+    /// The earliest that it can have died. The death of a pod that the kubelet rejected has no time.
+    pub fn died(&self) -> Option<Timestamp> {
+        self.death.as_ref().and_then(|death| death.time.max(self.created))
+    }
+
     /// It lacks every key that is not one of its traits.
     pub fn outline(&self) -> Pod {
         let mut pod = self.traits.pod();
@@ -74,6 +78,11 @@ impl RayPod {
         pod.metadata.creation_timestamp = self.created;
         pod
     }
+}
+
+/// Whether a death at this time is still news.
+pub fn is_recent(time: Timestamp) -> bool {
+    Timestamp::now().duration_since(time) < NEWS
 }
 
 /// A fingerprint of all its labels, annotations and owners.

@@ -1,12 +1,11 @@
 //! Tells of a pod's death from what the watch saw, with no read of the pod.
 
 use futures::future::join_all;
-use k8s_openapi::jiff::Timestamp;
 use tokio::sync::watch::channel;
 
-use super::{report::Reporter, watchlist::Workload};
+use super::{report::Reporter, told::age_of, watchlist::Workload};
 use crate::decide::diagnose::cause::JobFate;
-use crate::decide::diagnose::{Audience, Cause, deaths::AFTERMATH, event::StoredAnswer, notices::Notice};
+use crate::decide::diagnose::{Audience, Cause, deaths::follows, event::StoredAnswer, notices::Notice};
 use crate::model::{PODS, Role, Settings};
 use crate::sources::watch::{self, Event};
 use crate::sources::{ApiError, ApiServer, Change, ObjectRef, Query, RayPod, RayPods};
@@ -48,7 +47,7 @@ pub async fn report(
     let (mut cause, mut role) = (&death.cause, role_of(pod, settings));
     let head_lost = Cause::HeadLost { how: None, fate: JobFate::Unknown };
     if role == Some(Role::Worker) && matches!(cause, Cause::Crash { .. }) && has_lost_head(pod, pods, settings)? {
-        if reporter.watchlist.lock().told(workload, uid).is_of_head_lately() {
+        if reporter.watchlist.lock().told(workload, uid).has_head_near(age_of(death.time)) {
             return Ok(());
         }
         (cause, role) = (&head_lost, Some(Role::Head));
@@ -84,6 +83,5 @@ fn has_lost_head(worker: &RayPod, pods: &RayPods, settings: &Settings) -> Result
     };
     let replaced = head.created.filter(|created| Some(*created) > worker.created);
     let lost = replaced.max(head.death.as_ref().and_then(|death| death.time));
-    let died = death.time.unwrap_or_else(Timestamp::now);
-    Ok(lost.is_some_and(|lost| death.started <= Some(lost) && died.duration_since(lost) < AFTERMATH))
+    Ok(lost.is_some_and(|lost| follows(death, lost)))
 }

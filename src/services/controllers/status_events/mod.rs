@@ -22,7 +22,8 @@ use self::watchlist::{Subject, Watchlist, Workload};
 use super::work_queue::{Keys, Requeue, WorkQueue};
 use crate::admit::Admitter;
 use crate::decide::diagnose::{now::Now, signs, snapshot::ObjectState};
-use crate::model::{Link, Object, PODS, ParentKind, fingerprint};
+use crate::model::{Link, Object, PODS, Parent, ParentKind, fingerprint};
+use crate::sources::inventory::ray_pods::is_recent;
 use crate::sources::watch::{self, Event, Listing};
 use crate::sources::{ApiError, ApiServer, Change, ObjectRef, Query, RayPod, RayPods, Search};
 
@@ -47,7 +48,7 @@ pub async fn run(admitter: &Admitter, api: &ApiServer, pods: &RayPods, handover:
     let untold_since = handover.unwrap_or_else(Timestamp::now) - HANDOVER_OVERLAP;
     let _subscriptions = pods.on_change(move |change| note_pod(change, untold_since, &news, &waking));
     let note_missed = |pod: RayPod| {
-        if pod.death.is_some() {
+        if pod.died().is_some_and(|time| time >= untold_since && is_recent(time)) {
             note_pod(&Change::Put { old: None, new: &Arc::new(pod), is_listed: false }, untold_since, inbox, &keys);
         }
     };
@@ -158,7 +159,9 @@ async fn take(reporter: &Reporter<'_>, pods: &RayPods, PodNews { pod, has_died }
     let mut workload = None;
     if trouble.is_some() || *has_died {
         let parent = inventory.parents(kind).find(wanted, Search::patient(namespace)).await?;
-        workload = parent.map(|parent| Workload::of(namespace, &parent));
+        // A name may have passed to a new object since the pod died.
+        let is_its_own = |parent: &Arc<Parent>| trouble.is_some() || parent.created <= pod.died();
+        workload = parent.filter(is_its_own).map(|parent| Workload::of(namespace, &parent));
     }
     if *has_died
         && let Some((workload, uid)) = &workload

@@ -9,6 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::told::age_of;
 use super::watchlist::{GRACE, Watchlist, Workload};
 use crate::admit::Admitter;
 use crate::decide::diagnose::notices::{self, Notice};
@@ -16,7 +17,7 @@ use crate::decide::diagnose::snapshot::{ObjectState, Surroundings};
 use crate::decide::diagnose::{EventKind, answer};
 use crate::decide::{Snapshot, State};
 use crate::gather::{Gatherer, Origin, Reader, Source, Target, schedulers_in};
-use crate::model::{EVENTS, Parent, ParentKind, Role, Scheduler, metadata::group_of, names, text::excerpt};
+use crate::model::{EVENTS, Parent, ParentKind, Scheduler, metadata::group_of, names, text::excerpt};
 use crate::sources::kube::events::Draft;
 use crate::sources::{ApiError, ApiServer, Backoff, Events, FairThrottle, ObjectRef, Query, Search, Throttle};
 
@@ -155,8 +156,7 @@ impl<'a> Reporter<'a> {
                 && (kind != EventKind::NotStarting
                     || recovered.is_none_or(|recovered| recovered.last_seen < event.last_seen))
             {
-                let age = event.last_seen.and_then(|time| Timestamp::now().duration_since(time).try_into().ok());
-                told.add(kind, &said.summary, age.unwrap_or_default());
+                told.add(kind, &said.summary, said.role, age_of(event.last_seen));
             }
         }
     }
@@ -174,12 +174,7 @@ impl<'a> Reporter<'a> {
         let data = json!({names::ANSWER: json!(answer).to_string()});
         self.write(workload, uid, &Draft { data: Some(&data), identity, ..Draft::warning(kind.reason(), &message) })
             .await?;
-        let mut watchlist = self.watchlist.lock();
-        let told = watchlist.told(workload, uid);
-        told.add(kind, summary, Duration::ZERO);
-        if kind != EventKind::NotStarting && answer.role == Some(Role::Head) {
-            told.head_died = Some(Instant::now());
-        }
+        self.watchlist.lock().told(workload, uid).add(kind, summary, answer.role, Duration::ZERO);
         Ok(())
     }
 

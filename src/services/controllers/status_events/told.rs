@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::decide::{Summary, diagnose::EventKind};
-use crate::model::fingerprint;
+use crate::model::{Role, fingerprint};
 
 /// An event expires after an hour.
 const RENEW_AFTER: Duration = Duration::from_secs(35 * 60);
@@ -17,13 +18,13 @@ const LIMIT: usize = 8;
 #[derive(Default)]
 pub struct Told {
     all: Vec<Said>,
-    pub head_died: Option<Instant>,
 }
 
 struct Said {
     kind: EventKind,
     words: u64,
     likeness: u64,
+    is_of_head: bool,
     time: Instant,
 }
 
@@ -34,13 +35,18 @@ fn likeness(kind: EventKind, summary: &Summary) -> u64 {
     fingerprint((summary.reason, Vec::from_iter(words)))
 }
 
+pub fn age_of(time: Option<Timestamp>) -> Duration {
+    time.and_then(|time| Timestamp::now().duration_since(time).try_into().ok()).unwrap_or_default()
+}
+
 impl Told {
-    pub fn add(&mut self, kind: EventKind, summary: &Summary, age: Duration) {
+    pub fn add(&mut self, kind: EventKind, summary: &Summary, role: Option<Role>, age: Duration) {
         let likeness = likeness(kind, summary);
         // A workload waits for one reason at a time.
         self.all.retain(|said| said.kind != kind || (kind != EventKind::NotStarting && said.likeness != likeness));
         let time = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
-        self.all.push(Said { kind, words: fingerprint(summary), likeness, time });
+        let is_of_head = kind != EventKind::NotStarting && role == Some(Role::Head);
+        self.all.push(Said { kind, words: fingerprint(summary), likeness, is_of_head, time });
         self.all.drain(..self.all.len().saturating_sub(LIMIT));
     }
 
@@ -56,8 +62,9 @@ impl Told {
         })
     }
 
-    pub fn is_of_head_lately(&self) -> bool {
-        self.head_died.is_some_and(|time| time.elapsed() < REWORD_AFTER)
+    /// Whether the head's death was told of shortly before a worker's death of this age, or after it.
+    pub fn has_head_near(&self, age: Duration) -> bool {
+        self.all.iter().any(|said| said.is_of_head && said.time.elapsed() < age + REWORD_AFTER)
     }
 
     pub fn has(&self, kind: EventKind) -> bool {
@@ -83,8 +90,17 @@ mod tests {
             (EventKind::WorkloadFailed, "a timeout", "a timeout", "ImportError"),
         ] {
             let mut all = Told::default();
-            all.add(kind, &summary(told), Duration::ZERO);
+            all.add(kind, &summary(told), None, Duration::ZERO);
             assert_eq!([alike, new].map(|cause| all.covers(kind, &summary(cause))), [true, false], "{told}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_heads_death_covers_the_workers_that_followed_it_however_late_they_are_replayed() {
+        let summary = Summary { reason: ReasonCode::Crash, cause: "c".into(), fix: "f".into() };
+        let mut all = Told::default();
+        all.add(EventKind::PodDied, &summary, Some(Role::Head), Duration::ZERO);
+        tokio::time::advance(Duration::from_mins(20)).await;
+        assert_eq!([19, 1].map(|minutes| all.has_head_near(Duration::from_mins(minutes))), [true, false]);
     }
 }

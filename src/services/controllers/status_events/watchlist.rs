@@ -164,7 +164,11 @@ impl Watchlist {
 
     /// With `may_change`, it is looked at again even if no sign changes. `None` is a look that failed, and is soon repeated.
     pub fn finish(&mut self, workload: &Workload, may_change: Option<bool>) {
-        let Some(entry) = self.entries.get_mut(workload).filter(|entry| entry.due.is_none()) else { return };
+        // One with no sign may have been dropped during the look.
+        let entry = self.entries.entry(Arc::new(workload.clone())).or_default();
+        if entry.due.is_some() {
+            return;
+        }
         match may_change {
             None => entry.due = Some(Instant::now() + RETRY_AFTER),
             Some(true) if entry.signs > 0 => {
@@ -222,6 +226,17 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_look_that_fails_is_repeated_although_there_is_no_sign() {
+        let mut watchlist = Watchlist::default();
+        watchlist.look_once(Workload { namespace: "n".into(), kind: ParentKind::JOB, name: "j".into() });
+        let taken = watchlist.take_due("n", 1);
+        assert!(watchlist.due_namespaces().is_empty());
+        watchlist.finish(&taken[0], None);
+        tokio::time::advance(RETRY_AFTER).await;
+        assert_eq!(watchlist.take_due("n", 1), taken);
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn an_unchanged_answer_is_written_twice_an_hour_and_never_expires() {
         let workload = Workload { namespace: "n".into(), kind: ParentKind::JOB, name: "j".into() };
         let summary = Summary { reason: ReasonCode::Image, cause: "c".into(), fix: "f".into() };
@@ -233,7 +248,7 @@ mod tests {
             for due in watchlist.take_due("n", 1) {
                 let told = watchlist.told(&due, "uid");
                 if !told.covers(EventKind::NotStarting, &summary) {
-                    told.add(EventKind::NotStarting, &summary, Duration::ZERO);
+                    told.add(EventKind::NotStarting, &summary, None, Duration::ZERO);
                     written.push(second);
                 }
                 watchlist.finish(&due, Some(true));

@@ -175,6 +175,30 @@ fn a_death_that_a_leader_could_not_report_gets_its_event_from_the_next() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_replayed_death_is_not_told_of_a_new_job_with_the_same_name() {
+    let plane = Plane::start();
+    let mut server = plane.webhook(&[]);
+    let first = plane.create(&ray_job("j"));
+    let submitter = plane.create(&job("j").label("ray.io/originated-from-crd", "RayJob").owned_by(&first));
+    kill(&plane, &plane.create(&pod_of(&submitter)));
+    await_message(&plane, &first, "PodDied", "[out_of_memory] ");
+    let [later, _, later_pod] = running_job(&plane, "later");
+    plane.delete_now(&first);
+    // Times are stored in whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let second = plane.create(&ray_job("j"));
+    server.daemon.signal("INT");
+    until("it to stop", || server.daemon.exit_status().is_some());
+
+    let server = plane.serve(&plane.url, &[]);
+    until_eq("a leader", || server.metric("cache_trusted", r#"resource="pods""#), 4.0);
+    kill(&plane, &later_pod);
+    await_message(&plane, &later, "PodDied", "[out_of_memory] ");
+    assert_eq!(messages(&plane, &second, "PodDied"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_pod_that_dies_while_the_watch_is_refused_gets_its_event() {
     let plane = Plane::start();
     let (server, proxy) = plane.proxied_webhook(&[]);
