@@ -69,14 +69,18 @@ fn max_replicas_is_reached() {
 #[test]
 #[ignore = "needs the real programs: run scripts/test --real"]
 fn the_memory_monitor_kills_a_task() {
-    // The node enforces no limit, so Ray measures the whole machine.
+    let team = Team::new();
+    // The node enforces no limit, so Ray measures the whole machine. The last test's pods must have freed their share.
+    team.wait(|| {
+        let left = team.api.kubectl(&["get", "pods", "-A", "-l", "ray.io/node-type", "-o", "name"]).ok();
+        (!left.is_empty()).then_some(left)
+    });
     let info = std::fs::read_to_string("/proc/meminfo").unwrap();
     let kib = |name: &str| info.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap();
     let threshold = 1.0 - (kib("MemAvailable:") - 1_900_000.0) / kib("MemTotal:");
     let mut tight = spec(&[]);
     let env = tight["headGroupSpec"]["template"]["spec"]["containers"][0]["env"].as_array_mut().unwrap();
     env.push(json!({"name": "RAY_memory_usage_threshold", "value": threshold.to_string()}));
-    let team = Team::new();
     let cluster = team.create(ray_cluster(tight));
     let once = team.create(job_of("once", "hungry 0", None));
     team.await_answer(&once, "failed out_of_memory", &["memory monitor killed"]);
