@@ -6,7 +6,7 @@ use tokio::time::timeout_at;
 
 use super::Admitter;
 use crate::decide::gang::{self, choice, home, placement};
-use crate::decide::policy::EnforcedPolicies;
+use crate::decide::policy::{EnforcedPolicies, MatchedPolicies};
 use crate::decide::{Choice, Context, GroupFormat, GroupLookup, Home, Installed, Membership, Obstacle};
 use crate::model::{Parent, Pod, PodGroup, Role, names, syntax};
 use crate::sources::pod_groups::occupancy::{has_member, live_pods};
@@ -17,12 +17,13 @@ impl Admitter {
         &self,
         pod: &Pod,
         context: &mut Context<'_>,
-        policies: &EnforcedPolicies,
+        policies: &MatchedPolicies,
         search: Search<'_>,
     ) {
         if home::may_follow(pod, context) {
             self.look_up_home(pod, context, policies, search).await;
         }
+        let policies = &policies.enforced;
         if context.role == Role::Submitter {
             context.replaces_group = self.is_alone_in_kuberays_group(pod, context, search).await;
         }
@@ -99,24 +100,18 @@ impl Admitter {
         group.is_some_and(|group| !group.status.has_started)
     }
 
-    async fn look_up_home(
-        &self,
-        pod: &Pod,
-        context: &mut Context<'_>,
-        policies: &EnforcedPolicies,
-        search: Search<'_>,
-    ) {
+    async fn look_up_home(&self, pod: &Pod, context: &mut Context<'_>, policies: &MatchedPolicies, search: Search<'_>) {
         for format in gang::formats() {
             if let Ok(name) = placement::our_group(context)
                 && let Some(group) = self.possible_group(format, &name, context, search).await
-                && home::is_in_ours(format, &group, pod, context)
+                && home::is_in_ours(format, &group, pod, context, policies)
             {
                 context.home = Some(Home { scheduler: format.scheduler, is_ours: true });
                 return;
             }
         }
         for format in gang::formats() {
-            for name in home::other_groups(format, pod, context, policies) {
+            for name in home::other_groups(format, pod, context, &policies.enforced) {
                 let group = self.possible_group(format, &name, context, search).await;
                 let (Some(group), Some(cluster)) = (group, context.cluster()) else { continue };
                 let runs_there = if home::surely_runs_in(&group, context) {

@@ -41,7 +41,7 @@ impl Admitter {
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {
         let (mut context, policies) = self.inventory.context(pod, chain, search).await?;
-        self.look_up_gang(pod, &mut context, &policies.enforced, search).await;
+        self.look_up_gang(pod, &mut context, &policies, search).await;
         let warnings = Vec::from_iter(self.check_left_queue(pod, &context, &policies.enforced, search).await);
         Some(Admitted { pod, context, policies, group: None, warnings, denies: self.denies })
     }
@@ -121,7 +121,7 @@ impl Admitted<'_> {
             .find(|obstacle| self.denies && obstacle.is_error() && self.context.role != Role::Cleanup)
     }
 
-    pub fn queue_refusal(&self, plan: &Plan<'_>) -> Option<String> {
+    pub fn policy_refusal(&self, plan: &Plan<'_>) -> Option<String> {
         escape::pod_refusal(self.pod, &plan.gang, &self.context, &self.policies.enforced)
     }
 

@@ -1,8 +1,9 @@
 //! The gang that a cluster runs in. Its new pods join that one, whatever a label or KubeRay's flag says by now.
 
-use super::{Choice, GroupFormat, choice, formats, placement};
-use crate::decide::{context::Context, policy::EnforcedPolicies};
-use crate::model::{Manager, Pod, PodGroup, StartRecord, names::DEFAULT_SCHEDULER};
+use super::{Choice, GroupFormat, NoGang, choice, formats, placement};
+use crate::decide::context::Context;
+use crate::decide::policy::{EnforcedPolicies, MatchedPolicies, PodFacts};
+use crate::model::{Manager, Pod, PodGroup, StartRecord, Template, names::DEFAULT_SCHEDULER};
 
 /// Whether the pod is a new head or worker that has chosen neither another scheduler nor a group.
 pub fn may_follow(pod: &Pod, context: &Context<'_>) -> bool {
@@ -20,13 +21,34 @@ pub fn may_follow(pod: &Pod, context: &Context<'_>) -> bool {
 }
 
 /// Whether this group of ours has started, and is meant for the pod's worker group.
-pub fn is_in_ours(format: &GroupFormat, group: &PodGroup, pod: &Pod, context: &Context<'_>) -> bool {
+pub fn is_in_ours(
+    format: &GroupFormat,
+    group: &PodGroup,
+    pod: &Pod,
+    context: &Context<'_>,
+    policies: &MatchedPolicies,
+) -> bool {
+    if !group.is_ours() || group.is_deleting || matches!(group.fields.start, Some(StartRecord::Pending(_))) {
+        return false;
+    }
+    let has_task = |task: &str| group.fields.size.tasks.contains_key(task);
     let derived = placement::derived_task(format, pod, context);
-    let mut tasks = derived.as_deref().into_iter().chain(format.task_of(pod));
-    group.is_ours()
-        && !group.is_deleting
-        && !matches!(group.fields.start, Some(StartRecord::Pending(_)))
-        && tasks.any(|task| group.fields.size.tasks.contains_key(task))
+    if derived.as_deref().into_iter().chain(format.task_of(pod)).any(has_task) {
+        return true;
+    }
+    // What asked for the gang may be gone, as the label is. A worker group that was added since can't be asked either.
+    let templates = context.cluster().and_then(|cluster| cluster.spec.as_ref()?.templates.as_deref().ok());
+    let is_unasked_member =
+        |template: &Template| has_task(&format.task_for(template)) && is_unasked(template, context, policies);
+    templates.unwrap_or_default().iter().any(is_unasked_member)
+}
+
+fn is_unasked(template: &Template, context: &Context<'_>, policies: &MatchedPolicies) -> bool {
+    let Template { role, group, scheduler, .. } = template;
+    let (parent, namespace) = (context.cluster(), context.namespace.as_deref());
+    let policies = policies.all.select(PodFacts { role: *role, group: Some(group), parent, namespace }).enforced;
+    let choice = choice::choose(*role, Some(scheduler), None, &context.chain, context.settings, &policies);
+    matches!(choice, Choice::Neither(NoGang::NothingAsks))
 }
 
 /// The names of the groups that KubeRay or the scheduler may have made for the cluster.

@@ -49,7 +49,7 @@ pub async fn admit(
     }
     let plan = admitted.plan();
     reply.denial =
-        admitted.refusal().map(|obstacle| format!("raystamp {obstacle}")).or_else(|| admitted.queue_refusal(&plan));
+        admitted.refusal().map(|obstacle| format!("raystamp {obstacle}")).or_else(|| admitted.policy_refusal(&plan));
     if reply.denial.is_none() {
         reply.patch = patch::for_pod(&pod.metadata, &plan);
     }

@@ -54,6 +54,18 @@ fn a_worker_rejoins_our_gang_after_the_batch_scheduler_is_turned_on(scheduler: S
 }
 on_both_schedulers!(a_worker_rejoins_our_gang_after_the_batch_scheduler_is_turned_on);
 
+fn a_worker_group_that_is_added_after_the_label_has_gone_joins_the_gang(scheduler: Scheduler) {
+    let rig = Rig::start(scheduler, 4);
+    let side = &rig.ours;
+    let cluster = side.run(&side.gang("c", 2, 2), 3);
+    let gang = side.gangs_of("c");
+    side.api.patch(&cluster, json!({"metadata": {"labels": {"ray.io/scheduler-name": null}}})).ok();
+    side.edit("c", |groups| groups.push(side.worker_group("late", 2, 2)));
+    side.await_running("c", 5);
+    assert_eq!(side.gangs_of("c"), gang);
+}
+on_both_schedulers!(a_worker_group_that_is_added_after_the_label_has_gone_joins_the_gang);
+
 fn a_worker_rejoins_kuberays_gang_after_the_batch_scheduler_is_turned_off(scheduler: Scheduler) {
     let mut rig = Rig::start(scheduler, 3);
     rig.set_batch_scheduler(true);

@@ -30,14 +30,26 @@ fn a_new_pod_joins_our_running_gang_whatever_the_flag_and_the_label_say() {
                 until_eq("the gang", || gang_of(&plane.dry_run(&pod).ok()), ours.clone());
             }
         }
-        // A worker group that was never in the gang stays out, and a policy still moves the cluster.
-        assert_eq!(plane.dry_run(&node(&cluster, "worker", "b")).ok()["spec"]["schedulerName"], "default-scheduler");
+        // So does a worker group that is added now, before the leader has seen it.
+        assert_eq!(gang_of(&plane.dry_run(&node(&cluster, "worker", "late")).ok()), ours);
+        // A policy still moves the cluster.
         let moving = policy("moving", json!({other.field(): {"schedule": "Always"}}));
         plane.enact(&moving);
         assert_eq!(plane.dry_run(&worker(&cluster)).ok()["spec"]["schedulerName"], other.name());
         plane.delete(&moving);
         until_eq("the policy to go", || gang_of(&plane.dry_run(&worker(&cluster)).ok()), ours);
     }
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_worker_group_that_a_policy_leaves_out_of_a_running_gang_stays_out() {
+    let plane = Plane::start();
+    let _server = plane.webhook(&[]);
+    plane.enact(&policy("some", json!({"groups": ["headgroup", "a"], "volcano": {"schedule": "Always"}})));
+    let cluster = plane.create(&cluster("c").spec(cluster_spec(&[("a", 2), ("b", 1)])));
+    start_gang(&plane, Volcano, &cluster, 2);
+    assert_eq!(plane.dry_run(&node(&cluster, "worker", "b")).ok()["spec"]["schedulerName"], "default-scheduler");
 }
 
 #[test]
