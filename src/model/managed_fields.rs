@@ -1,4 +1,4 @@
-//! Who wrote which label and annotation of an object, by the API server's `managedFields`.
+//! Who wrote which parts of an object, by the API server's `managedFields`.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -27,7 +27,13 @@ struct OwnedFields {
     #[serde(rename = "f:metadata")]
     metadata: OwnedKeys,
     #[serde(rename = "f:spec")]
-    spec: Option<IgnoredAny>,
+    spec: Option<OwnedSpec>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+struct OwnedSpec {
+    #[serde(rename = "f:priorityClassName")]
+    priority_class: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -65,6 +71,11 @@ pub fn editor_of<'a>(owners: &'a [FieldOwner], field: Field, key: &str) -> Optio
             && field.pick(&fields.metadata.annotations, &fields.metadata.labels).contains_key(&format!("f:{key}"))
     };
     Some(&owners.iter().find(|owner| owner.fields.as_ref().is_some_and(has_key))?.manager)
+}
+
+/// Whether whoever made a pod named its priority class. The cluster's default class is filled in later, and has no owner.
+pub fn names_priority_class(owners: &[FieldOwner]) -> bool {
+    owners.iter().filter_map(|owner| owner.fields.as_ref()?.spec.as_ref()).any(|spec| spec.priority_class.is_some())
 }
 
 /// When the spec may last have changed.

@@ -7,8 +7,11 @@ use crate::decide::context::{Context, GroupLookup};
 use crate::decide::policy::require::{Demand, Requirement};
 use crate::decide::policy::{EnforcedPolicies, Policy};
 use crate::model::{
-    Field, Link, Manager, Pod, PodGroup, Role, Schedule, Scheduler, StringMapExt, chain, text::shortened,
+    Field, Link, Manager, Pod, PodGroup, Role, Schedule, Scheduler, StringMapExt, chain, managed_fields,
+    text::shortened,
 };
+
+const IN_TEMPLATES: &str = "priorityClassName in the pod templates";
 
 pub struct Escape<'a> {
     pub policy: &'a Policy,
@@ -26,6 +29,13 @@ impl<'a> Escape<'a> {
     /// `None` if no policy names a queue for this scheduler.
     fn from_queue(policies: &'a EnforcedPolicies, scheduler: Scheduler, fix: impl Into<String>) -> Option<Self> {
         Some(Self { policy: policies.with_queue(scheduler)?, scheduler, from: Limit::Queue, fix: fix.into() })
+    }
+
+    /// One for each policy that forbids the class. `place` is where it is named.
+    fn from_classes(policies: &'a EnforcedPolicies, scheduler: Scheduler, class: &str, place: &str) -> Vec<Self> {
+        let fix = format!("change or remove {place}");
+        let escape = |policy| Self { policy, scheduler, from: Limit::PriorityClasses, fix: fix.clone() };
+        policies.forbidding_class(scheduler, class).map(escape).collect()
     }
 
     pub fn requirement(&self) -> Requirement {
@@ -79,22 +89,30 @@ pub fn of_expected<'a>(
     from_queue.into_iter().chain(from_classes.into_iter().flatten()).collect()
 }
 
-/// Why a new pod is refused: it was made by hand, or from an edit that raystamp didn't see. Its own priority class is not
-/// judged, since the API server may have filled that in. The leader leaves a forbidden one out of the PodGroup.
+/// Why a new pod is refused: it was made by hand, or from an edit that raystamp didn't see.
 pub fn pod_refusal(pod: &Pod, gang: &Gang<'_>, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<String> {
     if context.chain.is_empty() || context.link.declaration().is_some() {
         return None;
     }
-    let Escape { policy, scheduler, fix, .. } = if context.role.is_node() {
-        by_spec(pod, policies, gang.scheduler).or_else(|| by_group(gang, context, policies))?
+    let mut escapes = Vec::new();
+    if context.role.is_node() {
+        escapes.extend(by_spec(pod, policies, gang.scheduler).or_else(|| by_group(gang, context, policies)));
+        // The leader leaves a label's class out of the PodGroup, but nothing can take a class off a pod.
+        if let Some(scheduler) = gang.scheduler
+            && managed_fields::names_priority_class(&pod.metadata.managed_fields)
+        {
+            escapes.extend(Escape::from_classes(policies, scheduler, &pod.priority_class, IN_TEMPLATES));
+        }
     } else {
-        beside_the_gang(pod, context, policies)?
-    };
-    if policy.spares(&context.chain, context.namespace.as_deref()) {
-        return None;
+        escapes.extend(beside_the_gang(pod, context, policies));
     }
-    let queue = policy.queue(scheduler)?;
-    Some(format!("RayPodPolicy {} requires the queue {queue}, and this pod would run outside it: {fix}", policy.name))
+    let escape = escapes.iter().find(|escape| !escape.policy.spares(&context.chain, context.namespace.as_deref()))?;
+    let Requirement { policy, key, demand } = escape.requirement();
+    let rule = match demand {
+        Demand::PriorityClass(allowed) => format!("allows only [{allowed}] in {key}, and this pod names another class"),
+        _ => format!("requires the queue {key}, and this pod would run outside it"),
+    };
+    Some(format!("RayPodPolicy {policy} {rule}: {}", escape.fix))
 }
 
 /// For a head or a worker that is meant for the scheduler `chosen`.
@@ -231,16 +249,7 @@ fn by_priority_class<'a>(
         );
     }
     if !pod.priority_class.is_empty() {
-        named.push((&pod.priority_class, "priorityClassName in the pod templates".to_owned()));
+        named.push((&pod.priority_class, IN_TEMPLATES.to_owned()));
     }
-    let mut escapes = Vec::new();
-    for (class, place) in named {
-        escapes.extend(policies.forbidding_class(scheduler, class).map(|policy| Escape {
-            policy,
-            scheduler,
-            from: Limit::PriorityClasses,
-            fix: format!("change or remove {place}"),
-        }));
-    }
-    escapes
+    named.iter().flat_map(|(class, place)| Escape::from_classes(policies, scheduler, class, place)).collect()
 }

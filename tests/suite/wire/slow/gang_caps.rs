@@ -138,3 +138,33 @@ fn a_policy_limits_priority_classes_and_an_allow_that_cannot_is_pointed_out() {
         [&gang, &by_label("low"), &by_template("low")].iter().for_each(|sound| drop(plane.dry_run(sound).ok()));
     }
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_pod_that_names_a_forbidden_class_is_refused_and_one_that_gets_the_default_class_is_not() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    for (name, value) in [("low", 1), ("usual", 2), ("high", 3)] {
+        let class = object("scheduling.k8s.io/v1", "PriorityClass", name);
+        plane.create(&class.merged(json!({"value": value, "globalDefault": name == "usual"})));
+    }
+    for scheduler in Scheduler::BOTH {
+        let gang = |name: &str| scheduler.gang(&format!("{}-{name}", scheduler.field())).label("on", scheduler.field());
+        let older = plane.create(&gang("older"));
+        // Times are kept to the second.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        plane.enact(&limit(scheduler, json!({"priorityClasses": ["low"]})));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let newer = plane.create(&gang("newer"));
+        let naming = |cluster: &Value, class: &str| worker(cluster).spec(json!({"priorityClassName": class}));
+        let refusal = format!("RayPodPolicy {0} allows only [low] in {0}.priorityClasses", scheduler.field());
+        // The second asks the API server to forget who wrote what.
+        for owners in [Value::Null, json!([{}])] {
+            let pod = naming(&newer, "high").merged(json!({"metadata": {"managedFields": owners}}));
+            plane.dry_run(&pod).assert_refused(&[&refusal, "priorityClassName"]);
+        }
+        assert_eq!(plane.dry_run(&worker(&newer)).ok()["spec"]["priorityClassName"], "usual");
+        plane.dry_run(&naming(&newer, "low")).ok();
+        plane.dry_run(&naming(&older, "high")).ok();
+    }
+}
