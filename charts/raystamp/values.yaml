@@ -47,7 +47,7 @@ recordCreator: true
 podGroups:
   # Make a PodGroup for each cluster that asks for Volcano or KAI, and keep it up to date.
   enabled: true
-  # raystamp deletes such a PodGroup when it has had no pods for this long.
+  # Such a PodGroup gives up its quota when it has had no pods for this long.
   idleSeconds: 300
 
 policies:

@@ -28,7 +28,7 @@ impl Progress {
 /// A state of a gang that the leader ends if it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standstill {
-    /// It has no member. The group is deleted, so that it holds no quota.
+    /// It has no member, and must hold no quota. The group is deleted, or reserves nothing if its floor is worth keeping.
     Empty,
     /// It holds nodes and is below its floor, and its replacements exist and have no node. The scheduler may evict it.
     Stranded,

@@ -87,6 +87,34 @@ fn a_volcano_gang_that_was_scaled_past_its_room_starts_again_under_a_new_leader(
     rig.compare("pods that start again, with room for 3 of 7", running, 3);
 }
 
+fn a_gang_that_was_scaled_past_its_room_frees_its_queue_while_it_has_no_pod_and_then_starts_again(
+    scheduler: Scheduler,
+) {
+    let mut rig = Rig::without_server(scheduler, 2);
+    rig.server = Some(rig.plane.serve(&rig.plane.url, &["--pod-group-idle=2s"]));
+    let running = rig.on_both(|side| {
+        side.limit_queue(2);
+        side.run(&side.gang("c", 2, 2), 3);
+        side.edit_workers("c", json!({"replicas": 6}));
+        until_eq("the new workers", || side.pods("c").len(), 7);
+        // That field is illegal without autoscaling, so KubeRay makes no more pods.
+        side.edit_workers("c", json!({"idleTimeoutSeconds": 60}));
+        thread::sleep(A_WHILE / 4);
+        side.lose(&side.pods("c"));
+        thread::sleep(A_WHILE / 2);
+        assert_eq!(side.pods("c").len(), 0);
+
+        let next = side.api.create(&side.gang("next", 2, 2));
+        let of_next = outcome(A_WHILE, || side.running("next").len(), 3);
+        side.api.patch(&next, json!({"spec": {"suspend": true}})).ok();
+        until_eq("its pods to go", || side.pods("next").len(), 0);
+        side.edit_workers("c", json!({"idleTimeoutSeconds": null}));
+        [of_next, outcome(A_WHILE, || side.running("c").len(), 3)]
+    });
+    rig.compare("pods of another gang meanwhile, and then of this one, with room for 3 of 7", running, [3, 3]);
+}
+on_both_schedulers!(a_gang_that_was_scaled_past_its_room_frees_its_queue_while_it_has_no_pod_and_then_starts_again);
+
 #[test]
 #[ignore = "needs the real programs: run scripts/test --real"]
 fn a_volcano_gang_that_fills_its_queue_gets_a_new_head_before_its_workers_have_started() {

@@ -120,17 +120,22 @@ impl Reconciler<'_> {
             Some(deadline) => next_look = Some(deadline),
             None => state.standstill.stop(),
         }
+        let search = Search::patient(&group.namespace);
         if standstill == Some(Standstill::Empty) {
-            return if overdue.is_some() { self.release_empty(cluster, group).await } else { Ok(next_look) };
+            if overdue.is_none() {
+                return Ok(next_look);
+            }
+            if !self.remembers_floor(request, search).await {
+                return self.release_empty(cluster, group).await;
+            }
         }
 
-        let search = Search::patient(&group.namespace);
         let request = GangRequest { may_evict: overdue == Some(Standstill::Stranded), ..request };
         let mut wanted = self.admitter.plan_group(request, search).await?;
         // KubeRay's empty group reserves the cluster's room already, and twice that may be more than the queue has.
         let is_reserved = kuberays
             .is_some_and(|other| other.status.is_enqueued && other.fields.queue_name() == group.fields.queue_name());
-        if is_reserved || matches!(overdue, Some(Standstill::Dequeued(_))) {
+        if is_reserved || matches!(overdue, Some(Standstill::Empty | Standstill::Dequeued(_))) {
             wanted.fields.size.resources.clear();
         }
         for warning in &wanted.warnings {
@@ -175,6 +180,15 @@ impl Reconciler<'_> {
     async fn what_was_kept(&self, namespace: &str, name: &str, written: &GroupFields) -> Option<[u64; 2]> {
         let group = self.stored_group(namespace, name).await.ok()??;
         (group.fields != *written).then(|| [written, &group.fields].map(fingerprint))
+    }
+
+    /// Whether a new group would ask for more pods than this one, and so might never start.
+    async fn remembers_floor(&self, request: GangRequest<'_>, search: Search<'_>) -> bool {
+        let members = async |stage: Stage<'_>| {
+            let planned = self.admitter.plan_group(GangRequest { stage, ..request }, search).await;
+            planned.map(|group| group.fields.size.members)
+        };
+        matches!((members(request.stage).await, members(Stage::NEW).await), (Ok(floor), Ok(whole)) if floor < whole)
     }
 
     async fn release_empty(&self, cluster: &Parent, group: &PodGroup) -> NextLook {

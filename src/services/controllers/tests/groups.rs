@@ -45,6 +45,38 @@ async fn a_group_is_made_for_its_first_pod_follows_the_spec_and_goes_once_it_has
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_idle_group_below_its_clusters_size_keeps_its_floor_and_reserves_nothing() {
+    let sized = |workers: u32| {
+        let mut cluster = gang("c", workers);
+        let container = json!({"resources": {"requests": {"cpu": "1"}}});
+        cluster["spec"]["workerGroupSpecs"][0]["template"] = json!({"spec": {"containers": [container]}});
+        cluster
+    };
+    let reserves =
+        |cluster: &Cluster| cluster.get(GROUPS, "podgroup-uid-c").unwrap()["spec"]["minResources"].is_object();
+    let mut pod = worker("c", 0, "podgroup-uid-c");
+    pod["spec"] = json!({"containers": [{"resources": {"requests": {"cpu": "1"}}}]});
+    let scene = start(&[], None).await;
+    scene.cluster.lock().put(CLUSTERS, sized(2));
+    scene.cluster.lock().put(PODS, pod.clone());
+    let mut running = pod.clone();
+    running["spec"]["nodeName"] = "n".into();
+    scene.after(2).await.put(PODS, running);
+    scene.after(2).await.put(CLUSTERS, sized(6));
+    scene.after(2).await.remove(PODS, "c-0");
+    assert!(reserves(&*scene.after(590).await));
+    assert!(!reserves(&*scene.after(20).await));
+    assert_eq!(min_member(&*scene.after(3600).await, "c"), Some(3));
+
+    scene.cluster.lock().put(PODS, pod);
+    assert!(reserves(&*scene.after(2).await));
+    assert_eq!(min_member(&scene.cluster.lock(), "c"), Some(3));
+    scene.cluster.lock().remove(PODS, "c-0");
+    scene.cluster.lock().put(CLUSTERS, sized(2));
+    assert_eq!(min_member(&*scene.after(610).await, "c"), None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn kuberays_group_is_resized_only_if_it_stays_wrong_and_then_only_once() {
     let kuberays = |members: u32| {
         let owner = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": "c", "uid": "uid-c"});
