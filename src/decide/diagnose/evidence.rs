@@ -68,9 +68,12 @@ pub fn quotes(snapshot: &Snapshot, pod: Option<&PodState>) -> Vec<String> {
         // Every start has some probes that fail, and Volcano calls a gang unschedulable while it binds it.
         let is_routine = event.message.contains("pod group is ready")
             || (event.reason == "Unhealthy" && pod.is_some_and(|pod| pod.status.is_ready()));
-        // KubeRay's first calls to Serve often fail, and a later one then works.
-        let is_outdated = event.is_of_serve_call()
-            && snapshot.latest_event(&event.uid, Event::is_of_serve_call).is_some_and(|last| !last.is_warning);
+        let is_outdated = if event.is_of_serve_call() {
+            // KubeRay's first calls to Serve often fail, and a later one then works.
+            snapshot.latest_event(&event.uid, Event::is_of_serve_call).is_some_and(|last| !last.is_warning)
+        } else {
+            event.reason == "Unschedulable" && !snapshot.is_of_present_wait(event)
+        };
         (event.is_warning || is_notable)
             && event.answer.is_none()
             && !event.is(EventKind::NotStarting)

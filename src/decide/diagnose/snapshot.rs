@@ -298,6 +298,11 @@ impl Snapshot {
         all.filter(|event| is_wanted(event)).max_by_key(|event| event.last_seen)
     }
 
+    /// Whether a pod that waits now was there when this was last said. A PodGroup keeps the events of its earlier waits.
+    pub fn is_of_present_wait(&self, event: &Event) -> bool {
+        self.pods().any(|pod| pod.needs_node() && event.last_seen.is_none_or(|time| pod.created <= Some(time)))
+    }
+
     /// What its scheduler last said of a pod.
     pub fn complaint_of<'a>(&'a self, pod: &'a PodState) -> Option<&'a str> {
         let is_complaint = |event: &Event| {

@@ -2,7 +2,7 @@
 //! nodes tried. Its conditions are never cleared and name one reason for every cause, so they are not read.
 
 use super::cause::{Asker, QueueLimit, Shortage};
-use super::{Cause, ReasonCode, Stage, Waiting, kueue, nodes, snapshot::amount_in};
+use super::{Cause, Event, ReasonCode, Stage, Waiting, kueue, nodes, snapshot::amount_in};
 use crate::model::{GangSize, Lack, PodGroup, Quantity, QueueFault, QueueUsage, Resources, Scheduler, requests::spell};
 
 const VOLCANO: Scheduler = Scheduler::Volcano;
@@ -59,9 +59,9 @@ fn queue_fault(waiting: &Waiting<'_>) -> Option<QueueFault> {
 }
 
 /// Why Volcano last declined to let the group into its queue.
-fn last_refusal<'a>(waiting: &Waiting<'a>) -> Option<&'a str> {
+fn last_refusal<'a>(waiting: &Waiting<'a>) -> Option<&'a Event> {
     let signs = [QUOTA_SIGN, OVERUSED_SIGN, NAMESPACE_QUOTA_SIGN];
-    Some(&waiting.group_event(|event| signs.iter().any(|sign| event.message.starts_with(sign)))?.message)
+    waiting.group_event(|event| signs.iter().any(|sign| event.message.starts_with(sign)))
 }
 
 /// The gang's minimum, less what its pods that have a node ask for.
@@ -94,7 +94,8 @@ fn not_enqueued(size: &GangSize, waiting: &Waiting<'_>) -> Cause {
     if let Some(cause) = guaranteed_to_others(&needs, waiting) {
         return cause;
     }
-    let Some(said) = last_refusal(waiting) else {
+    let Some(Event { message: said, .. }) = last_refusal(waiting).filter(|event| snapshot.is_of_present_wait(event))
+    else {
         let reported =
             snapshot.latest_object_event(|event| event.reason == "QueueUnusable" && waiting.all_queues().is_none());
         return match reported {
@@ -172,7 +173,8 @@ fn guaranteed_to_others(needs: &Resources, waiting: &Waiting<'_>) -> Option<Caus
 
 fn over_capability(needs: &Resources, asker: Asker, waiting: &Waiting<'_>) -> Option<Cause> {
     // Only the capacity plugin knows parents, and only its event shows that it is on. The root's capability is the nodes'.
-    let depth = if last_refusal(waiting).is_some_and(|said| said.starts_with(QUOTA_SIGN)) { usize::MAX } else { 1 };
+    let depth =
+        if last_refusal(waiting).is_some_and(|event| event.message.starts_with(QUOTA_SIGN)) { usize::MAX } else { 1 };
     // Groups that were let in and have not started hold their minimum against those that wait to be let in.
     let is_enqueued = waiting.stored_group().is_some_and(|group| group.status.is_enqueued);
     let reserves = |group: &PodGroup| !is_enqueued && !group.status.has_started;

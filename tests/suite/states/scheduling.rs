@@ -127,6 +127,25 @@ fn on_kai() -> Vec<State> {
     ]
 }
 
+#[test]
+fn what_volcano_said_of_an_earlier_wait_is_neither_the_cause_nor_evidence() {
+    const QUOTA: &str = "resource quota insufficient, requested: cpu 3, used: cpu 2, limited: cpu 4";
+    let said = |state: &State| state.explain(&["-o", "json"]).ok();
+    let waiting = refused_by_volcano(json!({}), QUOTA);
+    let refusal = title(waiting.objects.last().unwrap());
+    assert!(said(&waiting.clone().aged(&refusal, 1800)).contains(QUOTA));
+
+    let with_new_pods = said(&waiting.clone().aged(&refusal, 7200));
+    assert!(verdict_in(&with_new_pods).0 == "waiting unknown" && !with_new_pods.contains(QUOTA), "{with_new_pods}");
+
+    let no_image = pod_status("Pending", json!({"state": {"waiting": {"reason": "InvalidImageName"}}}));
+    let started = [HEAD, WORKER, OTHER_WORKER]
+        .iter()
+        .fold(waiting, |state, pod| state.edit(pod, json!({"spec": {"nodeName": "n"}})).status(pod, no_image.clone()));
+    let with_nodes = said(&started);
+    assert!(verdict_in(&with_nodes).0 == "starting image" && !with_nodes.contains(QUOTA), "{with_nodes}");
+}
+
 pub fn all() -> Vec<State> {
     [on_default_scheduler(), on_volcano(), on_kai()].concat()
 }
