@@ -79,6 +79,48 @@ fn an_edit_and_a_removal_outlast_a_change_of_helm_and_a_failed_upgrade() {
     }
 }
 
+/// The fewest policies that were stored at any moment of the change.
+fn fewest_policies_during(plane: &Plane, change: impl FnOnce()) -> usize {
+    let all = "/apis/raystamp.io/v1alpha1/raypodpolicies";
+    let before: Value = serde_json::from_str(&plane.call("GET", all, &Value::Null).text).unwrap();
+    change();
+    let since = before["metadata"]["resourceVersion"].as_str().unwrap();
+    let history =
+        plane.call("GET", &format!("{all}?watch=true&timeoutSeconds=1&resourceVersion={since}"), &Value::Null);
+    let mut stored = before["items"].as_array().unwrap().len();
+    let counts = history.text.lines().map(|line| {
+        match serde_json::from_str::<Value>(line).unwrap()["type"].as_str() {
+            Some("ADDED") => stored += 1,
+            Some("DELETED") => stored -= 1,
+            _ => {}
+        }
+        stored
+    });
+    counts.min().expect("the change wrote no policy")
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_policy_of_the_first_install_is_never_missing_at_an_edit_or_a_rollback() {
+    for program in helms() {
+        let plane = new_cluster();
+        let apply = |value: &str| run_helm(&program, &plane, &[&APPLY[..], &["--set", value]].concat());
+        apply("policies.items.a.priority=1").ok();
+        assert_ne!(apply("policies.items.a.mode=Typo").code, 0);
+        assert_eq!(priorities(&plane), json!({"a": 1}), "{program}");
+        assert_eq!(fewest_policies_during(&plane, || drop(apply("policies.items.a.priority=2").ok())), 1, "{program}");
+        assert_eq!(priorities(&plane), json!({"a": 2}));
+        let roll_back = || drop(run_helm(&program, &plane, &["rollback", "raystamp", "1"]).ok());
+        assert_eq!(fewest_policies_during(&plane, roll_back), 1, "{program}");
+        assert_eq!(priorities(&plane), json!({"a": 1}));
+
+        // An upgrade that was cut short leaves the copy behind.
+        plane.create(&policy("a.stand-in", json!({})).annotation("meta.helm.sh/release-name", "raystamp"));
+        apply("policies.items.a.priority=3").ok();
+        assert_eq!(priorities(&plane), json!({"a": 3}));
+    }
+}
+
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_pilot_with_no_namespace_yet_is_refused_by_name() {
