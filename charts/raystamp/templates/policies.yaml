@@ -3,7 +3,7 @@ Helm can't install an object in the same step as its CRD, so the first time each
 by which the next upgrade adopts it as an ordinary object, which is then updated in place. Only a server-side apply
 writes to an object as it adopts it, so without that the first change is made by a hook too.
 Helm deletes a hook's object before it makes it again, so a copy is in force meanwhile. The copy also finds a
-faulty spec while the policy is still there.
+faulty spec while the policy is still there. Ties go by name, so its name sorts right after the policy's.
 A rollback to the first revision would delete such a policy, so Helm is told to keep it, and hooks delete it.
 Argo CD needs none of this, and would never again compare what was a hook.
 */ -}}
@@ -24,7 +24,7 @@ spec: {}
 {{- $dropped := list }}
 {{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (include "raystamp.fullname" .) }}
 {{- range $item := dig "metadata" "annotations" "raystamp.io/policy-items" "" $installed | splitList "," | compact }}
-{{- range $name := list $item (print $item ".stand-in") }}
+{{- range $name := list $item (print $item "--stand-in") }}
 {{- if and ($.Capabilities.APIVersions.Has "raystamp.io/v1alpha1") (not (hasKey (default dict $.Values.policies.items) $name)) }}
 {{- $stored := lookup "raystamp.io/v1alpha1" "RayPodPolicy" "" $name }}
 {{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $stored) $.Release.Name }}
@@ -55,7 +55,7 @@ spec: {}
 apiVersion: raystamp.io/v1alpha1
 kind: RayPodPolicy
 metadata:
-  name: {{ print $name ".stand-in" | quote }}
+  name: {{ print $name "--stand-in" | quote }}
   annotations:
     meta.helm.sh/release-name: {{ quote $.Release.Name }}
     helm.sh/hook: {{ ternary "post-rollback" "post-install,post-upgrade" $isFirst }}
@@ -86,6 +86,7 @@ spec: {{- toYaml (default dict $spec) | nindent 2 }}
 {{- end }}
 {{- if $isKept }}
 {{- include "raystamp.policyDeletion" (list $name "post-delete") }}
+{{- include "raystamp.policyDeletion" (list (print $name "--stand-in") "post-delete,post-rollback") }}
 {{- end }}
 {{- end }}
 {{- range include "raystamp.droppedPolicies" . | fromJsonArray }}

@@ -79,7 +79,7 @@ fn an_edit_and_a_removal_outlast_a_change_of_helm_and_a_failed_upgrade() {
     }
 }
 
-/// The fewest policies that were stored at any moment of the change.
+/// The fewest policies with a priority that were stored at any moment of the change.
 fn fewest_policies_during(plane: &Plane, change: impl FnOnce()) -> usize {
     let all = "/apis/raystamp.io/v1alpha1/raypodpolicies";
     let before: Value = serde_json::from_str(&plane.call("GET", all, &Value::Null).text).unwrap();
@@ -89,7 +89,9 @@ fn fewest_policies_during(plane: &Plane, change: impl FnOnce()) -> usize {
         plane.call("GET", &format!("{all}?watch=true&timeoutSeconds=1&resourceVersion={since}"), &Value::Null);
     let mut stored = before["items"].as_array().unwrap().len();
     let counts = history.text.lines().map(|line| {
-        match serde_json::from_str::<Value>(line).unwrap()["type"].as_str() {
+        let event: Value = serde_json::from_str(line).unwrap();
+        match event["type"].as_str() {
+            _ if event["object"]["spec"]["priority"].as_u64().unwrap_or(0) == 0 => {}
             Some("ADDED") => stored += 1,
             Some("DELETED") => stored -= 1,
             _ => {}
@@ -115,9 +117,16 @@ fn a_policy_of_the_first_install_is_never_missing_at_an_edit_or_a_rollback() {
         assert_eq!(priorities(&plane), json!({"a": 1}));
 
         // An upgrade that was cut short leaves the copy behind.
-        plane.create(&policy("a.stand-in", json!({})).annotation("meta.helm.sh/release-name", "raystamp"));
-        apply("policies.items.a.priority=3").ok();
-        assert_eq!(priorities(&plane), json!({"a": 3}));
+        let left = policy("a--stand-in", json!({})).annotation("meta.helm.sh/release-name", "raystamp");
+        for (command, expected) in [
+            (&[&APPLY[..], &["--set=policies.items.a.priority=3"]].concat()[..], json!({"a": 3})),
+            (&["rollback", "raystamp"], json!({"a": 1})),
+            (&["uninstall", "raystamp"], json!({})),
+        ] {
+            plane.create(&left);
+            run_helm(&program, &plane, command).ok();
+            assert_eq!(priorities(&plane), expected, "{program} {command:?}");
+        }
     }
 }
 
