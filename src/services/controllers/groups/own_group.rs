@@ -125,7 +125,7 @@ impl Reconciler<'_> {
             if overdue.is_none() {
                 return Ok(next_look);
             }
-            if !self.remembers_floor(request, search).await {
+            if !self.remembers_floor(request, search).await? {
                 return self.release_empty(cluster, group).await;
             }
         }
@@ -183,12 +183,17 @@ impl Reconciler<'_> {
     }
 
     /// Whether a new group would ask for more pods than this one, and so might never start.
-    async fn remembers_floor(&self, request: GangRequest<'_>, search: Search<'_>) -> bool {
+    async fn remembers_floor(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<bool, GroupError> {
         let members = async |stage: Stage<'_>| {
             let planned = self.admitter.plan_group(GangRequest { stage, ..request }, search).await;
             planned.map(|group| group.fields.size.members)
         };
-        matches!((members(request.stage).await, members(Stage::NEW).await), (Ok(floor), Ok(whole)) if floor < whole)
+        match (members(request.stage).await, members(Stage::NEW).await) {
+            (Ok(floor), Ok(whole)) => Ok(floor < whole),
+            (Err(error @ GroupError::Api(_)), _) | (_, Err(error @ GroupError::Api(_))) => Err(error),
+            // A cluster that can't be sized has no floor.
+            _ => Ok(false),
+        }
     }
 
     async fn release_empty(&self, cluster: &Parent, group: &PodGroup) -> NextLook {

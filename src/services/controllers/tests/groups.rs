@@ -67,6 +67,13 @@ async fn an_idle_group_below_its_clusters_size_keeps_its_floor_and_reserves_noth
     assert!(reserves(&*scene.after(590).await));
     assert!(!reserves(&*scene.after(20).await));
     assert_eq!(min_member(&*scene.after(3600).await, "c"), Some(3));
+    scene.cluster.lock().fault = Some(|line, _| line.contains("runtimeclasses").then(|| Answer::status(500)));
+    let mut unreadable = sized(7);
+    unreadable["spec"]["workerGroupSpecs"][0]["template"]["spec"]["runtimeClassName"] = "gpu".into();
+    scene.after(600).await.put(CLUSTERS, unreadable);
+    assert_eq!(min_member(&*scene.after(60).await, "c"), Some(3), "a failed look-up must not cost the floor");
+    scene.cluster.lock().put(CLUSTERS, sized(6));
+    drop(scene.after(60).await);
 
     scene.cluster.lock().put(PODS, pod);
     assert!(reserves(&*scene.after(2).await));
