@@ -21,7 +21,10 @@ impl Admitter {
         search: Search<'_>,
     ) {
         if home::may_follow(pod, context) {
-            self.look_up_home(pod, context, policies, search).await;
+            self.look_up_our_home(pod, context, policies, search).await;
+            if context.home.is_none() {
+                self.look_up_other_home(pod, context, &policies.enforced, search).await;
+            }
         }
         let policies = &policies.enforced;
         if context.role == Role::Submitter {
@@ -100,7 +103,14 @@ impl Admitter {
         group.is_some_and(|group| !group.status.has_started)
     }
 
-    async fn look_up_home(&self, pod: &Pod, context: &mut Context<'_>, policies: &MatchedPolicies, search: Search<'_>) {
+    /// Notes whether the cluster runs in a group of ours that the pod would join.
+    pub(super) async fn look_up_our_home(
+        &self,
+        pod: &Pod,
+        context: &mut Context<'_>,
+        policies: &MatchedPolicies,
+        search: Search<'_>,
+    ) {
         for format in gang::formats() {
             if let Ok(name) = placement::our_group(context)
                 && let Some(group) = self.possible_group(format, &name, context, search).await
@@ -110,8 +120,17 @@ impl Admitter {
                 return;
             }
         }
+    }
+
+    async fn look_up_other_home(
+        &self,
+        pod: &Pod,
+        context: &mut Context<'_>,
+        policies: &EnforcedPolicies,
+        search: Search<'_>,
+    ) {
         for format in gang::formats() {
-            for name in home::other_groups(format, pod, context, &policies.enforced) {
+            for name in home::other_groups(format, pod, context, policies) {
                 let group = self.possible_group(format, &name, context, search).await;
                 let (Some(group), Some(cluster)) = (group, context.cluster()) else { continue };
                 let runs_there = if home::surely_runs_in(&group, context) {

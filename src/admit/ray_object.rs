@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use super::{Admitted, Admitter, ExpectedChain};
-use crate::decide::gang::{self, escape, escape::KnownGroups};
+use crate::decide::gang::{self, escape, escape::KnownGroups, home};
 use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
     ClusterSpec, Parent, ParentKind, RayObject, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
@@ -106,8 +106,9 @@ impl Admitter {
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, Option<Arc<Parent>>) {
-        let (chain, chain_obstacle) =
-            self.expected_chain(self.inventory.new_parent(kind, object.metadata.clone()), search).await;
+        let parent = self.inventory.new_parent(kind, object.metadata.clone());
+        let is_stored = parent.created.is_some();
+        let (chain, chain_obstacle) = self.expected_chain(parent, &object.spec, search).await;
         *obstacle = chain_obstacle.or(obstacle.take());
         let is_guess = !kind.is_rays() && object.spec.templates.iter().next().is_none();
         let blank = RaySpec::with_blank_template();
@@ -146,6 +147,10 @@ impl Admitter {
                 && selected.enforced.speaks_of_gangs()
             {
                 context.obstacles.push(Obstacle::read_failed("the PodGroup that it names", &error));
+            }
+            // The limits hold in a gang that runs, although nothing may ask for it any more.
+            if is_stored && selected.enforced.speaks_of_gangs() && home::may_follow(&expected.pod, &context) {
+                self.look_up_our_home(&expected.pod, &mut context, &selected, search).await;
             }
             assessment.add(&expected.pod, &context, &selected, &groups);
             policies = Some(selected.all);
@@ -207,7 +212,13 @@ impl Admitter {
         advice
     }
 
-    async fn expected_chain(&self, mut object: Parent, search: Search<'_>) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
+    async fn expected_chain(
+        &self,
+        mut object: Parent,
+        spec: &RaySpec,
+        search: Search<'_>,
+    ) -> (Vec<Arc<Parent>>, Option<Obstacle>) {
+        object.spec = (object.kind == ParentKind::CLUSTER).then(|| Arc::new(ClusterSpec::expected(spec, false)));
         if object.uid.is_empty() {
             object.uid = UNKNOWN_UID.into();
         }
@@ -215,15 +226,8 @@ impl Admitter {
     }
 
     /// Admits each pod that a Ray object will have.
-    async fn try_pods(
-        &self,
-        mut parent: Parent,
-        spec: &RaySpec,
-        search: Search<'_>,
-        mut visit: impl FnMut(&Admitted<'_>),
-    ) {
-        parent.spec = (parent.kind == ParentKind::CLUSTER).then(|| Arc::new(ClusterSpec::expected(spec, false)));
-        let (chain, _) = self.expected_chain(parent, search).await;
+    async fn try_pods(&self, parent: Parent, spec: &RaySpec, search: Search<'_>, mut visit: impl FnMut(&Admitted<'_>)) {
+        let (chain, _) = self.expected_chain(parent, spec, search).await;
         let group = tokio::sync::OnceCell::new();
         for expected in expected_pods(spec, &chain) {
             tokio::task::consume_budget().await;

@@ -38,9 +38,13 @@ pub fn is_in_ours(
     }
     // What asked for the gang may be gone, as the label is. A worker group that was added since can't be asked either.
     let templates = context.cluster().and_then(|cluster| cluster.spec.as_ref()?.templates.as_deref().ok());
+    let templates = templates.unwrap_or_default();
+    let has_own_scheduler = |template: &Template| {
+        pod.group(context.role) == Some(&template.group) && template.scheduler != DEFAULT_SCHEDULER
+    };
     let is_unasked_member =
         |template: &Template| has_task(&format.task_for(template)) && is_unasked(template, context, policies);
-    templates.unwrap_or_default().iter().any(is_unasked_member)
+    !templates.iter().any(has_own_scheduler) && templates.iter().any(is_unasked_member)
 }
 
 fn is_unasked(template: &Template, context: &Context<'_>, policies: &MatchedPolicies) -> bool {

@@ -54,6 +54,26 @@ fn a_worker_group_that_a_policy_leaves_out_of_a_running_gang_stays_out() {
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_gang_that_has_lost_its_label_keeps_a_policys_limits_and_takes_no_group_from_another_scheduler() {
+    let plane = with_both_schedulers();
+    let _server = plane.webhook(&[]);
+    plane.enact(&policy("classes", json!({"volcano": {"priorityClasses": ["low"]}})));
+    let on_kai = json!({"schedulerName": Kai.name()});
+    let mut spec = cluster_spec(&[("a", 2), ("b", 1)]);
+    spec["workerGroupSpecs"][1]["template"] = template().spec(on_kai.clone());
+    let cluster = plane.create(&gang("c").spec(spec.clone()));
+    start_gang(&plane, Volcano, &cluster, 2);
+    plane.patch(&cluster, json!({"metadata": {"labels": {"ray.io/scheduler-name": null}}})).ok();
+    assert_eq!(plane.dry_run(&node(&cluster, "worker", "b").spec(on_kai)).ok()["spec"]["schedulerName"], Kai.name());
+
+    let high = template().spec(json!({"priorityClassName": "high"}));
+    let late = spec["workerGroupSpecs"][0].clone().merged(json!({"groupName": "late", "template": high}));
+    spec["workerGroupSpecs"].as_array_mut().unwrap().push(late);
+    plane.patch(&cluster, json!({"spec": spec})).assert_refused(&["RayPodPolicy classes", "worker late"]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_new_pod_joins_kuberays_gang_while_the_cluster_runs_in_it_and_volcanos_group_follows_a_scale_down() {
     let plane = with_both_schedulers();
     let _server = plane.webhook(&[]);
