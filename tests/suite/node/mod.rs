@@ -1,10 +1,11 @@
-//! The chart and the image on a real node. It is one test, since there is one node.
+//! The chart and the image on a real node. One test uses it, since there is one node.
 
 mod cluster;
 mod containers;
 mod pages;
 mod port;
 mod stand_ins;
+mod tunnel;
 mod upgrade;
 
 use std::process::Command;

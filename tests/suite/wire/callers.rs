@@ -109,29 +109,16 @@ mod slow {
 
     #[test]
     #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
-    fn every_address_of_a_tunnel_is_answered_and_no_check_lists_the_clusters_pods() {
-        for count in [1, 2, 6] {
-            let plane = Plane::start();
-            plane.install(&[]);
-            let proxy = plane.proxy();
-            let replicas = [(); 2].map(|()| plane.replica(&proxy.url, &[]));
-            replicas.iter().for_each(Server::await_ready);
-            let agents = (0..count).map(|number| plane.address(100 + number)).collect();
-            let backends = replicas.iter().map(|replica| replica.address.clone()).collect();
-            let _tunnel = Balancer::sending_from(agents, plane.service_address(), backends);
-            plane.await_calls();
-            let (_, by_label) = victim(&plane);
-            let stamps = in_parallel(48, 16, |_| plane.dry_run(&by_label).ok().annotation_at("secret").is_some());
-            assert_eq!(stamps, [true; 48]);
-            assert!(plane.dry_run(&ray_job("j").annotation("raystamp.io/creator", "bob")).warns("is replaced"));
-            assert_eq!(
-                replicas.each_ref().map(|replica| replica.metric("rejected_requests_total", "caller")),
-                [0.0; 2]
-            );
-            assert_eq!(
-                proxy.count(|request| request.contains("/api/v1/pods?") && !request.contains("labelSelector")),
-                0
-            );
-        }
+    fn no_check_of_a_caller_lists_the_clusters_pods() {
+        let plane = Plane::start();
+        plane.install(&[]);
+        let proxy = plane.proxy();
+        let replica = plane.replica(&proxy.url, &[]);
+        replica.await_ready();
+        let agent = vec![plane.address(100)];
+        let _tunnel = Balancer::sending_from(agent, plane.service_address(), vec![replica.address.clone()]);
+        plane.await_calls();
+        assert!(plane.dry_run(&ray_job("j").annotation("raystamp.io/creator", "bob")).warns("is replaced"));
+        assert_eq!(proxy.count(|request| request.contains("/api/v1/pods?") && !request.contains("labelSelector")), 0);
     }
 }
