@@ -48,7 +48,7 @@ fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
         let is_its =
             |object: &&ObjectState| object.is_declared() && (object.name == event.name || Some(&*object.name) == stem);
         let holder = snapshot.objects().find(is_its)?;
-        return event.last_seen.is_none_or(|time| Some(time) >= holder.created).then(|| holder.uid.clone());
+        return event.is_since(holder.created).then(|| holder.uid.clone());
     }
     let is_of_job = event.kind == "Job" && event.is_warning;
     // Each pod's own troubles end with it.
@@ -71,7 +71,7 @@ fn holder_of(event: &Event, snapshot: &Snapshot) -> Option<String> {
         },
         None => false,
     })?;
-    event.last_seen.is_none_or(|time| Some(time) >= holder.created).then(|| holder.uid.clone())
+    event.is_since(holder.created).then(|| holder.uid.clone())
 }
 
 fn keep(event: Event, kept: &mut Vec<Event>) {

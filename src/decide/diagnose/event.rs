@@ -100,6 +100,11 @@ impl Event {
         (self.first_seen, self.count, self.variants) = (first_seen, count, variants);
     }
 
+    /// Whether it may be about an object that was made at that time, and not about an earlier one.
+    pub fn is_since(&self, created: Option<Timestamp>) -> bool {
+        self.last_seen.is_none_or(|time| Some(time) >= created)
+    }
+
     pub fn is(&self, kind: EventKind) -> bool {
         self.is_ours && self.reason == kind.reason()
     }

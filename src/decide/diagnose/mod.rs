@@ -203,8 +203,7 @@ fn fuller_report<'a>(own: &Summary, waiting: &Waiting<'a>) -> Option<&'a Event> 
         || (own.reason == reason
             && (reason == QueueQuota || waiting.all_queues().is_none() || snapshot.surroundings.nodes.is_none()));
     // An event from before these pods were made is about others.
-    (is_of_scheduling && knows_less && event.last_seen.is_none_or(|time| Some(time) >= waiting.pod.created))
-        .then_some(event)
+    (is_of_scheduling && knows_less && event.is_since(waiting.pod.created)).then_some(event)
 }
 
 /// The leader may also read why a ClusterQueue is inactive.

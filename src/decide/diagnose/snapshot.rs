@@ -300,7 +300,7 @@ impl Snapshot {
 
     /// Whether a pod that waits now was there when this was last said. A PodGroup keeps the events of its earlier waits.
     pub fn is_of_present_wait(&self, event: &Event) -> bool {
-        self.pods().any(|pod| pod.needs_node() && event.last_seen.is_none_or(|time| pod.created <= Some(time)))
+        self.pods().any(|pod| pod.needs_node() && event.is_since(pod.created))
     }
 
     /// What its scheduler last said of a pod.
