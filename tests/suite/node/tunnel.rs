@@ -15,7 +15,8 @@ fn every_address_of_a_tunnel_is_answered() {
     for count in [1, 2, 6] {
         let plane = Plane::start();
         plane.install(&[]);
-        let replicas = [(); 2].map(|()| plane.replica(&plane.url, &[]));
+        let proxy = plane.proxy();
+        let replicas = [(); 2].map(|()| plane.replica(&proxy.url, &[]));
         replicas.iter().for_each(Server::await_ready);
         let agents = (1..=count).map(|host| format!("{AGENTS}.{host}")).collect();
         let backends = replicas.iter().map(|replica| replica.address.clone()).collect();
@@ -30,5 +31,6 @@ fn every_address_of_a_tunnel_is_answered() {
         assert!(answers.iter().all(|answer| answer.ok().annotation_at("a") == Some("1")));
         assert!(plane.dry_run(&ray_job("j").annotation("raystamp.io/creator", "bob")).warns("is replaced"));
         assert_eq!(replicas.each_ref().map(|replica| replica.metric("rejected_requests_total", "caller")), [0.0; 2]);
+        assert_eq!(proxy.count(|request| request.contains("/api/v1/pods?") && !request.contains("labelSelector")), 0);
     }
 }
