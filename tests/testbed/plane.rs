@@ -47,7 +47,8 @@ impl Plane {
         Self::shared(None)
     }
 
-    /// For a test that restarts the API server, reads its metrics, or changes one of the usual CRDs.
+    /// For a test that restarts the API server, reads its metrics, or changes one of the usual CRDs. Also for one that
+    /// counts a replica's reads, since a leader replays the deaths of earlier tests' pods, and looks for their parents.
     pub fn unshared(schemas: Schemas, apiserver_flags: &[&str]) -> Self {
         let plane = Self::new(ControlPlane::start(apiserver_flags), Some(schemas), false);
         plane.install_all_crds(schemas);

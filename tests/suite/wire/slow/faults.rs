@@ -240,7 +240,7 @@ fn a_replica_is_killed_in_a_burst() {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_flood_of_unknown_parents_grows_neither_memory_nor_api_load() {
-    let scene = Scene::new();
+    let scene = Scene::on(Plane::unshared(Schemas::Small, &[]));
     let server = &scene.server;
     let start = Instant::now();
     let wave = |number: usize| {

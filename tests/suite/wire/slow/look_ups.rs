@@ -20,14 +20,15 @@ fn it_starts_without_crds_and_picks_up_an_old_kuberay_later() {
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_burst_for_a_cluster_that_the_watch_lags_behind_costs_one_read() {
-    let plane = Plane::start();
+    let plane = Plane::unshared(Schemas::Small, &[]);
     let (server, proxy) = plane.proxied_webhook(&[]);
     proxy.inject(is_watch, Fault::Silence);
     let cluster = plane.create(&cluster("c").annotation("a", "1"));
     proxy.take(is_read);
     let pods = in_parallel(500, 50, |_| server.mutate(&worker(&cluster)));
     assert!(pods.iter().all(|pod| pod.annotation_at("a") == Some("1")));
-    assert_eq!(proxy.take(is_read).len(), 1);
+    let reads = proxy.take(is_read);
+    assert_eq!(reads.len(), 1, "{reads:#?}");
 
     // A cached cluster with the right name and the wrong uid is not taken on trust.
     plane.delete(&cluster);
