@@ -1,6 +1,6 @@
 //! Looks up all that decides a pod's gang.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use tokio::time::timeout_at;
 
@@ -12,6 +12,18 @@ use crate::model::{Parent, Pod, PodGroup, Role, names, syntax};
 use crate::sources::pod_groups::occupancy::{has_member, live_pods};
 use crate::sources::{ApiError, GroupError, Search};
 
+/// Which groups a cluster has a head or a worker in. Each answer costs a list of pods, so a review asks only once.
+pub(super) struct Occupancy {
+    may_list: bool,
+    by_group: BTreeMap<String, bool>,
+}
+
+impl Occupancy {
+    pub fn new(may_list: bool) -> Self {
+        Self { may_list, by_group: BTreeMap::new() }
+    }
+}
+
 impl Admitter {
     pub(super) async fn look_up_gang(
         &self,
@@ -20,12 +32,7 @@ impl Admitter {
         policies: &MatchedPolicies,
         search: Search<'_>,
     ) {
-        if home::may_follow(pod, context) {
-            self.look_up_our_home(pod, context, policies, search).await;
-            if context.home.is_none() {
-                self.look_up_other_home(pod, context, &policies.enforced, search).await;
-            }
-        }
+        self.look_up_home(pod, context, policies, &mut Occupancy::new(true), search).await;
         let policies = &policies.enforced;
         if context.role == Role::Submitter {
             context.replaces_group = self.is_alone_in_kuberays_group(pod, context, search).await;
@@ -103,14 +110,18 @@ impl Admitter {
         group.is_some_and(|group| !group.status.has_started)
     }
 
-    /// Notes whether the cluster runs in a group of ours that the pod would join.
-    pub(super) async fn look_up_our_home(
+    /// Notes the gang that the cluster runs in, if the pod would join it.
+    pub(super) async fn look_up_home(
         &self,
         pod: &Pod,
         context: &mut Context<'_>,
         policies: &MatchedPolicies,
+        occupancy: &mut Occupancy,
         search: Search<'_>,
     ) {
+        if !home::may_follow(pod, context) {
+            return;
+        }
         for format in gang::formats() {
             if let Ok(name) = placement::our_group(context)
                 && let Some(group) = self.possible_group(format, &name, context, search).await
@@ -120,23 +131,14 @@ impl Admitter {
                 return;
             }
         }
-    }
-
-    async fn look_up_other_home(
-        &self,
-        pod: &Pod,
-        context: &mut Context<'_>,
-        policies: &EnforcedPolicies,
-        search: Search<'_>,
-    ) {
         for format in gang::formats() {
-            for name in home::other_groups(format, pod, context, policies) {
+            for name in home::other_groups(format, pod, context, &policies.enforced) {
                 let group = self.possible_group(format, &name, context, search).await;
                 let (Some(group), Some(cluster)) = (group, context.cluster()) else { continue };
                 let runs_there = if home::surely_runs_in(&group, context) {
                     Ok(true)
                 } else {
-                    self.has_node_in(format, &name, cluster, search).await
+                    self.has_node_in(format, &name, cluster, occupancy, search).await
                 };
                 match runs_there {
                     Ok(false) => continue,
@@ -154,16 +156,23 @@ impl Admitter {
         format: &GroupFormat,
         group: &str,
         cluster: &Parent,
+        occupancy: &mut Occupancy,
         search: Search<'_>,
     ) -> Result<bool, ApiError> {
+        if let Some(known) = occupancy.by_group.get(group) {
+            return Ok(*known);
+        }
+        let may_list = occupancy.may_list && syntax::is_label_value(&cluster.name);
         // An object that is not stored has no pods.
-        let (Some(api), Some(_), true) = (&self.api, cluster.created, syntax::is_label_value(&cluster.name)) else {
+        let (Some(api), Some(_), true) = (&self.api, cluster.created, may_list) else {
             return Ok(false);
         };
         let labels = format!("{}={},{} in (head,worker)", names::RAY_CLUSTER, cluster.name, names::RAY_NODE_TYPE);
         let nodes = live_pods(search.namespace).labelled(labels);
         let list = self.pod_lists.paced(search.namespace, has_member(api, format, group, &nodes));
-        timeout_at(search.deadline, list).await.map_err(|_| ApiError::Timeout)?
+        let has_node = timeout_at(search.deadline, list).await.map_err(|_| ApiError::Timeout)??;
+        occupancy.by_group.insert(group.to_owned(), has_node);
+        Ok(has_node)
     }
 
     async fn replaces_group(

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Admitted, Admitter, ExpectedChain};
-use crate::decide::gang::{self, escape, escape::KnownGroups, home};
+use super::{Admitted, Admitter, ExpectedChain, gang::Occupancy};
+use crate::decide::gang::{self, escape, escape::KnownGroups};
 use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
     ClusterSpec, Parent, ParentKind, RayObject, RaySpec, Switches, UNKNOWN_UID, expected_pods::expected_pods,
@@ -78,9 +78,11 @@ impl Admitter {
         search: Search<'_>,
     ) -> Review {
         let mut obstacle = None;
-        let (now, owner) = self.assess(kind, object, audit_budget, search, &mut obstacle).await;
+        // A new cluster has no pods, and the calls of an audit must not grow with its clusters.
+        let occupancy = &mut Occupancy::new(old.is_some());
+        let (now, owner) = self.assess(kind, object, audit_budget, occupancy, search, &mut obstacle).await;
         let before = match old {
-            Some(old) => Some(self.assess(kind, old, audit_budget, search, &mut obstacle).await.0),
+            Some(old) => Some(self.assess(kind, old, audit_budget, occupancy, search, &mut obstacle).await.0),
             None => None,
         };
         let earlier = old.map(|old| &old.metadata.annotations);
@@ -103,11 +105,11 @@ impl Admitter {
         kind: ParentKind,
         object: &RayObject,
         audit_budget: usize,
+        occupancy: &mut Occupancy,
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, Option<Arc<Parent>>) {
         let parent = self.inventory.new_parent(kind, object.metadata.clone());
-        let is_stored = parent.created.is_some();
         let (chain, chain_obstacle) = self.expected_chain(parent, &object.spec, search).await;
         *obstacle = chain_obstacle.or(obstacle.take());
         let is_guess = !kind.is_rays() && object.spec.templates.iter().next().is_none();
@@ -149,8 +151,8 @@ impl Admitter {
                 context.obstacles.push(Obstacle::read_failed("the PodGroup that it names", &error));
             }
             // The limits hold in a gang that runs, although nothing may ask for it any more.
-            if is_stored && selected.enforced.speaks_of_gangs() && home::may_follow(&expected.pod, &context) {
-                self.look_up_our_home(&expected.pod, &mut context, &selected, search).await;
+            if selected.enforced.speaks_of_gangs() {
+                self.look_up_home(&expected.pod, &mut context, &selected, occupancy, search).await;
             }
             assessment.add(&expected.pod, &context, &selected, &groups);
             policies = Some(selected.all);

@@ -74,6 +74,31 @@ fn a_gang_that_has_lost_its_label_keeps_a_policys_limits_and_takes_no_group_from
 
 #[test]
 #[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
+fn a_cluster_with_no_label_keeps_a_policys_limits_while_its_pods_are_in_kuberays_group() {
+    let plane = with_both_schedulers();
+    let (_server, proxy) = plane.proxied_webhook(&[]);
+    plane.enact(&policy("classes", json!({"volcano": {"priorityClasses": ["low"]}})));
+    let mut spec = cluster_spec(&[("a", 1), ("b", 1), ("c", 1)]);
+    let cluster = plane.create(&cluster("c").spec(spec.clone()));
+    let group = plane.create(&pod_group("ray-c-pg").owned_by(&cluster));
+    let pod = plane.create(&with_flag(worker(&cluster), Volcano));
+    until_eq("the gang", || gang_of(&plane.dry_run(&worker(&cluster)).ok()), gang_of(&pod));
+    spec["workerGroupSpecs"][2]["template"] = template().spec(json!({"priorityClassName": "high"}));
+    let edit = || plane.patch(&cluster, json!({"spec": spec}));
+
+    proxy.take(|_| false);
+    edit().assert_refused(&["RayPodPolicy classes", "worker c"]);
+    let lists = proxy.take(|request| request.contains("/pods?") && request.contains("ray.io%2Fcluster%3Dc"));
+    assert_eq!(lists.len(), 1, "{lists:#?}");
+
+    // KubeRay leaves its group behind when its flag is turned off.
+    remove(&plane, &pod);
+    edit().ok();
+    assert!(plane.get(&group).is_object());
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and helm: run scripts/test"]
 fn a_new_pod_joins_kuberays_gang_while_the_cluster_runs_in_it_and_volcanos_group_follows_a_scale_down() {
     let plane = with_both_schedulers();
     let _server = plane.webhook(&[]);
