@@ -106,6 +106,12 @@ pub fn upkeep(stored: &GroupFields, wanted: &GroupFields, progress: Progress, as
     }
 }
 
+/// The scheduler lets a group that reserves nothing into a full queue. If it then began to reserve, it would keep out
+/// gangs that fit.
+pub fn must_wait_again(stored: &GroupFields, wanted: &GroupFields, progress: Progress) -> bool {
+    progress.scheduled == 0 && stored.size.resources.is_empty() && !wanted.size.resources.is_empty()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -66,8 +66,19 @@ impl GroupWriter {
         Ok(())
     }
 
-    pub async fn update(&self, cluster: &Parent, group: &PodGroup, fields: &GroupFields) -> Result<(), ApiError> {
-        match self.patch(group, self.format.patch(&group.fields, fields)).await? {
+    /// Volcano's CRD has no subresource, so the `status` changes in the same write as the fields.
+    pub async fn update(
+        &self,
+        cluster: &Parent,
+        group: &PodGroup,
+        fields: &GroupFields,
+        status: Option<Value>,
+    ) -> Result<(), ApiError> {
+        let mut patch = self.format.patch(&group.fields, fields);
+        if let Some(status) = status {
+            json_patch::merge(&mut patch, &json!({"status": status}));
+        }
+        match self.patch(group, patch).await? {
             Some(stored) if stored.fields.size != group.fields.size => {
                 self.report(cluster, &group.name, "resized", "PodGroupResized", fields)
             }

@@ -117,6 +117,35 @@ on_both_schedulers!(a_gang_that_was_scaled_past_its_room_frees_its_queue_while_i
 
 #[test]
 #[ignore = "needs the real programs: run scripts/test --real"]
+fn a_volcano_gang_that_returns_to_a_full_queue_waits_its_turn_and_keeps_no_smaller_gang_out() {
+    let mut rig = Rig::without_server(Volcano, 8);
+    rig.server = Some(rig.plane.serve(&rig.plane.url, &["--pod-group-idle=2s"]));
+    let side = &rig.ours;
+    side.limit_queue(2);
+    side.run(&side.gang("c", 2, 2), 3);
+    side.edit_workers("c", json!({"replicas": 6}));
+    until_eq("the new workers", || side.pods("c").len(), 7);
+    // That field is illegal without autoscaling, so KubeRay makes no more pods.
+    side.edit_workers("c", json!({"idleTimeoutSeconds": 60}));
+    thread::sleep(A_WHILE / 4);
+    side.lose(&side.pods("c"));
+    let reservation = || side.groups().into_iter().find(|group| group.label_at("ray.io/cluster") == Some("c"));
+    let reservation = || reservation().unwrap()["spec"]["minResources"]["nvidia.com/gpu"].take();
+    until_eq("the reservation to end", reservation, Value::Null);
+
+    let first = side.run(&side.gang("first", 1, 1), 2);
+    side.edit_workers("c", json!({"idleTimeoutSeconds": null}));
+    until_eq("the reservation", reservation, "2");
+    let second = side.api.create(&side.gang("second", 1, 1));
+    assert_eq!(outcome(A_WHILE, || side.running("second").len(), 2), 2, "pods of a gang that fits");
+    for cluster in [first, second] {
+        side.api.patch(&cluster, json!({"spec": {"suspend": true}})).ok();
+    }
+    side.await_running("c", 3);
+}
+
+#[test]
+#[ignore = "needs the real programs: run scripts/test --real"]
 fn a_volcano_gang_that_fills_its_queue_gets_a_new_head_before_its_workers_have_started() {
     let rig = Rig::start(Volcano, 8);
     let running = rig.on_both(|side| {

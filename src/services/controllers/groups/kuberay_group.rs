@@ -35,7 +35,7 @@ impl Reconciler<'_> {
             && let Ok(templates) = &gang.spec.templates
             && let Some(size) = for_kuberays_group(self.format, templates, &peers, &group.fields.size)?
         {
-            self.writer.update(gang.cluster, group, &GroupFields { size, ..group.fields.clone() }).await?;
+            self.writer.update(gang.cluster, group, &GroupFields { size, ..group.fields.clone() }, None).await?;
             own.resized_for = generation;
         }
         Ok(None)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::reconciler::{Gang, GangState, GroupState, NextLook, RETRY_AFTER, Reconciler};
-use crate::decide::gang::upkeep::{Standstill, upkeep};
-use crate::decide::{GangRequest, Progress, Stage, Upkeep};
+use crate::decide::gang::upkeep::{Standstill, must_wait_again, upkeep};
+use crate::decide::{GangRequest, GroupSpec, Progress, Stage, Upkeep};
 use crate::model::{GroupFields, Manager, Parent, PodGroup, QueueFault, fingerprint, pod_group};
 use crate::sources::{GroupError, ObjectRef, Search};
 
@@ -121,17 +121,19 @@ impl Reconciler<'_> {
             None => state.standstill.stop(),
         }
         let search = Search::patient(&group.namespace);
-        if standstill == Some(Standstill::Empty) {
-            if overdue.is_none() {
-                return Ok(next_look);
-            }
-            if !self.remembers_floor(request, search).await? {
+        if standstill == Some(Standstill::Empty) && overdue.is_none() {
+            return Ok(next_look);
+        }
+        let request = GangRequest { may_evict: overdue == Some(Standstill::Stranded), ..request };
+        let planned = self.admitter.plan_group(request, search).await;
+        if overdue == Some(Standstill::Empty) {
+            let new = self.admitter.plan_group(GangRequest { stage: Stage::NEW, ..request }, search).await;
+            if !remembers_floor(&planned, &new)? {
                 return self.release_empty(cluster, group).await;
             }
         }
 
-        let request = GangRequest { may_evict: overdue == Some(Standstill::Stranded), ..request };
-        let mut wanted = self.admitter.plan_group(request, search).await?;
+        let mut wanted = planned?;
         // KubeRay's empty group reserves the cluster's room already, and twice that may be more than the queue has.
         let is_reserved = kuberays
             .is_some_and(|other| other.status.is_enqueued && other.fields.queue_name() == group.fields.queue_name());
@@ -168,7 +170,8 @@ impl Reconciler<'_> {
                 }
             }
             Upkeep::Update(fields) => {
-                self.writer.update(cluster, group, &fields).await?;
+                let status = must_wait_again(&group.fields, &fields, progress).then(self.format.initial_status);
+                self.writer.update(cluster, group, &fields, status).await?;
                 state.asked.write = self.what_was_kept(&group.namespace, &group.name, &fields).await;
             }
             Upkeep::Keep | Upkeep::Requeue => {}
@@ -182,20 +185,6 @@ impl Reconciler<'_> {
         (group.fields != *written).then(|| [written, &group.fields].map(fingerprint))
     }
 
-    /// Whether a new group would ask for more pods than this one, and so might never start.
-    async fn remembers_floor(&self, request: GangRequest<'_>, search: Search<'_>) -> Result<bool, GroupError> {
-        let members = async |stage: Stage<'_>| {
-            let planned = self.admitter.plan_group(GangRequest { stage, ..request }, search).await;
-            planned.map(|group| group.fields.size.members)
-        };
-        match (members(request.stage).await, members(Stage::NEW).await) {
-            (Ok(floor), Ok(whole)) => Ok(floor < whole),
-            (Err(error @ GroupError::Api(_)), _) | (_, Err(error @ GroupError::Api(_))) => Err(error),
-            // A cluster that can't be sized has no floor.
-            _ => Ok(false),
-        }
-    }
-
     async fn release_empty(&self, cluster: &Parent, group: &PodGroup) -> NextLook {
         // Our watch may not show a member yet.
         if self.writer.has_member(group).await? {
@@ -203,5 +192,18 @@ impl Reconciler<'_> {
         }
         self.writer.release(Some(cluster), group, "it has no member").await?;
         Ok(None)
+    }
+}
+
+/// Whether a new group would ask for more pods than the kept one, and so might never start.
+fn remembers_floor(
+    kept: &Result<GroupSpec, GroupError>,
+    new: &Result<GroupSpec, GroupError>,
+) -> Result<bool, GroupError> {
+    match (kept, new) {
+        (Ok(kept), Ok(new)) => Ok(kept.fields.size.members < new.fields.size.members),
+        (Err(error @ GroupError::Api(_)), _) | (_, Err(error @ GroupError::Api(_))) => Err(error.clone()),
+        // A cluster that can't be sized has no floor.
+        _ => Ok(false),
     }
 }

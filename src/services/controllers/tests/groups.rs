@@ -75,8 +75,13 @@ async fn an_idle_group_below_its_clusters_size_keeps_its_floor_and_reserves_noth
     scene.cluster.lock().put(CLUSTERS, sized(6));
     drop(scene.after(60).await);
 
-    scene.cluster.lock().put(PODS, pod);
+    let stored = |cluster: &Cluster| cluster.get(GROUPS, "podgroup-uid-c").unwrap().clone();
+    let mut enqueued = stored(&scene.cluster.lock());
+    enqueued["status"] = json!({"phase": "Inqueue"});
+    scene.cluster.lock().put(GROUPS, enqueued);
+    scene.after(2).await.put(PODS, pod);
     assert!(reserves(&*scene.after(2).await));
+    assert_eq!(stored(&scene.cluster.lock())["status"]["phase"], "Pending", "it must wait its turn");
     assert_eq!(min_member(&scene.cluster.lock(), "c"), Some(3));
     scene.cluster.lock().remove(PODS, "c-0");
     scene.cluster.lock().put(CLUSTERS, sized(2));
