@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Gatherer, pods::any_of};
-use crate::decide::diagnose::snapshot::{Cluster, GroupState, KueueWorkload, Node, Surroundings};
+use crate::decide::diagnose::snapshot::{Cluster, GroupState, KueueWorkload, Neighbour, Node, Surroundings};
 use crate::decide::{GangRequest, GroupFormat, Peer, Snapshot, Stage};
 use crate::decide::{
     diagnose::{PodState, status::Status},
@@ -221,7 +221,7 @@ impl Gatherer<'_> {
                 if group.namespace.is_empty() {
                     self.source.namespace.clone_into(&mut group.namespace);
                 }
-                groups.extend(group.status.is_enqueued.then(|| Arc::new(group.into_neighbour())));
+                groups.extend(Neighbour::of(group));
                 Ok(())
             };
             // Few may read the groups of every namespace, so that is worth no warning.

@@ -171,15 +171,6 @@ impl PodGroup {
         }
     }
 
-    /// Only what shows how much of its queue it holds.
-    pub fn into_neighbour(mut self) -> Self {
-        self.fields.size = GangSize { resources: self.fields.size.resources, ..GangSize::default() };
-        self.fields.settings = Value::Null;
-        self.status.complaint = None;
-        self.owners.truncate(1);
-        self
-    }
-
     pub fn is_ours(&self) -> bool {
         matches!(self.manager, Manager::Us(_) | Manager::Restored(_))
     }

@@ -27,7 +27,7 @@ pub fn find(waiting: &Waiting<'_>) -> Cause {
 }
 
 fn of_queue(waiting: &Waiting<'_>) -> Option<Cause> {
-    let holders = waiting.holders(|group| group.status.has_started);
+    let holders = waiting.holders(|group| group.has_started());
     let limit_of =
         |is_non_preemptible: bool| if is_non_preemptible { QueueLimit::NonPreemptibleQuota } else { QueueLimit::Limit };
     let refusal = waiting.stored_group().and_then(|group| group.status.refusal.as_deref());

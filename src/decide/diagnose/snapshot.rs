@@ -114,7 +114,18 @@ pub struct Surroundings {
     /// A scheduler has no entry if its queues could not be read.
     pub queues: BTreeMap<Scheduler, Vec<QueueUsage>>,
     /// The groups of all namespaces, likewise.
-    pub groups: BTreeMap<Scheduler, Vec<Arc<PodGroup>>>,
+    pub groups: BTreeMap<Scheduler, Vec<Neighbour>>,
+}
+
+/// A PodGroup that holds part of its queue. The leader has one for every gang, so it is small.
+pub struct Neighbour {
+    pub namespace: String,
+    pub name: String,
+    /// Such as `RayCluster/train`.
+    pub owner: Option<String>,
+    pub queue: String,
+    /// `None` once it has started, since its queue then counts its pods.
+    pub reserved: Option<Resources>,
 }
 
 pub struct Node {
@@ -223,6 +234,25 @@ impl Cluster {
     /// Its heads and workers that have neither finished nor been deleted.
     pub fn live_nodes(&self) -> impl Iterator<Item = &PodState> + Clone {
         self.pods.iter().filter(|pod| pod.role.is_node() && pod.is_live())
+    }
+}
+
+impl Neighbour {
+    /// `None` if it holds nothing.
+    pub fn of(group: PodGroup) -> Option<Self> {
+        let PodGroup { namespace, name, owners, status, fields, .. } = group;
+        let is_done = matches!(&*status.phase, "Completed" | "Succeeded");
+        (status.is_enqueued && !is_done).then(|| Self {
+            namespace,
+            name,
+            owner: owners.iter().flatten().next().map(|owner| format!("{}/{}", owner.kind.as_str(), owner.name)),
+            queue: fields.queue_name().to_owned(),
+            reserved: (!status.has_started).then_some(fields.size.resources),
+        })
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.reserved.is_none()
     }
 }
 

@@ -177,16 +177,16 @@ fn over_capability(needs: &Resources, asker: Asker, waiting: &Waiting<'_>) -> Op
         if last_refusal(waiting).is_some_and(|event| event.message.starts_with(QUOTA_SIGN)) { usize::MAX } else { 1 };
     // Groups that were let in and have not started hold their minimum against those that wait to be let in.
     let is_enqueued = waiting.stored_group().is_some_and(|group| group.status.is_enqueued);
-    let reserves = |group: &PodGroup| !is_enqueued && !group.status.has_started;
     let over = |(level, queue): (usize, &QueueUsage)| {
         let lack = queue.capability.iter().find_map(|(resource, limit)| {
-            let reserved = waiting.neighbours().into_iter().flatten().filter(|group| reserves(group));
-            let used = reserved.fold(amount_in(&queue.allocated, resource), |sum, group| {
-                sum.plus(amount_in(&group.fields.size.resources, resource)).unwrap_or(sum)
+            let waited_for = waiting.neighbours().filter(|_| !is_enqueued).into_iter().flatten();
+            let reserved = waited_for.filter_map(|group| group.reserved.as_ref());
+            let used = reserved.fold(amount_in(&queue.allocated, resource), |sum, reserved| {
+                sum.plus(amount_in(reserved, resource)).unwrap_or(sum)
             });
             lack(resource, amount_in(needs, resource), used, *limit)
         })?;
-        let holders = waiting.holders(|group| group.status.has_started || reserves(group));
+        let holders = waiting.holders(|group| group.has_started() || !is_enqueued);
         let (queue, limit) = (queue.name.clone(), QueueLimit::Capability);
         if level > 0 && waiting.snapshot.is_discreet {
             return Some(Cause::QueueFull {

@@ -1,7 +1,7 @@
 //! A pod that has no node, with what the snapshot shows of its gang and its queue.
 
 use super::cause::Holders;
-use super::snapshot::GroupState;
+use super::snapshot::{GroupState, Neighbour};
 use super::{Cause, Event, PodState, Snapshot, Stage, evidence, scale_up};
 use crate::decide::GroupFormat;
 use crate::decide::gang;
@@ -103,28 +103,19 @@ impl<'a> Waiting<'a> {
     }
 
     /// The other groups that its queue has let in. `None` if not all could be read.
-    pub fn neighbours(&self) -> Option<impl Iterator<Item = &'a PodGroup>> {
-        let own = self.stored_group()?;
-        let all = self.snapshot.surroundings.groups.get(&self.pod.gang?)?.iter().map(|group| &**group);
-        Some(all.filter(move |group| {
-            let is_done = matches!(&*group.status.phase, "Completed" | "Succeeded");
-            group.fields.queue_name() == own.fields.queue_name()
-                && group.uid != own.uid
-                && group.status.is_enqueued
-                && !is_done
-        }))
+    pub fn neighbours(&self) -> Option<impl Iterator<Item = &'a Neighbour>> {
+        let (own, namespace) = (self.stored_group()?, &self.snapshot.namespace);
+        let all = self.snapshot.surroundings.groups.get(&self.pod.gang?)?;
+        let is_own = move |group: &Neighbour| group.namespace == *namespace && group.name == own.name;
+        Some(all.iter().filter(move |group| group.queue == own.fields.queue_name() && !is_own(group)))
     }
 
     /// An event names only those of its own namespace.
-    pub fn holders(&self, holds: impl Fn(&PodGroup) -> bool) -> Holders {
+    pub fn holders(&self, holds: impl Fn(&Neighbour) -> bool) -> Holders {
         let Snapshot { namespace, is_discreet, .. } = self.snapshot;
-        let all: Vec<&PodGroup> = self.neighbours().into_iter().flatten().filter(|group| holds(group)).collect();
-        let title = |group: &&PodGroup| {
-            let owner = group.owners.iter().flatten().next();
-            let name = owner.map_or_else(
-                || format!("PodGroup/{}", group.name),
-                |owner| format!("{}/{}", owner.kind.as_str(), owner.name),
-            );
+        let all: Vec<&Neighbour> = self.neighbours().into_iter().flatten().filter(|group| holds(group)).collect();
+        let title = |group: &&Neighbour| {
+            let name = group.owner.clone().unwrap_or_else(|| format!("PodGroup/{}", group.name));
             if group.namespace == *namespace {
                 Some(name)
             } else {
@@ -134,14 +125,14 @@ impl<'a> Waiting<'a> {
         let mut named: Vec<String> = all.iter().filter_map(title).collect();
         named.sort();
         named.truncate(NAMED_HOLDER_LIMIT);
-        let describe = |group: &&PodGroup| {
+        let describe = |group: &&Neighbour| {
             if group.namespace == *namespace {
                 format!("PodGroup/{}", group.name)
             } else {
                 "a gang of another namespace".to_owned()
             }
         };
-        let idle = all.iter().filter(|group| !group.status.has_started).map(describe).min();
+        let idle = all.iter().filter(|group| !group.has_started()).map(describe).min();
         Holders { unnamed: all.len() - named.len(), named, idle }
     }
 

@@ -107,6 +107,8 @@ impl<'a> Reporter<'a> {
         if let Some((surroundings, _)) = latest.as_ref().filter(|(_, expiry)| *expiry > Instant::now()) {
             return Arc::clone(surroundings);
         }
+        // Memory must not hold two readings.
+        *latest = None;
         let started = Instant::now();
         let is_installed =
             |scheduler: &Scheduler| self.admitter.inventory.of(*scheduler).groups.was_served() != Some(false);
