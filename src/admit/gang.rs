@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::time::timeout_at;
 
 use super::Admitter;
@@ -12,17 +13,8 @@ use crate::model::{Parent, Pod, PodGroup, Role, names, syntax};
 use crate::sources::pod_groups::occupancy::{has_member, live_pods};
 use crate::sources::{ApiError, GroupError, Search};
 
-/// Which groups a cluster has a head or a worker in. Each answer costs a list of pods, so a review asks only once.
-pub(super) struct Occupancy {
-    may_list: bool,
-    by_group: BTreeMap<String, bool>,
-}
-
-impl Occupancy {
-    pub fn new(may_list: bool) -> Self {
-        Self { may_list, by_group: BTreeMap::new() }
-    }
-}
+/// By a group's name, whether the cluster has a head or a worker in it. Each answer has cost a list of pods.
+pub(super) type Occupancy = Mutex<BTreeMap<String, bool>>;
 
 impl Admitter {
     pub(super) async fn look_up_gang(
@@ -30,9 +22,10 @@ impl Admitter {
         pod: &Pod,
         context: &mut Context<'_>,
         policies: &MatchedPolicies,
+        occupancy: &Occupancy,
         search: Search<'_>,
     ) {
-        self.look_up_home(pod, context, policies, &mut Occupancy::new(true), search).await;
+        self.look_up_home(pod, context, policies, Some(occupancy), search).await;
         let policies = &policies.enforced;
         if context.role == Role::Submitter {
             context.replaces_group = self.is_alone_in_kuberays_group(pod, context, search).await;
@@ -110,13 +103,13 @@ impl Admitter {
         group.is_some_and(|group| !group.status.has_started)
     }
 
-    /// Notes the gang that the cluster runs in, if the pod would join it.
+    /// Notes the gang that the cluster runs in, if the pod would join it. Without `occupancy`, it lists no pods.
     pub(super) async fn look_up_home(
         &self,
         pod: &Pod,
         context: &mut Context<'_>,
         policies: &MatchedPolicies,
-        occupancy: &mut Occupancy,
+        occupancy: Option<&Occupancy>,
         search: Search<'_>,
     ) {
         if !home::may_follow(pod, context) {
@@ -135,10 +128,10 @@ impl Admitter {
             for name in home::other_groups(format, pod, context, &policies.enforced) {
                 let group = self.possible_group(format, &name, context, search).await;
                 let (Some(group), Some(cluster)) = (group, context.cluster()) else { continue };
-                let runs_there = if home::surely_runs_in(&group, context) {
-                    Ok(true)
-                } else {
-                    self.has_node_in(format, &name, cluster, occupancy, search).await
+                let runs_there = match occupancy {
+                    _ if home::surely_runs_in(&group, context) => Ok(true),
+                    Some(occupancy) => self.has_node_in(format, &name, cluster, occupancy, search).await,
+                    None => Ok(false),
                 };
                 match runs_there {
                     Ok(false) => continue,
@@ -156,22 +149,21 @@ impl Admitter {
         format: &GroupFormat,
         group: &str,
         cluster: &Parent,
-        occupancy: &mut Occupancy,
+        occupancy: &Occupancy,
         search: Search<'_>,
     ) -> Result<bool, ApiError> {
-        if let Some(known) = occupancy.by_group.get(group) {
+        if let Some(known) = occupancy.lock().get(group) {
             return Ok(*known);
         }
-        let may_list = occupancy.may_list && syntax::is_label_value(&cluster.name);
         // An object that is not stored has no pods.
-        let (Some(api), Some(_), true) = (&self.api, cluster.created, may_list) else {
+        let (Some(api), Some(_), true) = (&self.api, cluster.created, syntax::is_label_value(&cluster.name)) else {
             return Ok(false);
         };
         let labels = format!("{}={},{} in (head,worker)", names::RAY_CLUSTER, cluster.name, names::RAY_NODE_TYPE);
         let nodes = live_pods(search.namespace).labelled(labels);
         let list = self.pod_lists.paced(search.namespace, has_member(api, format, group, &nodes));
         let has_node = timeout_at(search.deadline, list).await.map_err(|_| ApiError::Timeout)??;
-        occupancy.by_group.insert(group.to_owned(), has_node);
+        occupancy.lock().insert(group.to_owned(), has_node);
         Ok(has_node)
     }
 

@@ -11,6 +11,6 @@ pub mod running;
 
 pub use self::{
     admitter::Admitter,
-    pod::{Admitted, ExpectedChain},
+    pod::{Admitted, ExpectedChain, SharedFacts},
     running::{Comparison, Purpose},
 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::OnceCell;
 
-use super::Admitter;
+use super::{Admitter, gang::Occupancy};
 use crate::decide::gang::{self, choice, escape};
 use crate::decide::{
     Choice, Context, GangRequest, GroupLookup, GroupSpec, MatchedPolicies, Membership, Obstacle, Peer, Plan, PodReport,
@@ -28,8 +28,14 @@ pub struct Admitted<'a> {
 #[derive(Clone, Copy)]
 pub struct ExpectedChain<'a> {
     pub chain: &'a [Arc<Parent>],
-    /// Shared by the pods of one cluster, whose group is planned once.
-    pub group: &'a OnceCell<Result<Arc<GroupSpec>, GroupError>>,
+    pub shared: &'a SharedFacts,
+}
+
+/// What is found out once for all the pods of a cluster.
+#[derive(Default)]
+pub struct SharedFacts {
+    group: OnceCell<Result<Arc<GroupSpec>, GroupError>>,
+    occupancy: Occupancy,
 }
 
 impl Admitter {
@@ -40,8 +46,18 @@ impl Admitter {
         chain: Option<&[Arc<Parent>]>,
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {
+        self.admit_with(pod, chain, &Occupancy::default(), search).await
+    }
+
+    async fn admit_with<'a>(
+        &'a self,
+        pod: &'a Pod,
+        chain: Option<&[Arc<Parent>]>,
+        occupancy: &Occupancy,
+        search: Search<'_>,
+    ) -> Option<Admitted<'a>> {
         let (mut context, policies) = self.inventory.context(pod, chain, search).await?;
-        self.look_up_gang(pod, &mut context, &policies, search).await;
+        self.look_up_gang(pod, &mut context, &policies, occupancy, search).await;
         let warnings = Vec::from_iter(self.check_left_queue(pod, &context, &policies.enforced, search).await);
         Some(Admitted { pod, context, policies, group: None, warnings, denies: self.denies })
     }
@@ -53,8 +69,10 @@ impl Admitter {
         expected_chain: Option<ExpectedChain<'_>>,
         search: Search<'_>,
     ) -> Option<Admitted<'a>> {
-        let mut admitted = self.admit(pod, expected_chain.map(|known| known.chain), search).await?;
-        if let Err(error) = self.describe_group(&mut admitted, expected_chain, search).await {
+        let own = SharedFacts::default();
+        let (chain, shared) = expected_chain.map_or((None, &own), |known| (Some(known.chain), known.shared));
+        let mut admitted = self.admit_with(pod, chain, &shared.occupancy, search).await?;
+        if let Err(error) = self.describe_group(&mut admitted, shared, search).await {
             admitted.context.group = GroupLookup::Unavailable;
             admitted.context.obstacles.push(Obstacle::NoGroup { cause: error.to_string() });
         }
@@ -65,7 +83,7 @@ impl Admitter {
     async fn describe_group(
         &self,
         admitted: &mut Admitted<'_>,
-        expected_chain: Option<ExpectedChain<'_>>,
+        shared: &SharedFacts,
         search: Search<'_>,
     ) -> Result<(), GroupError> {
         let Admitted { pod, context, policies, .. } = &*admitted;
@@ -91,11 +109,7 @@ impl Admitter {
                 GangRequest { format, chain, spec, policies, peers, stage, may_evict: false, restored_name: None };
             self.plan_group(request, search).await.map(Arc::new)
         };
-        let planned = match expected_chain {
-            Some(ExpectedChain { group, .. }) => group.get_or_init(plan_group).await.clone(),
-            None => plan_group().await,
-        };
-        let spec = match planned {
+        let spec = match shared.group.get_or_init(plan_group).await.clone() {
             Err(_) if exists => return Ok(()),
             planned => planned?,
         };

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Admitted, Admitter, ExpectedChain, gang::Occupancy};
+use super::{Admitted, Admitter, ExpectedChain, SharedFacts, gang::Occupancy};
 use crate::decide::gang::{self, escape, escape::KnownGroups};
 use crate::decide::{Assessment, Consequence, Context, Installed, KeyRow, NOT_AUDITED, Obstacle, PodReport, Shortfall};
 use crate::model::{
@@ -78,8 +78,7 @@ impl Admitter {
         search: Search<'_>,
     ) -> Review {
         let mut obstacle = None;
-        // A new cluster has no pods, and the calls of an audit must not grow with its clusters.
-        let occupancy = &mut Occupancy::new(old.is_some());
+        let occupancy = &Occupancy::default();
         let (now, owner) = self.assess(kind, object, audit_budget, occupancy, search, &mut obstacle).await;
         let before = match old {
             Some(old) => Some(self.assess(kind, old, audit_budget, occupancy, search, &mut obstacle).await.0),
@@ -105,7 +104,7 @@ impl Admitter {
         kind: ParentKind,
         object: &RayObject,
         audit_budget: usize,
-        occupancy: &mut Occupancy,
+        occupancy: &Occupancy,
         search: Search<'_>,
         obstacle: &mut Option<Obstacle>,
     ) -> (Assessment, Option<Arc<Parent>>) {
@@ -152,6 +151,9 @@ impl Admitter {
             }
             // The limits hold in a gang that runs, although nothing may ask for it any more.
             if selected.enforced.speaks_of_gangs() {
+                // A list may fail, and an autoscaler's edit must not be refused for that.
+                let is_worth_a_list = escape::would_in_a_gang(&expected.pod, &context, &selected.enforced);
+                let occupancy = is_worth_a_list.then_some(occupancy);
                 self.look_up_home(&expected.pod, &mut context, &selected, occupancy, search).await;
             }
             assessment.add(&expected.pod, &context, &selected, &groups);
@@ -230,10 +232,10 @@ impl Admitter {
     /// Admits each pod that a Ray object will have.
     async fn try_pods(&self, parent: Parent, spec: &RaySpec, search: Search<'_>, mut visit: impl FnMut(&Admitted<'_>)) {
         let (chain, _) = self.expected_chain(parent, spec, search).await;
-        let group = tokio::sync::OnceCell::new();
+        let shared = &SharedFacts::default();
         for expected in expected_pods(spec, &chain) {
             tokio::task::consume_budget().await;
-            let expected_chain = ExpectedChain { chain: &expected.chain, group: &group };
+            let expected_chain = ExpectedChain { chain: &expected.chain, shared };
             self.inspect(&expected.pod, Some(expected_chain), search).await.iter().for_each(&mut visit);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::admit::{Admitter, ExpectedChain, ray_object::REPORT_LIMIT_MIB};
+use crate::admit::{Admitter, ExpectedChain, SharedFacts, ray_object::REPORT_LIMIT_MIB};
 use crate::decide::keys::{creator::assume_creator, owner_labels};
 use crate::decide::{Consequence, Context, PodReport};
 use crate::model::{
@@ -86,8 +86,8 @@ impl Previewer<'_> {
         {
             Arc::make_mut(cluster).uid = UNKNOWN_UID.into();
         }
-        let group = tokio::sync::OnceCell::new();
-        let expected_chain = (!chain.is_empty()).then_some(ExpectedChain { chain: &chain, group: &group });
+        let shared = SharedFacts::default();
+        let expected_chain = (!chain.is_empty()).then_some(ExpectedChain { chain: &chain, shared: &shared });
         if let Some(admitted) = self.admitter.inspect(&pod, expected_chain, search).await {
             preview.pods.push(admitted.report(true));
         }

@@ -121,6 +121,8 @@ pub struct Surroundings {
 pub struct Neighbour {
     pub namespace: String,
     pub name: String,
+    /// The fingerprint of its uid.
+    pub uid: u64,
     /// Such as `RayCluster/train`.
     pub owner: Option<String>,
     pub queue: String,
@@ -240,11 +242,12 @@ impl Cluster {
 impl Neighbour {
     /// `None` if it holds nothing.
     pub fn of(group: PodGroup) -> Option<Self> {
-        let PodGroup { namespace, name, owners, status, fields, .. } = group;
+        let PodGroup { namespace, name, uid, owners, status, fields, .. } = group;
         let is_done = matches!(&*status.phase, "Completed" | "Succeeded");
         (status.is_enqueued && !is_done).then(|| Self {
             namespace,
             name,
+            uid: fingerprint(&uid),
             owner: owners.iter().flatten().next().map(|owner| format!("{}/{}", owner.kind.as_str(), owner.name)),
             queue: fields.queue_name().to_owned(),
             reserved: (!status.has_started).then_some(fields.size.resources),

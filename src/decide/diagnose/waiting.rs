@@ -5,7 +5,7 @@ use super::snapshot::{GroupState, Neighbour};
 use super::{Cause, Event, PodState, Snapshot, Stage, evidence, scale_up};
 use crate::decide::GroupFormat;
 use crate::decide::gang;
-use crate::model::{GangSize, PodGroup, QueueFault, QueueUsage};
+use crate::model::{GangSize, PodGroup, QueueFault, QueueUsage, fingerprint};
 
 /// Queues nest less deeply than this.
 const QUEUE_DEPTH_LIMIT: usize = 8;
@@ -104,10 +104,10 @@ impl<'a> Waiting<'a> {
 
     /// The other groups that its queue has let in. `None` if not all could be read.
     pub fn neighbours(&self) -> Option<impl Iterator<Item = &'a Neighbour>> {
-        let (own, namespace) = (self.stored_group()?, &self.snapshot.namespace);
+        let own = self.stored_group()?;
         let all = self.snapshot.surroundings.groups.get(&self.pod.gang?)?;
-        let is_own = move |group: &Neighbour| group.namespace == *namespace && group.name == own.name;
-        Some(all.iter().filter(move |group| group.queue == own.fields.queue_name() && !is_own(group)))
+        let (queue, uid) = (own.fields.queue_name(), fingerprint(&own.uid));
+        Some(all.iter().filter(move |group| group.queue == queue && group.uid != uid))
     }
 
     /// An event names only those of its own namespace.

@@ -89,6 +89,14 @@ pub fn of_expected<'a>(
     from_queue.into_iter().chain(from_classes.into_iter().flatten()).collect()
 }
 
+/// Whether a head or a worker would escape from a limit, if its cluster ran on the scheduler that has it.
+pub fn would_in_a_gang(pod: &Pod, context: &Context<'_>, policies: &EnforcedPolicies) -> bool {
+    Scheduler::all().any(|scheduler| {
+        (pod.is_scheduled && policies.queue(scheduler).is_some())
+            || !by_priority_class(pod, context, policies, scheduler).is_empty()
+    })
+}
+
 /// Why a new pod is refused: it was made by hand, or from an edit that raystamp didn't see.
 pub fn pod_refusal(pod: &Pod, gang: &Gang<'_>, context: &Context<'_>, policies: &EnforcedPolicies) -> Option<String> {
     if context.chain.is_empty() || context.link.declaration().is_some() {

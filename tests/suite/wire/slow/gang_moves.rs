@@ -83,13 +83,24 @@ fn a_cluster_with_no_label_keeps_a_policys_limits_while_its_pods_are_in_kuberays
     let group = plane.create(&pod_group("ray-c-pg").owned_by(&cluster));
     let pod = plane.create(&with_flag(worker(&cluster), Volcano));
     until_eq("the gang", || gang_of(&plane.dry_run(&worker(&cluster)).ok()), gang_of(&pod));
-    spec["workerGroupSpecs"][2]["template"] = template().spec(json!({"priorityClassName": "high"}));
-    let edit = || plane.patch(&cluster, json!({"spec": spec}));
+    let lists = || proxy.take(|request| request.contains("/pods?") && request.contains("ray.io%2Fcluster%3Dc")).len();
+    lists();
+    spec["workerGroupSpecs"][0]["replicas"] = 2.into();
+    plane.patch(&cluster, json!({"spec": spec})).ok();
+    assert_eq!(lists(), 1, "for the warnings of all four templates");
 
-    proxy.take(|_| false);
+    proxy.inject(|request| request.contains("ray.io%2Fcluster%3Dc"), Fault::Status(500));
+    spec["workerGroupSpecs"][0]["replicas"] = 1.into();
+    assert_eq!(plane.patch(&cluster, json!({"spec": spec})).warnings, [""; 0]);
+    proxy.lift();
+    lists();
+
+    for group in [1, 2] {
+        spec["workerGroupSpecs"][group]["template"] = template().spec(json!({"priorityClassName": "high"}));
+    }
+    let edit = || plane.patch(&cluster, json!({"spec": spec}));
     edit().assert_refused(&["RayPodPolicy classes", "worker c"]);
-    let lists = proxy.take(|request| request.contains("/pods?") && request.contains("ray.io%2Fcluster%3Dc"));
-    assert_eq!(lists.len(), 1, "{lists:#?}");
+    assert_eq!(lists(), 1);
 
     // KubeRay leaves its group behind when its flag is turned off.
     remove(&plane, &pod);
