@@ -24,6 +24,10 @@ pub(super) const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 /// Of a refusal, and of what a pod answers.
 const POD_ANSWER_BYTES: usize = 1 << 20;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+const LARGE_BODY: usize = 1 << 20;
+/// glibc keeps a smaller block when it is freed, once for each thread. This one goes back to the system, and takes memory
+/// only where it is written to.
+const LARGE_BODY_ROOM: usize = 33 << 20;
 
 type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
 
@@ -364,6 +368,9 @@ impl ApiServer {
 pub(super) async fn read_text(body: Body, limit: usize) -> Result<String, ApiError> {
     // `collect` would hold the frames and their copy at once.
     let append = |mut bytes: Vec<u8>, frame: Bytes| async move {
+        if bytes.len() + frame.len() > LARGE_BODY {
+            bytes.reserve(LARGE_BODY_ROOM.saturating_sub(bytes.len()));
+        }
         bytes.extend_from_slice(&frame);
         Ok(bytes)
     };
