@@ -87,20 +87,25 @@ fn a_volcano_gang_that_was_scaled_past_its_room_starts_again_under_a_new_leader(
     rig.compare("pods that start again, with room for 3 of 7", running, 3);
 }
 
+/// Leaves the gang `c` with a floor of 3, a size of 7 and no pod, until its `idleTimeoutSeconds` is removed.
+fn scale_past_its_room_and_lose_every_pod(side: &Side) {
+    side.limit_queue(2);
+    side.run(&side.gang("c", 2, 2), 3);
+    side.edit_workers("c", json!({"replicas": 6}));
+    until_eq("the new workers", || side.pods("c").len(), 7);
+    // That field is illegal without autoscaling, so KubeRay makes no more pods.
+    side.edit_workers("c", json!({"idleTimeoutSeconds": 60}));
+    thread::sleep(A_WHILE / 4);
+    side.lose(&side.pods("c"));
+}
+
 fn a_gang_that_was_scaled_past_its_room_frees_its_queue_while_it_has_no_pod_and_then_starts_again(
     scheduler: Scheduler,
 ) {
     let mut rig = Rig::without_server(scheduler, 2);
     rig.server = Some(rig.plane.serve(&rig.plane.url, &["--pod-group-idle=2s"]));
     let running = rig.on_both(|side| {
-        side.limit_queue(2);
-        side.run(&side.gang("c", 2, 2), 3);
-        side.edit_workers("c", json!({"replicas": 6}));
-        until_eq("the new workers", || side.pods("c").len(), 7);
-        // That field is illegal without autoscaling, so KubeRay makes no more pods.
-        side.edit_workers("c", json!({"idleTimeoutSeconds": 60}));
-        thread::sleep(A_WHILE / 4);
-        side.lose(&side.pods("c"));
+        scale_past_its_room_and_lose_every_pod(side);
         thread::sleep(A_WHILE / 2);
         assert_eq!(side.pods("c").len(), 0);
 
@@ -121,14 +126,7 @@ fn a_volcano_gang_that_returns_to_a_full_queue_waits_its_turn_and_keeps_no_small
     let mut rig = Rig::without_server(Volcano, 8);
     rig.server = Some(rig.plane.serve(&rig.plane.url, &["--pod-group-idle=2s"]));
     let side = &rig.ours;
-    side.limit_queue(2);
-    side.run(&side.gang("c", 2, 2), 3);
-    side.edit_workers("c", json!({"replicas": 6}));
-    until_eq("the new workers", || side.pods("c").len(), 7);
-    // That field is illegal without autoscaling, so KubeRay makes no more pods.
-    side.edit_workers("c", json!({"idleTimeoutSeconds": 60}));
-    thread::sleep(A_WHILE / 4);
-    side.lose(&side.pods("c"));
+    scale_past_its_room_and_lose_every_pod(side);
     let reservation = || side.groups().into_iter().find(|group| group.label_at("ray.io/cluster") == Some("c"));
     let reservation = || reservation().unwrap()["spec"]["minResources"]["nvidia.com/gpu"].take();
     until_eq("the reservation to end", reservation, Value::Null);
